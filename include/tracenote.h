@@ -1,0 +1,402 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * printf-style tracepoints for C11 and C++11. There is nothing to link.
+ *
+ *	TN_EVENT(shop, order, "order %d for %s: %.2f", id, name, total);
+ *	TN_EXCEPTION(shop, declined, "card declined: %d", code);
+ *	TN_ENTRY(shop, checkout, "cart %d", id);		checkout__entry
+ *	TN_EXIT(shop, checkout, "rc %d", rc);			checkout__exit
+ *	TN_EXCEPTION_EXIT(shop, checkout, "errno %d", errno);	checkout__fail
+ *	TN_POINT(EVENT, shop, retry, 5, "net,pay", "attempt %d", n);
+ *	if (TN_ENABLED(shop, order)) { costly preparation }
+ *
+ * A site takes a component, a name, a literal template and up to 12 arguments. TN_POINT takes
+ * the type of any other macro, a level from 0 (vital) to 9, and groups; the others use level 3.
+ * While a site is off it is a compare and an untaken branch, and its arguments are not evaluated.
+ *
+ * -DTN_DISABLE removes the sites, and still checks each template against its arguments.
+ * -DTN_CONTAINER=name tells apart the copies of a library that is linked into several modules.
+ *
+ * Each site is an ordinary USDT probe, component:name, that bpftrace, gdb and perf can use.
+ * Names that start with TN_I_ or tn_i_ are internal.
+ */
+#ifndef TRACENOTE_H
+#define TRACENOTE_H
+
+/* clang-format off */
+
+/* Names are quoted here, in the outermost macro, so that `linux` or `errno` is not expanded. */
+#define TN_EVENT(component, name, ...) \
+	TN_I_SITE(TN_I_TYPE_EVENT, #component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+#define TN_EXCEPTION(component, name, ...) \
+	TN_I_SITE(TN_I_TYPE_EXCEPTION, #component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+#define TN_ENTRY(component, name, ...) \
+	TN_I_SITE(TN_I_TYPE_ENTRY, #component, #name TN_I_SUFFIX_ENTRY, 3, "", #__VA_ARGS__, \
+		  __VA_ARGS__)
+#define TN_EXIT(component, name, ...) \
+	TN_I_SITE(TN_I_TYPE_EXIT, #component, #name TN_I_SUFFIX_EXIT, 3, "", #__VA_ARGS__, \
+		  __VA_ARGS__)
+#define TN_EXCEPTION_EXIT(component, name, ...) \
+	TN_I_SITE(TN_I_TYPE_EXCEPTION_EXIT, #component, #name TN_I_SUFFIX_EXCEPTION_EXIT, 3, "", \
+		  #__VA_ARGS__, __VA_ARGS__)
+#define TN_POINT(type, component, name, level, groups, ...) \
+	TN_I_SITE(TN_I_TYPE_##type, #component, #name TN_I_SUFFIX_##type, level, groups, \
+		  #__VA_ARGS__, __VA_ARGS__)
+
+/* Nonzero while a tracer is attached to that tracepoint, or to any tracepoint of that span. */
+#define TN_ENABLED(component, name) TN_I_ENABLED(#component, #name)
+
+/* ---- The numbers that the note stores (docs/note-format.md) ---- */
+
+#define TN_I_NOTE_VERSION 1
+#define TN_I_NOTE_SITE 0x746e01
+#define TN_I_NOTE_TEXT 0x746e02
+#define TN_I_NOTE_RUNTIME 0x746e03
+
+#define TN_I_TYPE_EVENT 0
+#define TN_I_TYPE_EXCEPTION 1
+#define TN_I_TYPE_ENTRY 2
+#define TN_I_TYPE_EXIT 4
+#define TN_I_TYPE_EXCEPTION_EXIT 5
+
+#define TN_I_SUFFIX_EVENT ""
+#define TN_I_SUFFIX_EXCEPTION ""
+#define TN_I_SUFFIX_ENTRY "__entry"
+#define TN_I_SUFFIX_EXIT "__exit"
+#define TN_I_SUFFIX_EXCEPTION_EXIT "__fail"
+
+/* An argument's kind is one of these classes plus its size in bytes. */
+#define TN_I_SIGNED 0x10
+#define TN_I_UNSIGNED 0x20
+#define TN_I_FLOAT 0x30
+#define TN_I_POINTER 0x40
+#define TN_I_BOOL 0x50
+
+/* ---- Walking the arguments ---- */
+
+#define TN_I_QUOTE(...) TN_I_QUOTE_(__VA_ARGS__)
+#define TN_I_QUOTE_(...) #__VA_ARGS__
+#define TN_I_JOIN(a, b) TN_I_JOIN_(a, b)
+#define TN_I_JOIN_(a, b) a##b
+#define TN_I_FIRST(first, ...) first
+
+/* Counts what follows the first argument. */
+#define TN_I_COUNT(...) \
+	TN_I_COUNT_(__VA_ARGS__, X, X, X, X, X, X, X, X, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, ~)
+#define TN_I_COUNT_(t, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, u, count, ...) count
+
+/* Calls m(number, argument) on all but the first argument, in order. Numbers count down to 1. */
+#define TN_I_EACH(m, ...) TN_I_JOIN(TN_I_EACH_, TN_I_COUNT(__VA_ARGS__))(m, __VA_ARGS__)
+#define TN_I_EACH_0(m, t)
+#define TN_I_EACH_1(m, t, a) m(1, a)
+#define TN_I_EACH_2(m, t, a, ...) m(2, a) TN_I_EACH_1(m, t, __VA_ARGS__)
+#define TN_I_EACH_3(m, t, a, ...) m(3, a) TN_I_EACH_2(m, t, __VA_ARGS__)
+#define TN_I_EACH_4(m, t, a, ...) m(4, a) TN_I_EACH_3(m, t, __VA_ARGS__)
+#define TN_I_EACH_5(m, t, a, ...) m(5, a) TN_I_EACH_4(m, t, __VA_ARGS__)
+#define TN_I_EACH_6(m, t, a, ...) m(6, a) TN_I_EACH_5(m, t, __VA_ARGS__)
+#define TN_I_EACH_7(m, t, a, ...) m(7, a) TN_I_EACH_6(m, t, __VA_ARGS__)
+#define TN_I_EACH_8(m, t, a, ...) m(8, a) TN_I_EACH_7(m, t, __VA_ARGS__)
+#define TN_I_EACH_9(m, t, a, ...) m(9, a) TN_I_EACH_8(m, t, __VA_ARGS__)
+#define TN_I_EACH_10(m, t, a, ...) m(10, a) TN_I_EACH_9(m, t, __VA_ARGS__)
+#define TN_I_EACH_11(m, t, a, ...) m(11, a) TN_I_EACH_10(m, t, __VA_ARGS__)
+#define TN_I_EACH_12(m, t, a, ...) m(12, a) TN_I_EACH_11(m, t, __VA_ARGS__)
+#define TN_I_EACH_X(m, ...) m(1, tracenote_takes_at_most_12_arguments)
+
+/* ---- An argument's kind, and its value as 64 bits ---- */
+
+#ifdef __cplusplus
+extern "C++" {
+#include <type_traits>
+
+namespace tn_i {
+
+/* What printf would be given: `type` passes the format check, and `bits` travels. */
+template <class T, class = void> struct argument {
+	static_assert(sizeof(T) == 0, "tracenote takes integers, enums, pointers, float and double");
+};
+
+template <class T> struct argument<T, typename std::enable_if<std::is_integral<T>::value>::type> {
+	typedef T type;
+	static constexpr int kind = static_cast<int>(sizeof(T) > 8 ? 0 : sizeof(T) +
+		(std::is_same<T, bool>::value ? TN_I_BOOL :
+		 std::is_signed<T>::value ? TN_I_SIGNED : TN_I_UNSIGNED));
+	static unsigned long long bits(T value) { return static_cast<unsigned long long>(value); }
+};
+
+template <class T>
+struct argument<T, typename std::enable_if<std::is_enum<T>::value>::type>
+	: argument<typename std::underlying_type<T>::type> {
+	static unsigned long long bits(T value) { return static_cast<unsigned long long>(value); }
+};
+
+template <class T>
+struct argument<T, typename std::enable_if<std::is_floating_point<T>::value>::type> {
+	typedef double type;
+	static constexpr int kind = static_cast<int>(sizeof(T) > 8 ? 0 : sizeof(T) + TN_I_FLOAT);
+	static unsigned long long bits(T value)
+	{
+		const double wide = static_cast<double>(value);
+		unsigned long long pattern;
+
+		__builtin_memcpy(&pattern, &wide, sizeof(pattern));
+		return pattern;
+	}
+};
+
+template <class T> struct argument<T *> {
+	typedef typename std::remove_cv<T>::type target;
+	typedef typename std::conditional<std::is_same<target, char>::value ||
+		std::is_same<target, signed char>::value || std::is_same<target, unsigned char>::value,
+		const char *, const void *>::type type;
+	static constexpr int kind = TN_I_POINTER + 8;
+	static unsigned long long bits(T *value) { return reinterpret_cast<unsigned long long>(value); }
+};
+
+template <> struct argument<decltype(nullptr)> : argument<const void *> {};
+
+} // namespace tn_i
+}
+
+#define TN_I_ASSERT static_assert
+#define TN_I_COPY(n, value) auto tn_i_##n = (value);
+#define TN_I_KIND(v) (::tn_i::argument<decltype(v)>::kind)
+#define TN_I_BITS(v) ::tn_i::argument<decltype(v)>::bits(v)
+#define TN_I_PRINTF_ARGUMENT(n, value) \
+	, *static_cast<typename ::tn_i::argument<decltype(tn_i_##n)>::type *>(tn_i_anything())
+extern "C" void *tn_i_anything(void);
+extern "C" int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)));
+
+#else
+
+#define TN_I_ASSERT __extension__ _Static_assert
+/* The comma makes arrays decay and bit-fields copyable. */
+#define TN_I_COPY(n, value) __extension__ __auto_type tn_i_##n = ((void)0, (value));
+#define TN_I_IS_FLOAT(v) (__builtin_classify_type(v) == 8)
+#define TN_I_IS_POINTER(v) (__builtin_classify_type(v) == 5)
+#define TN_I_IS_INTEGER(v) (__builtin_classify_type(v) >= 1 && __builtin_classify_type(v) <= 4)
+/* An integer type like v's, so that the sign test compiles for every v. */
+#define TN_I_INTEGER_TYPE(v) \
+	__typeof__(__builtin_choose_expr(TN_I_IS_INTEGER(v) && !TN_I_IS_BOOL(v), v, 0))
+#define TN_I_IS_BOOL(v) __builtin_types_compatible_p(__typeof__(v), _Bool)
+#define TN_I_KIND(v) \
+	(sizeof(__typeof__(v)) > 8 ? 0 : \
+	 TN_I_IS_POINTER(v) ? TN_I_POINTER + 8 : \
+	 TN_I_IS_FLOAT(v) ? TN_I_FLOAT + (int)sizeof(__typeof__(v)) : \
+	 TN_I_IS_BOOL(v) ? TN_I_BOOL + 1 : \
+	 !TN_I_IS_INTEGER(v) ? 0 : \
+	 ((TN_I_INTEGER_TYPE(v))-1 < (TN_I_INTEGER_TYPE(v))1 ? TN_I_SIGNED : TN_I_UNSIGNED) + \
+		(int)sizeof(__typeof__(v)))
+union tn_i_pattern {
+	double tn_i_real;
+	unsigned long long tn_i_bits;
+};
+#define TN_I_BITS(v) \
+	__builtin_choose_expr(TN_I_IS_FLOAT(v), \
+		((union tn_i_pattern){ (double)__builtin_choose_expr(TN_I_IS_FLOAT(v), v, 0) }).tn_i_bits, \
+		(unsigned long long)v)
+#define TN_I_PRINTF_ARGUMENT(n, value) , tn_i_##n
+int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)));
+
+#endif
+
+/* ---- The compile-time checks. tn_i_printf is never called, and does not exist ---- */
+
+#ifdef __clang__
+#define TN_I_FORMAT_PRAGMAS \
+	_Pragma("clang diagnostic ignored \"-Wformat-pedantic\"") \
+	_Pragma("clang diagnostic ignored \"-Wdouble-promotion\"")
+#else
+#define TN_I_FORMAT_PRAGMAS \
+	_Pragma("GCC diagnostic error \"-Wformat-extra-args\"") \
+	_Pragma("GCC diagnostic error \"-Wformat-contains-nul\"") \
+	_Pragma("GCC diagnostic ignored \"-Wformat-overflow\"") \
+	_Pragma("GCC diagnostic ignored \"-Wdouble-promotion\"")
+#endif
+
+#define TN_I_CHECK_KIND(n, value) \
+	TN_I_ASSERT(TN_I_KIND(tn_i_##n) != 0, \
+		    "tracenote takes integers of up to 64 bits, enums, pointers, float and double");
+
+/* The space lets an empty template pass, and refuses one that is not a literal. */
+#define TN_I_CHECK(level, groups, ...) \
+	TN_I_ASSERT((level) >= 0 && (level) <= 9, "a tracepoint's level is from 0 to 9"); \
+	TN_I_ASSERT(sizeof("" groups) > 0, "a tracepoint's groups are a string literal"); \
+	TN_I_EACH(TN_I_CHECK_KIND, __VA_ARGS__) \
+	_Pragma("GCC diagnostic push") \
+	_Pragma("GCC diagnostic error \"-Wformat\"") \
+	TN_I_FORMAT_PRAGMAS \
+	(void)(0 && __extension__ tn_i_printf(" " TN_I_FIRST(__VA_ARGS__, ~) \
+					      TN_I_EACH(TN_I_PRINTF_ARGUMENT, __VA_ARGS__))); \
+	_Pragma("GCC diagnostic pop")
+
+#if defined(TN_DISABLE) || !defined(__linux__) || !defined(__LP64__) || \
+	!(defined(__x86_64__) || defined(__aarch64__))
+
+#define TN_I_ENABLED(component, name) 0
+#define TN_I_SITE(type, component, name, level, groups, source, ...) \
+	do { \
+		if (0) { \
+			TN_I_EACH(TN_I_COPY, __VA_ARGS__) \
+			TN_I_EACH(TN_I_USE, __VA_ARGS__) \
+			TN_I_CHECK(level, groups, __VA_ARGS__) \
+		} \
+	} while (0)
+#define TN_I_USE(n, value) (void)tn_i_##n;
+
+#else
+
+/* ---- Semaphores ---- */
+
+/* `inline` keeps the many lines of directives from counting against inlining. */
+#define TN_I_ASM __asm__ __volatile__ __inline__
+
+#define TN_I_SEMAPHORE(component, name) "tn_semaphore." component "." name
+
+/* Every use defines the symbol, because LTO may keep any one use and drop the rest. */
+#define TN_I_DEFINE(symbol, section, flags, alignment, size) \
+	".ifndef " symbol "\n" \
+	".pushsection " section ",\"" flags "G\",\"progbits\"," symbol ",comdat\n" \
+	".weak " symbol "\n" \
+	".hidden " symbol "\n" \
+	".balign " alignment "\n" \
+	symbol ": .zero " size "\n" \
+	".size " symbol ", " size "\n" \
+	".popsection\n" \
+	".endif\n"
+#define TN_I_DEFINE_SEMAPHORE(semaphore) TN_I_DEFINE(semaphore, ".probes", "aw", "2", "2")
+
+#ifdef __x86_64__
+#define TN_I_NO_RELOCATION "R_X86_64_NONE"
+/* Old tools use the short nop. A recent kernel turns the long one into a call, with no trap. */
+#define TN_I_NOP ".byte 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
+#define TN_I_TEST(result, s) \
+	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "cmpw $0, " s "(%%rip)" : "=@ccne"(result))
+#define TN_I_LOAD(result, s) \
+	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "movzwl " s "(%%rip), %0" : "=r"(result))
+#else
+#define TN_I_NO_RELOCATION "R_AARCH64_NONE"
+#define TN_I_NOP "nop\n"
+#define TN_I_LOAD(result, s) \
+	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "adrp %x0, " s "\nldrh %w0, [%x0, #:lo12:" s "]" \
+		 : "=r"(result))
+#define TN_I_TEST TN_I_LOAD
+#endif
+
+#define TN_I_ENABLED(component, name) \
+	(__builtin_expect(__extension__({ \
+		int tn_i_plain, tn_i_entry, tn_i_exit, tn_i_fail; \
+		TN_I_LOAD(tn_i_plain, TN_I_SEMAPHORE(component, name)); \
+		TN_I_LOAD(tn_i_entry, TN_I_SEMAPHORE(component, name TN_I_SUFFIX_ENTRY)); \
+		TN_I_LOAD(tn_i_exit, TN_I_SEMAPHORE(component, name TN_I_SUFFIX_EXIT)); \
+		TN_I_LOAD(tn_i_fail, TN_I_SEMAPHORE(component, name TN_I_SUFFIX_EXCEPTION_EXIT)); \
+		(tn_i_plain | tn_i_entry | tn_i_exit | tn_i_fail) != 0; \
+	}), 0) != 0)
+
+/* ---- Notes ---- */
+
+/* "?" puts the note in the function's section group, so both are kept or dropped together. */
+#define TN_I_NOTE(section, owner, type, body) \
+	".pushsection " section ",\"?\",\"note\"\n" \
+	".balign 4\n" \
+	".4byte 7472f-7471f, 7474f-7473f, " TN_I_QUOTE(type) "\n" \
+	"7471: .asciz \"" owner "\"\n" \
+	"7472: .balign 4\n" \
+	"7473:\n" body \
+	"7474: .balign 4\n" \
+	".popsection\n"
+
+#define TN_I_OWN_NOTE(type, body) \
+	TN_I_NOTE(".note.tracenote", "tracenote", type, \
+		  ".4byte " TN_I_QUOTE(TN_I_NOTE_VERSION) "\n" body)
+
+/* Quoted twice, text reaches the note as it was spelt: the assembler's escapes are not C's. */
+#define TN_I_SPELLING(...) ".asciz " TN_I_QUOTE(TN_I_QUOTE(__VA_ARGS__)) "\n"
+
+#ifdef TN_CONTAINER
+#define TN_I_CONTAINER TN_I_SPELLING(TN_CONTAINER)
+#else
+#define TN_I_CONTAINER ".byte 0\n"
+#endif
+
+/* Templates hold `%`, so they need a statement without operands, and hence a note of their own. */
+#define TN_I_TEXT_NOTE(key, component, name, groups, source, text) \
+	TN_I_ASM(TN_I_OWN_NOTE(TN_I_NOTE_TEXT, \
+		".4byte " key "\n" \
+		".asciz \"" component "\", \"" name "\"\n" \
+		TN_I_SPELLING(text) TN_I_SPELLING(groups) TN_I_SPELLING(__FILE__) TN_I_CONTAINER \
+		".asciz " TN_I_QUOTE(source) "\n"))
+
+#define TN_I_OPERAND(n, value) \
+	, [v##n] "r"(tn_i_bits_##n), [k##n] "n"(TN_I_KIND(tn_i_##n))
+#define TN_I_CONVERT(n, value) const unsigned long long tn_i_bits_##n = TN_I_BITS(tn_i_##n);
+#define TN_I_KIND_BYTE(n, value) ".byte %c[k" #n "]\n"
+#define TN_I_USDT_ARGUMENT(n, value) \
+	".if (%c[k" #n "] & 0xf0) == " TN_I_QUOTE(TN_I_SIGNED) "\n.ascii \"-\"\n.endif\n" \
+	".ascii \"8@%[v" #n "]\"\n" \
+	".if " #n " > 1\n.ascii \" \"\n.endif\n"
+
+/*
+ * gold fails the link when a note points into code that it has collected. It alone never
+ * collects a data section with "personality" in its name, nor what such a section refers to.
+ */
+#define TN_I_KEEP_UNDER_GOLD(label) \
+	".pushsection .data.tracenote.personality,\"aw?\",\"progbits\"\n" \
+	"7476: .byte 0\n" \
+	".reloc 7476b, " TN_I_NO_RELOCATION ", " label "\n" \
+	".popsection\n"
+
+/*
+ * The empty relocations emit no code. The first two keep their sections from --gc-sections, and
+ * the last keeps --icf from folding sites that differ only in their notes. The page puts the
+ * semaphores on file pages of their own: the kernel raises the wrong copy of one that shares a
+ * page with the RELRO segment.
+ */
+#define TN_I_PROBE(key, type, component, name, level, ...) \
+	TN_I_ASM(".ifndef _.stapsdt.base\n" \
+		 ".pushsection .stapsdt.base,\"aG\",\"progbits\",.stapsdt.base,comdat\n" \
+		 ".weak _.stapsdt.base\n.hidden _.stapsdt.base\n" \
+		 "_.stapsdt.base: .zero 1\n.size _.stapsdt.base, 1\n" \
+		 ".popsection\n.endif\n" \
+		 TN_I_DEFINE("tn_semaphore_page", ".probes", "aw", "4096", "2") \
+		 TN_I_DEFINE_SEMAPHORE(TN_I_SEMAPHORE(component, name)) \
+		 ".pushsection .data.tracenote,\"aw?\",\"progbits\"\n7475: .byte 0\n.popsection\n" \
+		 "7470: " TN_I_NOP \
+		 ".reloc 7470b, " TN_I_NO_RELOCATION ", _.stapsdt.base\n" \
+		 ".reloc 7470b, " TN_I_NO_RELOCATION ", tn_semaphore_page\n" \
+		 ".reloc 7470b, " TN_I_NO_RELOCATION ", 7475b\n" \
+		 TN_I_KEEP_UNDER_GOLD("7470b") \
+		 TN_I_NOTE(".note.stapsdt", "stapsdt", 3, \
+			".8byte 7470b, _.stapsdt.base, " TN_I_SEMAPHORE(component, name) "\n" \
+			".asciz \"" component "\", \"" name "\"\n" \
+			TN_I_EACH(TN_I_USDT_ARGUMENT, __VA_ARGS__) ".byte 0\n") \
+		 TN_I_OWN_NOTE(TN_I_NOTE_SITE, \
+			".4byte " key "\n" \
+			".asciz \"" component "\", \"" name "\"\n" \
+			".8byte 7470b\n" \
+			".4byte -1\n" \
+			".byte " TN_I_QUOTE(type) ", %c[importance], " \
+				TN_I_QUOTE(TN_I_COUNT(__VA_ARGS__)) "\n" \
+			TN_I_EACH(TN_I_KIND_BYTE, __VA_ARGS__)) \
+		 : \
+		 : [importance] "n"(level) TN_I_EACH(TN_I_OPERAND, __VA_ARGS__) \
+		 : "memory")
+
+#define TN_I_SITE(...) TN_I_SITE_(TN_I_QUOTE(__LINE__) ", " TN_I_QUOTE(__COUNTER__), __VA_ARGS__)
+#define TN_I_SITE_(key, type, component, name, level, groups, source, ...) \
+	do { \
+		int tn_i_on; \
+		TN_I_TEST(tn_i_on, TN_I_SEMAPHORE(component, name)); \
+		if (__builtin_expect(tn_i_on, 0)) { \
+			TN_I_EACH(TN_I_COPY, __VA_ARGS__) \
+			TN_I_EACH(TN_I_CONVERT, __VA_ARGS__) \
+			TN_I_CHECK(level, groups, __VA_ARGS__) \
+			TN_I_TEXT_NOTE(key, component, name, groups, source, TN_I_FIRST(__VA_ARGS__, ~)); \
+			TN_I_PROBE(key, type, component, name, level, __VA_ARGS__); \
+		} \
+	} while (0)
+
+#endif
+
+/* clang-format on */
+
+#endif

@@ -1,0 +1,80 @@
+/* Valid as C and as C++: every kind of argument, and every place where a site can stand. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "shared.h"
+
+enum colour {
+	RED,
+	GREEN = 7
+};
+
+struct flags {
+	unsigned int narrow : 3;
+	int negative : 5;
+};
+
+#ifdef __cplusplus
+enum class shade : short {
+	dark = -2
+};
+
+template <class T> inline void in_template(T value)
+{
+	TN_EVENT(matrix, generic, "generic %d", value);
+}
+
+static void in_cplusplus(int value)
+{
+	const auto lambda = [value]() { TN_EVENT(matrix, lambda, "lambda %d", value); };
+
+	in_template(shade::dark);
+	in_template(value);
+	lambda();
+	TN_EVENT(matrix, raw, R"x(raw "\n" %p)x", nullptr);
+}
+#endif
+
+static int evaluations;
+
+static int evaluated(void)
+{
+	return ++evaluations;
+}
+
+int main(int argc, char **argv)
+{
+	const struct flags flags = { 5, -3 };
+	const volatile short shaky = -300;
+	const enum colour colour = GREEN;
+	const bool yes = argc > 0;
+	const int *const nowhere = NULL;
+	char written[4] = "abc";
+
+	(void)argv;
+	written[1] = 'X';
+	TN_EVENT(matrix, empty, "");
+	TN_EVENT(linux, unix, "names are not expanded");
+	TN_EVENT(matrix, twelve, "%hhd %hhu %hd %u %ld %" PRIu64 " %c %d %d %.1f %g %s",
+		 (signed char)-1, (unsigned char)255, shaky, 4000000000U, -5L, UINT64_MAX,
+		 written[0], yes, colour, 1.5F, -2.25, written);
+	TN_EVENT(matrix, odd, "%d %d %p %zu", flags.narrow, flags.negative, nowhere,
+		 sizeof(written));
+	TN_EVENT(matrix, escapes, "100%% {a|b} $1 \"q\" \\ \a\x41\102 \u00e9 é;#");
+	errno = 2;
+	TN_ENTRY(matrix, span, "in %d", evaluated());
+	TN_EXCEPTION(matrix, trouble, "enabled %d %d %d", TN_ENABLED(matrix, span) ? 1 : 0,
+		     TN_ENABLED(matrix, span__exit) ? 1 : 0, TN_ENABLED(matrix, absent) ? 1 : 0);
+	TN_EXCEPTION_EXIT(matrix, span, "errno %d", errno);
+	TN_POINT(EXIT, matrix, span, 5, "net,pay", "out");
+	in_header(1);
+	other_half(2);
+	twin_left(3);
+	twin_right(4);
+#ifdef __cplusplus
+	in_cplusplus(6);
+#endif
+	return evaluations;
+}
