@@ -1,0 +1,72 @@
+# make          builds the command, the library and the examples, and installs nothing
+# make demo     installs missing packages, builds, and traces the example service
+# make test     the same set-up, then the unit, offline and live tests
+# make lint     formatting, clang-tidy, shellcheck, flake8 and the direction of includes
+# make bench    the cost of a site, beside an empty BPF program and bpftrace
+# V=1 shows the commands. BUILD, CC, CLANG, EXTRA_CFLAGS and EXTRA_LDFLAGS can be set.
+
+VERSION := 0.1.0
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$(2)')
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null)
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security \
+	-Wno-missing-field-initializers
+CFLAGS ?= -O2 -g
+COMPILE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTRACENOTE_VERSION='"$(VERSION)"' -Iinclude -Iuser \
+	-isystem $(BUILD)/bpf $(WARNINGS)
+COMPILE = $(CC) $(COMPILE_FLAGS) -fstack-protector-strong -MD -MP $(CFLAGS) $(EXTRA_CFLAGS)
+LINK = $(CC) $(CFLAGS) $(EXTRA_CFLAGS) $(LDFLAGS) $(EXTRA_LDFLAGS)
+LIBRARIES := -lbpf -lelf -lzstd -lz -liberty -pthread
+BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -Iinclude \
+	-D__TARGET_ARCH_$(if $(findstring aarch64,$(TRIPLET)),arm64,x86) \
+	-idirafter /usr/include/$(subst -pc-,-,$(TRIPLET)) -Wall -Wextra -Wno-unused-parameter \
+	-Wno-missing-field-initializers
+
+CORE_SOURCES := $(filter-out user/cli/%,$(wildcard user/*/*.c))
+CLI_SOURCES := $(wildcard user/cli/*.c)
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
+CORE := $(BUILD)/core.a
+
+.PHONY: all clean
+all: $(BUILD)/tracenote
+
+$(BUILD)/tracenote: $(CLI_SOURCES:%.c=$(BUILD)/%.o) $(CORE)
+	$(call say,LINK,$@)
+	$(Q)$(LINK) -o $@ $^ $(LIBRARIES)
+
+$(CORE): $(CORE_SOURCES:%.c=$(BUILD)/%.o)
+	$(call say,AR,$@)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c | $(SKELETONS)
+	$(call say,CC,$<)
+	$(Q)mkdir -p $(@D) && $(COMPILE) -c -o $@ $<
+
+$(BUILD)/user/catalog/descriptions.o: $(BUILD)/built-in.templates
+$(BUILD)/user/catalog/descriptions.o: COMPILE += -Wa,-I$(BUILD)
+$(BUILD)/built-in.templates: $(sort $(wildcard templates/*.templates))
+	$(Q)mkdir -p $(@D) && cat /dev/null $^ >$@
+
+# bpftool's link step drops the DWARF and keeps the BTF.
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	$(call say,BPF,$<)
+	$(Q)mkdir -p $(@D) && $(CLANG) $(BPF_FLAGS) $(filter -Werror,$(EXTRA_CFLAGS)) -O2 -g \
+		-fdebug-prefix-map=$(CURDIR)=. -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
+	$(Q)$(BPFTOOL) gen object $@ $@.full
+
+$(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	$(Q)$(BPFTOOL) gen skeleton $< name $*_bpf >$@
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard usdt/build.mk examples/build.mk tests/build.mk)
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

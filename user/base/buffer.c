@@ -1,0 +1,100 @@
+#include "base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+
+void buffer_grow(struct buffer *buffer, size_t extra)
+{
+	const size_t needed = buffer->length + extra + 1;
+
+	buffer->capacity = needed > buffer->capacity * 2 ? needed + 64 : buffer->capacity * 2;
+	buffer->data = memory_resize(buffer->data, buffer->capacity, 1);
+}
+
+void buffer_free(struct buffer *buffer)
+{
+	free(buffer->data);
+	*buffer = (struct buffer){ 0 };
+}
+
+void buffer_fill(struct buffer *buffer, char character, size_t count)
+{
+	memset(buffer_reserve(buffer, count), character, count);
+	buffer->length += count;
+}
+
+void buffer_pad(struct buffer *buffer, size_t start, size_t width)
+{
+	if (buffer->length - start < width)
+		buffer_fill(buffer, ' ', width - (buffer->length - start));
+}
+
+/* Inlined, so that each caller divides by a constant. */
+static inline __attribute__((always_inline)) void add_number(struct buffer *buffer, uint64_t number,
+							     unsigned int base, unsigned int digits)
+{
+	char text[20];
+	size_t length = 0;
+
+	do {
+		text[sizeof(text) - ++length] = "0123456789abcdef"[number % base];
+		number /= base;
+	} while (number);
+	if (length < digits)
+		buffer_fill(buffer, '0', digits - length);
+	buffer_add(buffer, text + sizeof(text) - length, length);
+}
+
+void buffer_add_decimal(struct buffer *buffer, uint64_t number, unsigned int digits)
+{
+	add_number(buffer, number, 10, digits);
+}
+
+void buffer_add_hex(struct buffer *buffer, uint64_t number, unsigned int digits)
+{
+	add_number(buffer, number, 16, digits);
+}
+
+void buffer_add_signed(struct buffer *buffer, int64_t number)
+{
+	if (number < 0)
+		buffer_add_char(buffer, '-');
+	buffer_add_decimal(buffer, number < 0 ? -(uint64_t)number : (uint64_t)number, 0);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+	size_t room = 128;
+
+	for (;;) {
+		va_list arguments;
+		int length;
+
+		va_start(arguments, format);
+		length = vsnprintf(buffer_reserve(buffer, room), room + 1, format, arguments);
+		va_end(arguments);
+		if (length < 0)
+			return;
+		if ((size_t)length <= room) {
+			buffer->length += length;
+			return;
+		}
+		room = length;
+	}
+}
+
+void buffer_consume(struct buffer *buffer, size_t count)
+{
+	buffer->length -= count;
+	if (buffer->length)
+		memmove(buffer->data, buffer->data + count, buffer->length);
+}
+
+char *buffer_string(struct buffer *buffer)
+{
+	*buffer_reserve(buffer, 0) = '\0';
+	return buffer->data;
+}

@@ -1,0 +1,57 @@
+/* Growable bytes. A zeroed buffer is empty. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct buffer {
+	char *data;
+	size_t length;
+	size_t capacity;
+};
+
+void buffer_grow(struct buffer *buffer, size_t extra);
+void buffer_free(struct buffer *buffer);
+
+/* Makes room for `extra` bytes and a NUL, and returns where they go. The caller sets the length. */
+static inline char *buffer_reserve(struct buffer *buffer, size_t extra)
+{
+	if (!buffer->data || buffer->capacity - buffer->length <= extra)
+		buffer_grow(buffer, extra);
+	return buffer->data + buffer->length;
+}
+
+static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t length)
+{
+	char *end = buffer_reserve(buffer, length);
+
+	if (length)
+		memcpy(end, bytes, length);
+	buffer->length += length;
+}
+
+static inline void buffer_add_char(struct buffer *buffer, char character)
+{
+	*buffer_reserve(buffer, 1) = character;
+	buffer->length++;
+}
+
+static inline void buffer_add_string(struct buffer *buffer, const char *text)
+{
+	buffer_add(buffer, text, strlen(text));
+}
+
+void buffer_fill(struct buffer *buffer, char character, size_t count);
+/* Adds spaces until the text from `start` on is `width` long. */
+void buffer_pad(struct buffer *buffer, size_t start, size_t width);
+/* With leading zeros up to `digits`. */
+void buffer_add_decimal(struct buffer *buffer, uint64_t number, unsigned int digits);
+void buffer_add_hex(struct buffer *buffer, uint64_t number, unsigned int digits);
+void buffer_add_signed(struct buffer *buffer, int64_t number);
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+/* Drops the first `count` bytes. */
+void buffer_consume(struct buffer *buffer, size_t count);
+/* The contents with a NUL after them, valid until the buffer changes. */
+char *buffer_string(struct buffer *buffer);

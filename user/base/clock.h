@@ -1,0 +1,24 @@
+/* Time, always in nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+
+#define MICROSECOND UINT64_C(1000)
+#define MILLISECOND (1000 * MICROSECOND)
+#define SECOND (1000 * MILLISECOND)
+#define DAY (86400 * SECOND)
+
+/* The clock that BPF programs read: CLOCK_MONOTONIC, outside any time namespace. */
+uint64_t clock_now(void);
+uint64_t clock_wall(void);
+/* What to add to clock_now() to get wall-clock time. It changes when the clock is set. */
+int64_t clock_wall_offset(void);
+
+/* UTC, as 09:30:05.120 with that many `digits` after the point. */
+void clock_add_time_of_day(struct buffer *out, uint64_t wall_time, unsigned int digits);
+/* UTC, as 2026-12-25T09:30:05.120000417Z. */
+void clock_add_timestamp(struct buffer *out, uint64_t wall_time);
+/* In the unit that suits it, as 1.5s or 250ms. */
+void clock_add_duration(struct buffer *out, uint64_t duration);

@@ -1,0 +1,112 @@
+#include "base/outbox.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/job.h"
+#include "base/memory.h"
+
+/* The backlog shrinks in steps of this size, so that a slow reader's progress shows. */
+#define WRITE_SIZE 65536
+
+struct outbox {
+	int fd;
+	pthread_t thread;
+	atomic_size_t backlog;
+	atomic_int failure;
+	pthread_mutex_t lock; /* guards what follows */
+	pthread_cond_t changed;
+	struct buffer queued;
+	bool closing;
+};
+
+static bool take_queued(struct outbox *outbox, struct buffer *batch)
+{
+	const struct buffer spent = { .data = batch->data, .capacity = batch->capacity };
+
+	pthread_mutex_lock(&outbox->lock);
+	while (!outbox->queued.length && !outbox->closing)
+		pthread_cond_wait(&outbox->changed, &outbox->lock);
+	*batch = outbox->queued;
+	outbox->queued = spent;
+	pthread_mutex_unlock(&outbox->lock);
+	return batch->length > 0;
+}
+
+/* Ends at a line's end where it can, so that other writers' lines do not land inside ours. */
+static size_t next_write_size(const char *bytes, size_t left)
+{
+	const char *line_end = left > WRITE_SIZE ? memrchr(bytes, '\n', WRITE_SIZE) : NULL;
+
+	return line_end ? (size_t)(line_end - bytes) + 1 : left;
+}
+
+static void *write_queued(void *context)
+{
+	struct outbox *outbox = context;
+	struct buffer batch = { 0 };
+
+	while (take_queued(outbox, &batch)) {
+		for (size_t done = 0, size; done < batch.length; done += size) {
+			size = next_write_size(batch.data + done, batch.length - done);
+			if (!outbox->failure)
+				outbox->failure =
+					file_write_all(outbox->fd, batch.data + done, size);
+			outbox->backlog -= size;
+		}
+	}
+	buffer_free(&batch);
+	return NULL;
+}
+
+struct outbox *outbox_new(int fd)
+{
+	struct outbox *outbox = memory_zeroed(1, sizeof(*outbox));
+
+	outbox->fd = fd;
+	pthread_mutex_init(&outbox->lock, NULL);
+	pthread_cond_init(&outbox->changed, NULL);
+	if (thread_start(&outbox->thread, write_queued, outbox)) {
+		free(outbox);
+		return NULL;
+	}
+	return outbox;
+}
+
+void outbox_send(struct outbox *outbox, struct buffer *bytes)
+{
+	if (!bytes->length)
+		return;
+	outbox->backlog += bytes->length;
+	pthread_mutex_lock(&outbox->lock);
+	buffer_add(&outbox->queued, bytes->data, bytes->length);
+	pthread_cond_signal(&outbox->changed);
+	pthread_mutex_unlock(&outbox->lock);
+	bytes->length = 0;
+}
+
+size_t outbox_backlog(const struct outbox *outbox)
+{
+	return outbox->backlog;
+}
+
+int outbox_failure(const struct outbox *outbox)
+{
+	return outbox->failure;
+}
+
+int outbox_close(struct outbox *outbox)
+{
+	int failure;
+
+	pthread_mutex_lock(&outbox->lock);
+	outbox->closing = true;
+	pthread_cond_signal(&outbox->changed);
+	pthread_mutex_unlock(&outbox->lock);
+	pthread_join(outbox->thread, NULL);
+	failure = outbox->failure;
+	buffer_free(&outbox->queued);
+	free(outbox);
+	return failure;
+}

@@ -1,0 +1,224 @@
+#include "catalog/catalog.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#define MAX_NAMES 64
+
+const char *type_name(uint64_t type)
+{
+	static const char *const names[] = {
+		[TYPE_EVENT] = "event",
+		[TYPE_EXCEPTION] = "exception",
+		[TYPE_ENTRY] = "entry",
+		[TYPE_EXIT] = "exit",
+		[TYPE_EXCEPTION_EXIT] = "exception_exit",
+	};
+
+	return type < ARRAY_SIZE(names) ? names[type] : NULL;
+}
+
+struct catalog *catalog_new(void)
+{
+	return memory_zeroed(1, sizeof(struct catalog));
+}
+
+static void free_site_contents(struct site *site)
+{
+	for (size_t i = 0; site->arguments && i < site->parsed.argument_count; i++) {
+		free(site->arguments[i].name);
+		free(site->arguments[i].value_names);
+	}
+	free(site->arguments);
+	free(site->operands);
+	free(site->text);
+	free(site->file);
+	free(site->container);
+}
+
+static void free_tracepoint_contents(struct tracepoint *tracepoint)
+{
+	free(tracepoint->full_name);
+	string_vector_free(&tracepoint->groups);
+	string_vector_free(&tracepoint->spans);
+	free(tracepoint->label);
+	free(tracepoint->label_probe);
+	free(tracepoint->needs);
+	free(tracepoint->hint);
+	vector_free(&tracepoint->sites);
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	struct component *component;
+
+	if (!catalog)
+		return;
+	component = catalog->components;
+	HASH_CLEAR(hh, catalog->components);
+	HASH_CLEAR(hh, catalog->by_name);
+	for (struct component *next; component; component = next) {
+		next = component->hh.next;
+		free(component->name);
+		free(component);
+	}
+	vector_for_each(site, &catalog->sites) {
+		free_site_contents(*site);
+		free(*site);
+	}
+	vector_for_each(tracepoint, &catalog->tracepoints) {
+		free_tracepoint_contents(*tracepoint);
+		free(*tracepoint);
+	}
+	vector_for_each(object, &catalog->objects) {
+		file_close(&(*object)->fd);
+		vector_free(&(*object)->sites);
+		free((*object)->path);
+		free(*object);
+	}
+	vector_free(&catalog->sites);
+	vector_free(&catalog->tracepoints);
+	vector_free(&catalog->objects);
+	free(catalog);
+}
+
+struct object *catalog_add_object(struct catalog *catalog, const char *path, int fd)
+{
+	struct object *object = memory_zeroed(1, sizeof(*object));
+
+	*object = (struct object){ .index = catalog->objects.count,
+				   .path = string_copy(path),
+				   .fd = fd };
+	vector_push(&catalog->objects, object);
+	return object;
+}
+
+const struct tracepoint *catalog_find(const struct catalog *catalog, const char *component,
+				      const char *name)
+{
+	char *full_name = string_format("%s.%s", component, name);
+	struct tracepoint *found;
+
+	HASH_FIND_STR(catalog->by_name, full_name, found);
+	free(full_name);
+	return found;
+}
+
+static struct component *find_or_add_component(struct catalog *catalog, const char *name)
+{
+	struct component *component;
+
+	HASH_FIND_STR(catalog->components, name, component);
+	if (!component) {
+		component = memory_zeroed(1, sizeof(*component));
+		component->name = string_copy(name);
+		HASH_ADD_STR(catalog->components, name, component);
+	}
+	return component;
+}
+
+static struct tracepoint *add_tracepoint(struct catalog *catalog, struct site_draft *draft)
+{
+	struct component *component = find_or_add_component(catalog, draft->component);
+	struct tracepoint *tracepoint = memory_copy(&draft->tracepoint, sizeof(*tracepoint));
+
+	draft->tracepoint = (struct tracepoint){ 0 };
+	tracepoint->index = catalog->tracepoints.count;
+	tracepoint->id = draft->id >= 0 ? draft->id : component->id_count;
+	tracepoint->component = component->name;
+	tracepoint->full_name = string_format("%s.%s", draft->component, draft->name);
+	tracepoint->name = tracepoint->full_name + strlen(draft->component) + 1;
+	if (tracepoint->id >= component->id_count)
+		component->id_count = tracepoint->id + 1;
+	HASH_ADD_STR(catalog->by_name, full_name, tracepoint);
+	vector_push(&catalog->tracepoints, tracepoint);
+	return tracepoint;
+}
+
+struct site *catalog_add_site(struct catalog *catalog, struct object *object,
+			      struct site_draft *draft)
+{
+	const struct tracepoint *known = catalog_find(catalog, draft->component, draft->name);
+	struct tracepoint *tracepoint =
+		known ? catalog->tracepoints.items[known->index] : add_tracepoint(catalog, draft);
+	struct site *site = memory_copy(&draft->site, sizeof(*site));
+
+	draft->site = (struct site){ 0 };
+	site_draft_free(draft);
+	site->index = catalog->sites.count;
+	site->tracepoint = tracepoint;
+	site->object = object;
+	vector_push(&catalog->sites, site);
+	vector_push(&object->sites, site);
+	vector_push(&tracepoint->sites, site);
+	return site;
+}
+
+const char *site_draft_set_template(struct site_draft *draft, char *text)
+{
+	struct site *site = &draft->site;
+	const char *problem = template_parse(&site->parsed, text);
+
+	site->text = text;
+	site->arguments = memory_zeroed(site->parsed.argument_count, sizeof(*site->arguments));
+	for (size_t i = 0; i < site->parsed.argument_count; i++)
+		site->arguments[i].operand = i;
+	return problem;
+}
+
+void site_draft_free(struct site_draft *draft)
+{
+	free_site_contents(&draft->site);
+	free_tracepoint_contents(&draft->tracepoint);
+	free(draft->component);
+	free(draft->name);
+	*draft = (struct site_draft){ 0 };
+}
+
+bool names_contain(const string_vector *names, const char *name)
+{
+	vector_for_each(known, names) {
+		if (strcasecmp(*known, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+void names_add_list(string_vector *names, const char *list)
+{
+	char *copy = string_copy(list), *rest = copy;
+
+	for (char *item; names->count < MAX_NAMES && (item = strsep(&rest, ",; "));) {
+		if (*item && strlen(item) <= CATALOG_MAX_NAME && !names_contain(names, item))
+			vector_push(names, string_copy(item));
+	}
+	free(copy);
+}
+
+bool tracepoint_is_reserved(const struct tracepoint *tracepoint)
+{
+	return strcmp(tracepoint->component, RESERVED_COMPONENT) == 0;
+}
+
+bool component_is_runtime(const char *component)
+{
+	static const char *const runtimes[] = { "libc",       "libm",   "rtld",
+						"libpthread", "libgcc", "libstdcxx" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(runtimes); i++) {
+		if (strcmp(component, runtimes[i]) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool catalog_has_own_tracepoints(const struct catalog *catalog)
+{
+	for (const struct component *component = catalog->components; component;
+	     component = component->hh.next) {
+		if (!component_is_runtime(component->name) &&
+		    strcmp(component->name, RESERVED_COMPONENT) != 0)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,154 @@
+/*
+ * What can be traced: objects (ELF files), their sites, and the tracepoints that sites share a
+ * name in. It only grows, and an entry never moves or changes once it has been added, whether it
+ * came from a note, a template file or a trace.
+ */
+#pragma once
+
+#include <uthash.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+#include "elf/operand.h"
+#include "template/template.h"
+
+#define CATALOG_MAX_SITES 262144
+#define CATALOG_MAX_NAME 256
+#define DEFAULT_LEVEL 3
+#define MAX_LEVEL 9
+/* The component of libtracenote's own probes, which nobody selects. */
+#define RESERVED_COMPONENT "tracenote"
+
+/* Stored in notes and traces. */
+enum tracepoint_type {
+	TYPE_EVENT = 0,
+	TYPE_EXCEPTION = 1,
+	TYPE_ENTRY = 2,
+	TYPE_EXIT = 4,
+	TYPE_EXCEPTION_EXIT = 5,
+};
+
+/* As in JSON and in template files. NULL for a number that is no type. */
+const char *type_name(uint64_t type);
+
+static inline bool type_is_exit(enum tracepoint_type type)
+{
+	return type == TYPE_EXIT || type == TYPE_EXCEPTION_EXIT;
+}
+
+static inline bool type_is_exception(enum tracepoint_type type)
+{
+	return type == TYPE_EXCEPTION || type == TYPE_EXCEPTION_EXIT;
+}
+
+struct component {
+	char *name;
+	uint32_t id_count; /* one more than its highest id */
+	UT_hash_handle hh;
+};
+
+struct tracepoint {
+	uint32_t index; /* in catalog.tracepoints */
+	uint32_t id;    /* within its component */
+	const char *component;
+	const char *name;
+	char *full_name; /* component.name */
+	enum tracepoint_type type;
+	uint8_t level;
+	string_vector groups;
+	/* The span that an entry opens, or those that an exit may close. */
+	string_vector spans;
+	char *label;       /* the argument that names the span, or NULL */
+	char *label_probe; /* or the earlier probe whose first argument does */
+	char *needs;       /* a probe of the same component that must be on for this one to fire */
+	char *hint;        /* why it may stay silent */
+	VECTOR(struct site *) sites;
+	UT_hash_handle hh;
+};
+
+struct argument {
+	char *name; /* its source text */
+	uint8_t kind;
+	uint8_t operand; /* which of the site's operands it comes from */
+	bool follows;    /* it is the pointer stored at operand + follow_offset */
+	int32_t follow_offset;
+	bool demangle;
+	char *value_names; /* "0=idle,1=busy", or NULL */
+};
+
+struct site {
+	uint32_t index; /* in catalog.sites */
+	const struct tracepoint *tracepoint;
+	const struct object *object;
+	char *text;
+	struct parsed_template parsed;
+	/* One for each of parsed.argument_count. */
+	struct argument *arguments;
+	char *file; /* these two may be NULL */
+	char *container;
+	uint32_t line;
+
+	/* Where it is. A site that came from a trace has none of this. */
+	uint64_t address;
+	uint64_t offset;
+	uint64_t semaphore_offset; /* 0 for none */
+	bool has_long_nop;         /* a 10-byte nop follows the one at `offset` */
+	uint8_t operand_count;
+	struct operand *operands;
+};
+
+struct object {
+	uint32_t index; /* in catalog.objects */
+	char *path;
+	int fd;                 /* owned; -1 if it came from a trace */
+	uint64_t code_skew;     /* address minus file offset, for its code */
+	uint64_t entry_offset;  /* of a program's entry point, or 0 */
+	uint64_t runtime_state; /* as in struct notes */
+	bool is_library;
+	bool is_registered; /* made by tn_register */
+	VECTOR(struct site *) sites;
+};
+
+struct catalog {
+	VECTOR(struct object *) objects;
+	VECTOR(struct site *) sites;
+	VECTOR(struct tracepoint *) tracepoints;
+	struct component *components;
+	struct tracepoint *by_name;
+};
+
+/* A site on its way in, with what it says of its tracepoint. It owns everything in it. */
+struct site_draft {
+	struct site site;
+	struct tracepoint tracepoint;
+	char *component;
+	char *name;
+	int64_t id; /* -1 to take the next one */
+};
+
+typedef VECTOR(struct site_draft) draft_vector;
+
+struct catalog *catalog_new(void);
+void catalog_free(struct catalog *catalog);
+
+/* Takes over `fd`. */
+struct object *catalog_add_object(struct catalog *catalog, const char *path, int fd);
+/* Takes over the draft's contents. Its tracepoint is made if this is the first of that name. */
+struct site *catalog_add_site(struct catalog *catalog, struct object *object,
+			      struct site_draft *draft);
+
+/* Sets the template and makes room for its arguments. Takes over `text`. Returns what is wrong. */
+const char *site_draft_set_template(struct site_draft *draft, char *text);
+void site_draft_free(struct site_draft *draft);
+/* Adds the names in a list such as "net, pay" that are not there yet. */
+void names_add_list(string_vector *names, const char *list);
+/* Ignoring case. */
+bool names_contain(const string_vector *names, const char *name);
+
+const struct tracepoint *catalog_find(const struct catalog *catalog, const char *component,
+				      const char *name);
+bool tracepoint_is_reserved(const struct tracepoint *tracepoint);
+/* libc, libstdcxx and the like, which `all` leaves out. */
+bool component_is_runtime(const char *component);
+/* Whether there is anything that `all` would select. */
+bool catalog_has_own_tracepoints(const struct catalog *catalog);

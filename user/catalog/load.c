@@ -1,0 +1,285 @@
+#include "catalog/load.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "catalog/plain.h"
+#include "elf/notes.h"
+#include "elf/spelling.h"
+#include "elf/symbols.h"
+
+#define MAX_WARNINGS 10
+#define MAX_SPELLING 16384
+
+static const char damaged_note[] = "its note is damaged; rebuild the file";
+
+struct loading {
+	const struct load_request *request;
+	struct elf_file file;
+	draft_vector drafts;
+	size_t left_out;
+};
+
+static void warn(const struct loading *loading, char *text)
+{
+	loading->request->warn(loading->request->context, text);
+	free(text);
+}
+
+/* Probing anything but a nop could split an instruction. Memory may be patched, so ask the file. */
+static const char *check_nop(const struct elf_file *file, struct site *site)
+{
+	static const uint8_t x86_pair[] = { 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0 };
+	static const uint8_t x86_five[] = { 0x0f, 0x1f, 0x44, 0, 0 };
+	static const uint8_t arm64[] = { 0x1f, 0x20, 0x03, 0xd5 };
+	uint8_t code[sizeof(x86_pair)] = { 0 };
+	const ssize_t got = pread(file->fd, code, sizeof(code), (off_t)site->offset);
+
+	if (file->machine == EM_AARCH64
+		    ? site->offset % 4 == 0 && memcmp(code, arm64, sizeof(arm64)) == 0
+		    : code[0] == 0x90) {
+		site->has_long_nop =
+			got == sizeof(code) && memcmp(code, x86_pair, sizeof(code)) == 0;
+		return NULL;
+	}
+	if (memcmp(code, x86_five, sizeof(x86_five)) == 0)
+		return "its site is a 5-byte nop, which some kernels patch unsafely; rebuild with a 1-byte nop first";
+	return "its site is not a nop, so probing it could crash the program; rebuild the file";
+}
+
+static bool find_symbol(void *file, const char *name, uint64_t *address)
+{
+	return elf_file_find_symbol(file, name, address);
+}
+
+static const char *locate(struct loading *loading, const struct probe_note *note, struct site *site)
+{
+	const struct operand_context context = { loading->file.machine, note->address, find_symbol,
+						 &loading->file };
+	struct operand operands[MAX_OPERANDS];
+	const char *problem = check_nop(&loading->file, site);
+
+	if (problem)
+		return problem;
+	if (note->semaphore &&
+	    (note->semaphore % 2 ||
+	     !elf_file_offset(&loading->file, note->semaphore, 2, PF_W, &site->semaphore_offset) ||
+	     site->semaphore_offset > UINT32_MAX))
+		return "its semaphore is not in the file's writable data; put it in the .probes section";
+	site->address = note->address;
+	site->operand_count = operands_parse(note->operands, &context, operands);
+	site->operands = memory_copy(operands, site->operand_count * sizeof(*operands));
+	return NULL;
+}
+
+static const char *describe_arguments(const struct probe_note *note, struct site *site)
+{
+	const size_t count = site->parsed.argument_count;
+	string_vector names = { 0 };
+
+	if (count != note->site.argument_count || count != site->operand_count)
+		return "its template does not take as many arguments as it is given; correct the template";
+	for (size_t i = 0; i < count; i++) {
+		const uint8_t kind = note->site.kinds[i], wanted = site->parsed.kinds[i];
+
+		if (!kind_is_valid(kind) || !template_accepts(&site->parsed, i, kind))
+			return "its template does not match the types of its arguments; correct the template";
+		site->arguments[i].kind =
+			kind_is_integer(kind) || kind_class(kind) == CLASS_FLOAT ? kind : wanted;
+	}
+	/*
+	 * The first is the template. A macro that stands for several arguments hides their names.
+	 */
+	spelling_split_arguments(note->text.source, &names);
+	for (size_t i = 0; i < count; i++)
+		site->arguments[i].name =
+			names.count == count + 1
+				? string_slice(names.items[i + 1], CATALOG_MAX_NAME)
+				: string_format("arg%zu", i);
+	string_vector_free(&names);
+	return NULL;
+}
+
+static void name_span(struct site_draft *draft)
+{
+	static const char *const suffixes[] = {
+		[TYPE_ENTRY] = "__entry",
+		[TYPE_EXIT] = "__exit",
+		[TYPE_EXCEPTION_EXIT] = "__fail",
+	};
+	const char *suffix = suffixes[draft->tracepoint.type];
+
+	if (suffix && text_ends_with(draft->name, suffix))
+		vector_push(&draft->tracepoint.spans,
+			    string_slice(draft->name, strlen(draft->name) - strlen(suffix)));
+}
+
+static char *decode(const char *spelling)
+{
+	return strnlen(spelling, MAX_SPELLING) < MAX_SPELLING ? spelling_decode_literal(spelling)
+							      : NULL;
+}
+
+/* Returns what is wrong, which the caller frees. */
+static char *describe_ours(const struct probe_note *note, struct site_draft *draft)
+{
+	char *text = decode(note->text.text), *groups = decode(note->text.groups);
+	const char *problem;
+
+	if (groups)
+		names_add_list(&draft->tracepoint.groups, groups);
+	free(groups);
+	if (!text || !type_name(note->site.type) || note->site.level > MAX_LEVEL ||
+	    note->site.id >= CATALOG_MAX_SITES) {
+		free(text);
+		return string_copy(damaged_note);
+	}
+	problem = site_draft_set_template(draft, text);
+	if (problem)
+		return string_format("in its template, %s; change the template", problem);
+	draft->id = note->site.id < 0 ? -1 : note->site.id;
+	draft->tracepoint.type = note->site.type;
+	draft->tracepoint.level = note->site.level;
+	draft->site.file = decode(note->text.file);
+	draft->site.line = note->site.line;
+	if (*note->text.container == '"')
+		draft->site.container = decode(note->text.container);
+	else if (*note->text.container)
+		draft->site.container = string_slice(note->text.container, CATALOG_MAX_NAME);
+	name_span(draft);
+	return string_copy(describe_arguments(note, &draft->site));
+}
+
+static void add_draft(struct loading *loading, const struct probe_note *note)
+{
+	struct site_draft draft = { .id = -1 };
+	char *problem;
+
+	/* A linker that drops a function leaves its notes pointing at or near 0. */
+	if (!elf_file_offset(&loading->file, note->address, 1, PF_X, &draft.site.offset) ||
+	    draft.site.offset < sizeof(Elf64_Ehdr))
+		return;
+	draft.component = string_slice(note->provider, CATALOG_MAX_NAME);
+	draft.name = string_slice(note->name, CATALOG_MAX_NAME);
+	problem = string_copy(locate(loading, note, &draft.site));
+	if (!problem && note->is_ours)
+		problem = describe_ours(note, &draft);
+	if (!problem) {
+		vector_push(&loading->drafts, draft);
+		return;
+	}
+	if (loading->left_out++ < MAX_WARNINGS)
+		warn(loading, string_format("%s: %s.%s is left out: %s", loading->file.path,
+					    draft.component, draft.name, problem));
+	free(problem);
+	site_draft_free(&draft);
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct site_draft *a = left, *b = right;
+	const int order = draft_compare_names(a, b);
+
+	return order ? order : compare_numbers(a->site.offset, b->site.offset);
+}
+
+/* A tracepoint has the lowest level and all the groups of its sites. Repeated notes count once. */
+static void merge_namesakes(draft_vector *drafts)
+{
+	struct site_draft *first = drafts->items;
+	size_t kept = 0;
+
+	vector_for_each(draft, drafts) {
+		if (kept && compare_places(draft, &drafts->items[kept - 1]) == 0) {
+			site_draft_free(draft);
+			continue;
+		}
+		drafts->items[kept] = *draft;
+		if (draft_compare_names(first, draft) != 0)
+			first = &drafts->items[kept];
+		if (draft->tracepoint.level < first->tracepoint.level)
+			first->tracepoint.level = draft->tracepoint.level;
+		vector_for_each(group, &draft->tracepoint.groups)
+			names_add_list(&first->tracepoint.groups, *group);
+		kept++;
+	}
+	drafts->count = kept;
+}
+
+/* A registered id holds only while nothing else in the catalog can have taken it. */
+static void give_up_taken_ids(const struct catalog *catalog, draft_vector *drafts)
+{
+	vector_for_each(draft, drafts) {
+		const struct component *known;
+
+		HASH_FIND_STR(catalog->components, draft->component, known);
+		if (known && draft->id < known->id_count)
+			draft->id = -1;
+	}
+}
+
+static int add_object(struct catalog *catalog, struct loading *loading, uint64_t runtime_state,
+		      struct object **added, struct error *error)
+{
+	const struct site_draft *first = loading->drafts.items;
+	const int fd = fcntl(loading->file.fd, F_DUPFD_CLOEXEC, 0);
+	struct object *object;
+
+	if (fd < 0)
+		return error_set(error, errno_code(),
+				 "cannot keep %s open: %m; raise the limit with ulimit -n",
+				 loading->file.path);
+	object = *added = catalog_add_object(catalog, loading->file.path, fd);
+	object->runtime_state = runtime_state;
+	object->code_skew = first->site.address - first->site.offset;
+	object->is_library = loading->file.is_library;
+	if (!object->is_library)
+		elf_file_offset(&loading->file, loading->file.entry, 1, PF_X,
+				&object->entry_offset);
+	object->is_registered = first->id >= 0;
+	vector_sort(&loading->drafts, compare_places);
+	plain_describe(&loading->drafts, loading->request->descriptions);
+	merge_namesakes(&loading->drafts);
+	give_up_taken_ids(catalog, &loading->drafts);
+	vector_for_each(draft, &loading->drafts)
+		catalog_add_site(catalog, object, draft);
+	return 0;
+}
+
+int catalog_load(struct catalog *catalog, const struct load_request *request,
+		 struct object **object, struct error *error)
+{
+	struct loading loading = { .request = request };
+	struct notes notes = { 0 };
+	int result = elf_file_open(&loading.file, request->fd, request->path, error);
+
+	*object = NULL;
+	if (result)
+		return result;
+	loading.file.root = request->root;
+	result = notes_read(&loading.file, &notes, error);
+	if (!result && catalog->sites.count + notes.probes.count > CATALOG_MAX_SITES)
+		result = error_set(
+			error, -E2BIG,
+			"%s takes the number of sites past the limit of %d; build it with fewer",
+			request->path, CATALOG_MAX_SITES);
+	for (size_t i = 0; !result && i < notes.probes.count; i++)
+		add_draft(&loading, &notes.probes.items[i]);
+	if (loading.left_out > MAX_WARNINGS)
+		warn(&loading, string_format("%s: %zu more sites are left out", request->path,
+					     loading.left_out - MAX_WARNINGS));
+	if (!result && notes.damaged)
+		warn(&loading,
+		     string_format(
+			     "%s: skipped %zu damaged probe note%s; rebuild or reinstall the file",
+			     request->path, notes.damaged, notes.damaged == 1 ? "" : "s"));
+	if (loading.drafts.count)
+		result = add_object(catalog, &loading, notes.runtime_state, object, error);
+	vector_for_each(draft, &loading.drafts)
+		site_draft_free(draft);
+	vector_free(&loading.drafts);
+	notes_free(&notes);
+	elf_file_close(&loading.file);
+	return result;
+}

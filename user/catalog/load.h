@@ -1,0 +1,19 @@
+/* Adds an ELF file's probes to a catalog. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "catalog/descriptions.h"
+
+struct load_request {
+	int fd; /* borrowed */
+	const char *path;
+	const char *root; /* as in struct elf_file */
+	const struct descriptions *descriptions;
+	/* Told of the sites that are left out, and why. */
+	void (*warn)(void *context, const char *text);
+	void *context;
+};
+
+/* Sets `*object` to NULL for a file with no probes. A bad site costs only itself. */
+int catalog_load(struct catalog *catalog, const struct load_request *request,
+		 struct object **object, struct error *error);

@@ -1,0 +1,146 @@
+#include "catalog/plain.h"
+
+#include "base/text.h"
+
+int draft_compare_names(const void *left, const void *right)
+{
+	const struct site_draft *a = left, *b = right;
+	const int order = strcmp(a->component, b->component);
+
+	return order ? order : strcmp(a->name, b->name);
+}
+
+/* Makes the draft that end of a span, if its name and a partner's have these suffixes. */
+static void pair_by_suffix(const draft_vector *drafts, struct site_draft *draft, const char *own,
+			   const char *other, enum tracepoint_type type)
+{
+	const size_t stem = strlen(draft->name) - strlen(own);
+	struct site_draft partner = { .component = draft->component };
+
+	if (!text_ends_with(draft->name, own) || !stem)
+		return;
+	partner.name = string_format("%.*s%s", (int)stem, draft->name, other);
+	if (bsearch(&partner, drafts->items, drafts->count, sizeof(partner), draft_compare_names)) {
+		draft->tracepoint.type = type;
+		vector_push(&draft->tracepoint.spans, string_slice(draft->name, stem));
+	}
+	free(partner.name);
+}
+
+static void find_span(const draft_vector *drafts, struct site_draft *draft)
+{
+	static const char *const pairs[][2] = {
+		{ "__start", "__done" },
+		{ "__begin", "__end" },
+		{ "__entry", "__return" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+		pair_by_suffix(drafts, draft, pairs[i][0], pairs[i][1], TYPE_ENTRY);
+		pair_by_suffix(drafts, draft, pairs[i][1], pairs[i][0], TYPE_EXIT);
+	}
+}
+
+static char *template_of_numbers(const struct site *site)
+{
+	struct buffer text = { 0 };
+
+	for (size_t i = 0; i < site->operand_count; i++) {
+		const struct operand *operand = &site->operands[i];
+
+		buffer_add_string(&text, i ? " %" : "%");
+		if (operand->is_float)
+			buffer_add_char(&text, 'g');
+		else
+			buffer_printf(&text, "%s%c", operand->size == 8 ? "l" : "",
+				      operand->is_signed ? 'd' : 'u');
+	}
+	return buffer_string(&text);
+}
+
+/* The template says what an argument is, and the operand how large. */
+static uint8_t choose_kind(const struct site *site, const struct argument *argument, uint8_t wanted)
+{
+	const struct operand *operand;
+
+	if (argument->value_names)
+		wanted = CLASS_SIGNED + 8;
+	if (argument->operand >= site->operand_count || argument->follows)
+		return wanted;
+	operand = &site->operands[argument->operand];
+	if (kind_is_integer(wanted))
+		return (operand->is_signed ? CLASS_SIGNED : CLASS_UNSIGNED) + operand->size;
+	return kind_class(wanted) == CLASS_FLOAT && operand->size == 4 ? CLASS_FLOAT + 4 : wanted;
+}
+
+static void describe_arguments(struct site_draft *draft, const struct description *description)
+{
+	struct site *site = &draft->site;
+
+	site_draft_set_template(draft, description ? string_copy(description->text)
+						   : template_of_numbers(site));
+	for (size_t i = 0; i < site->parsed.argument_count; i++) {
+		struct argument *argument = &site->arguments[i];
+
+		if (description && i < description->arguments.count) {
+			*argument = description->arguments.items[i];
+			argument->name = string_copy(argument->name);
+			argument->value_names = string_copy(argument->value_names);
+		} else {
+			argument->name = string_format("arg%zu", i);
+		}
+		argument->kind = choose_kind(site, argument, site->parsed.kinds[i]);
+	}
+}
+
+static void override_string(char **field, const char *value)
+{
+	if (value)
+		string_replace(field, string_copy(value));
+}
+
+static void override_names(string_vector *names, const char *list)
+{
+	if (list) {
+		string_vector_free(names);
+		names_add_list(names, list);
+	}
+}
+
+static void apply(const struct description *description, struct tracepoint *tracepoint)
+{
+	if (description->level >= 0)
+		tracepoint->level = description->level;
+	if (description->type >= 0) {
+		tracepoint->type = description->type;
+		if (tracepoint->type < TYPE_ENTRY)
+			string_vector_free(&tracepoint->spans);
+	}
+	override_names(&tracepoint->groups, description->groups);
+	override_names(&tracepoint->spans, description->spans);
+	override_string(&tracepoint->label, description->label);
+	override_string(&tracepoint->label_probe, description->label_probe);
+	override_string(&tracepoint->needs, description->needs);
+	override_string(&tracepoint->hint, description->hint);
+}
+
+void plain_describe(draft_vector *drafts, const struct descriptions *descriptions)
+{
+	vector_for_each(draft, drafts) {
+		const struct description *with_template = NULL;
+
+		if (draft->site.text)
+			continue;
+		draft->tracepoint.level = DEFAULT_LEVEL;
+		find_span(drafts, draft);
+		vector_for_each(description, &descriptions->probes) {
+			if (strcmp(description->provider, draft->component) != 0 ||
+			    !text_matches(description->pattern, draft->name))
+				continue;
+			apply(description, &draft->tracepoint);
+			if (description->text)
+				with_template = description;
+		}
+		describe_arguments(draft, with_template);
+	}
+}

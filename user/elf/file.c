@@ -1,0 +1,167 @@
+#include "elf/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "elf/symbols.h"
+
+#define MAX_SEGMENTS 1024
+#define MAX_BUILD_ID_NOTE 256
+
+static void read_segments(struct elf_file *file)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(file->elf, i, &segment); i++) {
+		if (segment.p_type == PT_LOAD)
+			vector_push(&file->segments, segment);
+		if (segment.p_type == PT_INTERP)
+			file->is_library = false;
+	}
+}
+
+/* A static PIE has no interpreter, so only this flag tells it from a library. */
+static bool is_marked_pie(const struct elf_file *file)
+{
+	GElf_Shdr header;
+	Elf_Data *data =
+		elf_section_data(elf_file_section(file, ".dynamic", NULL, &header), 1 << 20);
+	GElf_Dyn entry;
+
+	for (int i = 0; data && gelf_getdyn(data, i, &entry); i++) {
+		if (entry.d_tag == DT_FLAGS_1)
+			return entry.d_un.d_val & DF_1_PIE;
+	}
+	return false;
+}
+
+static const char *find_problem(int fd)
+{
+	Elf64_Ehdr header;
+
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+		return "is not an ELF file; name an executable or a shared library";
+	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
+	    (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64))
+		return "is not for x86-64 or arm64; use a build for one of those";
+	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+		return "is not linked yet, or is a core file; name an executable or a shared library";
+	/* Extended counts would let a small sparse file make libelf allocate gigabytes. */
+	if ((header.e_shoff && !header.e_shnum) || header.e_phnum == PN_XNUM)
+		return "has more than 65,279 sections or segments; relink it with fewer";
+	return NULL;
+}
+
+int elf_file_open(struct elf_file *file, int fd, const char *path, struct error *error)
+{
+	const char *problem = find_problem(fd);
+	GElf_Ehdr header;
+
+	*file = (struct elf_file){ .fd = fd, .path = path };
+	if (problem)
+		return error_set(error, -ENOEXEC, "%s %s", path, problem);
+	elf_version(EV_CURRENT);
+	file->elf = elf_begin(fd, ELF_C_READ, NULL);
+	if (!file->elf || !gelf_getehdr(file->elf, &header)) {
+		elf_file_close(file);
+		return error_set(error, -ENOEXEC, "%s is a damaged ELF file (%s); rebuild it", path,
+				 elf_errmsg(-1));
+	}
+	file->machine = header.e_machine;
+	file->entry = header.e_entry;
+	file->is_library = header.e_type == ET_DYN && !is_marked_pie(file);
+	read_segments(file);
+	return 0;
+}
+
+void elf_file_close(struct elf_file *file)
+{
+	symbol_table_free(file->symbols);
+	vector_free(&file->segments);
+	elf_end(file->elf);
+	*file = (struct elf_file){ .fd = -1 };
+}
+
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, Elf_Scn *after,
+			  GElf_Shdr *header)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(file->elf, &names) ||
+	    !elf_section_data(elf_getscn(file->elf, names), 16 << 20))
+		return NULL;
+	while ((after = elf_nextscn(file->elf, after))) {
+		const char *found = gelf_getshdr(after, header)
+					    ? elf_strptr(file->elf, names, header->sh_name)
+					    : NULL;
+
+		if (found && strcmp(found, name) == 0)
+			return after;
+	}
+	return NULL;
+}
+
+Elf_Data *elf_section_data(Elf_Scn *section, size_t limit)
+{
+	GElf_Shdr header;
+	Elf_Data *data;
+
+	if (!section || !gelf_getshdr(section, &header) || header.sh_size > limit ||
+	    (header.sh_flags & SHF_COMPRESSED))
+		return NULL;
+	data = elf_getdata(section, NULL);
+	return data && data->d_buf ? data : NULL;
+}
+
+bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size, uint32_t flags,
+		     uint64_t *offset)
+{
+	vector_for_each(segment, &file->segments) {
+		if ((segment->p_flags & flags) == flags && address >= segment->p_vaddr &&
+		    segment->p_filesz >= size &&
+		    address - segment->p_vaddr <= segment->p_filesz - size) {
+			*offset = address - segment->p_vaddr + segment->p_offset;
+			return true;
+		}
+	}
+	return false;
+}
+
+char *elf_file_build_id(const struct elf_file *file)
+{
+	GElf_Shdr header;
+	Elf_Data *data = elf_section_data(
+		elf_file_section(file, ".note.gnu.build-id", NULL, &header), MAX_BUILD_ID_NOTE);
+	struct buffer text = { 0 };
+	size_t name, start;
+	GElf_Nhdr note;
+
+	if (!data || !gelf_getnote(data, 0, &note, &name, &start) || note.n_descsz < 2)
+		return NULL;
+	for (size_t i = 0; i < note.n_descsz; i++)
+		buffer_add_hex(&text, ((const uint8_t *)data->d_buf)[start + i], 2);
+	return buffer_string(&text);
+}
+
+int open_regular_file(int directory, const char *path)
+{
+	const int handle = openat(directory, path, O_PATH | O_CLOEXEC);
+	struct stat status;
+	int fd;
+
+	if (handle < 0)
+		return errno_code();
+	if (fstat(handle, &status) || !S_ISREG(status.st_mode)) {
+		close(handle);
+		return -ENOEXEC;
+	}
+	/* O_NONBLOCK, or a lease on the file would hold us up. */
+	fd = open(file_descriptor_path(handle).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (fd < 0)
+		fd = errno_code();
+	close(handle);
+	return fd;
+}

@@ -1,0 +1,44 @@
+/* An ELF file that is not trusted. It is read, never mapped, so it may shrink under us safely. */
+#pragma once
+
+#include <gelf.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/vector.h"
+
+#if defined(__x86_64__)
+#define HOST_MACHINE EM_X86_64
+#else
+#define HOST_MACHINE EM_AARCH64
+#endif
+
+struct elf_file {
+	int fd; /* borrowed */
+	const char *path;
+	/* Where separate debug files are looked for, besides our own root. May be NULL. */
+	const char *root;
+	Elf *elf;
+	uint16_t machine;
+	uint64_t entry;
+	bool is_library;
+	VECTOR(GElf_Phdr) segments;   /* the loadable ones */
+	struct symbol_table *symbols; /* read at first use */
+};
+
+/* Gives -ENOEXEC for anything but a 64-bit executable or shared library. */
+int elf_file_open(struct elf_file *file, int fd, const char *path, struct error *error);
+void elf_file_close(struct elf_file *file);
+
+/* The section of that name that follows `after`, or the first one for NULL. */
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, Elf_Scn *after,
+			  GElf_Shdr *header);
+/* NULL for a section that is empty, unreadable or over `limit` bytes. */
+Elf_Data *elf_section_data(Elf_Scn *section, size_t limit);
+/* Where the file stores `size` bytes at `address`, in a segment that has all the PF_ `flags`. */
+bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size, uint32_t flags,
+		     uint64_t *offset);
+/* In hexadecimal, or NULL. The caller frees it. */
+char *elf_file_build_id(const struct elf_file *file);
+/* Opens a regular file for reading, without opening a device or a pipe that stands in its place. */
+int open_regular_file(int directory, const char *path);

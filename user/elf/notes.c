@@ -1,0 +1,288 @@
+#include "elf/notes.h"
+
+#include <tracenote.h>
+
+#include "base/number.h"
+#include "base/wire.h"
+
+#define NOTE_TYPE_STAPSDT 3
+#define MAX_NOTE_BYTES (64 * MIB)
+#define MAX_SECTIONS 64
+
+/* What a site's two notes both start with. */
+struct note_key {
+	const char *component;
+	const char *name;
+	uint32_t line;
+	uint32_t counter;
+	size_t position; /* among the file's notes */
+};
+
+struct keyed_text {
+	struct note_key key;
+	struct text_note text;
+};
+
+struct keyed_site {
+	struct note_key key;
+	struct site_note site;
+};
+
+struct reading {
+	struct notes *notes;
+	VECTOR(struct keyed_text) texts;
+	VECTOR(struct keyed_site) sites;
+	uint64_t base; /* where .stapsdt.base is now */
+	uint32_t unknown_version;
+	size_t position;
+};
+
+/* Returns whether the note was whole. */
+typedef bool note_parser(struct reading *reading, uint32_t type, struct cursor body);
+
+static bool parse_stapsdt(struct reading *reading, uint32_t type, struct cursor body)
+{
+	struct probe_note probe = { .address = cursor_fixed(&body, 8) };
+	const uint64_t linked_base = cursor_fixed(&body, 8);
+	/* Prelinking moves everything. A linker that collected the base leaves a 0 instead. */
+	const uint64_t moved = linked_base && reading->base ? reading->base - linked_base : 0;
+
+	probe.semaphore = cursor_fixed(&body, 8);
+	probe.provider = cursor_terminated(&body);
+	probe.name = cursor_terminated(&body);
+	probe.operands = cursor_terminated(&body);
+	if (type != NOTE_TYPE_STAPSDT || body.failed || !*probe.provider || !*probe.name)
+		return false;
+	probe.site.address = probe.address;
+	probe.address += moved;
+	probe.semaphore += probe.semaphore ? moved : 0;
+	vector_push(&reading->notes->probes, probe);
+	return true;
+}
+
+static bool parse_site(struct reading *reading, struct note_key key, struct cursor body)
+{
+	struct site_note site = { .line = key.line, .address = cursor_fixed(&body, 8) };
+
+	site.id = (int32_t)cursor_fixed(&body, 4);
+	site.type = cursor_fixed(&body, 1);
+	site.level = cursor_fixed(&body, 1);
+	site.argument_count = cursor_fixed(&body, 1);
+	if (site.argument_count > MAX_OPERANDS)
+		return false;
+	for (size_t i = 0; i < site.argument_count; i++)
+		site.kinds[i] = cursor_fixed(&body, 1);
+	if (!body.failed)
+		vector_push(&reading->sites, (struct keyed_site){ key, site });
+	return !body.failed;
+}
+
+static bool parse_text(struct reading *reading, struct note_key key, struct cursor body)
+{
+	struct text_note text = { .text = cursor_terminated(&body) };
+
+	text.groups = cursor_terminated(&body);
+	text.file = cursor_terminated(&body);
+	text.container = cursor_terminated(&body);
+	text.source = cursor_terminated(&body);
+	if (!body.failed)
+		vector_push(&reading->texts, (struct keyed_text){ key, text });
+	return !body.failed;
+}
+
+static bool parse_ours(struct reading *reading, uint32_t type, struct cursor body)
+{
+	const uint32_t version = cursor_fixed(&body, 4);
+	struct note_key key = { .position = reading->position++ };
+
+	/* Versions will stay small, so any other number is damage. */
+	if (version > TN_I_NOTE_VERSION && version <= UINT8_MAX) {
+		reading->unknown_version = version;
+		return true;
+	}
+	if (version != TN_I_NOTE_VERSION)
+		return false;
+	if (type == TN_I_NOTE_RUNTIME) {
+		reading->notes->runtime_state = cursor_fixed(&body, 8);
+		return !body.failed;
+	}
+	key.line = cursor_fixed(&body, 4);
+	key.counter = cursor_fixed(&body, 4);
+	key.component = cursor_terminated(&body);
+	key.name = cursor_terminated(&body);
+	if (type == TN_I_NOTE_SITE)
+		return parse_site(reading, key, body);
+	return type == TN_I_NOTE_TEXT && parse_text(reading, key, body);
+}
+
+static size_t aligned(size_t size)
+{
+	return (size + 3) & ~(size_t)3;
+}
+
+/* Finds each note by its owner's name, so that one wrong size cannot hide the notes after it. */
+static void parse_section(struct reading *reading, const Elf_Data *data, const char *owner,
+			  note_parser *parse)
+{
+	const size_t owner_size = strlen(owner) + 1;
+	const size_t header_size = sizeof(Elf64_Nhdr) + aligned(owner_size);
+	const char *bytes = data->d_buf;
+	size_t expected = 0;
+
+	for (size_t offset = 0; offset + header_size <= data->d_size; offset += 4) {
+		const char *start = bytes + offset;
+		Elf64_Nhdr header;
+		bool is_note;
+
+		memcpy(&header, start, sizeof(header));
+		is_note = header.n_namesz == owner_size &&
+			  memcmp(start + sizeof(header), owner, owner_size) == 0;
+		if (!is_note) {
+			reading->notes->damaged +=
+				offset == expected &&
+				(header.n_namesz || header.n_type == NOTE_TYPE_STAPSDT);
+			continue;
+		}
+		expected = offset + header_size + aligned(header.n_descsz);
+		if (header.n_descsz > data->d_size - offset - header_size ||
+		    !parse(reading, header.n_type,
+			   cursor_over(start + header_size, header.n_descsz))) {
+			reading->notes->damaged++;
+			expected = 0;
+		}
+	}
+}
+
+static int parse_sections(struct reading *reading, const struct elf_file *file, const char *owner,
+			  note_parser *parse, struct error *error)
+{
+	char *name = string_format(".note.%s", owner);
+	size_t budget = MAX_NOTE_BYTES;
+	Elf_Scn *section = NULL;
+	GElf_Shdr header;
+	int result = 0;
+
+	for (int i = 0;
+	     i < MAX_SECTIONS && (section = elf_file_section(file, name, section, &header)); i++) {
+		const Elf_Data *data = elf_section_data(section, budget);
+
+		if (header.sh_size > budget) {
+			result = error_set(error, -EFBIG,
+					   "%s has over 64 MiB of %s; build it with fewer probes",
+					   file->path, name);
+			break;
+		}
+		budget -= header.sh_size;
+		if (data)
+			parse_section(reading, data, owner, parse);
+		else
+			reading->notes->damaged += header.sh_size > 0;
+	}
+	free(name);
+	return result;
+}
+
+static int compare_identities(const struct note_key *a, const struct note_key *b)
+{
+	int order = compare_numbers(a->line, b->line);
+
+	order = order ? order : compare_numbers(a->counter, b->counter);
+	order = order ? order : strcmp(a->name, b->name);
+	return order ? order : strcmp(a->component, b->component);
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+	const struct note_key *a = left, *b = right;
+	const int order = compare_identities(a, b);
+
+	return order ? order : compare_numbers(a->position, b->position);
+}
+
+/* Two files can have the same key, so the nearest text before the site is the one. */
+static const struct text_note *find_text(const struct reading *reading, const struct note_key *key)
+{
+	const struct keyed_text *texts = reading->texts.items;
+	size_t low = 0, high = reading->texts.count;
+
+	while (low < high) {
+		const size_t middle = (low + high) / 2;
+
+		if (compare_keys(&texts[middle].key, key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low > 0 && compare_identities(&texts[low - 1].key, key) == 0)
+		return &texts[low - 1].text;
+	if (low < reading->texts.count && compare_identities(&texts[low].key, key) == 0)
+		return &texts[low].text;
+	return NULL;
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+	const struct keyed_site *a = left, *b = right;
+	int order = compare_numbers(a->site.address, b->site.address);
+
+	order = order ? order : strcmp(a->key.name, b->key.name);
+	return order ? order : strcmp(a->key.component, b->key.component);
+}
+
+/* A probe whose own notes are damaged stays as a plain USDT probe. */
+static void pair_notes(struct reading *reading)
+{
+	size_t paired = 0;
+
+	if (!reading->sites.count)
+		return;
+	vector_sort(&reading->texts, compare_keys);
+	vector_sort(&reading->sites, compare_sites);
+	vector_for_each(probe, &reading->notes->probes) {
+		const struct keyed_site wanted = { { probe->provider, probe->name }, probe->site };
+		const struct keyed_site *found =
+			bsearch(&wanted, reading->sites.items, reading->sites.count, sizeof(wanted),
+				compare_sites);
+		const struct text_note *text = found ? find_text(reading, &found->key) : NULL;
+
+		if (!text)
+			continue;
+		probe->is_ours = true;
+		probe->site = found->site;
+		probe->text = *text;
+		paired++;
+	}
+	if (paired + reading->notes->damaged < reading->sites.count)
+		reading->notes->damaged = reading->sites.count - paired;
+}
+
+int notes_read(const struct elf_file *file, struct notes *notes, struct error *error)
+{
+	struct reading reading = { .notes = notes };
+	GElf_Shdr base;
+	int result;
+
+	*notes = (struct notes){ 0 };
+	if (elf_file_section(file, ".stapsdt.base", NULL, &base))
+		reading.base = base.sh_addr;
+	result = parse_sections(&reading, file, "stapsdt", parse_stapsdt, error);
+	if (!result)
+		result = parse_sections(&reading, file, "tracenote", parse_ours, error);
+	if (!result && reading.unknown_version)
+		result = error_set(
+			error, -EPROTONOSUPPORT,
+			"%s has notes of version %u, and this tracenote reads up to version %d; upgrade tracenote",
+			file->path, reading.unknown_version, TN_I_NOTE_VERSION);
+	if (result)
+		notes_free(notes);
+	else
+		pair_notes(&reading);
+	vector_free(&reading.texts);
+	vector_free(&reading.sites);
+	return result;
+}
+
+void notes_free(struct notes *notes)
+{
+	vector_free(&notes->probes);
+}

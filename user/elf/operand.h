@@ -1,0 +1,54 @@
+/* Where a USDT argument is when its site fires, parsed from the assembler's spelling. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_OPERANDS 12
+
+/* A register's number is its index, in 8-byte words, in the kernel's struct pt_regs. */
+#define REGISTER_X86_IP 16
+#define REGISTER_ARM64_PC 32
+#define REGISTER_NONE 33 /* reads as 0 */
+
+enum operand_form {
+	OPERAND_UNREADABLE,
+	OPERAND_VALUE,  /* the sum itself: a register or a constant */
+	OPERAND_MEMORY, /* `size` bytes at the sum */
+};
+
+enum index_width {
+	INDEX_64,
+	INDEX_UNSIGNED_32,
+	INDEX_SIGNED_32,
+};
+
+/*
+ * sum = (base >> base_shift) + (index << index_shift) + displacement. The result is then cut to
+ * `size` bytes and extended. An operand that names a symbol is relative to the program counter,
+ * taken as the address in the site's note.
+ */
+struct operand {
+	enum operand_form form;
+	enum index_width index_width;
+	uint8_t size;
+	bool is_signed;
+	bool is_float;
+	uint8_t base;
+	uint8_t base_shift; /* 8 for %ah and its kin */
+	uint8_t index;
+	uint8_t index_shift;
+	int64_t displacement;
+};
+
+struct operand_context {
+	uint16_t machine; /* EM_X86_64 or EM_AARCH64 */
+	uint64_t site_address;
+	bool (*find_symbol)(void *symbols, const char *name, uint64_t *address);
+	void *symbols;
+};
+
+/* Returns how many there are. One that cannot be understood is OPERAND_UNREADABLE. */
+size_t operands_parse(const char *text, const struct operand_context *context,
+		      struct operand operands[MAX_OPERANDS]);

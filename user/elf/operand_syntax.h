@@ -1,0 +1,14 @@
+/* What the operand parsers of the two architectures share. Each may change the text it gets. */
+#pragma once
+
+#include "elf/operand.h"
+
+bool operand_parse_x86(char *text, const struct operand_context *context, struct operand *operand);
+bool operand_parse_arm64(char *text, const struct operand_context *context,
+			 struct operand *operand);
+
+/* Adds up numbers and at most one symbol, as in 8+table-4. No text at all is 0. */
+bool operand_evaluate(const char *text, const struct operand_context *context, int64_t *sum,
+		      bool *has_symbol);
+/* Splits at commas into trimmed fields, "" for those that are missing. Fails if there are more. */
+bool operand_split(char *text, char **fields, size_t count);

@@ -1,0 +1,9 @@
+/* Our note holds text as it was spelt in the source. This does the compiler's part. */
+#pragma once
+
+#include "base/vector.h"
+
+/* Joins adjacent string literals and resolves their escapes. NULL if it is anything else. */
+char *spelling_decode_literal(const char *spelling);
+/* Splits a macro's arguments at the commas between them. */
+void spelling_split_arguments(const char *spelling, string_vector *arguments);
