@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the BPF programs, the tracer and libtracenote share. It is not installed. The last part is
+ * spoken between a tracer and programs that were built earlier, so it may only grow.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#define WIRE_MAX_ARGUMENTS 12
+#define STRING_MAX_LENGTH 4096
+#define THREAD_NAME_SIZE 16
+#define MAX_PROCESSES 32768
+#define MAX_SLOTS 16384 /* sites, and tracepoints, that one recorder can ever select */
+#define MAX_TRIGGERS 32
+#define MAX_SPAN_DEPTH 16
+
+/* ---- Which processes are traced ---- */
+
+/*
+ * A suspension is the time at which it was set, shifted left, with 1 for suspended. Of the
+ * recorder's and the process's own, the later one holds.
+ */
+#define suspension_at(time, suspended) ((uint64_t)(time) << 1 | (suspended))
+
+/* By pid. Every pid and tid here is in the tracer's pid namespace. */
+struct process_state {
+	uint64_t suspension;
+	int64_t count_offset; /* of libtracenote's suspend count from the thread pointer, or 0 */
+};
+
+struct shared_state {
+	/* Goes up when anything that a thread keeps a copy of has changed. Never 0. */
+	uint64_t epoch;
+	uint64_t missed_changes; /* that did not fit in the ring or the map */
+	uint32_t pid_namespace;  /* the tracer's, as an inode number */
+	uint32_t follows;
+	uint64_t exe_inode; /* with --exe, what tells the file at exec */
+	uint64_t exe_size;
+	uint64_t holds_are_over;
+};
+
+enum change_kind {
+	CHANGE_FORKED,
+	CHANGE_EXECUTED,
+	CHANGE_THREAD_EXECUTED, /* by a thread other than the first */
+	CHANGE_LEFT,            /* it executed a file other than --exe's */
+	CHANGE_LEADER_EXITED,
+	CHANGE_LOADED, /* the dynamic loader was busy, and could not be held */
+	CHANGE_EXITED,
+};
+
+struct process_change {
+	uint64_t time;
+	uint32_t kind;
+	uint32_t pid;
+	uint32_t parent;
+	int32_t status; /* as wait gives it */
+};
+
+/* ---- What to do at a site ---- */
+
+enum destination {
+	TO_MINIMAL = 1,
+	TO_MAXIMAL = 2,
+	TO_COUNT = 4,
+	TO_PRINT = 8,
+	TO_EXCEPTION = 16,
+	TO_EXTERNAL = 32,
+};
+
+#define TO_BUFFER (TO_MINIMAL | TO_MAXIMAL)
+#define TO_ANY_WITH_ARGUMENTS (TO_MAXIMAL | TO_PRINT | TO_EXCEPTION | TO_EXTERNAL)
+#define TO_ANY_RECORD (TO_MINIMAL | TO_ANY_WITH_ARGUMENTS)
+#define TO_ANY (TO_COUNT | TO_ANY_RECORD)
+
+/* These share a word with the destinations. */
+enum tracepoint_flag {
+	/*
+	 * Which loss counter is in use. It flips as destinations change, so a loss is charged to
+	 * those of its time.
+	 */
+	FLAG_SECOND_BANK = 0x100,
+	FLAG_SPAN_ENTRY = 0x200,
+	FLAG_SPAN_EXIT = 0x400,
+	FLAG_RUNTIME_CALL = 0x800,
+};
+
+struct tracepoint_config {
+	uint32_t flags;
+	uint32_t triggers; /* bits for those that count its hits */
+	uint32_t slow_triggers;
+	uint32_t span; /* the same for a span's entry and exits */
+};
+
+/* One for each CPU and tracepoint. */
+struct hit_counters {
+	uint64_t counted;  /* hits that need no record */
+	uint64_t recorded; /* the others, lost or not */
+	uint64_t lost[2];
+};
+
+enum fetch_flag {
+	FETCH_MEMORY = 1,
+	FETCH_FOLLOW = 2,
+	FETCH_INDEX_UNSIGNED_32 = 4,
+	FETCH_INDEX_SIGNED_32 = 8,
+	FETCH_UNREADABLE = 16,
+};
+
+#define PRECISION_NONE (-1)
+#define PRECISION_FROM_ARGUMENT (-2) /* the one before */
+
+/* How to get one argument. See struct operand. */
+struct fetch {
+	int64_t displacement;
+	int32_t follow_offset;
+	int16_t precision;
+	uint8_t flags;
+	uint8_t size;
+	uint8_t base;
+	uint8_t base_shift;
+	uint8_t index;
+	uint8_t index_shift;
+	uint32_t unused;
+};
+
+struct site_config {
+	uint32_t tracepoint;
+	uint32_t argument_count;
+	uint16_t strings;  /* a bit for each argument that is one */
+	uint16_t indirect; /* likewise, for those that are more than a register */
+	uint8_t registers[WIRE_MAX_ARGUMENTS];
+	struct fetch fetches[WIRE_MAX_ARGUMENTS];
+};
+
+enum trigger_action {
+	ACTION_RESUME,
+	ACTION_RESUME_THIS,
+	ACTION_SUSPEND,
+	ACTION_SUSPEND_THIS,
+	ACTION_ABORT,
+	ACTION_SEGV,
+	ACTION_SNAP,
+};
+
+/* A trigger sends at most this many notices between two ticks, and counts the rest. */
+#define TRIGGER_NOTICES_PER_TICK 16
+
+struct trigger_state {
+	uint64_t slower_than;
+	uint64_t since; /* spans from before this are another trigger's */
+	uint64_t delay;
+	uint64_t end; /* it fires while delay <= hits < end */
+	uint64_t hits;
+	uint64_t notices;
+	uint64_t unsent;
+	uint32_t action;
+	uint32_t unused;
+};
+
+struct capture_state {
+	uint64_t suspension;
+	uint64_t initial_count_since; /* threads from before this start at 0 */
+	int32_t initial_count;
+	uint32_t max_string_length;
+	uint64_t span_epoch; /* goes up when the open spans on record can no longer be trusted */
+	uint64_t losses;     /* moves whenever any loss counter has */
+	uint64_t losses_without_state;
+	uint64_t missed_exits;
+	struct trigger_state triggers[MAX_TRIGGERS];
+};
+
+/* By tid: what was done to a thread's suspend count from outside it. */
+struct thread_control {
+	int32_t adjustment;
+	uint32_t resets; /* when this moves, the count starts again from the initial one */
+};
+
+/* ---- What comes through the rings ---- */
+
+enum message_kind {
+	MESSAGE_HIT,
+	MESSAGE_THREAD_NAME,
+	MESSAGE_THREAD_EXIT,
+	MESSAGE_TRIGGER,
+	MESSAGE_REQUEST,
+};
+
+enum hit_flag {
+	/*
+	 * A hit with long strings comes in pieces, which other threads' messages may come between.
+	 */
+	HIT_CONTINUES = 1,
+	HIT_IS_CONTINUATION = 2,
+	HIT_AFTER_BREAK = 4,
+};
+
+struct message {
+	uint64_t time;
+	uint32_t tid;
+	uint32_t pid;
+	uint16_t site;
+	uint16_t unreadable; /* a bit for each argument */
+	uint8_t kind;
+	uint8_t flags;
+	uint8_t destinations;
+	uint8_t unused;
+};
+
+/* A hit is a message, a word for each argument, and for each string: its bytes, a NUL, and this. */
+enum string_status {
+	STRING_OK,
+	STRING_NULL,
+	STRING_UNREADABLE,
+	STRING_CUT,
+};
+
+struct name_message {
+	struct message message;
+	char name[THREAD_NAME_SIZE];
+};
+
+struct trigger_message {
+	struct message message;
+	uint64_t duration; /* of a slow span */
+	uint32_t trigger;
+	uint32_t still_open;
+};
+
+struct request_message {
+	struct message message;
+	uint64_t socket;
+	uint64_t nonce;
+};
+
+_Static_assert(sizeof(struct message) == 24 && sizeof(struct fetch) == 24, "no hidden padding");
+
+/* ---- Between libtracenote and the tracer ---- */
+
+/* The first argument of the probe tracenote:control. The comments give the other three. */
+enum runtime_call {
+	CALL_SUSPEND = 1,       /* 1 or 0 */
+	CALL_COUNT_CHANGED = 2, /* count_offset */
+	CALL_REQUEST = 3,       /* a socket, a nonce, and a page for the BPF program to touch */
+};
+
+/* Found through a note. It holds what a tracer that attaches later has missed. */
+struct tn_runtime_state {
+	int64_t count_offset;
+	uint32_t suspended;
+	uint32_t unused;
+};
+
+enum request_kind {
+	REQUEST_SET = 1, /* the options follow, with no NUL */
+	REQUEST_SNAP = 2,
+	REQUEST_REGISTER = 3,
+};
+
+#define REQUEST_MAX_TEXT 65536
+
+struct runtime_request {
+	uint64_t nonce;
+	uint32_t kind;
+	uint32_t unused;
+};
+
+/* An answer is an int32_t: this at once, and later 0 or a negative errno. */
+#define ANSWER_WORKING 1

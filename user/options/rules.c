@@ -1,0 +1,188 @@
+/* The settings themselves, and their list of rules. */
+#include "options/rules.h"
+
+#include "base/number.h"
+#include "base/text.h"
+
+#define MAX_REMEMBERED 256
+#define MAX_REMEMBERED_LENGTH 1024
+
+struct settings *settings_new(void)
+{
+	struct settings *settings = memory_zeroed(1, sizeof(*settings));
+
+	settings->thread_buffer_size = MIB;
+	settings->max_string_length = 256;
+	settings->app_max_string_length = STRING_MAX_LENGTH;
+	return settings;
+}
+
+struct settings *settings_copy(const struct settings *settings)
+{
+	struct settings *copy = memory_copy(settings, sizeof(*settings));
+
+	copy->rules.capacity = settings->rules.count;
+	copy->rules.items =
+		memory_copy(settings->rules.items, settings->rules.count * sizeof(struct rule));
+	copy->accepted = (string_vector){ 0 };
+	vector_for_each(option, &settings->accepted)
+		vector_push(&copy->accepted, string_copy(*option));
+	return copy;
+}
+
+void settings_free(struct settings *settings)
+{
+	if (!settings)
+		return;
+	vector_free(&settings->rules);
+	string_vector_free(&settings->accepted);
+	free(settings);
+}
+
+bool settings_use(const struct settings *settings, uint64_t bits)
+{
+	vector_for_each(rule, &settings->rules) {
+		if (!rule->selector.removes && (rule->bits & bits))
+			return true;
+	}
+	return false;
+}
+
+bool settings_name_component(const struct settings *settings)
+{
+	vector_for_each(rule, &settings->rules) {
+		if (!rule->selector.removes && selector_names_component(&rule->selector))
+			return true;
+	}
+	return false;
+}
+
+/* Whether `later` selects at least what `earlier` does, as far as their text tells. */
+static bool covers(const struct selector *later, const struct selector *earlier)
+{
+	return selector_is_everything(later) ||
+	       (strcasecmp(later->text, earlier->text) == 0 &&
+		(later->removes || !earlier->removes || selector_names_component(later)) &&
+		(later->level < 0 || later->negated == earlier->negated) &&
+		(!later->spans_only || earlier->spans_only));
+}
+
+int rules_add(const struct option_parser *parser, struct piece place,
+	      const struct selector *selector, uint64_t bits)
+{
+	struct settings *settings = parser->settings;
+	size_t kept = 0;
+
+	/* Without this, weeks of switching one tracepoint on and off would fill the list. */
+	vector_for_each(rule, &settings->rules) {
+		if (covers(selector, &rule->selector))
+			rule->bits &= ~bits;
+		if (rule->bits)
+			settings->rules.items[kept++] = *rule;
+	}
+	settings->rules.count = kept;
+	if (kept == SETTINGS_MAX_RULES)
+		return parser_fail(
+			parser, place,
+			"there are already %d selections; clear them with `none`, or use globs",
+			SETTINGS_MAX_RULES);
+	vector_push(&settings->rules, (struct rule){ *selector, bits, ++settings->serial });
+	for (size_t slot = 0; slot < MAX_TRIGGERS && (bits & PLAN_TRIGGERS); slot++) {
+		if (!settings_use(settings, UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot)))
+			settings->triggers[slot].serial = 0;
+	}
+	return 0;
+}
+
+uint64_t settings_plan(const struct settings *settings, const struct tracepoint *tracepoint)
+{
+	uint64_t plan = 0;
+
+	vector_for_each(rule, &settings->rules) {
+		if (selector_matches(&rule->selector, tracepoint))
+			plan = rule->selector.removes ? plan & ~rule->bits : plan | rule->bits;
+	}
+	return plan;
+}
+
+void settings_remember(struct settings *settings, struct piece option)
+{
+	if (settings->accepted.count == MAX_REMEMBERED) {
+		free(settings->accepted.items[0]);
+		vector_remove(&settings->accepted, 0);
+	}
+	vector_push(&settings->accepted,
+		    string_slice(option.start, option.length < MAX_REMEMBERED_LENGTH
+						       ? option.length
+						       : MAX_REMEMBERED_LENGTH));
+}
+
+void settings_add_default(struct settings *settings, enum destination destination)
+{
+	const char *option = destination == TO_PRINT ? "iprint=all{level5}" : "maximal=all{level5}";
+	struct rule rule = { .bits = destination };
+	struct error unused;
+
+	if (settings->has_selection)
+		return;
+	selector_parse(&(struct syntax){ option, &unused }, piece_of(strchr(option, '=') + 1),
+		       &rule.selector);
+	vector_insert(&settings->rules, 0, rule);
+	vector_insert(&settings->accepted, 0, string_copy(option));
+	settings->indent |= destination == TO_PRINT;
+	settings->has_selection = true;
+}
+
+static void underline_selector(const struct settings *settings, const struct selector *selector,
+			       struct error *error)
+{
+	for (size_t i = settings->accepted.count; i-- > 0;) {
+		const char *option = settings->accepted.items[i];
+		const char *found = strstr(option + strcspn(option, "="), selector->text);
+
+		if (found) {
+			error_underline(error, option, found - option, strlen(selector->text));
+			return;
+		}
+	}
+}
+
+int settings_check(const struct settings *settings, uint64_t since, const struct catalog *catalog,
+		   struct buffer *warnings, struct error *error)
+{
+	vector_for_each(rule, &settings->rules) {
+		const int result =
+			rule->serial > since ? selector_check(&rule->selector, catalog, error) : 0;
+
+		if (result == -ENOENT) {
+			error_prefix(error, "warning: ");
+			error_render(error, warnings);
+		} else if (result) {
+			underline_selector(settings, &rule->selector, error);
+			return result;
+		}
+	}
+	return 0;
+}
+
+void settings_add_what(const struct settings *settings, struct buffer *out)
+{
+	static const char line[] = "--------------------------\n";
+
+	buffer_printf(out, "Trace engine configuration\n%s", line);
+	vector_for_each(option, &settings->accepted) {
+		buffer_add_string(out, "-Xtrace:");
+		text_escape_string(out, *option);
+		buffer_add_char(out, '\n');
+	}
+	buffer_add_string(out, line);
+}
+
+char *settings_text(const struct settings *settings)
+{
+	struct buffer text = { 0 };
+
+	vector_for_each(option, &settings->accepted)
+		buffer_printf(&text, "%s%s", text.length ? "," : "", *option);
+	return buffer_string(&text);
+}

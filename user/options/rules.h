@@ -1,0 +1,26 @@
+/* What the files that parse options share. */
+#pragma once
+
+#include "options/settings.h"
+
+struct option_parser {
+	struct syntax syntax;
+	struct settings *settings;
+	const struct option_request *request;
+	struct option_effects *effects;
+	bool in_properties;
+};
+
+#define parser_fail(parser, place, ...) syntax_fail(&(parser)->syntax, place, __VA_ARGS__)
+#define parser_forbid(parser, place, ...) ((void)parser_fail(parser, place, __VA_ARGS__), -EPERM)
+
+/* Appends a rule, and drops what it makes needless. `place` is for the error. */
+int rules_add(const struct option_parser *parser, struct piece place,
+	      const struct selector *selector, uint64_t bits);
+void settings_remember(struct settings *settings, struct piece option);
+
+int parse_triggers(const struct option_parser *parser, struct piece value);
+int parse_output(const struct option_parser *parser, struct piece value);
+int parse_exception_output(const struct option_parser *parser, struct piece value);
+/* A number and k or m, or with `bare_is_bytes` a number alone. */
+bool parse_option_size(struct piece text, bool bare_is_bytes, uint64_t *size);

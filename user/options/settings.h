@@ -1,0 +1,108 @@
+/*
+ * What the -X options have said so far (docs/options.md). Selections are kept as rules, in order,
+ * so a tracepoint that loads later gets what it would have got from the start.
+ */
+#pragma once
+
+#include <limits.h>
+#include <tracenote/wire.h>
+
+#include "options/selector.h"
+
+#define SETTINGS_MAX_RULES 4096
+#define SETTINGS_MAX_TEXT 65536
+
+/* A plan's low bits are enum destination. Above them is one bit for each trigger. */
+#define PLAN_TRIGGER_SHIFT 32
+#define PLAN_TRIGGERS (UINT64_MAX << PLAN_TRIGGER_SHIFT)
+
+struct rule {
+	struct selector selector; /* which says whether the bits are set or removed */
+	uint64_t bits;
+	uint64_t serial;
+};
+
+struct trigger {
+	uint64_t serial; /* 0 for a free slot */
+	enum trigger_action action;
+	uint64_t slower_than; /* 0 unless it is a slow{} trigger */
+	int64_t delay;
+	int64_t match; /* negative for no limit */
+	char text[SELECTOR_MAX_LENGTH + 80];
+};
+
+struct output_setting {
+	char path[PATH_MAX]; /* empty for none; its % tokens are valid */
+	uint64_t size;       /* 0 for no limit */
+	unsigned int generations;
+};
+
+struct settings {
+	VECTOR(struct rule) rules;
+	struct trigger triggers[MAX_TRIGGERS];
+	uint64_t serial;    /* the last one given to a rule */
+	bool has_selection; /* so there is no need for the default one */
+	bool indent;
+	uint64_t thread_buffer_size;
+	uint32_t max_string_length;
+	uint32_t app_max_string_length; /* a program may not go above what its operator chose */
+	uint32_t stack_depth;
+	int32_t initial_count; /* a new thread's suspend count */
+	struct output_setting output;
+	struct output_setting exception_output;
+	string_vector accepted; /* the latest options, as they were given */
+};
+
+enum option_origin {
+	FROM_COMMAND_LINE,
+	FROM_SET_COMMAND,
+	FROM_APPLICATION,
+};
+
+/* What an option string asks for besides settings. */
+struct option_effects {
+	enum {
+		KEEP_SUSPENSION,
+		SUSPEND_ALL,
+		RESUME_ALL
+	} suspension;
+	bool resets_caller; /* its suspend count becomes initial_count */
+	bool show_what;
+	bool show_help;
+	struct buffer warnings; /* rendered */
+};
+
+struct option_request {
+	const char *text;
+	enum option_origin origin;
+	bool allow_unsafe;
+	const struct catalog *catalog; /* NULL to leave the names for settings_check */
+};
+
+struct settings *settings_new(void);
+struct settings *settings_copy(const struct settings *settings);
+void settings_free(struct settings *settings);
+
+/* On failure, `settings` is fit only to be freed. Gives -EPERM for what the origin may not ask. */
+int settings_apply(struct settings *settings, const struct option_request *request,
+		   struct option_effects *effects, struct error *error);
+/* As output=PATH, but commas and braces are part of the name. */
+int settings_set_output(struct settings *settings, const char *path, struct error *error);
+/* If nothing is selected, puts all{level5} in front of the rules. */
+void settings_add_default(struct settings *settings, enum destination destination);
+/* Checks the rules after serial `since`. An unknown component is only a warning. */
+int settings_check(const struct settings *settings, uint64_t since, const struct catalog *catalog,
+		   struct buffer *warnings, struct error *error);
+
+uint64_t settings_plan(const struct settings *settings, const struct tracepoint *tracepoint);
+/* Whether any rule sets one of these bits, for tracepoints present or to come. */
+bool settings_use(const struct settings *settings, uint64_t bits);
+bool settings_name_component(const struct settings *settings);
+
+void settings_add_what(const struct settings *settings, struct buffer *out);
+/* The accepted options as one string, which the caller frees. */
+char *settings_text(const struct settings *settings);
+extern const char settings_help[];
+
+/* Replaces %p, %d and %t. The caller frees the result. */
+char *output_expand_path(const char *path, uint32_t pid, uint64_t wall_time);

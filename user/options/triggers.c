@@ -1,0 +1,180 @@
+/* trigger=tpnid{...}, group{...} and slow{...}. */
+#include <stdio.h>
+
+#include "base/number.h"
+#include "base/text.h"
+#include "options/rules.h"
+
+#define MAX_TRIGGER_COUNT 9999999
+
+static int parse_action(const struct option_parser *parser, struct piece word,
+			enum trigger_action *action)
+{
+	static const char *const names[] = {
+		[ACTION_RESUME] = "resume",   [ACTION_RESUME_THIS] = "resumethis",
+		[ACTION_SUSPEND] = "suspend", [ACTION_SUSPEND_THIS] = "suspendthis",
+		[ACTION_ABORT] = "abort",     [ACTION_SEGV] = "segv",
+		[ACTION_SNAP] = "snap",
+	};
+	static const char *const dumps[] = { "javadump", "coredump", "sysdump", "heapdump",
+					     "ceedump" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (!piece_is(word, names[i]))
+			continue;
+		*action = i;
+		if (i != ACTION_ABORT && i != ACTION_SEGV)
+			return 0;
+		if (parser->request->origin == FROM_APPLICATION)
+			return parser_forbid(
+				parser, word,
+				"a traced program may not ask for %s; use `tracenote set`",
+				names[i]);
+		if (!parser->request->allow_unsafe)
+			return parser_forbid(
+				parser, word,
+				"%s kills the traced process; attach with --unsafe to allow it",
+				names[i]);
+		return 0;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(dumps); i++) {
+		if (piece_is(word, dumps[i]))
+			return parser_fail(parser, word, "%s is one of the JVM's dumps; use snap",
+					   dumps[i]);
+	}
+	if (piece_is(word, "sleep"))
+		return parser_fail(parser, word,
+				   "sleep would stop the traced process; use snap or suspend");
+	if (piece_is(word, "jstacktrace") || piece_is(word, "stacktrace"))
+		return parser_fail(parser, word, "this version cannot record stacks; use snap");
+	return parser_fail(parser, word,
+			   "%s; use snap, suspend, resume, suspendthis, resumethis, abort or segv",
+			   word.length ? "unknown action" : "the trigger has no action");
+}
+
+/* `fields` are the action, the delay and the match. */
+static int parse_firing(const struct option_parser *parser, const struct piece *fields,
+			size_t count, struct trigger *trigger)
+{
+	const int result = parse_action(parser, fields[0], &trigger->action);
+
+	trigger->match = -1;
+	if (result)
+		return result;
+	if (fields[1].length && (strchr("+-", *fields[1].start) ||
+				 !piece_number(fields[1], 0, MAX_TRIGGER_COUNT, &trigger->delay)))
+		return parser_fail(
+			parser, fields[1],
+			"the delay is how many hits to skip; give 0 to 9999999, with no sign");
+	if (count > 2 &&
+	    !piece_number(fields[2], -MAX_TRIGGER_COUNT, MAX_TRIGGER_COUNT, &trigger->match))
+		return parser_fail(
+			parser, fields[2],
+			"the match is how many times to fire; give up to 9999999, or leave it out for no limit");
+	if (count > 3)
+		return parser_fail(
+			parser, fields[3],
+			"too many fields; a trigger ends with its action, delay and match");
+	return 0;
+}
+
+static int parse_group(const struct option_parser *parser, struct piece name,
+		       struct selector *selector)
+{
+	char *text = string_format("all{%.*s}", (int)name.length, name.start);
+	const int result = selector_parse(&(struct syntax){ text, parser->syntax.error },
+					  piece_of(text), selector);
+
+	free(text);
+	return result ? parser_fail(parser, name,
+				    "expected a group or a type, as in group{exception,snap}")
+		      : 0;
+}
+
+static int parse_threshold(const struct option_parser *parser, struct piece field,
+			   struct trigger *trigger)
+{
+	char text[32];
+
+	if (!piece_copy(field, text, sizeof(text)) ||
+	    !number_parse_duration(text, &trigger->slower_than) || !trigger->slower_than)
+		return parser_fail(
+			parser, field,
+			"expected a duration with its unit, as in slow{shop.checkout,5ms,snap}");
+	return 0;
+}
+
+static int add_trigger(const struct option_parser *parser, struct piece clause,
+		       const struct selector *selector, struct trigger *trigger)
+{
+	struct settings *settings = parser->settings;
+	size_t slot = MAX_TRIGGERS;
+
+	snprintf(trigger->text, sizeof(trigger->text), "%.*s", (int)clause.length, clause.start);
+	/* The same trigger again keeps its slot, and starts its count afresh. */
+	for (size_t i = MAX_TRIGGERS; i-- > 0;) {
+		if (!settings->triggers[i].serial)
+			slot = i;
+	}
+	for (size_t i = 0; i < MAX_TRIGGERS; i++) {
+		if (settings->triggers[i].serial &&
+		    strcasecmp(settings->triggers[i].text, trigger->text) == 0)
+			slot = i;
+	}
+	if (slot == MAX_TRIGGERS)
+		return parser_fail(parser, clause,
+				   "there are already %d triggers; remove some with ! or `none`",
+				   MAX_TRIGGERS);
+	trigger->serial = settings->serial + 1;
+	settings->triggers[slot] = *trigger;
+	return rules_add(parser, clause, selector, UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot));
+}
+
+static int parse_trigger(const struct option_parser *parser, struct piece clause)
+{
+	struct piece body = clause, fields[6];
+	const bool removes = piece_skip(&body, "!");
+	const bool is_group = piece_skip(&body, "group"),
+		   is_slow = !is_group && piece_skip(&body, "slow");
+	struct trigger trigger = { 0 };
+	struct selector selector;
+	size_t count;
+	int result;
+
+	if (piece_skip(&body, "method"))
+		return parser_fail(
+			parser, clause,
+			"this version cannot trigger on functions; use tpnid{} on a tracepoint, with an action");
+	if ((!is_group && !is_slow && !piece_skip(&body, "tpnid")) ||
+	    piece_unwrap(body).start == body.start)
+		return parser_fail(
+			parser, clause,
+			"expected tpnid{TRACEPOINT,ACTION}, group{GROUP,ACTION} or slow{SPAN,DURATION,ACTION}");
+	count = piece_split(piece_unwrap(body), fields, ARRAY_SIZE(fields));
+	result = is_group ? parse_group(parser, fields[0], &selector)
+			  : selector_parse(&parser->syntax, fields[0], &selector);
+	if (result)
+		return result;
+	if (selector.ids_reversed)
+		return parser_fail(parser, fields[0],
+				   "the range is reversed; put the lower id first");
+	selector.spans_only = is_slow;
+	selector.removes = removes;
+	if (removes)
+		return rules_add(parser, clause, &selector, PLAN_TRIGGERS);
+	if (is_slow)
+		result = parse_threshold(parser, fields[1], &trigger);
+	if (!result)
+		result = parse_firing(parser, fields + 1 + is_slow, count - 1 - is_slow, &trigger);
+	return result ? result : add_trigger(parser, clause, &selector, &trigger);
+}
+
+int parse_triggers(const struct option_parser *parser, struct piece value)
+{
+	int result = 0;
+
+	value = piece_unwrap(value);
+	for (struct piece clause; !result && piece_next(&value, ',', &clause);)
+		result = parse_trigger(parser, clause);
+	return result;
+}

@@ -1,0 +1,163 @@
+#include "trace/codec.h"
+
+#define FLAG_BITS 2
+#define HIT_FIELD_COUNT 5
+
+void codec_reset(struct codec *codec)
+{
+	codec->has_clock = false;
+	memset(codec->threads, 0, codec->thread_count * sizeof(*codec->threads));
+}
+
+size_t entry_begin(struct buffer *out, enum entry_kind kind)
+{
+	wire_add_number(out, kind);
+	return out->length;
+}
+
+void entry_end(struct buffer *out, size_t start)
+{
+	const size_t size = out->length - start;
+	char prefix[VARINT_MAX_SIZE];
+	const size_t prefix_size = varint_store(prefix, size) - prefix;
+
+	buffer_fill(out, 0, prefix_size);
+	memmove(out->data + start + prefix_size, out->data + start, size);
+	memcpy(out->data + start, prefix, prefix_size);
+}
+
+static void encode_clock(struct codec *codec, const struct record *record, struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_CLOCK);
+
+	wire_add_number(out, record->time);
+	wire_add_number(out, zigzag_encode(record->wall_offset));
+	entry_end(out, start);
+	codec->has_clock = true;
+	codec->time = record->time;
+	codec->wall_offset = record->wall_offset;
+}
+
+static void encode_thread(struct codec *codec, uint32_t slot, const struct thread *thread,
+			  struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_THREAD);
+
+	wire_add_number(out, slot);
+	wire_add_number(out, thread->pid);
+	wire_add_number(out, thread->tid);
+	wire_add_string(out, thread->name);
+	entry_end(out, start);
+	codec->threads[slot] = *thread;
+}
+
+static void encode_loss(const struct loss *loss, struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_LOSS);
+
+	wire_add_number(out, loss->count);
+	wire_add_number(out, loss->gap);
+	wire_add_number(out, loss->pid);
+	wire_add_string(out, loss->cause);
+	entry_end(out, start);
+}
+
+void codec_encode(struct codec *codec, const struct record *record, struct buffer *out)
+{
+	uint32_t slot;
+	char *end;
+
+	if (!codec->has_clock || !record->site || record->time < codec->time ||
+	    record->wall_offset != codec->wall_offset)
+		encode_clock(codec, record, out);
+	if (!record->site) {
+		encode_loss(&record->loss, out);
+		return;
+	}
+	slot = record->thread->tid & (codec->thread_count - 1);
+	if (memcmp(&codec->threads[slot], record->thread, sizeof(*record->thread)) != 0)
+		encode_thread(codec, slot, record->thread, out);
+	end = buffer_reserve(out, HIT_FIELD_COUNT * VARINT_MAX_SIZE + record->payload_size);
+	end = varint_store(end, ENTRY_FIRST_HIT + record->site->index);
+	end = varint_store(end, record->time - codec->time);
+	end = varint_store(end, slot);
+	end = varint_store(end, (uint64_t)record->cpu << FLAG_BITS | record->flags);
+	end = varint_store(end, record->payload_size);
+	if (record->payload_size)
+		end = mempcpy(end, record->payload, record->payload_size);
+	out->length = end - out->data;
+	codec->time = record->time;
+}
+
+static void copy_text(struct cursor *fields, char *text, size_t size)
+{
+	const struct cursor bytes = cursor_bytes(fields);
+
+	memset(text, 0, size);
+	memcpy(text, bytes.next, cursor_left(&bytes) < size ? cursor_left(&bytes) : size - 1);
+}
+
+static struct thread *decode_slot(const struct codec *codec, struct cursor *fields)
+{
+	const uint64_t slot = cursor_number(fields);
+
+	fields->failed |= slot >= codec->thread_count;
+	return &codec->threads[slot & (codec->thread_count - 1)];
+}
+
+static void decode_hit(struct codec *codec, struct cursor *stream, struct record *record)
+{
+	struct cursor payload;
+	uint64_t place;
+
+	codec->time += cursor_number(stream);
+	record->thread = decode_slot(codec, stream);
+	place = cursor_number(stream);
+	record->cpu = place >> FLAG_BITS;
+	record->flags = place & ((1 << FLAG_BITS) - 1);
+	payload = cursor_bytes(stream);
+	record->payload = (const char *)payload.next;
+	record->payload_size = cursor_left(&payload);
+}
+
+static void decode_fields(struct codec *codec, struct entry *entry, struct record *record)
+{
+	struct cursor *fields = &entry->fields;
+
+	if (entry->kind == ENTRY_CLOCK) {
+		codec->time = cursor_number(fields);
+		codec->wall_offset = zigzag_decode(cursor_number(fields));
+	} else if (entry->kind == ENTRY_THREAD) {
+		struct thread *thread = decode_slot(codec, fields);
+
+		thread->pid = cursor_number(fields);
+		thread->tid = cursor_number(fields);
+		copy_text(fields, thread->name, sizeof(thread->name));
+	} else if (entry->kind == ENTRY_LOSS) {
+		*record = (struct record){ .loss = { .count = cursor_number(fields),
+						     .cause = codec->cause } };
+		record->loss.gap = cursor_number(fields);
+		record->loss.pid = cursor_number(fields);
+		copy_text(fields, codec->cause, sizeof(codec->cause));
+	}
+}
+
+bool codec_decode(struct codec *codec, struct cursor *stream, struct entry *entry,
+		  struct record *record)
+{
+	do {
+		if (!cursor_left(stream) || stream->failed)
+			return false;
+		entry->kind = cursor_number(stream);
+		if (entry->kind >= ENTRY_FIRST_HIT) {
+			decode_hit(codec, stream, record);
+		} else {
+			entry->fields = cursor_bytes(stream);
+			decode_fields(codec, entry, record);
+			stream->failed |= entry->fields.failed;
+		}
+	} while (entry->kind == ENTRY_CLOCK || entry->kind == ENTRY_THREAD);
+	record->time = codec->time;
+	record->wall_offset = codec->wall_offset;
+	return !stream->failed;
+}

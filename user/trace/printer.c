@@ -1,0 +1,182 @@
+#include "trace/printer.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "trace/record_json.h"
+
+#define MAX_SHOWN_DEPTH 100
+#define NAME_WIDTH 20
+
+/* Only threads inside a span have one. */
+struct thread_depth {
+	uint32_t tid;
+	size_t depth;
+	UT_hash_handle hh;
+};
+
+static struct thread_depth *find_depth(const struct printer *printer, uint32_t tid)
+{
+	struct thread_depth *found;
+
+	HASH_FIND_INT(printer->depths, &tid, found);
+	return found;
+}
+
+void printer_forget_thread(struct printer *printer, uint32_t tid)
+{
+	struct thread_depth *found = find_depth(printer, tid);
+
+	if (found) {
+		HASH_DEL(printer->depths, found);
+		free(found);
+	}
+}
+
+/* An exit lowers the depth before it is shown, and an entry raises it after. */
+static size_t advance_depth(struct printer *printer, const struct record *record)
+{
+	const enum tracepoint_type type = record->site->tracepoint->type;
+	struct thread_depth *thread = find_depth(printer, record->thread->tid);
+	size_t shown = thread ? thread->depth : 0;
+
+	if (type == TYPE_ENTRY && !thread) {
+		thread = memory_zeroed(1, sizeof(*thread));
+		thread->tid = record->thread->tid;
+		HASH_ADD_INT(printer->depths, tid, thread);
+	}
+	if (type == TYPE_ENTRY)
+		thread->depth++;
+	if (type_is_exit(type) && thread) {
+		shown = --thread->depth;
+		if (!shown)
+			printer_forget_thread(printer, record->thread->tid);
+	}
+	return shown < MAX_SHOWN_DEPTH ? shown : MAX_SHOWN_DEPTH;
+}
+
+static void add_thread(struct printer *printer, uint32_t tid, unsigned int digits,
+		       struct buffer *out)
+{
+	buffer_add_string(out, tid == printer->last_tid ? " 0x" : "*0x");
+	buffer_add_hex(out, tid, digits);
+	buffer_add_char(out, ' ');
+	printer->last_tid = tid;
+}
+
+static void add_column(struct buffer *out, const char *text, size_t width)
+{
+	const size_t start = out->length;
+
+	text_escape_string(out, text);
+	buffer_pad(out, start, width);
+	buffer_add_char(out, ' ');
+}
+
+static void add_identifier(const struct site *site, struct buffer *out)
+{
+	text_escape_string(out, site->tracepoint->component);
+	if (site->container) {
+		buffer_add_char(out, '(');
+		text_escape_string(out, site->container);
+		buffer_add_char(out, ')');
+	}
+	buffer_add_char(out, '.');
+	buffer_add_decimal(out, site->tracepoint->id, 0);
+}
+
+static void add_live_columns(struct printer *printer, const struct record *record,
+			     struct buffer *out)
+{
+	const struct site *site = record->site;
+	const enum tracepoint_type type = site->tracepoint->type;
+	const size_t component_width = strlen(site->tracepoint->component) +
+				       (site->container ? strlen(site->container) + 2 : 0);
+	size_t start;
+
+	add_thread(printer, record->thread->tid, 0, out);
+	start = out->length;
+	buffer_fill(out, ' ', component_width < 15 ? 15 - component_width : 0);
+	add_identifier(site, out);
+	buffer_pad(out, start, 15 + 1 + 6);
+	buffer_add_char(out, ' ');
+	add_column(out, site->tracepoint->name, NAME_WIDTH);
+	buffer_add_string(out, type_is_exception(type) ? "* " : "  ");
+	if (printer->indent)
+		buffer_fill(out, ' ', advance_depth(printer, record) + 1);
+	buffer_add_char(out, "-*>><<"[type]);
+	buffer_add_char(out, ' ');
+}
+
+static void add_formatted_columns(struct printer *printer, const struct record *record,
+				  struct buffer *out)
+{
+	const enum tracepoint_type type = record->site->tracepoint->type;
+	size_t start;
+
+	buffer_add_char(out, ' ');
+	add_thread(printer, record->thread->tid, 16, out);
+	start = out->length;
+	add_identifier(record->site, out);
+	buffer_pad(out, start, 19);
+	buffer_add_char(out, ' ');
+	add_column(out, record->site->tracepoint->name, NAME_WIDTH);
+	buffer_add_string(out, type == TYPE_EVENT       ? "Event     "
+			       : type == TYPE_EXCEPTION ? "Exception "
+			       : type == TYPE_ENTRY     ? "Entry     "
+							: "Exit      ");
+	if (printer->indent)
+		buffer_fill(out, ' ', 2 * advance_depth(printer, record));
+	buffer_add_string(out, type_is_exception(type) ? " *" : " ");
+	buffer_add_char(out, "  >><<"[type]);
+}
+
+static void add_loss(const struct loss *loss, struct buffer *out)
+{
+	if (loss->gap) {
+		buffer_printf(out, " *** gap: process %u was not watched for up to ", loss->pid);
+		clock_add_duration(out, loss->gap);
+	} else {
+		buffer_printf(out, " *** lost %llu record%s", (unsigned long long)loss->count,
+			      loss->count == 1 ? "" : "s");
+	}
+	buffer_add_string(out, " (");
+	text_escape_string(out, loss->cause);
+	buffer_add_string(out, ") ***");
+}
+
+void printer_add_heading(struct buffer *out)
+{
+	buffer_printf(out, "%-19s %-18s %-19s %-*s %-11s %s\n", "Time (UTC)", "Thread ID",
+		      "Tracepoint ID", NAME_WIDTH, "Name", "Type", "Tracepoint Data");
+}
+
+void printer_add(struct printer *printer, const struct record *record, struct buffer *out)
+{
+	printer->text.length = 0;
+	if (printer->style == PRINT_JSON) {
+		record_add_json(record, &printer->text, out);
+		return;
+	}
+	clock_add_time_of_day(out, record_wall_time(record), printer->style == PRINT_LIVE ? 3 : 9);
+	if (record->site) {
+		(printer->style == PRINT_LIVE ? add_live_columns
+					      : add_formatted_columns)(printer, record, out);
+		record_add_text(record, &printer->text);
+		text_escape(out, printer->text.data, printer->text.length);
+	} else {
+		add_loss(&record->loss, out);
+	}
+	buffer_add_char(out, '\n');
+}
+
+void printer_free(struct printer *printer)
+{
+	struct thread_depth *thread = printer->depths;
+
+	HASH_CLEAR(hh, printer->depths);
+	for (struct thread_depth *next; thread; thread = next) {
+		next = thread->hh.next;
+		free(thread);
+	}
+	buffer_free(&printer->text);
+}

@@ -1,0 +1,24 @@
+/*
+ * Reads a trace file, or a pipe, one chunk at a time. Damage costs only the chunks that it is in.
+ */
+#pragma once
+
+#include "trace/summary.h"
+
+struct trace_reader;
+
+/* "-" is standard input. */
+int trace_reader_open(const char *path, struct trace_reader **reader, struct error *error);
+void trace_reader_close(struct trace_reader *reader);
+
+/* Records come in time order. Returns false at the end. */
+bool trace_reader_next(struct trace_reader *reader, struct record *record);
+
+/*
+ * These two hold what has been read so far, which is the first record and all before it at least.
+ */
+const struct catalog *trace_reader_catalog(const struct trace_reader *reader);
+const struct trace_facts *trace_reader_facts(const struct trace_reader *reader);
+
+/* After the last record: fails if some of the file is damaged or missing. */
+int trace_reader_check(const struct trace_reader *reader, struct error *error);

@@ -1,0 +1,65 @@
+/* A record, as every source gives it and every sink takes it. */
+#pragma once
+
+#include <tracenote/wire.h>
+
+#include "base/wire.h"
+#include "catalog/catalog.h"
+#include "template/format.h"
+
+#define MAX_PAYLOAD_SIZE \
+	(VARINT_MAX_SIZE + TEMPLATE_MAX_ARGUMENTS * (VARINT_MAX_SIZE + STRING_MAX_LENGTH))
+
+struct thread {
+	uint32_t pid;
+	uint32_t tid;
+	char name[THREAD_NAME_SIZE];
+};
+
+/* Stored in trace files. */
+enum record_flags {
+	RECORD_MINIMAL = 1,     /* the arguments were not recorded */
+	RECORD_AFTER_BREAK = 2, /* its thread was suspended, or lost a hit, since its last record */
+};
+
+/* Hits that were not recorded, or a time in which nobody could tell. */
+struct loss {
+	uint64_t count;
+	uint64_t gap; /* how long before the record's time the process was unwatched */
+	uint32_t pid; /* 0 if it could be any */
+	const char *cause;
+};
+
+/* What it points to lasts until its source gives the next record. */
+struct record {
+	uint64_t time;           /* monotonic */
+	int64_t wall_offset;     /* to wall-clock time */
+	const struct site *site; /* NULL for a loss */
+	struct loss loss;
+	const struct thread *thread;
+	uint32_t cpu;
+	uint32_t flags;
+	const char *payload; /* the arguments, packed */
+	size_t payload_size;
+};
+
+struct sink {
+	void (*take)(struct sink *sink, const struct record *record);
+};
+
+static inline uint64_t record_wall_time(const struct record *record)
+{
+	return record->time + (uint64_t)record->wall_offset;
+}
+
+struct record_values {
+	struct value items[TEMPLATE_MAX_ARGUMENTS];
+	char unnamed[TEMPLATE_MAX_ARGUMENTS][24]; /* the digits of numbers that have no name */
+};
+
+/* Packs a site's values into `out`, which has MAX_PAYLOAD_SIZE bytes. Returns the size. */
+size_t payload_pack(const struct site *site, const struct value *values, char *out);
+/* One value for each of the site's arguments, or NULL for a minimal record. */
+const struct value *record_unpack(const struct record *record, struct record_values *storage);
+/* Appends the formatted template, with nothing escaped. */
+void record_add_text(const struct record *record, struct buffer *out);

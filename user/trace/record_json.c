@@ -1,0 +1,117 @@
+#include "trace/record_json.h"
+
+#include "base/clock.h"
+
+void json_timestamp(struct json *json, const char *key, uint64_t wall_time)
+{
+	if (!wall_time) {
+		json_null(json, key);
+		return;
+	}
+	/* The digits go inside an empty string. */
+	json_string(json, key, "");
+	json->out->length--;
+	clock_add_timestamp(json->out, wall_time);
+	buffer_add_char(json->out, '"');
+}
+
+void tracepoint_add_json(struct json *json, const struct tracepoint *tracepoint)
+{
+	json_unsigned(json, "id", tracepoint->id);
+	json_string(json, "name", tracepoint->name);
+	json_string(json, "type", type_name(tracepoint->type));
+	json_unsigned(json, "level", tracepoint->level);
+	json_open_array(json, "groups");
+	vector_for_each(group, &tracepoint->groups)
+		json_string(json, NULL, *group);
+	json_close_array(json);
+}
+
+static void add_value(struct json *json, uint8_t kind, const struct value *value)
+{
+	if (value->status == VALUE_NULL || value->status == VALUE_UNREADABLE)
+		json_null(json, NULL);
+	else if (kind_class(kind) == CLASS_STRING)
+		json_bytes(json, NULL, value->text, value->length);
+	else if (kind == CLASS_FLOAT + sizeof(float))
+		json_float(json, NULL, (float)value->real);
+	else if (kind_class(kind) == CLASS_FLOAT)
+		json_double(json, NULL, value->real);
+	else if (kind_class(kind) == CLASS_POINTER)
+		json_pointer(json, NULL, value->bits);
+	else if (kind_class(kind) == CLASS_SIGNED)
+		json_signed(json, NULL, (int64_t)value->bits);
+	else
+		json_unsigned(json, NULL, value->bits);
+}
+
+static void add_arguments(struct json *json, const struct site *site, const struct value *values)
+{
+	const size_t count = site->parsed.argument_count;
+	bool all_whole = true;
+
+	if (!values) {
+		json_null(json, "args");
+		return;
+	}
+	json_open_array(json, "args");
+	for (size_t i = 0; i < count; i++) {
+		add_value(json, site->arguments[i].kind, &values[i]);
+		all_whole &= values[i].status == VALUE_OK;
+	}
+	json_close_array(json);
+	if (all_whole)
+		return;
+	json_open_array(json, "arg_status");
+	for (size_t i = 0; i < count; i++)
+		json_string(json, NULL, value_status_name(values[i].status));
+	json_close_array(json);
+}
+
+static void add_hit(struct json *json, const struct record *record, struct buffer *text)
+{
+	const struct site *site = record->site;
+	struct record_values storage;
+	const struct value *values = record_unpack(record, &storage);
+
+	json_unsigned(json, "pid", record->thread->pid);
+	json_unsigned(json, "tid", record->thread->tid);
+	json_string(json, "thread", record->thread->name);
+	json_unsigned(json, "cpu", record->cpu);
+	json_string(json, "component", site->tracepoint->component);
+	json_string(json, "container", site->container);
+	tracepoint_add_json(json, site->tracepoint);
+	json_string(json, "template", site->text);
+	add_arguments(json, site, values);
+	template_format(&site->parsed, values, text);
+	json_bytes(json, "text", text->data, text->length);
+}
+
+static void add_loss(struct json *json, const struct loss *loss)
+{
+	json_string(json, "type", "lost");
+	json_unsigned(json, "count", loss->count);
+	if (loss->pid)
+		json_unsigned(json, "pid", loss->pid);
+	else
+		json_null(json, "pid");
+	json_null(json, "tid");
+	json_string(json, "cause", loss->cause);
+	if (loss->gap)
+		json_unsigned(json, "gap_ns", loss->gap);
+}
+
+void record_add_json(const struct record *record, struct buffer *scratch, struct buffer *out)
+{
+	struct json json = { out };
+
+	json_open_object(&json, NULL);
+	json_timestamp(&json, "time", record_wall_time(record));
+	json_quoted_unsigned(&json, "time_ns", record_wall_time(record));
+	if (record->site)
+		add_hit(&json, record, scratch);
+	else
+		add_loss(&json, &record->loss);
+	json_close_object(&json);
+	json_end_line(&json);
+}

@@ -1,0 +1,12 @@
+/* The JSON form of records. Its keys are a public interface. */
+#pragma once
+
+#include "base/json.h"
+#include "trace/record.h"
+
+/* Appends one line. `scratch` is an empty buffer that the caller keeps for speed. */
+void record_add_json(const struct record *record, struct buffer *scratch, struct buffer *out);
+/* The members that say which tracepoint it is: id, name, type, level and groups. */
+void tracepoint_add_json(struct json *json, const struct tracepoint *tracepoint);
+/* A wall-clock time as a string, or null for 0. */
+void json_timestamp(struct json *json, const char *key, uint64_t wall_time);

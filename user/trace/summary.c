@@ -1,0 +1,168 @@
+#include "trace/summary.h"
+
+#include <stdio.h>
+
+/* A reader keeps no more of each list than this. */
+#define MAX_LISTED 262144
+
+void session_encode(const struct session *session, struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_SESSION);
+
+	wire_add_string(out, session->version);
+	wire_add_string(out, session->host);
+	wire_add_string(out, session->kernel);
+	wire_add_string(out, session->machine);
+	wire_add_string(out, session->recorder);
+	wire_add_string(out, session->options);
+	wire_add_string(out, session->snap_reason);
+	wire_add_number(out, session->start_time);
+	entry_end(out, start);
+}
+
+static void decode_session(struct session *session, struct cursor *fields)
+{
+	session_free(session);
+	session->version = cursor_string(fields);
+	session->host = cursor_string(fields);
+	session->kernel = cursor_string(fields);
+	session->machine = cursor_string(fields);
+	session->recorder = cursor_string(fields);
+	session->options = cursor_string(fields);
+	session->snap_reason = cursor_optional_string(fields);
+	session->start_time = cursor_number(fields);
+}
+
+void process_encode(uint32_t pid, const char *command, struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_PROCESS);
+
+	wire_add_number(out, pid);
+	wire_add_string(out, command);
+	entry_end(out, start);
+}
+
+static struct traced_process decode_process(struct cursor *fields)
+{
+	struct traced_process process = { .pid = cursor_number(fields) };
+
+	process.command = cursor_string(fields);
+	return process;
+}
+
+void count_encode(const struct hit_count *count, struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_COUNT);
+
+	wire_add_string(out, count->name);
+	wire_add_number(out, count->hits);
+	entry_end(out, start);
+}
+
+static struct hit_count decode_count(struct cursor *fields)
+{
+	struct hit_count count = { .name = cursor_string(fields) };
+
+	count.hits = cursor_number(fields);
+	return count;
+}
+
+void open_span_encode(const struct open_span *span, struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_OPEN_SPAN);
+
+	wire_add_number(out, span->thread.pid);
+	wire_add_number(out, span->thread.tid);
+	wire_add_string(out, span->thread.name);
+	wire_add_number(out, span->since);
+	wire_add_string(out, span->name);
+	wire_add_string(out, span->text);
+	entry_end(out, start);
+}
+
+static struct open_span decode_open_span(struct cursor *fields)
+{
+	struct open_span span = { .thread.pid = cursor_number(fields) };
+	char *thread_name;
+
+	span.thread.tid = cursor_number(fields);
+	thread_name = cursor_string(fields);
+	snprintf(span.thread.name, sizeof(span.thread.name), "%s", thread_name);
+	free(thread_name);
+	span.since = cursor_number(fields);
+	span.name = cursor_string(fields);
+	span.text = cursor_string(fields);
+	return span;
+}
+
+void totals_encode(const struct summary *summary, struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_SUMMARY);
+
+	wire_add_number(out, summary->end_time);
+	wire_add_number(out, summary->records);
+	wire_add_number(out, summary->lost);
+	wire_add_number(out, summary->overwritten);
+	wire_add_number(out, summary->recovered);
+	entry_end(out, start);
+}
+
+static void decode_totals(struct summary *summary, struct cursor *fields)
+{
+	summary->end_time = cursor_number(fields);
+	summary->records = cursor_number(fields);
+	summary->lost = cursor_number(fields);
+	summary->overwritten = cursor_number(fields);
+	summary->recovered = cursor_number(fields);
+}
+
+void facts_decode(struct trace_facts *facts, struct entry *entry)
+{
+	struct summary *summary = &facts->summary;
+
+	if (entry->kind == ENTRY_SESSION) {
+		decode_session(&facts->session, &entry->fields);
+	} else if (entry->kind == ENTRY_PROCESS && facts->processes.count < MAX_LISTED) {
+		vector_push(&facts->processes, decode_process(&entry->fields));
+	} else if (entry->kind == ENTRY_COUNT && summary->counts.count < MAX_LISTED) {
+		vector_push(&summary->counts, decode_count(&entry->fields));
+	} else if (entry->kind == ENTRY_OPEN_SPAN && summary->open_spans.count < MAX_LISTED) {
+		vector_push(&summary->open_spans, decode_open_span(&entry->fields));
+	} else if (entry->kind == ENTRY_SUMMARY) {
+		decode_totals(summary, &entry->fields);
+		facts->has_summary = !entry->fields.failed;
+	}
+}
+
+void session_free(struct session *session)
+{
+	free(session->version);
+	free(session->host);
+	free(session->kernel);
+	free(session->machine);
+	free(session->recorder);
+	free(session->options);
+	free(session->snap_reason);
+	*session = (struct session){ 0 };
+}
+
+void summary_free(struct summary *summary)
+{
+	vector_for_each(count, &summary->counts)
+		free(count->name);
+	vector_for_each(span, &summary->open_spans) {
+		free(span->name);
+		free(span->text);
+	}
+	vector_free(&summary->counts);
+	vector_free(&summary->open_spans);
+}
+
+void facts_free(struct trace_facts *facts)
+{
+	vector_for_each(process, &facts->processes)
+		free(process->command);
+	vector_free(&facts->processes);
+	session_free(&facts->session);
+	summary_free(&facts->summary);
+}

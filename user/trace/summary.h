@@ -1,0 +1,63 @@
+/* What a trace says about itself: the session at its start, and the summary at its end. */
+#pragma once
+
+#include "trace/codec.h"
+
+struct session {
+	char *version; /* of the tracenote that wrote it */
+	char *host;
+	char *kernel;
+	char *machine;
+	char *recorder; /* its name */
+	char *options;
+	char *snap_reason;   /* NULL unless it is a snap */
+	uint64_t start_time; /* wall-clock, as are all times here */
+};
+
+struct traced_process {
+	uint32_t pid;
+	char *command;
+};
+
+struct hit_count {
+	char *name;
+	uint64_t hits;
+};
+
+struct open_span {
+	struct thread thread;
+	uint64_t since;
+	char *name;
+	char *text; /* its entry, formatted */
+};
+
+struct summary {
+	uint64_t end_time;
+	uint64_t records;
+	uint64_t lost;
+	uint64_t overwritten;
+	bool recovered; /* from a dead tracer's history, so its last hits may be missing */
+	VECTOR(struct hit_count) counts;
+	VECTOR(struct open_span) open_spans;
+};
+
+/* All of the above, as read from a file. */
+struct trace_facts {
+	struct session session;
+	VECTOR(struct traced_process) processes;
+	struct summary summary;
+	bool has_summary;
+};
+
+void session_encode(const struct session *session, struct buffer *out);
+void process_encode(uint32_t pid, const char *command, struct buffer *out);
+void count_encode(const struct hit_count *count, struct buffer *out);
+void open_span_encode(const struct open_span *span, struct buffer *out);
+void totals_encode(const struct summary *summary, struct buffer *out);
+
+/* Ignores kinds that it does not know, which a later minor version may have added. */
+void facts_decode(struct trace_facts *facts, struct entry *entry);
+
+void session_free(struct session *session);
+void summary_free(struct summary *summary);
+void facts_free(struct trace_facts *facts);

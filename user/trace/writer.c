@@ -1,0 +1,210 @@
+#include "trace/writer.h"
+
+#include <unistd.h>
+#include <zstd.h>
+
+#include "base/file.h"
+#include "trace/chunk.h"
+#include "trace/site_entry.h"
+
+#define CHUNK_TARGET_SIZE (256 << 10)
+#define COMPRESSION_LEVEL 1
+
+struct trace_writer {
+	int fd;
+	int failure;
+	uint64_t size;
+	uint32_t sequence;
+	uint64_t records; /* in the file or in `entries` */
+	uint64_t failed_records;
+	struct buffer session; /* encoded, for the first chunk */
+	struct buffer entries;
+	struct buffer frame;
+	uint64_t chunk_records;
+	uint64_t chunk_lost;         /* the sum of the losses in `entries` */
+	struct record latest;        /* for its time */
+	uint32_t attempt;            /* counts chunks, written or not, from 1 */
+	VECTOR(uint32_t) defined_in; /* the attempt that last defined each site */
+	struct codec codec;
+	struct thread threads[CODEC_MAX_THREADS];
+	ZSTD_CCtx *compressor;
+};
+
+static void start_chunk(struct trace_writer *writer)
+{
+	writer->entries.length = 0;
+	writer->chunk_records = 0;
+	writer->chunk_lost = 0;
+	writer->attempt++;
+	codec_reset(&writer->codec);
+	if (!writer->sequence)
+		buffer_add(&writer->entries, writer->session.data, writer->session.length);
+}
+
+struct trace_writer *trace_writer_new(int fd, const struct session *session)
+{
+	struct trace_writer *writer = memory_zeroed(1, sizeof(*writer));
+
+	writer->fd = fd;
+	writer->codec =
+		(struct codec){ .threads = writer->threads, .thread_count = CODEC_MAX_THREADS };
+	writer->compressor = ZSTD_createCCtx();
+	session_encode(session, &writer->session);
+	start_chunk(writer);
+	return writer;
+}
+
+void trace_writer_free(struct trace_writer *writer)
+{
+	if (!writer)
+		return;
+	ZSTD_freeCCtx(writer->compressor);
+	buffer_free(&writer->session);
+	buffer_free(&writer->entries);
+	buffer_free(&writer->frame);
+	vector_free(&writer->defined_in);
+	free(writer);
+}
+
+static int build_frame(struct trace_writer *writer)
+{
+	const size_t bound = ZSTD_compressBound(writer->entries.length);
+	struct chunk_header header = { CHUNK_MAGIC, writer->sequence, writer->entries.length };
+	char *start;
+	size_t size;
+
+	writer->frame.length = 0;
+	if (!writer->sequence) {
+		struct file_header file = { TRACE_MAGIC, TRACE_MAJOR_VERSION, TRACE_MINOR_VERSION };
+
+		file.checksum = header_checksum(&file);
+		buffer_add(&writer->frame, &file, sizeof(file));
+	}
+	if (!writer->compressor)
+		return -ENOMEM;
+	start = buffer_reserve(&writer->frame, sizeof(header) + bound);
+	size = ZSTD_compressCCtx(writer->compressor, start + sizeof(header), bound,
+				 writer->entries.data, writer->entries.length, COMPRESSION_LEVEL);
+	if (ZSTD_isError(size))
+		return -ENOMEM;
+	header.stored_size = size;
+	header.stored_checksum = crc32(0, (const Bytef *)start + sizeof(header), size);
+	header.checksum = header_checksum(&header);
+	memcpy(start, &header, sizeof(header));
+	writer->frame.length += sizeof(header) + size;
+	return 0;
+}
+
+static void encode(struct trace_writer *writer, const struct record *record)
+{
+	codec_encode(&writer->codec, record, &writer->entries);
+	writer->latest.time = record->time;
+	writer->latest.wall_offset = record->wall_offset;
+	if (record->site) {
+		writer->records++;
+		writer->chunk_records++;
+	} else {
+		writer->chunk_lost += record->loss.count;
+	}
+}
+
+static void take_back_chunk(struct trace_writer *writer, int failure)
+{
+	struct record loss = writer->latest;
+
+	/* Where this cannot be done, as in a pipe, a reader skips what is left of the chunk. */
+	if (ftruncate(writer->fd, (off_t)writer->size) == 0)
+		lseek(writer->fd, (off_t)writer->size, SEEK_SET);
+	if (!writer->failure)
+		writer->failure = failure;
+	writer->records -= writer->chunk_records;
+	writer->failed_records += writer->chunk_records;
+	loss.loss = (struct loss){ .count = writer->chunk_records + writer->chunk_lost,
+				   .cause = "write failed" };
+	start_chunk(writer);
+	if (loss.loss.count)
+		encode(writer, &loss);
+}
+
+int trace_writer_flush(struct trace_writer *writer)
+{
+	int result;
+
+	if (!writer->entries.length)
+		return writer->failure;
+	result = build_frame(writer);
+	if (!result)
+		result = file_write_all(writer->fd, writer->frame.data, writer->frame.length);
+	if (result) {
+		take_back_chunk(writer, result);
+	} else {
+		writer->size += writer->frame.length;
+		writer->sequence++;
+		start_chunk(writer);
+	}
+	return writer->failure;
+}
+
+static void flush_if_full(struct trace_writer *writer)
+{
+	if (writer->entries.length >= CHUNK_TARGET_SIZE)
+		trace_writer_flush(writer);
+}
+
+static void define(struct trace_writer *writer, const struct site *site)
+{
+	while (writer->defined_in.count <= site->index)
+		vector_push(&writer->defined_in, 0);
+	if (writer->defined_in.items[site->index] != writer->attempt) {
+		writer->defined_in.items[site->index] = writer->attempt;
+		site_entry_encode(site, &writer->entries);
+	}
+}
+
+void trace_writer_add(struct trace_writer *writer, const struct record *record)
+{
+	if (record->site)
+		define(writer, record->site);
+	encode(writer, record);
+	flush_if_full(writer);
+}
+
+void trace_writer_declare(struct trace_writer *writer, const struct site *site)
+{
+	if (site->index >= writer->defined_in.count || !writer->defined_in.items[site->index])
+		define(writer, site);
+	flush_if_full(writer);
+}
+
+void trace_writer_add_process(struct trace_writer *writer, uint32_t pid, const char *command)
+{
+	process_encode(pid, command, &writer->entries);
+	flush_if_full(writer);
+}
+
+int trace_writer_finish(struct trace_writer *writer, struct summary *summary)
+{
+	trace_writer_flush(writer);
+	vector_for_each(count, &summary->counts) {
+		count_encode(count, &writer->entries);
+		flush_if_full(writer);
+	}
+	vector_for_each(span, &summary->open_spans) {
+		open_span_encode(span, &writer->entries);
+		flush_if_full(writer);
+	}
+	summary->records = writer->records;
+	summary->lost += writer->failed_records;
+	totals_encode(summary, &writer->entries);
+	return trace_writer_flush(writer);
+}
+
+uint64_t trace_writer_size(const struct trace_writer *writer)
+{
+	return writer->size + sizeof(struct chunk_header) + writer->entries.length;
+}
+
+uint64_t trace_writer_records(const struct trace_writer *writer)
+{
+	return writer->records;
+}

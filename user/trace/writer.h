@@ -1,0 +1,27 @@
+/*
+ * Appends to a trace file, a chunk at a time. Each chunk defines the sites and threads that it
+ * uses, so it can be read when the others cannot. A chunk that fails to be written is taken back
+ * and counted as lost, and the writer carries on.
+ */
+#pragma once
+
+#include "trace/summary.h"
+
+struct trace_writer;
+
+/* Borrows `fd`. */
+struct trace_writer *trace_writer_new(int fd, const struct session *session);
+void trace_writer_free(struct trace_writer *writer);
+
+void trace_writer_add(struct trace_writer *writer, const struct record *record);
+/* Says that a site was selected, whether or not it ever fires. */
+void trace_writer_declare(struct trace_writer *writer, const struct site *site);
+void trace_writer_add_process(struct trace_writer *writer, uint32_t pid, const char *command);
+/* These two return the first failure so far, as a negative errno. */
+int trace_writer_flush(struct trace_writer *writer);
+/* Sets the summary's `records`, and adds the writer's own losses to its `lost`. */
+int trace_writer_finish(struct trace_writer *writer, struct summary *summary);
+
+/* The file's size if it were flushed now and nothing compressed. */
+uint64_t trace_writer_size(const struct trace_writer *writer);
+uint64_t trace_writer_records(const struct trace_writer *writer);
