@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: (MIT OR GPL-2.0) */
+/* Reads a site's arguments into the thread's message. */
+#pragma once
+
+#include "thread.h"
+
+#define PAGE_SIZE 4096 /* or a divisor of it, which serves as well */
+#define STRING_STEP 128
+#define MAX_STRING_STEPS (STRING_MAX_LENGTH / STRING_STEP + 4)
+#define STRING_END_SIZE 2
+
+/* The registers are copied to the end of the body, where they can be picked by number. */
+#ifdef __TARGET_ARCH_x86
+#define REGISTER_COUNT 20
+#else
+#define REGISTER_COUNT 33
+#endif
+#define FIRST_REGISTER (BODY_SIZE / 8 - REGISTER_COUNT)
+_Static_assert(FIRST_REGISTER >= WIRE_MAX_ARGUMENTS,
+	       "the registers must not overlap the arguments");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, MAX_SLOTS);
+	__type(key, uint32_t);
+	__type(value, struct site_config);
+} sites SEC(".maps");
+
+static __always_inline uint64_t register_value(const struct thread_state *thread, uint64_t number)
+{
+	KEEP_CHECKS(number);
+	return number < REGISTER_COUNT ? thread->body.words[FIRST_REGISTER + number] : 0;
+}
+
+static __always_inline long load(uint64_t *value, uint64_t size, uint64_t address)
+{
+	*value = 0;
+	KEEP_CHECKS(size);
+	if (size > sizeof(*value))
+		return -1;
+	if (bpf_probe_read_user(value, size, (const void *)address) == 0)
+		return 0;
+	return bpf_copy_from_user(value, size, (const void *)address);
+}
+
+/* Cutting the value to its size, and extending it, is left to the tracer. */
+__noinline int fetch_argument(struct thread_state *thread, const struct site_config *site,
+			      uint64_t number)
+{
+	const struct fetch *fetch;
+	uint64_t *value, index;
+	bool failed;
+
+	if (!thread || !site || number >= WIRE_MAX_ARGUMENTS)
+		return 0;
+	fetch = &site->fetches[number];
+	value = &thread->body.words[number];
+	index = register_value(thread, fetch->index);
+	if (fetch->flags & FETCH_INDEX_UNSIGNED_32)
+		index = (uint32_t)index;
+	if (fetch->flags & FETCH_INDEX_SIGNED_32)
+		index = (int64_t)(int32_t)index;
+	*value = (register_value(thread, fetch->base) >> fetch->base_shift) +
+		 (index << fetch->index_shift) + fetch->displacement;
+	failed = fetch->flags & FETCH_UNREADABLE;
+	if (!failed && (fetch->flags & FETCH_MEMORY))
+		failed = load(value, fetch->size, *value);
+	if (!failed && (fetch->flags & FETCH_FOLLOW))
+		failed = load(value, sizeof(*value), *value + fetch->follow_offset);
+	if (failed)
+		thread->message.unreadable |= 1 << number;
+	return 0;
+}
+
+__noinline int fetch_indirect_arguments(struct thread_state *thread, const struct site_config *site)
+{
+	for (uint64_t i = 0; site && i < WIRE_MAX_ARGUMENTS; i++) {
+		if (site->indirect & (1 << i))
+			fetch_argument(thread, site, i);
+	}
+	return 0;
+}
+
+/* The verifier allows only constant offsets into `registers`, hence the copy. */
+static __always_inline void read_arguments(struct thread_state *thread,
+					   const struct site_config *site,
+					   const uint64_t *registers)
+{
+#pragma unroll
+	for (int i = 0; i < REGISTER_COUNT; i++)
+		thread->body.words[FIRST_REGISTER + i] = READ_ONCE(registers[i]);
+#pragma unroll
+	for (uint32_t i = 0; i < WIRE_MAX_ARGUMENTS; i++) {
+		if (i >= site->argument_count)
+			break;
+		thread->body.words[i] = register_value(thread, site->registers[i]);
+	}
+	thread->used = site->argument_count * sizeof(uint64_t);
+	if (site->indirect)
+		fetch_indirect_arguments(thread, site);
+}
+
+/* A continuation starts with the arguments again, as the strings still to be read need them. */
+__noinline int send_piece(struct thread_state *thread)
+{
+	if (!thread)
+		return 0;
+	thread->message.flags |= HIT_CONTINUES;
+	if (!thread->has_lost_piece && send(thread, thread->used))
+		thread->has_lost_piece = true;
+	thread->message.flags = (thread->message.flags & ~HIT_CONTINUES) | HIT_IS_CONTINUATION;
+	thread->used = WIRE_MAX_ARGUMENTS * sizeof(uint64_t);
+	return 0;
+}
+
+/*
+ * Appends up to `size` bytes, all from one page, and stops at a NUL. Returns how many came before
+ * it, or a negative number. There is always room for the string's end afterwards.
+ */
+__noinline int append_text(struct thread_state *thread, uint64_t address, uint64_t size)
+{
+	uint64_t offset;
+	uint8_t *out;
+	long length;
+
+	if (!thread)
+		return -1;
+	if (thread->used > BODY_SIZE - STRING_STEP - STRING_END_SIZE)
+		send_piece(thread);
+	offset = thread->used;
+	KEEP_CHECKS(offset);
+	if (offset > BODY_SIZE - STRING_STEP - STRING_END_SIZE || size > STRING_STEP)
+		return -1;
+	KEEP_CHECKS(size);
+	if (size < 1)
+		return -1;
+	out = &thread->body.bytes[offset];
+	length = bpf_probe_read_user_str(out, size, (const void *)address);
+	/*
+	 * The quick read fails on a page that the process has not touched yet. This one faults it
+	 * in.
+	 */
+	if (length < 0 && bpf_copy_from_user(out, 1, (const void *)address) == 0)
+		length = bpf_probe_read_user_str(out, size, (const void *)address);
+	if (length <= 0)
+		return -1;
+	/* With the buffer full, the last byte was replaced by a NUL, which it may not have been. */
+	if ((uint64_t)length == size) {
+		uint64_t last = size - 1;
+
+		KEEP_CHECKS(last);
+		if (last >= STRING_STEP ||
+		    bpf_copy_from_user(out + last, 1, (const void *)(address + last)))
+			return -1;
+		length += out[last] != '\0';
+	}
+	thread->used = offset + length - 1;
+	return (int)length - 1;
+}
+
+static __always_inline void end_string(struct thread_state *thread, enum string_status status)
+{
+	uint64_t offset;
+
+	if (thread->used > BODY_SIZE - STRING_END_SIZE)
+		send_piece(thread);
+	offset = thread->used;
+	KEEP_CHECKS(offset);
+	if (offset > BODY_SIZE - STRING_END_SIZE)
+		return;
+	thread->body.bytes[offset] = '\0';
+	thread->body.bytes[offset + 1] = status;
+	thread->used = offset + STRING_END_SIZE;
+}
+
+/* Reads no byte past the NUL or the first `most`, as the next page may not be there. */
+__noinline int append_string(struct thread_state *thread, uint64_t address, uint64_t most)
+{
+	const uint64_t start = address, end = address + most;
+
+	for (int step = 0; step < MAX_STRING_STEPS && address != end; step++) {
+		uint64_t size = STRING_STEP - address % STRING_STEP;
+		int length;
+
+		if (address % PAGE_SIZE <= PAGE_SIZE - STRING_STEP)
+			size = STRING_STEP;
+		if (size > end - address)
+			size = end - address;
+		length = append_text(thread, address, size);
+		if (length < 0)
+			return address == start ? STRING_UNREADABLE : STRING_CUT;
+		if ((uint64_t)length < size)
+			return STRING_OK;
+		address += size;
+	}
+	return -1;
+}
+
+__noinline int read_string(struct thread_state *thread, const struct site_config *site,
+			   uint64_t number)
+{
+	const uint64_t limit = state.max_string_length;
+	int32_t precision;
+	uint64_t address, most;
+	int status;
+
+	if (!thread || !site || number >= WIRE_MAX_ARGUMENTS)
+		return 0;
+	address = thread->body.words[number];
+	precision = site->fetches[number].precision;
+	if (precision == PRECISION_FROM_ARGUMENT) {
+		uint64_t before = number - 1;
+
+		KEEP_CHECKS(before);
+		if (before < WIRE_MAX_ARGUMENTS)
+			precision = (int32_t)thread->body.words[before];
+		/* With its length unknown, a string cannot be read either. */
+		thread->message.unreadable |= (thread->message.unreadable << 1) & (1 << number);
+	}
+	/* One byte past the limit tells a string that was cut from one that just fits. */
+	most = precision >= 0 && (uint64_t)precision <= limit ? (uint64_t)precision : limit + 1;
+	if (thread->message.unreadable & (1 << number))
+		status = STRING_UNREADABLE;
+	else
+		status = address ? append_string(thread, address, most) : STRING_NULL;
+	if (status < 0) {
+		thread->used -= most > limit;
+		status = most > limit ? STRING_CUT : STRING_OK;
+	}
+	end_string(thread, status);
+	return 0;
+}
+
+__noinline int read_strings(struct thread_state *thread, const struct site_config *site)
+{
+	for (uint64_t i = 0; site && i < WIRE_MAX_ARGUMENTS && site->strings >> i; i++) {
+		if (site->strings & (1 << i))
+			read_string(thread, site, i);
+	}
+	return 0;
+}

@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: (MIT OR GPL-2.0)
+/*
+ * The program on every selected site. Its cookie is the site's slot, below the link's generation.
+ */
+#include "arguments.h"
+#include "triggers.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, MAX_SLOTS);
+	__type(key, uint32_t);
+	__type(value, struct tracepoint_config);
+} tracepoints SEC(".maps");
+
+/* MAX_SLOTS for each CPU. The tracer maps it, which it could not do with a per-CPU array. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, MAX_SLOTS);
+	__type(key, uint32_t);
+	__type(value, struct hit_counters);
+} counters SEC(".maps");
+
+/* Returns the counters if the hit needs a record. */
+static __always_inline struct hit_counters *count_hit(uint32_t tracepoint, uint32_t flags)
+{
+	const uint32_t key = bpf_get_smp_processor_id() * MAX_SLOTS + tracepoint;
+	struct hit_counters *found = bpf_map_lookup_elem(&counters, &key);
+
+	if (!found || !(flags & TO_ANY))
+		return NULL;
+	if (!(flags & TO_ANY_RECORD)) {
+		__sync_fetch_and_add(&found->counted, 1);
+		return NULL;
+	}
+	__sync_fetch_and_add(&found->recorded, 1);
+	return found;
+}
+
+static __always_inline void count_loss(struct hit_counters *found, uint32_t flags)
+{
+	if (flags & FLAG_SECOND_BANK)
+		__sync_fetch_and_add(&found->lost[1], 1);
+	else
+		__sync_fetch_and_add(&found->lost[0], 1);
+	__sync_fetch_and_add(&state.losses, 1);
+}
+
+/*
+ * The kernel could not give the thread its storage. The hit is still counted, and its record lost.
+ */
+__noinline int count_without_state(uint32_t tracepoint, uint32_t flags)
+{
+	const uint32_t pid = process_number(current_task());
+	const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+	struct hit_counters *found;
+
+	if (!process || suspension_holds(process->suspension))
+		return 0;
+	found = count_hit(tracepoint, flags);
+	if (found) {
+		__sync_fetch_and_add(&state.losses_without_state, 1);
+		count_loss(found, flags);
+	}
+	return 0;
+}
+
+static __noinline void record_hit(struct thread_state *thread, const struct site_config *site,
+				  const uint64_t *registers, uint32_t flags)
+{
+	struct hit_counters *found = count_hit(site->tracepoint, flags);
+
+	if (!found)
+		return;
+	send_name_if_new(thread);
+	thread->message.kind = MESSAGE_HIT;
+	thread->message.flags = thread->has_break ? HIT_AFTER_BREAK : 0;
+	thread->message.destinations = flags & TO_ANY;
+	thread->message.unreadable = 0;
+	thread->has_lost_piece = false;
+	thread->used = 0;
+	if (flags & TO_ANY_WITH_ARGUMENTS) {
+		read_arguments(thread, site, registers);
+		if (site->strings)
+			read_strings(thread, site);
+	}
+	thread->has_break = thread->has_lost_piece || send(thread, thread->used);
+	if (thread->has_break)
+		count_loss(found, flags);
+}
+
+/*
+ * libtracenote's calls. Touching the page tells the caller, at once, that a tracer has its request.
+ */
+__noinline int serve_runtime_call(struct thread_state *thread)
+{
+	struct process_state *process =
+		thread ? bpf_map_lookup_elem(&processes, &thread->message.pid) : NULL;
+	struct request_message *request;
+	uint8_t byte;
+
+	if (!process)
+		return 0;
+	if (thread->body.words[0] == CALL_SUSPEND) {
+		suspend_process(thread->message.pid, thread->body.words[1]);
+	} else if (thread->body.words[0] == CALL_COUNT_CHANGED) {
+		process->count_offset = (int64_t)thread->body.words[1];
+		thread->epoch = 0;
+	} else if (thread->body.words[0] == CALL_REQUEST) {
+		bpf_copy_from_user(&byte, 1, (const void *)thread->body.words[3]);
+		request = bpf_ringbuf_reserve(&notices, sizeof(*request), 0);
+		if (!request)
+			return 0;
+		request->message = (struct message){ bpf_ktime_get_ns(), thread->message.tid,
+						     thread->message.pid, .kind = MESSAGE_REQUEST };
+		request->socket = thread->body.words[1];
+		request->nonce = thread->body.words[2];
+		bpf_ringbuf_submit(request, BPF_RB_FORCE_WAKEUP);
+	}
+	return 0;
+}
+
+static __always_inline void keep_current(struct thread_state *thread)
+{
+	const struct shared_state *common = shared_state();
+	const uint64_t epoch = common ? READ_ONCE(common->epoch) : 0;
+
+	if (thread->epoch != epoch)
+		refresh_thread(thread, epoch);
+}
+
+/*
+ * Resuming comes before the record and everything else after, so both boundary hits are recorded.
+ */
+__noinline int before_record(struct thread_state *thread, uint32_t triggers)
+{
+	if (!thread)
+		return 0;
+	run_triggers(thread, triggers, true);
+	run_actions(thread);
+	keep_current(thread);
+	return 0;
+}
+
+__noinline int after_record(struct thread_state *thread, const struct tracepoint_config *tracepoint)
+{
+	if (!thread || !tracepoint)
+		return 0;
+	if ((tracepoint->flags & FLAG_SPAN_ENTRY) &&
+	    (tracepoint->slow_triggers || thread->is_in_span))
+		open_span(thread, tracepoint);
+	if ((tracepoint->flags & FLAG_SPAN_EXIT) && thread->is_in_span)
+		close_span(thread, tracepoint->span);
+	run_triggers(thread, tracepoint->triggers, false);
+	return run_actions(thread);
+}
+
+/*
+ * While a link is being replaced, a site is on two. The kernel runs the newer one first, and the
+ * older one then finds its own site under a higher generation.
+ */
+static __always_inline bool is_repeat(struct thread_state *thread, uint64_t cookie)
+{
+	if ((uint32_t)thread->cookie == (uint32_t)cookie && thread->cookie > cookie)
+		return true;
+	thread->cookie = cookie;
+	return false;
+}
+
+SEC("uprobe.s")
+int capture_hit(const uint64_t *registers)
+{
+	const uint64_t cookie = bpf_get_attach_cookie((void *)registers);
+	const uint32_t slot = cookie;
+	const struct site_config *site = bpf_map_lookup_elem(&sites, &slot);
+	const struct tracepoint_config *tracepoint =
+		site ? bpf_map_lookup_elem(&tracepoints, &site->tracepoint) : NULL;
+	struct thread_state *thread;
+	uint32_t flags;
+
+	if (!tracepoint)
+		return 0;
+	flags = READ_ONCE(tracepoint->flags);
+	thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL,
+				      BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!thread)
+		return count_without_state(site->tracepoint, flags);
+	if (is_repeat(thread, cookie))
+		return 0;
+	keep_current(thread);
+	if (!thread->message.pid)
+		return 0;
+	if (flags & FLAG_RUNTIME_CALL) {
+		read_arguments(thread, site, registers);
+		return serve_runtime_call(thread);
+	}
+	thread->message.site = slot;
+	if (tracepoint->triggers)
+		before_record(thread, tracepoint->triggers);
+	if (is_suspended(thread))
+		thread->has_break = true;
+	else
+		record_hit(thread, site, registers, flags);
+	if (tracepoint->triggers || (flags & (FLAG_SPAN_ENTRY | FLAG_SPAN_EXIT)))
+		after_record(thread, tracepoint);
+	return 0;
+}
+
+/* At a thread's exit, and at exec, after which nothing known about it holds. */
+static __always_inline void forget_thread(void)
+{
+	struct thread_state *thread =
+		bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
+
+	if (!thread || !thread->message.pid)
+		return;
+	bpf_map_delete_elem(&span_stacks, &thread->message.tid);
+	thread->is_in_span = false;
+	thread->name[0] = 0;
+	thread->message.kind = MESSAGE_THREAD_EXIT;
+	if (send(thread, 0))
+		__sync_fetch_and_add(&state.missed_exits, 1);
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_thread_exit(const void *context)
+{
+	forget_thread();
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_thread_exec(const void *context)
+{
+	forget_thread();
+	return 0;
+}

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: (MIT OR GPL-2.0) */
+/*
+ * The maps that say which processes are traced. lifecycle.bpf.c keeps them, and others share them.
+ */
+#pragma once
+
+#include "kernel.h"
+
+#define MAX_PID_LEVELS 33
+
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_PROCESSES);
+	__type(key, uint32_t);
+	__type(value, struct process_state);
+} processes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, uint32_t);
+	__type(value, struct shared_state);
+} shared SEC(".maps");
+
+static __always_inline struct shared_state *shared_state(void)
+{
+	const uint32_t only = 0;
+
+	return bpf_map_lookup_elem(&shared, &only);
+}
+
+static __always_inline void advance_epoch(void)
+{
+	struct shared_state *state = shared_state();
+
+	if (state)
+		__sync_fetch_and_add(&state->epoch, 1);
+}
+
+/*
+ * A task's number in the tracer's pid namespace, or 0 if it is outside. The kernel's own helper
+ * fails for a task in a namespace further down.
+ */
+__noinline int task_number(uint64_t task)
+{
+	const struct shared_state *state = shared_state();
+	const struct pid *pid = BPF_CORE_READ((struct task_struct *)task, thread_pid);
+	const uint32_t deepest = BPF_CORE_READ(pid, level);
+	const char *numbers = (const char *)&pid->numbers;
+
+	for (uint32_t level = 0; state && level < MAX_PID_LEVELS && level <= deepest; level++) {
+		const struct upid *upid =
+			(const struct upid *)(numbers +
+					      (uint64_t)level * bpf_core_type_size(struct upid));
+
+		if (BPF_CORE_READ(upid, ns, ns.inum) == state->pid_namespace)
+			return BPF_CORE_READ(upid, nr);
+	}
+	return 0;
+}
+
+static __always_inline uint32_t process_number(const struct task_struct *task)
+{
+	return task_number((uint64_t)BPF_CORE_READ(task, group_leader));
+}

@@ -1,0 +1,184 @@
+/* SPDX-License-Identifier: (MIT OR GPL-2.0) */
+/*
+ * What the capture programs keep for each thread, and how they send messages.
+ *
+ * A uprobe program can be preempted, so nothing here is per-CPU scratch, and counters are atomic.
+ * For the same reason no frame may reach 64 bytes: from Linux 6.13 such a frame moves to a per-CPU
+ * stack, which the next thread on that CPU overwrites.
+ */
+#pragma once
+
+#include "processes.h"
+
+/* With the rest of struct thread_state, this stays within the size that never fails to allocate. */
+#define BODY_SIZE 400
+
+struct thread_state {
+	uint64_t cookie; /* of its last hit */
+	uint64_t epoch;  /* at which the next few were copied */
+	uint64_t suspension;
+	int32_t count;        /* it is traced while this is not negative */
+	int32_t copied_count; /* the part of `count` that libtracenote and the tracer account for */
+	uint32_t resets;
+	uint32_t actions; /* a bit for each trigger action that this hit asks for */
+	uint32_t used;    /* bytes of `body` */
+	bool is_counted;  /* the initial count is in `count` */
+	bool has_break;
+	bool is_in_span;
+	bool has_lost_piece;
+	uint64_t name[THREAD_NAME_SIZE / 8];
+	struct message message; /* its pid is 0 if the thread is not ours */
+	union {
+		uint64_t words[BODY_SIZE / 8];
+		uint8_t bytes[BODY_SIZE];
+	} body;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread_state);
+} threads SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_SLOTS);
+	__type(key, uint32_t);
+	__type(value, struct thread_control);
+} thread_controls SEC(".maps");
+
+struct ring {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 64 << 10);
+};
+
+/* By CPU. The tracer sets the number and the size. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1);
+	__type(key, uint32_t);
+	__array(values, struct ring);
+} rings SEC(".maps");
+
+/* For triggers and requests, which a flood of hits must not crowd out. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 256 << 10);
+} notices SEC(".maps");
+
+/* The tracer is woken each time that a ring fills by another 2 to this power of bytes. */
+const volatile uint32_t wake_shift;
+struct capture_state state;
+
+/* Sends the thread's message and `size` bytes of its body. Returns 0 if there was room. */
+static __always_inline long send(struct thread_state *thread, uint64_t size)
+{
+	const uint32_t cpu = bpf_get_smp_processor_id();
+	void *ring = bpf_map_lookup_elem(&rings, &cpu);
+	uint64_t waiting;
+
+	KEEP_CHECKS(size);
+	if (!ring || size > BODY_SIZE)
+		return -1;
+	size += sizeof(thread->message);
+	waiting = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+	waiting ^= waiting + ((size + BPF_RINGBUF_HDR_SZ + 7) & ~7UL);
+	thread->message.time = bpf_ktime_get_ns();
+	return bpf_ringbuf_output(ring, &thread->message, size,
+				  waiting >> wake_shift ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* A thread can be renamed at any time, by itself or by another. */
+static __always_inline void send_name_if_new(struct thread_state *thread)
+{
+	uint64_t *name = &thread->body.words[0];
+
+	bpf_get_current_comm(name, THREAD_NAME_SIZE);
+	if (name[0] == thread->name[0] && name[1] == thread->name[1])
+		return;
+	thread->message.kind = MESSAGE_THREAD_NAME;
+	if (send(thread, THREAD_NAME_SIZE) == 0) {
+		thread->name[0] = name[0];
+		thread->name[1] = name[1];
+	}
+}
+
+static __always_inline int32_t read_library_count(const struct process_state *process)
+{
+	const struct task_struct *task = current_task();
+#ifdef __TARGET_ARCH_x86
+	const uint64_t thread_pointer = BPF_CORE_READ(task, thread.fsbase);
+#else
+	const uint64_t thread_pointer = BPF_CORE_READ(task, thread.uw.tp_value);
+#endif
+	int32_t count = 0;
+
+	if (process->count_offset)
+		bpf_copy_from_user(&count, sizeof(count),
+				   (const void *)(thread_pointer + process->count_offset));
+	return count;
+}
+
+/* Brings a thread's copies up to date. Hits in between need no lookups. */
+__noinline int refresh_thread(struct thread_state *thread, uint64_t epoch)
+{
+	const struct task_struct *task = current_task();
+	const struct thread_control *control;
+	const struct process_state *process;
+	int32_t copied;
+
+	if (!thread)
+		return 0;
+	thread->epoch = epoch;
+	thread->message.pid = process_number(task);
+	thread->message.tid = task_number((uint64_t)task);
+	process = bpf_map_lookup_elem(&processes, &thread->message.pid);
+	if (!process) {
+		thread->message.pid = 0;
+		return 0;
+	}
+	thread->suspension = process->suspension;
+	copied = read_library_count(process);
+	if (!thread->is_counted && BPF_CORE_READ(task, start_time) >= state.initial_count_since)
+		thread->count = state.initial_count;
+	thread->is_counted = true;
+	control = bpf_map_lookup_elem(&thread_controls, &thread->message.tid);
+	if (control)
+		copied += control->adjustment;
+	thread->count += copied - thread->copied_count;
+	thread->copied_count = copied;
+	if (control && control->resets != thread->resets) {
+		thread->resets = control->resets;
+		thread->count = state.initial_count;
+	}
+	return 0;
+}
+
+/* Of the recorder's suspension and a process's own, the later one decides. */
+static __always_inline bool suspension_holds(uint64_t own)
+{
+	const uint64_t everyone = READ_ONCE(state.suspension);
+
+	return (everyone > own ? everyone : own) & 1;
+}
+
+static __always_inline bool is_suspended(const struct thread_state *thread)
+{
+	return thread->count < 0 || suspension_holds(thread->suspension);
+}
+
+static __always_inline void suspend_process(uint32_t pid, bool suspended)
+{
+	struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+
+	/*
+	 * A trigger on a busy tracepoint mostly changes nothing, and then no thread needs to
+	 * refresh.
+	 */
+	if (!process || suspension_holds(process->suspension) == suspended)
+		return;
+	process->suspension = suspension_at(bpf_ktime_get_ns(), suspended);
+	advance_epoch();
+}

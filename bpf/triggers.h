@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: (MIT OR GPL-2.0) */
+/* Counts hits towards triggers, times spans for slow{}, and carries out the actions. */
+#pragma once
+
+#include "thread.h"
+
+struct span_frame {
+	/*
+	 * The slow triggers that have not fired for this span, below a serial number. Its thread
+	 * and the sweep both take them out atomically, so each fires once.
+	 */
+	uint64_t pending;
+	uint64_t start;
+	uint32_t span;
+	uint32_t site;
+};
+
+struct span_stack {
+	uint64_t epoch;
+	uint32_t serial;
+	uint32_t depth;
+	uint32_t overflow; /* spans that are open beyond the frames, and not timed */
+	uint32_t pid;
+	struct span_frame frames[MAX_SPAN_DEPTH];
+};
+
+/* By tid. Task storage would do, but the sweep cannot walk that. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 65536);
+	__type(key, uint32_t);
+	__type(value, struct span_stack);
+} span_stacks SEC(".maps");
+
+static const struct span_stack empty_stack;
+
+/* Who hit, and where. `thread` is the tid above the pid. */
+#define thread_key(pid, tid) ((uint64_t)(tid) << 32 | (pid))
+#define STILL_OPEN (1U << 31) /* or-ed into a site */
+
+/* Counts one hit towards a trigger. Returns its action's bit if it fires. */
+__noinline int count_towards(uint64_t number, uint64_t thread, uint32_t site, uint64_t duration)
+{
+	struct trigger_message *notice = NULL;
+	struct trigger_state *trigger;
+	uint64_t hits;
+
+	if (number >= MAX_TRIGGERS)
+		return 0;
+	trigger = &state.triggers[number];
+	hits = __sync_fetch_and_add(&trigger->hits, 1);
+	if (hits < trigger->delay || hits >= trigger->end)
+		return 0;
+	/* The tracer takes snaps, and acts for a thread that is stuck elsewhere. */
+	if (trigger->action != ACTION_SNAP && !(site & STILL_OPEN))
+		return 1 << trigger->action;
+	if ((site & STILL_OPEN) ||
+	    __sync_fetch_and_add(&trigger->notices, 1) < TRIGGER_NOTICES_PER_TICK)
+		notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
+	if (!notice) {
+		__sync_fetch_and_add(&trigger->unsent, 1);
+		return 0;
+	}
+	notice->message = (struct message){ bpf_ktime_get_ns(), thread >> 32, thread, site,
+					    .kind = MESSAGE_TRIGGER };
+	notice->duration = duration;
+	notice->trigger = number;
+	notice->still_open = site >> 31;
+	bpf_ringbuf_submit(notice, BPF_RB_FORCE_WAKEUP);
+	return 0;
+}
+
+/*
+ * Counts this hit towards those of the `triggers` whose action comes `before` the record, or after.
+ */
+__noinline int run_triggers(struct thread_state *thread, uint32_t triggers, bool before)
+{
+	for (uint64_t i = 0; thread && i < MAX_TRIGGERS && triggers >> i; i++) {
+		if (((triggers >> i) & 1) &&
+		    (state.triggers[i].action <= ACTION_RESUME_THIS) == before)
+			thread->actions |= count_towards(
+				i, thread_key(thread->message.pid, thread->message.tid),
+				thread->message.site, 0);
+	}
+	return 0;
+}
+
+/* Whether a span that began at `start`, and has lasted `duration`, is too slow for that trigger. */
+__noinline int is_late(uint64_t number, uint64_t start, uint64_t duration)
+{
+	return number < MAX_TRIGGERS && state.triggers[number].slower_than &&
+	       start >= state.triggers[number].since &&
+	       duration > state.triggers[number].slower_than;
+}
+
+__noinline int close_frame(struct thread_state *thread, struct span_frame *frame)
+{
+	uint64_t duration;
+	uint32_t pending;
+
+	if (!thread || !frame)
+		return 0;
+	pending = __sync_lock_test_and_set(&frame->pending, 0);
+	duration = bpf_ktime_get_ns() - frame->start;
+	for (uint64_t i = 0; i < MAX_TRIGGERS && pending >> i; i++) {
+		if (((pending >> i) & 1) && is_late(i, frame->start, duration))
+			thread->actions |= count_towards(
+				i, thread_key(thread->message.pid, thread->message.tid),
+				frame->site, duration);
+	}
+	return 0;
+}
+
+static __always_inline struct span_stack *find_stack(struct thread_state *thread)
+{
+	struct span_stack *stack = bpf_map_lookup_elem(&span_stacks, &thread->message.tid);
+
+	if (!stack) {
+		bpf_map_update_elem(&span_stacks, &thread->message.tid, &empty_stack, BPF_NOEXIST);
+		stack = bpf_map_lookup_elem(&span_stacks, &thread->message.tid);
+	}
+	if (stack && stack->epoch != state.span_epoch) {
+		stack->depth = stack->overflow = 0;
+		stack->pid = thread->message.pid;
+		stack->epoch = state.span_epoch;
+	}
+	return stack;
+}
+
+/* Spans that no trigger times are kept too while inside one that is, to tell whose an exit is. */
+__noinline int open_span(struct thread_state *thread, const struct tracepoint_config *tracepoint)
+{
+	struct span_stack *stack = thread && tracepoint ? find_stack(thread) : NULL;
+	struct span_frame *frame;
+	uint64_t depth;
+
+	if (!stack)
+		return 0;
+	thread->is_in_span = true;
+	depth = stack->depth;
+	KEEP_CHECKS(depth);
+	if (depth >= MAX_SPAN_DEPTH) {
+		stack->overflow++;
+		return 0;
+	}
+	frame = &stack->frames[depth];
+	frame->start = bpf_ktime_get_ns();
+	frame->span = tracepoint->span;
+	frame->site = thread->message.site;
+	__sync_lock_test_and_set(&frame->pending,
+				 (uint64_t)++stack->serial << 32 | tracepoint->slow_triggers);
+	stack->depth = depth + 1;
+	return 0;
+}
+
+/*
+ * Closes the innermost span of that name and all inside it. If there is none, it began outside them
+ * all.
+ */
+__noinline int close_span(struct thread_state *thread, uint32_t span)
+{
+	struct span_stack *stack = thread ? find_stack(thread) : NULL;
+
+	if (!stack)
+		return 0;
+	if (stack->overflow) {
+		stack->overflow--;
+		return 0;
+	}
+	for (int i = 0; i < MAX_SPAN_DEPTH; i++) {
+		uint64_t top = (uint64_t)stack->depth - 1;
+
+		KEEP_CHECKS(top);
+		if (top >= MAX_SPAN_DEPTH)
+			break;
+		stack->depth = top;
+		close_frame(thread, &stack->frames[top]);
+		if (stack->frames[top].span == span)
+			break;
+	}
+	thread->is_in_span = stack->depth > 0;
+	return 0;
+}
+
+__noinline int check_frame(struct span_frame *frame, uint64_t thread)
+{
+	for (uint64_t i = 0; frame && i < MAX_TRIGGERS; i++) {
+		const uint64_t pending = READ_ONCE(frame->pending);
+		const uint64_t start = READ_ONCE(frame->start),
+			       duration = bpf_ktime_get_ns() - start;
+
+		if (!((uint32_t)pending >> i))
+			break;
+		if (((pending >> i) & 1) && is_late(i, start, duration) &&
+		    __sync_val_compare_and_swap(&frame->pending, pending, pending ^ (1UL << i)) ==
+			    pending)
+			count_towards(i, thread, frame->site | STILL_OPEN, duration);
+	}
+	return 0;
+}
+
+static long check_stack(void *map, const uint32_t *tid, struct span_stack *stack, void *context)
+{
+	for (uint32_t i = 0;
+	     i < MAX_SPAN_DEPTH && i < stack->depth && stack->epoch == state.span_epoch; i++)
+		check_frame(&stack->frames[i], thread_key(stack->pid, *tid));
+	return 0;
+}
+
+/* Run by the tracer at each tick, to find spans that hang. */
+SEC("raw_tp")
+int sweep_spans(const void *context)
+{
+	bpf_for_each_map_elem(&span_stacks, check_stack, NULL, 0);
+	return 0;
+}
+
+/* Each action runs once for a hit, however many triggers ask for it. */
+__noinline int run_actions(struct thread_state *thread)
+{
+	uint32_t actions;
+
+	if (!thread)
+		return 0;
+	actions = thread->actions;
+	thread->actions = 0;
+	thread->count +=
+		((actions >> ACTION_RESUME_THIS) & 1) - ((actions >> ACTION_SUSPEND_THIS) & 1);
+	if (actions & (1 << ACTION_RESUME | 1 << ACTION_SUSPEND))
+		suspend_process(thread->message.pid, actions & (1 << ACTION_SUSPEND));
+	if (actions & (1 << ACTION_ABORT | 1 << ACTION_SEGV))
+		bpf_send_signal_thread(actions & (1 << ACTION_ABORT) ? SIGABRT : SIGSEGV);
+	return 0;
+}

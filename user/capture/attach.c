@@ -1,0 +1,304 @@
+#include "capture/attach.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/job.h"
+
+typedef VECTOR(int) link_vector;
+
+struct attached_file {
+	uint64_t key;
+	pid_t pid;
+	point_vector points; /* sorted */
+	link_vector links;   /* one for them all, or one for each */
+	UT_hash_handle hh;
+};
+
+struct waiter {
+	uint64_t closed_count; /* at which it is done */
+	void (*done)(void *context);
+	void *context;
+};
+
+struct attach_set {
+	struct loop *loop;
+	struct features features;
+	int program;
+	bool on_return;
+	uint32_t generation;
+	struct attached_file *files;
+	link_vector to_close;
+	link_vector closing; /* belongs to a job while it is not empty */
+	uint64_t closed_count;
+	VECTOR(struct waiter) waiters;
+};
+
+struct attach_set *attach_set_new(struct loop *loop, const struct features *features, int program,
+				  bool on_return)
+{
+	struct attach_set *set = memory_zeroed(1, sizeof(*set));
+
+	*set = (struct attach_set){ loop, *features, program, on_return };
+	return set;
+}
+
+static void close_batch(void *context)
+{
+	const struct attach_set *set = context;
+
+	links_close(set->closing.items, set->closing.count);
+}
+
+static void start_closing(struct attach_set *set);
+
+static void finish_batch(void *context)
+{
+	struct attach_set *set = context;
+
+	set->closed_count += set->closing.count;
+	vector_free(&set->closing);
+	start_closing(set);
+	while (set->waiters.count && set->waiters.items[0].closed_count <= set->closed_count) {
+		const struct waiter waiter = set->waiters.items[0];
+
+		vector_remove(&set->waiters, 0);
+		waiter.done(waiter.context);
+	}
+}
+
+/* One batch at a time, so that an older link never outlives the one that replaced it. */
+static void start_closing(struct attach_set *set)
+{
+	if (set->closing.count || !set->to_close.count)
+		return;
+	set->closing = set->to_close;
+	set->to_close = (link_vector){ 0 };
+	job_start(set->loop, close_batch, finish_batch, set);
+}
+
+void attach_set_when_closed(struct attach_set *set, void (*done)(void *context), void *context)
+{
+	const size_t open = set->closing.count + set->to_close.count;
+
+	if (open)
+		vector_push(&set->waiters,
+			    (struct waiter){ set->closed_count + open, done, context });
+	else
+		done(context);
+}
+
+static bool holds_link(const link_vector *links, size_t index, int link)
+{
+	return index < links->count && links->items[index] == link;
+}
+
+static int compare_points(const void *left, const void *right)
+{
+	const struct probe_point *a = left, *b = right;
+
+	return a->offset != b->offset ? compare_numbers(a->offset, b->offset)
+				      : compare_numbers(a->cookie, b->cookie);
+}
+
+/* Where `file` has the point, or SIZE_MAX. */
+static size_t find_point(const struct attached_file *file, const struct probe_point *point)
+{
+	const struct probe_point *found =
+		file->points.count ? bsearch(point, file->points.items, file->points.count,
+					     sizeof(*point), compare_points)
+				   : NULL;
+
+	return found ? (size_t)(found - file->points.items) : SIZE_MAX;
+}
+
+/* Gives up the links of `file` that `kept` does not share. */
+static void give_up(struct attach_set *set, struct attached_file *file,
+		    const struct attached_file *kept)
+{
+	for (size_t i = 0; i < file->links.count; i++) {
+		if (!kept || !holds_link(&kept->links, find_point(kept, &file->points.items[i]),
+					 file->links.items[i]))
+			vector_push(&set->to_close, file->links.items[i]);
+	}
+	vector_free(&file->links);
+	vector_free(&file->points);
+}
+
+static int open_links(struct attach_set *set, int fd, struct attached_file *wanted,
+		      const struct attached_file *old)
+{
+	const struct descriptor_path path = file_descriptor_path(fd);
+	const struct link_target target = { set->program, path.text, wanted->pid, set->on_return };
+	const size_t count =
+		set->features.multi_link && wanted->points.count ? 1 : wanted->points.count;
+
+	set->generation++;
+	for (size_t i = 0; i < count; i++) {
+		const struct probe_point *point = &wanted->points.items[i];
+		const size_t known = old->pid == wanted->pid ? find_point(old, point) : SIZE_MAX;
+		int link;
+
+		if (set->features.multi_link)
+			link = link_open_multi(&target, point, wanted->points.count,
+					       set->generation);
+		else
+			link = known < old->links.count
+				       ? old->links.items[known]
+				       : link_open_perf(&target, point, set->generation);
+		if (link < 0)
+			return link;
+		vector_push(&wanted->links, link);
+	}
+	return 0;
+}
+
+static int explain(int code, const char *path, struct error *error)
+{
+	char *what = string_format("attach to %s", path);
+
+	if (code == -EINVAL)
+		error_describe(
+			error,
+			"cannot %s: another tracer may hold one of its sites without the semaphore; stop that tracer",
+			what);
+	else if (code == -EMFILE)
+		error_describe(
+			error,
+			"cannot %s: too many open files; select fewer tracepoints, or raise ulimit -Hn",
+			what);
+	else if (code == -ESRCH)
+		error_describe(error,
+			       "cannot %s: the process has exited; start it with `tracenote run`",
+			       what);
+	else
+		features_explain(code, what, error);
+	free(what);
+	return code;
+}
+
+static struct attached_file *find_file(const struct attach_set *set, uint64_t key)
+{
+	struct attached_file *file;
+
+	HASH_FIND(hh, set->files, &key, sizeof(key), file);
+	return file;
+}
+
+static void remove_file(struct attach_set *set, struct attached_file *file,
+			const struct attached_file *successor)
+{
+	give_up(set, file, successor);
+	HASH_DEL(set->files, file);
+	free(file);
+}
+
+int attach_set_update(struct attach_set *set, struct attach_request *request, struct error *error)
+{
+	static const struct attached_file nothing;
+	struct attached_file *old = find_file(set, request->key), *file;
+	struct attached_file wanted = { .key = request->key, .pid = request->pid };
+	const struct attached_file *before = old ? old : &nothing;
+	bool adds = false;
+	int result;
+
+	vector_sort(&request->points, compare_points);
+	vector_for_each(point, &request->points) {
+		if (wanted.points.count && compare_points(point, point - 1) == 0)
+			continue;
+		vector_push(&wanted.points, *point);
+		adds |= before->pid != wanted.pid || find_point(before, point) == SIZE_MAX;
+	}
+	if (!adds && wanted.points.count == before->points.count) {
+		vector_free(&wanted.points);
+		return 0;
+	}
+	result = open_links(set, request->fd, &wanted, before);
+	if (result) {
+		give_up(set, &wanted, old);
+		start_closing(set);
+		return explain(result, request->path, error);
+	}
+	if (old)
+		remove_file(set, old, &wanted);
+	file = memory_copy(&wanted, sizeof(wanted));
+	HASH_ADD(hh, set->files, key, sizeof(file->key), file);
+	start_closing(set);
+	return adds;
+}
+
+void attach_set_remove(struct attach_set *set, uint64_t key)
+{
+	struct attached_file *file = find_file(set, key);
+
+	if (file)
+		remove_file(set, file, NULL);
+	start_closing(set);
+}
+
+void attach_set_remove_all(struct attach_set *set)
+{
+	struct attached_file *file = set->files;
+
+	HASH_CLEAR(hh, set->files);
+	for (struct attached_file *next; file; file = next) {
+		next = file->hh.next;
+		give_up(set, file, NULL);
+		free(file);
+	}
+	start_closing(set);
+}
+
+void attach_set_free(struct attach_set *set)
+{
+	if (!set)
+		return;
+	attach_set_remove_all(set);
+	while (set->closing.count)
+		loop_run_once(set->loop, clock_now() + SECOND);
+	vector_free(&set->waiters);
+	free(set);
+}
+
+unsigned int site_probe_skew(const struct features *features, const struct site *site)
+{
+	return features->long_nop && site->has_long_nop;
+}
+
+/*
+ * Only a uprobe can raise a semaphore so that the kernel lowers it again, but it need not be on the
+ * probe itself. A program's entry point runs once, so one there costs nothing.
+ */
+static void add_needed(point_vector *points, const struct features *features,
+		       const struct site *site)
+{
+	const struct object *object = site->object;
+	struct probe_point point = { object->entry_offset, .cookie = COOKIE_NONE };
+
+	vector_for_each(other, &object->sites) {
+		const struct site *needed = *other;
+
+		if (needed->tracepoint->component != site->tracepoint->component ||
+		    strcmp(needed->tracepoint->name, site->tracepoint->needs) != 0 ||
+		    !needed->semaphore_offset)
+			continue;
+		point.semaphore_offset = needed->semaphore_offset;
+		vector_for_each(taken, points) {
+			if (taken->offset == object->entry_offset &&
+			    taken->semaphore_offset != point.semaphore_offset)
+				point.offset = 0;
+		}
+		if (!point.offset)
+			point.offset = needed->offset + site_probe_skew(features, needed);
+		vector_push(points, point);
+		return;
+	}
+}
+
+void points_add_site(point_vector *points, const struct features *features, const struct site *site,
+		     uint32_t cookie)
+{
+	vector_push(points, (struct probe_point){ site->offset + site_probe_skew(features, site),
+						  site->semaphore_offset, cookie });
+	if (site->tracepoint->needs)
+		add_needed(points, features, site);
+}

@@ -1,0 +1,321 @@
+#include "capture/follower.h"
+
+#include "base/file.h"
+#include "capture/followed.h"
+
+/* A full scan may take this share of the time. In between, only the total size is compared. */
+#define SCAN_COST_FACTOR 200
+
+void follower_warn(const struct follower *follower, const struct error *error)
+{
+	emit(follower, warn, error->text);
+}
+
+struct followed_process *followed_find(const struct follower *follower, pid_t pid)
+{
+	struct followed_process *process;
+
+	HASH_FIND_INT(follower->processes, &pid, process);
+	return process;
+}
+
+struct followed_process *followed_add(struct follower *follower, pid_t pid, uint64_t time)
+{
+	struct followed_process *process = followed_find(follower, pid);
+
+	if (!process) {
+		process = memory_zeroed(1, sizeof(*process));
+		*process = (struct followed_process){ .pid = pid,
+						      .known_until = time,
+						      .loader.fd = -1 };
+		process->command = process_command(pid);
+		HASH_ADD_INT(follower->processes, pid, process);
+	}
+	return process;
+}
+
+static void free_process(struct followed_process *process)
+{
+	mappings_free(&process->mappings);
+	file_close(&process->loader.fd);
+	free(process->command);
+	free(process);
+}
+
+static void end_process(struct follower *follower, struct followed_process *process, int status)
+{
+	emit(follower, ended, process->pid, status);
+	if (follower->hooks)
+		attach_set_remove(follower->hooks, process->pid);
+	HASH_DEL(follower->processes, process);
+	free_process(process);
+}
+
+int followed_scan(struct follower *follower, struct followed_process *process, uint64_t held_until,
+		  struct error *error)
+{
+	const uint64_t start = clock_now(), since = process->known_until,
+		       cpu_time = process_cpu_time(process->pid);
+	const pid_t thread = process_live_thread(process->pid);
+	mapped_vector found = { 0 };
+	int result;
+
+	if (!thread)
+		return 0;
+	process->library_size = process_status_field(thread, "VmLib");
+	result = file_set_scan(&follower->files, thread, &process->mappings, &found, error);
+	process->known_until = start;
+	process->cpu_time = cpu_time;
+	process->next_full_scan =
+		start + (found.count ? 0 : (clock_now() - start) * SCAN_COST_FACTOR);
+	if (found.count && emit(follower, mapped, process->pid, &found) && clock_now() > held_until)
+		emit(follower, gap, process->pid, since, "a file with probes was mapped");
+	vector_free(&found);
+	return result;
+}
+
+void followed_scan_and_warn(struct follower *follower, struct followed_process *process,
+			    uint64_t held_until)
+{
+	struct error error;
+
+	if (followed_scan(follower, process, held_until, &error))
+		follower_warn(follower, &error);
+}
+
+/*
+ * A pid filter goes by the first thread, and fails silently once that has exited or been replaced.
+ */
+static void drop_pid_filter(struct follower *follower, const struct process_change *change,
+			    bool has_missed)
+{
+	mapped_vector all = { 0 };
+
+	if (!follower->pid_filter)
+		return;
+	follower->pid_filter = 0;
+	vector_for_each(object, &follower->options.catalog->objects)
+		vector_push(&all, (struct mapped_object){ *object });
+	if (emit(follower, mapped, 0, &all) && has_missed)
+		emit(follower, gap, (pid_t)change->pid, change->time,
+		     "the process's first thread ended");
+	vector_free(&all);
+}
+
+static void inherit(struct followed_process *child, const struct followed_process *parent)
+{
+	if (!parent)
+		return;
+	string_replace(&child->command, string_copy(parent->command));
+	/* Whatever the parent had mapped unseen, the child has too. */
+	child->known_until = parent->known_until;
+	vector_for_each(mapping, &parent->mappings)
+		vector_push(&child->mappings,
+			    (struct mapping){ mapping->start, .inode = mapping->inode });
+}
+
+static void handle_exec(struct follower *follower, const struct process_change *change)
+{
+	struct followed_process *process = followed_add(follower, (pid_t)change->pid, change->time);
+
+	if (change->kind == CHANGE_THREAD_EXECUTED)
+		drop_pid_filter(follower, change, !follower->holder.pid);
+	string_replace(&process->command, process_command(process->pid));
+	mappings_free(&process->mappings);
+	process->known_until = change->time;
+	emit(follower, started, process->pid, process->command);
+	process->is_starting =
+		follower->holder.pid &&
+		process_status_field(process->pid, "TracerPid") == follower->holder.pid;
+	if (!process->is_starting)
+		followed_scan_and_warn(follower, process, 0);
+	/* Its libraries are about to be mapped. */
+	process->next_full_scan = 0;
+}
+
+static void handle_change(struct follower *follower, const struct process_change *change)
+{
+	struct followed_process *process = followed_find(follower, (pid_t)change->pid);
+
+	if (change->kind == CHANGE_FORKED && !process) {
+		process = followed_add(follower, (pid_t)change->pid, change->time);
+		inherit(process, followed_find(follower, (pid_t)change->parent));
+		emit(follower, started, process->pid, process->command);
+	} else if (change->kind == CHANGE_EXECUTED || change->kind == CHANGE_THREAD_EXECUTED) {
+		handle_exec(follower, change);
+	} else if (change->kind == CHANGE_LEADER_EXITED) {
+		drop_pid_filter(follower, change, !follower->options.features->multi_link);
+	} else if (change->kind == CHANGE_LOADED && process) {
+		process->is_starting = false;
+		followed_scan_and_warn(follower, process, 0);
+	} else if ((change->kind == CHANGE_EXITED || change->kind == CHANGE_LEFT) && process) {
+		end_process(follower, process, change->status);
+	}
+}
+
+/* After a storm of forks has overflowed the ring, the kernel's set is the truth. */
+static void resynchronise(struct follower *follower)
+{
+	struct followed_process *process, *next;
+	struct process_state unused;
+	pid_vector pids = { 0 };
+
+	emit(follower, gap, 0, clock_now() - FOLLOWER_TICK, "too many processes started at once");
+	lifecycle_list(&follower->lifecycle, &pids);
+	vector_for_each(pid, &pids)
+		followed_add(follower, *pid, clock_now())->cpu_time = 0;
+	HASH_ITER(hh, follower->processes, process, next) {
+		if (!lifecycle_get(&follower->lifecycle, process->pid, &unused))
+			end_process(follower, process, 0);
+	}
+	vector_free(&pids);
+}
+
+void follower_take_changes(void *context)
+{
+	struct follower *follower = context;
+	const uint64_t missed = follower->lifecycle.shared->missed_changes, start = clock_now();
+	struct process_change change = { 0 };
+
+	while (follower->is_running && change.time <= start &&
+	       lifecycle_next_change(&follower->lifecycle, &change))
+		handle_change(follower, &change);
+	if (follower->is_running && missed != follower->missed_changes) {
+		follower->missed_changes = missed;
+		resynchronise(follower);
+	}
+}
+
+/* Most processes are asleep at any tick, and cost one system call each. */
+static void poll_process(struct follower *follower, struct followed_process *process)
+{
+	const uint64_t now = clock_now();
+
+	if (process->is_starting)
+		return;
+	if (process_cpu_time(process->pid) == process->cpu_time) {
+		/* CPU time is added up at scheduler ticks, so it can lag a little. */
+		if (process->known_until < now - FOLLOWER_TICK)
+			process->known_until = now - FOLLOWER_TICK;
+	} else if (now >= process->next_full_scan ||
+		   process_status_field(process->pid, "VmLib") != process->library_size) {
+		followed_scan_and_warn(follower, process, 0);
+	}
+}
+
+void follower_tick(struct follower *follower)
+{
+	follower_take_changes(follower);
+	for (const struct object *object;
+	     follower->is_running && (object = file_set_take_changed(&follower->files));) {
+		emit(follower, retired, object);
+		for (struct followed_process *process = follower->processes; process;
+		     process = process->hh.next) {
+			mappings_free(&process->mappings);
+			process->cpu_time = process->next_full_scan = 0;
+		}
+	}
+	for (struct followed_process *process = follower->processes;
+	     follower->is_running && process; process = process->hh.next)
+		poll_process(follower, process);
+}
+
+void follower_rescan(struct follower *follower, pid_t pid)
+{
+	struct followed_process *process;
+
+	follower_take_changes(follower);
+	process = followed_find(follower, pid);
+	if (process && follower->is_running)
+		followed_scan_and_warn(follower, process, 0);
+}
+
+int follower_new(const struct follower_options *options, struct follower **made,
+		 struct error *error)
+{
+	struct follower *follower = memory_zeroed(1, sizeof(*follower));
+	int result;
+
+	*follower = (struct follower){ .options = *options, .exe = -1, .holder.channel = -1 };
+	follower->files = (struct file_set){ options->catalog, options->descriptions,
+					     options->events.warn, options->events.context };
+	result = lifecycle_open(&follower->lifecycle, options->features, error);
+	if (result) {
+		follower_free(follower);
+		return result;
+	}
+	follower->lifecycle.shared->follows = options->scope.follows;
+	follower->changes =
+		(struct watch){ follower->lifecycle.changes.fd, follower_take_changes, follower };
+	*made = follower;
+	return 0;
+}
+
+int follower_start(struct follower *follower, struct error *error)
+{
+	const int result = loop_add(follower->options.loop, &follower->changes, EPOLLIN);
+
+	if (result)
+		return error_set(error, result,
+				 "cannot wait for events: %s; raise the limit with ulimit -n",
+				 strerror(-result));
+	follower->is_running = true;
+	return follower->options.scope.command ? holds_start(follower, error)
+					       : follower_find_processes(follower, error);
+}
+
+void follower_stop(struct follower *follower)
+{
+	follower->is_running = false;
+	loop_remove(follower->options.loop, &follower->changes);
+	holds_stop(follower);
+}
+
+void follower_free(struct follower *follower)
+{
+	struct followed_process *process;
+
+	if (!follower)
+		return;
+	follower_stop(follower);
+	attach_set_free(follower->hooks);
+	process = follower->processes;
+	HASH_CLEAR(hh, follower->processes);
+	for (struct followed_process *next; process; process = next) {
+		next = process->hh.next;
+		free_process(process);
+	}
+	file_set_free(&follower->files);
+	file_close(&follower->exe);
+	lifecycle_close(&follower->lifecycle);
+	free(follower);
+}
+
+pid_t follower_pid_filter(const struct follower *follower)
+{
+	return follower->pid_filter;
+}
+
+const struct lifecycle *follower_lifecycle(const struct follower *follower)
+{
+	return &follower->lifecycle;
+}
+
+void follower_each_process(const struct follower *follower,
+			   void (*visit)(void *context, pid_t pid, const char *command),
+			   void *context)
+{
+	for (const struct followed_process *process = follower->processes; process;
+	     process = process->hh.next)
+		visit(context, process->pid, process->command);
+}
+
+bool follower_covers(const struct follower *follower, pid_t pid)
+{
+	return followed_find(follower, pid) != NULL;
+}
+
+bool follower_is_done(const struct follower *follower)
+{
+	return !follower->processes && !follower->options.scope.exe;
+}

@@ -1,0 +1,82 @@
+/*
+ * Follows the traced processes, and turns what they do into a stream of events: they start, map
+ * files with probes, and end. The recorder and queries both attach from these events.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/loop.h"
+#include "capture/lifecycle.h"
+#include "target/command.h"
+#include "target/files.h"
+
+/* How often follower_tick must be called for a new file to be noticed in time. */
+#define FOLLOWER_TICK (50 * MILLISECOND)
+
+/* Give one of the first three. */
+struct follower_scope {
+	pid_t pid;
+	const char *exe;
+	const struct command *command;
+	bool follows; /* the descendants too */
+};
+
+struct follower_events {
+	/* A process has joined, or has begun to run another program. */
+	void (*started)(void *context, pid_t pid, const char *command);
+	/*
+	 * Attach to these objects, with follower_pid_filter. They may have been seen before.
+	 * Returns whether that turned anything on. `pid` is 0 if the files are in no process in
+	 * particular.
+	 */
+	bool (*mapped)(void *context, pid_t pid, const mapped_vector *objects);
+	/* Detach from this object for good: its file has been overwritten. */
+	void (*retired)(void *context, const struct object *object);
+	/* Hits since then may have been missed. */
+	void (*gap)(void *context, pid_t pid, uint64_t since, const char *cause);
+	/*
+	 * The command has its first program and libraries mapped, and is held before any of its
+	 * code. `failure` is set if one of them cannot be used. Return false to leave it held.
+	 */
+	bool (*ready)(void *context, const struct error *failure);
+	/* `status` is as wait gives it, or 0 if that is unknown. */
+	void (*ended)(void *context, pid_t pid, int status);
+	void (*warn)(void *context, const char *text);
+	void *context;
+};
+
+struct follower_options {
+	struct loop *loop;
+	const struct features *features;
+	struct catalog *catalog;
+	const struct descriptions *descriptions;
+	struct follower_scope scope;
+	struct follower_events events;
+};
+
+struct follower;
+
+/* Loads its programs, and gives no event yet. */
+int follower_new(const struct follower_options *options, struct follower **follower,
+		 struct error *error);
+/* Reports what is running and mapped now, or releases the command. */
+int follower_start(struct follower *follower, struct error *error);
+/* Gives no more events, and lets a command go. */
+void follower_stop(struct follower *follower);
+void follower_free(struct follower *follower);
+
+void follower_tick(struct follower *follower);
+/* Looks at a process's mappings now, for one that is waiting for us. */
+void follower_rescan(struct follower *follower, pid_t pid);
+
+/* The pid to attach with. When it turns to 0, `mapped` is called again for every object. */
+pid_t follower_pid_filter(const struct follower *follower);
+const struct lifecycle *follower_lifecycle(const struct follower *follower);
+void follower_each_process(const struct follower *follower,
+			   void (*visit)(void *context, pid_t pid, const char *command),
+			   void *context);
+bool follower_covers(const struct follower *follower, pid_t pid);
+/* Whether every process has ended and no other can join. */
+bool follower_is_done(const struct follower *follower);
+/* A child that maps one of the catalog's objects but is not followed, or 0. */
+pid_t follower_find_unfollowed_child(const struct follower *follower);

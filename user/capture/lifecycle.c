@@ -1,0 +1,141 @@
+#include "capture/lifecycle.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "lifecycle.skel.h"
+
+static size_t array_size(const struct bpf_map *map)
+{
+	return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+}
+
+void *array_map(const struct bpf_map *map)
+{
+	void *memory = mmap(NULL, array_size(map), PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_map__fd(map), 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+void array_unmap(const struct bpf_map *map, void *memory)
+{
+	if (memory)
+		munmap(memory, array_size(map));
+}
+
+static int load(struct lifecycle *lifecycle, const struct features *features)
+{
+	struct lifecycle_bpf *skeleton = lifecycle->skeleton = lifecycle_bpf__open();
+	struct stat pid_namespace;
+	int result;
+
+	if (!skeleton || stat("/proc/self/ns/pid", &pid_namespace))
+		return errno_code();
+	bpf_program__set_expected_attach_type(skeleton->progs.hold_loader,
+					      features_attach_type(features));
+	bpf_program__set_autoattach(skeleton->progs.hold_loader, false);
+	bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
+	result = lifecycle_bpf__load(skeleton);
+	if (result)
+		return result;
+	lifecycle->shared = array_map(skeleton->maps.shared);
+	if (!lifecycle->shared)
+		return errno_code();
+	*lifecycle->shared =
+		(struct shared_state){ .epoch = 1, .pid_namespace = pid_namespace.st_ino };
+	lifecycle->processes_map = bpf_map__fd(skeleton->maps.processes);
+	lifecycle->shared_map = bpf_map__fd(skeleton->maps.shared);
+	lifecycle->held_map = bpf_map__fd(skeleton->maps.held);
+	lifecycle->hold_program = bpf_program__fd(skeleton->progs.hold_loader);
+	result = ring_open(&lifecycle->changes, bpf_map__fd(skeleton->maps.changes),
+			   bpf_map__max_entries(skeleton->maps.changes));
+	return result ? result : lifecycle_bpf__attach(skeleton);
+}
+
+int lifecycle_open(struct lifecycle *lifecycle, const struct features *features,
+		   struct error *error)
+{
+	const int result = load(lifecycle, features);
+
+	return result ? features_explain(result, "load the BPF programs that watch processes",
+					 error)
+		      : 0;
+}
+
+void lifecycle_close(struct lifecycle *lifecycle)
+{
+	if (!lifecycle->skeleton)
+		return;
+	ring_close(&lifecycle->changes);
+	array_unmap(lifecycle->skeleton->maps.shared, lifecycle->shared);
+	lifecycle_bpf__destroy(lifecycle->skeleton);
+	lifecycle->skeleton = NULL;
+}
+
+void lifecycle_advance_epoch(const struct lifecycle *lifecycle)
+{
+	__atomic_add_fetch(&lifecycle->shared->epoch, 1, __ATOMIC_SEQ_CST);
+}
+
+int lifecycle_add(const struct lifecycle *lifecycle, pid_t pid)
+{
+	const int result = bpf_map_update_elem(lifecycle->processes_map, &pid,
+					       &(struct process_state){ 0 }, BPF_NOEXIST);
+
+	lifecycle_advance_epoch(lifecycle);
+	return result == -EEXIST ? 0 : result;
+}
+
+void lifecycle_remove(const struct lifecycle *lifecycle, pid_t pid)
+{
+	bpf_map_delete_elem(lifecycle->processes_map, &pid);
+	lifecycle_advance_epoch(lifecycle);
+}
+
+void lifecycle_list(const struct lifecycle *lifecycle, pid_vector *pids)
+{
+	pid_t pid = 0;
+
+	/* The walk starts again whenever its key is deleted, so it is given an end. */
+	while (pids->count < 4 * MAX_PROCESSES &&
+	       bpf_map_get_next_key(lifecycle->processes_map, &pid, &pid) == 0)
+		vector_push(pids, pid);
+}
+
+bool lifecycle_get(const struct lifecycle *lifecycle, pid_t pid, struct process_state *state)
+{
+	return bpf_map_lookup_elem(lifecycle->processes_map, &pid, state) == 0;
+}
+
+bool lifecycle_next_change(struct lifecycle *lifecycle, struct process_change *change)
+{
+	enum ring_state state;
+
+	/* A tracepoint's program is not preempted, so this wait is short. */
+	while ((state = ring_peek(&lifecycle->changes)) == RING_BUSY)
+		continue;
+	if (state == RING_EMPTY)
+		return false;
+	*change = *(const struct process_change *)lifecycle->changes.message;
+	ring_skip(&lifecycle->changes);
+	ring_release(&lifecycle->changes);
+	return true;
+}
+
+void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
+			       const struct process_state *remembered)
+{
+	const uint64_t arguments[] = { pid, remembered->count_offset, remembered->suspension };
+	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments,
+		    .ctx_size_in = sizeof(arguments));
+
+	bpf_prog_test_run_opts(bpf_program__fd(lifecycle->skeleton->progs.connect_runtime),
+			       &options);
+}
+
+bool lifecycle_claims_signal(int held_map, pid_t tid)
+{
+	return bpf_map_delete_elem(held_map, &tid) == 0;
+}

@@ -1,0 +1,283 @@
+#include "target/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "elf/file.h"
+
+#define MAX_COMMAND_LENGTH 512
+#define MAX_MAPS_SIZE (256 * MIB)
+
+struct proc_path {
+	char text[96];
+};
+
+static struct proc_path proc_path(pid_t pid, const char *name)
+{
+	struct proc_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
+	return path;
+}
+
+int64_t process_status_field(pid_t thread, const char *name)
+{
+	char *label = string_format("\n%s:", name);
+	struct buffer status = { 0 };
+	const char *found;
+	int64_t value;
+
+	file_read_at(AT_FDCWD, proc_path(thread, "status").text, MIB, &status);
+	found = strstr(buffer_string(&status), label);
+	value = found ? strtoll(found + strlen(label), NULL, 10) : -1;
+	buffer_free(&status);
+	free(label);
+	return value;
+}
+
+static void list_numbers(const char *path, pid_vector *numbers)
+{
+	DIR *directory = opendir(path);
+	int64_t number;
+
+	if (!directory)
+		return;
+	for (const struct dirent *entry; (entry = readdir(directory));) {
+		if (number_parse(entry->d_name, 1, INT32_MAX, &number))
+			vector_push(numbers, (pid_t)number);
+	}
+	closedir(directory);
+}
+
+void processes_list(pid_vector *pids)
+{
+	list_numbers("/proc", pids);
+}
+
+void process_children(pid_t pid, pid_vector *children)
+{
+	pid_vector all = { 0 };
+
+	processes_list(&all);
+	vector_for_each(other, &all) {
+		if (process_status_field(*other, "PPid") == pid)
+			vector_push(children, *other);
+	}
+	vector_free(&all);
+}
+
+/* A thread that has exited has no memory to report. */
+static bool is_alive(pid_t thread)
+{
+	return process_status_field(thread, "VmSize") >= 0;
+}
+
+pid_t process_live_thread(pid_t pid)
+{
+	pid_vector threads = { 0 };
+	pid_t live = 0;
+
+	if (is_alive(pid))
+		return pid;
+	list_numbers(proc_path(pid, "task").text, &threads);
+	for (size_t i = 0; !live && i < threads.count; i++)
+		live = is_alive(threads.items[i]) ? threads.items[i] : 0;
+	vector_free(&threads);
+	return live;
+}
+
+bool process_has_thread(pid_t pid, pid_t tid)
+{
+	return tgkill(pid, tid, 0) == 0 || errno == EPERM;
+}
+
+int process_check(pid_t pid, struct error *error)
+{
+	const int64_t leader = process_status_field(pid, "Tgid");
+	const pid_t thread = process_live_thread(pid);
+	char self[16] = "";
+	int maps;
+
+	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 ||
+	    strtol(self, NULL, 10) != getpid())
+		return error_set(
+			error, -ENOENT,
+			"/proc belongs to another pid namespace; mount this one's, as unshare --mount-proc does");
+	if (leader < 0)
+		return error_set(error, -ESRCH,
+				 "no process has pid %d; find the right one with ps or pgrep", pid);
+	if (leader != pid)
+		return error_set(error, -EINVAL, "%d is a thread of process %d; use -p %d", pid,
+				 (int)leader, (int)leader);
+	if (pid == getpid())
+		return error_set(error, -EINVAL, "pid %d is this tracer; name another process",
+				 pid);
+	if (!thread)
+		return error_set(
+			error, -ESRCH,
+			"process %d has exited, or is part of the kernel; name a running program",
+			pid);
+	maps = open(proc_path(thread, "maps").text, O_RDONLY | O_CLOEXEC);
+	if (maps < 0)
+		return error_set(
+			error, errno_code(),
+			"cannot look into process %d: %m; run as root, or with CAP_SYS_PTRACE",
+			pid);
+	close(maps);
+	return 0;
+}
+
+char *process_command(pid_t pid)
+{
+	const int fd =
+		open(proc_path(process_live_thread(pid), "cmdline").text, O_RDONLY | O_CLOEXEC);
+	char words[MAX_COMMAND_LENGTH + 1] = "";
+	const ssize_t length = fd < 0 ? 0 : file_read_fully(fd, words, MAX_COMMAND_LENGTH);
+
+	if (fd >= 0)
+		close(fd);
+	for (ssize_t i = 0; i < length; i++) {
+		if (!words[i])
+			words[i] = ' ';
+	}
+	return string_copy(text_trim(words));
+}
+
+uint64_t process_cpu_time(pid_t pid)
+{
+	struct timespec used;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used))
+		return 0;
+	return used.tv_sec * SECOND + used.tv_nsec;
+}
+
+bool process_runs_file(pid_t pid, int fd)
+{
+	struct stat wanted, running;
+
+	return fstat(fd, &wanted) == 0 &&
+	       (stat(proc_path(pid, "exe").text, &running) == 0 ||
+		stat(proc_path(process_live_thread(pid), "exe").text, &running) == 0) &&
+	       wanted.st_dev == running.st_dev && wanted.st_ino == running.st_ino;
+}
+
+uint64_t process_auxiliary_value(pid_t thread, uint64_t type)
+{
+	struct buffer vector = { 0 };
+	uint64_t pair[2], value = 0;
+
+	file_read_at(AT_FDCWD, proc_path(thread, "auxv").text, MIB, &vector);
+	for (size_t offset = 0; offset + sizeof(pair) <= vector.length; offset += sizeof(pair)) {
+		memcpy(pair, vector.data + offset, sizeof(pair));
+		if (pair[0] == type)
+			value = pair[1];
+	}
+	buffer_free(&vector);
+	return value;
+}
+
+/* Through /proc, because process_vm_readv would wait for a page that the process serves itself. */
+bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size)
+{
+	const int fd = open(proc_path(thread, "mem").text, O_RDONLY | O_CLOEXEC);
+	const bool is_read = fd >= 0 && pread(fd, bytes, size, (off_t)address) == (ssize_t)size;
+
+	if (fd >= 0)
+		close(fd);
+	return is_read;
+}
+
+/* start-end permissions offset device inode path */
+static bool parse_mapping(char *line, struct mapping *mapping)
+{
+	char *fields[5];
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		fields[i] = strsep(&line, " ");
+	/* Uprobes do not go into shared mappings. */
+	if (!line || !text_ends_with(fields[1], "xp"))
+		return false;
+	mapping->start = strtoull(fields[0], &fields[0], 16);
+	mapping->end = strtoull(fields[0] + (*fields[0] == '-'), NULL, 16);
+	mapping->offset = strtoull(fields[2], NULL, 16);
+	mapping->inode = strtoull(fields[4], NULL, 10);
+	mapping->path = mapping->inode ? string_copy(line + strspn(line, " ")) : NULL;
+	return mapping->inode;
+}
+
+int process_read_mappings(pid_t thread, mapping_vector *mappings)
+{
+	struct buffer maps = { 0 };
+	const int result =
+		file_read_at(AT_FDCWD, proc_path(thread, "maps").text, MAX_MAPS_SIZE, &maps);
+	char *rest = buffer_string(&maps);
+	struct mapping mapping;
+
+	for (char *line; !result && (line = strsep(&rest, "\n"));) {
+		if (parse_mapping(line, &mapping))
+			vector_push(mappings, mapping);
+	}
+	buffer_free(&maps);
+	return result;
+}
+
+void mappings_free(mapping_vector *mappings)
+{
+	vector_for_each(mapping, mappings)
+		free(mapping->path);
+	vector_free(mappings);
+}
+
+/* Takes over `path`. A name can lead to another file by now, so the inode has to agree. */
+static int open_if_same(char *path, const struct mapping *mapping)
+{
+	struct stat status;
+	int fd = -ENOENT;
+
+	if (stat(path, &status) == 0 && status.st_ino == mapping->inode)
+		fd = open_regular_file(AT_FDCWD, path);
+	free(path);
+	return fd;
+}
+
+/* map_files needs CAP_SYS_ADMIN. Without it, try each other way to reach the file. */
+static int open_by_other_names(pid_t thread, const struct mapping *mapping)
+{
+	int fd = open_if_same(string_format("/proc/%d/root%s", thread, mapping->path), mapping);
+	pid_vector descriptors = { 0 };
+
+	if (fd < 0)
+		fd = open_if_same(string_copy(mapping->path), mapping);
+	if (fd < 0)
+		fd = open_if_same(string_format("/proc/%d/exe", thread), mapping);
+	if (fd < 0)
+		list_numbers(proc_path(thread, "fd").text, &descriptors);
+	for (size_t i = 0; fd < 0 && i < descriptors.count; i++)
+		fd = open_if_same(string_format("/proc/%d/fd/%d", thread, descriptors.items[i]),
+				  mapping);
+	vector_free(&descriptors);
+	return fd < 0 ? -EPERM : fd;
+}
+
+int process_open_mapping(pid_t thread, const struct mapping *mapping)
+{
+	char name[64];
+	int fd;
+
+	snprintf(name, sizeof(name), "map_files/%llx-%llx", (unsigned long long)mapping->start,
+		 (unsigned long long)mapping->end);
+	fd = open_regular_file(AT_FDCWD, proc_path(thread, name).text);
+	return fd == -EPERM || fd == -EACCES ? open_by_other_names(thread, mapping) : fd;
+}
