@@ -226,6 +226,9 @@ static __always_inline void forget_thread(void)
 SEC("raw_tp/sched_process_exit")
 int on_thread_exit(const void *context)
 {
+	const uint32_t tid = task_number((uint64_t)current_task());
+
+	bpf_map_delete_elem(&thread_controls, &tid);
 	forget_thread();
 	return 0;
 }

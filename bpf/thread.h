@@ -54,7 +54,7 @@ struct ring {
 	__uint(max_entries, 64 << 10);
 };
 
-/* By CPU. The tracer sets the number and the size. */
+/* By CPU. The tracer sets their number, and makes them of any size. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, 1);

@@ -37,7 +37,9 @@ static const struct span_stack empty_stack;
 
 /* Who hit, and where. `thread` is the tid above the pid. */
 #define thread_key(pid, tid) ((uint64_t)(tid) << 32 | (pid))
-#define STILL_OPEN (1U << 31) /* or-ed into a site */
+/* These two are or-ed into a site. */
+#define STILL_OPEN (1U << 31)
+#define HAS_SNAPPED (1U << 30) /* another trigger has asked for this hit's snap */
 
 /* Counts one hit towards a trigger. Returns its action's bit if it fires. */
 __noinline int count_towards(uint64_t number, uint64_t thread, uint32_t site, uint64_t duration)
@@ -53,14 +55,14 @@ __noinline int count_towards(uint64_t number, uint64_t thread, uint32_t site, ui
 	if (hits < trigger->delay || hits >= trigger->end)
 		return 0;
 	/* The tracer takes snaps, and acts for a thread that is stuck elsewhere. */
-	if (trigger->action != ACTION_SNAP && !(site & STILL_OPEN))
+	if ((trigger->action != ACTION_SNAP || (site & HAS_SNAPPED)) && !(site & STILL_OPEN))
 		return 1 << trigger->action;
 	if ((site & STILL_OPEN) ||
 	    __sync_fetch_and_add(&trigger->notices, 1) < TRIGGER_NOTICES_PER_TICK)
 		notice = bpf_ringbuf_reserve(&notices, sizeof(*notice), 0);
 	if (!notice) {
 		__sync_fetch_and_add(&trigger->unsent, 1);
-		return 0;
+		return 1 << ACTION_SNAP;
 	}
 	notice->message = (struct message){ bpf_ktime_get_ns(), thread >> 32, thread, site,
 					    .kind = MESSAGE_TRIGGER };
@@ -68,7 +70,15 @@ __noinline int count_towards(uint64_t number, uint64_t thread, uint32_t site, ui
 	notice->trigger = number;
 	notice->still_open = site >> 31;
 	bpf_ringbuf_submit(notice, BPF_RB_FORCE_WAKEUP);
-	return 0;
+	return 1 << ACTION_SNAP;
+}
+
+static __always_inline void count_for_thread(struct thread_state *thread, uint64_t number,
+					     uint32_t site, uint64_t duration)
+{
+	site |= ((thread->actions >> ACTION_SNAP) & 1) * HAS_SNAPPED;
+	thread->actions |= count_towards(
+		number, thread_key(thread->message.pid, thread->message.tid), site, duration);
 }
 
 /*
@@ -79,9 +89,7 @@ __noinline int run_triggers(struct thread_state *thread, uint32_t triggers, bool
 	for (uint64_t i = 0; thread && i < MAX_TRIGGERS && triggers >> i; i++) {
 		if (((triggers >> i) & 1) &&
 		    (state.triggers[i].action <= ACTION_RESUME_THIS) == before)
-			thread->actions |= count_towards(
-				i, thread_key(thread->message.pid, thread->message.tid),
-				thread->message.site, 0);
+			count_for_thread(thread, i, thread->message.site, 0);
 	}
 	return 0;
 }
@@ -105,9 +113,7 @@ __noinline int close_frame(struct thread_state *thread, struct span_frame *frame
 	duration = bpf_ktime_get_ns() - frame->start;
 	for (uint64_t i = 0; i < MAX_TRIGGERS && pending >> i; i++) {
 		if (((pending >> i) & 1) && is_late(i, frame->start, duration))
-			thread->actions |= count_towards(
-				i, thread_key(thread->message.pid, thread->message.tid),
-				frame->site, duration);
+			count_for_thread(thread, i, frame->site, duration);
 	}
 	return 0;
 }

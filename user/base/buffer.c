@@ -65,7 +65,7 @@ void buffer_add_signed(struct buffer *buffer, int64_t number)
 	buffer_add_decimal(buffer, number < 0 ? -(uint64_t)number : (uint64_t)number, 0);
 }
 
-void buffer_printf(struct buffer *buffer, const char *format, ...)
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list given)
 {
 	size_t room = 128;
 
@@ -73,7 +73,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 		va_list arguments;
 		int length;
 
-		va_start(arguments, format);
+		va_copy(arguments, given);
 		length = vsnprintf(buffer_reserve(buffer, room), room + 1, format, arguments);
 		va_end(arguments);
 		if (length < 0)
@@ -84,6 +84,15 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 		}
 		room = length;
 	}
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	buffer_vprintf(buffer, format, arguments);
+	va_end(arguments);
 }
 
 void buffer_consume(struct buffer *buffer, size_t count)

@@ -1,6 +1,7 @@
 /* Growable bytes. A zeroed buffer is empty. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -51,6 +52,8 @@ void buffer_add_hex(struct buffer *buffer, uint64_t number, unsigned int digits)
 void buffer_add_signed(struct buffer *buffer, int64_t number);
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+	__attribute__((format(printf, 2, 0)));
 /* Drops the first `count` bytes. */
 void buffer_consume(struct buffer *buffer, size_t count);
 /* The contents with a NUL after them, valid until the buffer changes. */

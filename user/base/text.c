@@ -86,6 +86,20 @@ void text_escape_string(struct buffer *out, const char *text)
 	text_escape(out, text, strlen(text));
 }
 
+void text_add_field(struct buffer *out, const char *label, const char *format, ...)
+{
+	struct buffer value = { 0 };
+	va_list arguments;
+
+	va_start(arguments, format);
+	buffer_vprintf(&value, format, arguments);
+	va_end(arguments);
+	buffer_printf(out, "%-12s ", label);
+	text_escape(out, value.data, value.length);
+	buffer_add_char(out, '\n');
+	buffer_free(&value);
+}
+
 char *text_trim(char *text)
 {
 	size_t length;

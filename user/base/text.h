@@ -14,6 +14,9 @@ bool text_is_control(uint32_t code_point);
 /* Copies text, with control characters and invalid UTF-8 as backslash escapes. */
 void text_escape(struct buffer *out, const char *text, size_t length);
 void text_escape_string(struct buffer *out, const char *text);
+/* A line of a report: a label, and an escaped value in a column of its own. */
+void text_add_field(struct buffer *out, const char *label, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
 
 /* Cuts white space from both ends, in place. */
 char *text_trim(char *text);

@@ -76,7 +76,7 @@ static bool has_multi_link(int program)
 		       -EINVAL;
 }
 
-static bool has_capability(unsigned int capability)
+bool has_capability(unsigned int capability)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[2] = { 0 };
@@ -129,7 +129,6 @@ int features_detect(struct features *features, struct error *error)
 	int program;
 
 	libbpf_set_print(getenv("TRACENOTE_DEBUG") ? print_libbpf_message : NULL);
-	libbpf_set_memlock_rlim(0);
 	raise_file_limit();
 	program = load_empty_program(ATTACH_TYPE_UPROBE_MULTI);
 	if (program == -EINVAL || program == -ENOSYS)

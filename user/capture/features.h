@@ -5,8 +5,6 @@
 
 #include "base/error.h"
 
-struct bpf_program;
-
 struct features {
 	bool multi_link; /* one link for all of a file's sites, rather than a perf event for each */
 	bool long_nop;   /* a probe on the 10-byte nop becomes a call, rather than a trap */
@@ -16,5 +14,6 @@ struct features {
 int features_detect(struct features *features, struct error *error);
 /* What a uprobe program must be loaded with for an attach set to take it. */
 unsigned int features_attach_type(const struct features *features);
+bool has_capability(unsigned int capability);
 /* Describes a failure to load or attach the tracer's own programs. */
 int features_explain(int code, const char *what, struct error *error);

@@ -124,7 +124,12 @@ static bool next_chunk(struct trace_reader *reader)
 	return false;
 }
 
-static const struct site *find_site(const struct trace_reader *reader, uint64_t index)
+size_t trace_reader_site_end(const struct trace_reader *reader)
+{
+	return reader->sites.count;
+}
+
+const struct site *trace_reader_site(const struct trace_reader *reader, uint64_t index)
 {
 	return index < reader->sites.count ? reader->sites.items[index] : NULL;
 }
@@ -141,7 +146,8 @@ static void define_site(struct trace_reader *reader, struct entry *entry)
 {
 	const uint64_t index = cursor_number(&entry->fields);
 
-	if (index >= CATALOG_MAX_SITES || find_site(reader, index) || !may_define(reader, entry))
+	if (index >= CATALOG_MAX_SITES || trace_reader_site(reader, index) ||
+	    !may_define(reader, entry))
 		return;
 	while (reader->sites.count <= index)
 		vector_push(&reader->sites, NULL);
@@ -157,7 +163,7 @@ static bool read_record(struct trace_reader *reader, struct record *record)
 			if (!next_chunk(reader))
 				return false;
 		} else if (entry.kind >= ENTRY_FIRST_HIT) {
-			record->site = find_site(reader, entry.kind - ENTRY_FIRST_HIT);
+			record->site = trace_reader_site(reader, entry.kind - ENTRY_FIRST_HIT);
 			if (record->site)
 				return true;
 			note_damage(reader);

@@ -27,6 +27,21 @@ void tracepoint_add_json(struct json *json, const struct tracepoint *tracepoint)
 	json_close_array(json);
 }
 
+void thread_add_json(struct json *json, const struct thread *thread)
+{
+	json_unsigned(json, "pid", thread->pid);
+	json_unsigned(json, "tid", thread->tid);
+	json_string(json, "thread", thread->name);
+}
+
+void process_add_json(struct json *json, uint32_t pid, const char *command)
+{
+	json_open_object(json, NULL);
+	json_unsigned(json, "pid", pid);
+	json_string(json, "command", command);
+	json_close_object(json);
+}
+
 static void add_value(struct json *json, uint8_t kind, const struct value *value)
 {
 	if (value->status == VALUE_NULL || value->status == VALUE_UNREADABLE)
@@ -74,9 +89,7 @@ static void add_hit(struct json *json, const struct record *record, struct buffe
 	struct record_values storage;
 	const struct value *values = record_unpack(record, &storage);
 
-	json_unsigned(json, "pid", record->thread->pid);
-	json_unsigned(json, "tid", record->thread->tid);
-	json_string(json, "thread", record->thread->name);
+	thread_add_json(json, record->thread);
 	json_unsigned(json, "cpu", record->cpu);
 	json_string(json, "component", site->tracepoint->component);
 	json_string(json, "container", site->container);

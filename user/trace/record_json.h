@@ -8,5 +8,9 @@
 void record_add_json(const struct record *record, struct buffer *scratch, struct buffer *out);
 /* The members that say which tracepoint it is: id, name, type, level and groups. */
 void tracepoint_add_json(struct json *json, const struct tracepoint *tracepoint);
+/* pid, tid and thread. */
+void thread_add_json(struct json *json, const struct thread *thread);
+/* An object, in an array. */
+void process_add_json(struct json *json, uint32_t pid, const char *command);
 /* A wall-clock time as a string, or null for 0. */
 void json_timestamp(struct json *json, const char *key, uint64_t wall_time);

@@ -134,6 +134,16 @@ void facts_decode(struct trace_facts *facts, struct entry *entry)
 	}
 }
 
+struct session session_copy(const struct session *session, const char *snap_reason)
+{
+	return (struct session){
+		string_copy(session->version),  string_copy(session->host),
+		string_copy(session->kernel),   string_copy(session->machine),
+		string_copy(session->recorder), string_copy(session->options),
+		string_copy(snap_reason),       session->start_time,
+	};
+}
+
 void session_free(struct session *session)
 {
 	free(session->version);

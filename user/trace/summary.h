@@ -58,6 +58,7 @@ void totals_encode(const struct summary *summary, struct buffer *out);
 /* Ignores kinds that it does not know, which a later minor version may have added. */
 void facts_decode(struct trace_facts *facts, struct entry *entry);
 
+struct session session_copy(const struct session *session, const char *snap_reason);
 void session_free(struct session *session);
 void summary_free(struct summary *summary);
 void facts_free(struct trace_facts *facts);

@@ -208,3 +208,8 @@ uint64_t trace_writer_records(const struct trace_writer *writer)
 {
 	return writer->records;
 }
+
+uint64_t trace_writer_failed_records(const struct trace_writer *writer)
+{
+	return writer->failed_records;
+}

@@ -25,3 +25,4 @@ int trace_writer_finish(struct trace_writer *writer, struct summary *summary);
 /* The file's size if it were flushed now and nothing compressed. */
 uint64_t trace_writer_size(const struct trace_writer *writer);
 uint64_t trace_writer_records(const struct trace_writer *writer);
+uint64_t trace_writer_failed_records(const struct trace_writer *writer);

@@ -1,0 +1,158 @@
+/* Both ends of getting a site's arguments: what the program is told, and what its answer means. */
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#undef ARRAY_SIZE /* libiberty's */
+
+#include "capture/captured.h"
+
+_Static_assert((int)STRING_NULL == VALUE_NULL && (int)STRING_UNREADABLE == VALUE_UNREADABLE &&
+		       (int)STRING_CUT == VALUE_CUT,
+	       "a string's status is stored as it comes");
+_Static_assert(WIRE_MAX_ARGUMENTS == TEMPLATE_MAX_ARGUMENTS,
+	       "a message has room for every argument");
+
+#ifdef __x86_64__
+#define PROGRAM_COUNTER REGISTER_X86_IP
+#else
+#define PROGRAM_COUNTER REGISTER_ARM64_PC
+#endif
+
+static const struct operand *operand_of(const struct site *site, size_t argument)
+{
+	static const struct operand missing = { .form = OPERAND_UNREADABLE, .size = 8 };
+	const size_t index = site->arguments[argument].operand;
+
+	return index < site->operand_count ? &site->operands[index] : &missing;
+}
+
+static struct fetch fetch_of(const struct site *site, size_t index, const struct features *features)
+{
+	const struct operand *operand = operand_of(site, index);
+	const struct argument *argument = &site->arguments[index];
+	const struct conversion *conversion = template_conversion_of(&site->parsed, index);
+	struct fetch fetch = {
+		.displacement = operand->displacement,
+		.follow_offset = argument->follow_offset,
+		.precision = PRECISION_NONE,
+		.size = operand->size,
+		.base = operand->base,
+		.base_shift = operand->base_shift,
+		.index = operand->index,
+		.index_shift = operand->index_shift,
+	};
+
+	if (operand->base == PROGRAM_COUNTER)
+		fetch.displacement =
+			(int64_t)((uint64_t)fetch.displacement - site_probe_skew(features, site));
+	if (conversion && conversion->precision != FIELD_ABSENT &&
+	    kind_class(argument->kind) == CLASS_STRING)
+		fetch.precision = (int16_t)(conversion->precision == FIELD_FROM_ARGUMENT
+						    ? PRECISION_FROM_ARGUMENT
+						    : conversion->precision);
+	fetch.flags = (operand->form == OPERAND_MEMORY ? FETCH_MEMORY : 0) |
+		      (operand->form == OPERAND_UNREADABLE ? FETCH_UNREADABLE : 0) |
+		      (operand->index_width == INDEX_UNSIGNED_32 ? FETCH_INDEX_UNSIGNED_32 : 0) |
+		      (operand->index_width == INDEX_SIGNED_32 ? FETCH_INDEX_SIGNED_32 : 0) |
+		      (argument->follows ? FETCH_FOLLOW : 0);
+	return fetch;
+}
+
+void site_config_fill(struct site_config *config, const struct site *site,
+		      const struct features *features)
+{
+	*config = (struct site_config){ .argument_count = site->parsed.argument_count };
+	for (size_t i = 0; i < config->argument_count; i++) {
+		const struct fetch fetch = fetch_of(site, i, features);
+
+		config->fetches[i] = fetch;
+		config->registers[i] = fetch.base;
+		if (fetch.flags || fetch.displacement || fetch.base_shift ||
+		    fetch.index != REGISTER_NONE)
+			config->indirect |= 1 << i;
+		if (kind_class(site->arguments[i].kind) == CLASS_STRING)
+			config->strings |= 1 << i;
+	}
+}
+
+struct demangling {
+	char text[STRING_MAX_LENGTH];
+	size_t length;
+	jmp_buf too_long;
+};
+
+/* A short name can expand to gigabytes, so this gives up once the buffer is full. */
+static void add_demangled(const char *text, size_t length, void *context)
+{
+	struct demangling *demangling = context;
+
+	if (length > sizeof(demangling->text) - demangling->length)
+		longjmp(demangling->too_long, 1);
+	memcpy(demangling->text + demangling->length, text, length);
+	demangling->length += length;
+}
+
+/* Leaves a name that it cannot make sense of as it is. */
+static void demangle(struct value *value, struct demangling *demangling)
+{
+	demangling->length = 0;
+	if (setjmp(demangling->too_long))
+		return;
+	/* gcc marks the names of local types with a star. */
+	if (cplus_demangle_v3_callback(value->text + (*value->text == '*'),
+				       DMGL_PARAMS | DMGL_ANSI | DMGL_TYPES, add_demangled,
+				       demangling)) {
+		value->text = demangling->text;
+		value->length = demangling->length;
+	}
+}
+
+static void take_string(struct cursor *strings, struct value *value)
+{
+	value->text = cursor_terminated(strings);
+	value->length = strnlen(value->text, STRING_MAX_LENGTH);
+	value->status = cursor_fixed(strings, 1) & VALUE_CUT;
+	if (strings->failed)
+		value->status = VALUE_UNREADABLE;
+}
+
+static void take_number(const struct site *site, size_t index, struct value *value)
+{
+	const struct operand *operand = operand_of(site, index);
+
+	if (operand->size == sizeof(value->bits) || site->arguments[index].follows)
+		return;
+	value->bits = integer_extend(value->bits, operand->size, operand->is_signed);
+	if (kind_class(site->arguments[index].kind) == CLASS_FLOAT) {
+		float narrow;
+
+		memcpy(&narrow, &value->bits, sizeof(narrow));
+		value->real = narrow;
+	}
+}
+
+size_t site_payload_from_hit(const struct site *site, uint16_t unreadable, const char *body,
+			     size_t size, char *payload)
+{
+	static struct demangling demanglings[TEMPLATE_MAX_ARGUMENTS];
+	const size_t count = site->parsed.argument_count;
+	struct cursor strings = cursor_over(body, size);
+	struct value values[TEMPLATE_MAX_ARGUMENTS];
+
+	cursor_take(&strings, count * sizeof(uint64_t));
+	if (strings.failed)
+		return 0;
+	for (size_t i = 0; i < count; i++) {
+		struct value *value = &values[i];
+
+		if (kind_class(site->arguments[i].kind) == CLASS_STRING) {
+			take_string(&strings, value);
+			if (site->arguments[i].demangle && value->status == VALUE_OK)
+				demangle(value, &demanglings[i]);
+		} else {
+			value->status = unreadable & (1 << i) ? VALUE_UNREADABLE : VALUE_OK;
+			memcpy(&value->bits, body + i * sizeof(uint64_t), sizeof(uint64_t));
+			take_number(site, i, value);
+		}
+	}
+	return payload_pack(site, values, payload);
+}

@@ -1,0 +1,128 @@
+/* Tells the program what each tracepoint's hits do, and attaches the sites that do anything. */
+#include <zlib.h>
+
+#include "capture/captured.h"
+
+static void slot_index_set(slot_index *index, uint32_t key, uint32_t slot)
+{
+	while (index->count <= key)
+		vector_push(index, 0);
+	index->items[key] = slot + 1;
+}
+
+static int fail_full(struct error *error)
+{
+	return error_set(
+		error, -E2BIG,
+		"one recorder can select at most %d sites in its life; select fewer, or attach afresh",
+		MAX_SLOTS);
+}
+
+static uint32_t span_number(const struct tracepoint *tracepoint)
+{
+	const char *span = tracepoint->spans.items[0];
+
+	return crc32(
+		crc32(0, (const Bytef *)tracepoint->component, strlen(tracepoint->component) + 1),
+		(const Bytef *)span, strlen(span));
+}
+
+static void write_config(struct tracepoint_config *config, struct tracepoint_slot *slot,
+			 const struct tracepoint *tracepoint, const struct capture_plan *plan)
+{
+	const bool changes = (config->flags & TO_ANY) != plan->destinations;
+	const bool second_bank = (bool)(config->flags & FLAG_SECOND_BANK) != changes;
+	uint32_t flags = plan->destinations | (second_bank ? FLAG_SECOND_BANK : 0) |
+			 (plan->is_runtime_call ? FLAG_RUNTIME_CALL : 0);
+
+	if (plan->is_paired && tracepoint->spans.count) {
+		flags |= tracepoint->type == TYPE_ENTRY ? FLAG_SPAN_ENTRY : FLAG_SPAN_EXIT;
+		config->span = span_number(tracepoint);
+	}
+	slot->banks[second_bank].destinations = plan->destinations;
+	config->triggers = plan->triggers;
+	config->slow_triggers = plan->slow_triggers;
+	__atomic_store_n(&config->flags, flags, __ATOMIC_SEQ_CST);
+}
+
+int capture_set_plan(struct capture *capture, const struct tracepoint *tracepoint,
+		     const struct capture_plan *plan, struct error *error)
+{
+	const bool is_on = plan->destinations || plan->triggers || plan->slow_triggers ||
+			   plan->is_runtime_call || plan->only_raises_semaphore;
+	uint32_t number = slot_index_get(&capture->slot_of_tracepoint, tracepoint->index);
+	struct tracepoint_slot *slot;
+
+	if (!number && !is_on)
+		return 0;
+	if (!number) {
+		if (capture->slots.count == MAX_SLOTS)
+			return fail_full(error);
+		slot_index_set(&capture->slot_of_tracepoint, tracepoint->index,
+			       capture->slots.count);
+		vector_push(&capture->slots, (struct tracepoint_slot){ 0 });
+		number = capture->slots.count;
+	}
+	slot = &capture->slots.items[number - 1];
+	slot->is_on = is_on;
+	slot->has_counted |= plan->destinations != 0;
+	write_config(&capture->tracepoint_configs[number - 1], slot, tracepoint, plan);
+	return 0;
+}
+
+static uint32_t add_site_slot(struct capture *capture, const struct site *site, uint32_t tracepoint)
+{
+	const uint32_t slot = capture->site_slots.count;
+
+	site_config_fill(&capture->site_configs[slot], site, capture->options.features);
+	capture->site_configs[slot].tracepoint = tracepoint;
+	vector_push(&capture->site_slots, (struct site_slot){ site, tracepoint });
+	slot_index_set(&capture->slot_of_site, site->index, slot);
+	return slot + 1;
+}
+
+int capture_attach(struct capture *capture, const struct object *object, struct error *error)
+{
+	struct attach_request request = { object->index, object->fd, object->path,
+					  follower_pid_filter(capture->options.follower) };
+	int result = 0;
+
+	for (size_t i = 0; !result && i < object->sites.count; i++) {
+		const struct site *site = object->sites.items[i];
+		const uint32_t tracepoint =
+			slot_index_get(&capture->slot_of_tracepoint, site->tracepoint->index);
+		uint32_t slot = slot_index_get(&capture->slot_of_site, site->index);
+
+		if (!tracepoint || !capture->slots.items[tracepoint - 1].is_on)
+			continue;
+		if (!slot && capture->site_slots.count < MAX_SLOTS)
+			slot = add_site_slot(capture, site, tracepoint - 1);
+		if (slot)
+			points_add_site(&request.points, capture->options.features, site, slot - 1);
+		else
+			result = fail_full(error);
+	}
+	if (!result)
+		result = attach_set_update(capture->links, &request, error);
+	vector_free(&request.points);
+	return result;
+}
+
+void capture_detach(struct capture *capture, const struct object *object)
+{
+	attach_set_remove(capture->links, object->index);
+}
+
+void capture_stop(struct capture *capture)
+{
+	for (size_t i = 0; i < capture->slots.count; i++) {
+		capture->tracepoint_configs[i] = (struct tracepoint_config){ 0 };
+		capture->slots.items[i].is_on = false;
+	}
+	attach_set_remove_all(capture->links);
+}
+
+void capture_when_closed(struct capture *capture, void (*done)(void *context), void *context)
+{
+	attach_set_when_closed(capture->links, done, context);
+}

@@ -1,0 +1,123 @@
+#include "cli/filter.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/number.h"
+#include "base/text.h"
+
+/* Reads what may follow the seconds: a fraction, and Z or an offset such as +01:00. */
+static bool parse_fraction_and_zone(const char *rest, uint64_t *time)
+{
+	struct tm zone = { 0 };
+
+	if (*rest == '.') {
+		rest++;
+		for (uint64_t scale = SECOND / 10; *rest >= '0' && *rest <= '9'; scale /= 10)
+			*time += (*rest++ - '0') * scale;
+	}
+	if (*rest)
+		rest = strptime(rest, "%z", &zone);
+	*time -= zone.tm_gmtoff * SECOND;
+	return rest && !*rest;
+}
+
+static bool parse_clock_time(const char *text, uint64_t start, uint64_t *time)
+{
+	static const char *const formats[] = { "%Y-%m-%dT%T", "%Y-%m-%d %T", "%Y-%m-%dT%R",
+					       "%Y-%m-%d %R", "%Y-%m-%d",    "%T",
+					       "%R" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+		struct tm parts = { .tm_year = 70, .tm_mday = 1 };
+		const char *rest = strptime(text, formats[i], &parts);
+
+		if (!rest)
+			continue;
+		*time = timegm(&parts) * SECOND;
+		if (!parse_fraction_and_zone(rest, time))
+			return false;
+		/*
+		 * A time of day is the one nearest to the start, so a trace can run past midnight.
+		 */
+		if (formats[i][1] != 'Y')
+			*time += (start + DAY / 2 - *time) / DAY * DAY;
+		return true;
+	}
+	return false;
+}
+
+static int parse_time(const char *flag, const char *text, uint64_t start, uint64_t *time,
+		      struct error *error)
+{
+	int64_t nanoseconds;
+
+	if (!text || parse_clock_time(text, start, time))
+		return 0;
+	if (number_parse_duration(text + (*text == '+'), time))
+		*time += start;
+	else if (number_parse(text, (int64_t)(365 * DAY), INT64_MAX, &nanoseconds))
+		*time = nanoseconds;
+	else
+		return error_set(
+			error, -EINVAL,
+			"%s %s is not a time; give 1.5s after the first record, 09:30:05.120 in UTC, 2026-12-25T09:30:05Z, or a time_ns",
+			flag, text);
+	return 0;
+}
+
+static void parse_threads(struct record_filter *filter)
+{
+	char *list = string_copy(filter->threads), *rest = list;
+	int64_t tid;
+
+	for (char *item; (item = strsep(&rest, ","));) {
+		item = text_trim(item);
+		vector_push(&filter->thread_patterns, number_parse(item, 0, INT32_MAX, &tid)
+							      ? string_format("%d", (int)tid)
+							      : string_copy(item));
+	}
+	free(list);
+}
+
+int record_filter_prepare(struct record_filter *filter, uint64_t start, struct error *error)
+{
+	int result = parse_time("--since", filter->since, start, &filter->first_time, error);
+
+	filter->last_time = UINT64_MAX;
+	parse_threads(filter);
+	if (!result)
+		result = parse_time("--until", filter->until, start, &filter->last_time, error);
+	if (!result && filter->only)
+		result = selectors_parse(&(struct syntax){ filter->only, error },
+					 piece_of(filter->only), &filter->selectors);
+	return result;
+}
+
+static bool is_wanted_thread(const struct record_filter *filter, const struct thread *thread)
+{
+	char tid[16];
+
+	snprintf(tid, sizeof(tid), "%u", thread->tid);
+	vector_for_each(pattern, &filter->thread_patterns) {
+		if (strcmp(*pattern, tid) == 0 || text_matches(*pattern, thread->name))
+			return true;
+	}
+	return false;
+}
+
+bool record_filter_passes(const struct record_filter *filter, const struct record *record)
+{
+	if (record_wall_time(record) < filter->first_time ||
+	    record_wall_time(record) > filter->last_time)
+		return false;
+	return !record->site || (selectors_match(&filter->selectors, record->site->tracepoint) &&
+				 (!filter->threads || is_wanted_thread(filter, record->thread)));
+}
+
+void record_filter_free(struct record_filter *filter)
+{
+	string_vector_free(&filter->thread_patterns);
+	vector_free(&filter->selectors);
+}

@@ -1,0 +1,150 @@
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/describe.h"
+#include "trace/reader.h"
+#include "trace/record_json.h"
+
+/* What is really in the file, whatever its summary says. */
+struct tally {
+	uint64_t records;
+	uint64_t lost;
+	uint64_t gaps;
+	uint64_t first_time;
+	uint64_t last_time;
+	bool is_complete;
+	VECTOR(uint64_t) by_tracepoint;
+	struct summary found; /* its counts stand in when the file has none */
+};
+
+static void count_records(struct trace_reader *reader, struct tally *tally)
+{
+	const struct catalog *catalog = trace_reader_catalog(reader);
+	const struct summary *summary = &trace_reader_facts(reader)->summary;
+	struct record record;
+
+	while (trace_reader_next(reader, &record)) {
+		if (!record.site) {
+			tally->lost += record.loss.count;
+			tally->gaps += record.loss.gap > 0;
+			continue;
+		}
+		tally->last_time = record_wall_time(&record);
+		if (!tally->records++)
+			tally->first_time = tally->last_time;
+		while (tally->by_tracepoint.count < catalog->tracepoints.count)
+			vector_push(&tally->by_tracepoint, 0);
+		tally->by_tracepoint.items[record.site->tracepoint->index]++;
+	}
+	/* The summary also knows of losses whose own records have wrapped away. */
+	if (summary->lost > tally->lost)
+		tally->lost = summary->lost;
+	for (size_t i = 0; i < catalog->tracepoints.count; i++)
+		vector_push(&tally->found.counts,
+			    (struct hit_count){
+				    string_copy(catalog->tracepoints.items[i]->full_name),
+				    i < tally->by_tracepoint.count ? tally->by_tracepoint.items[i]
+								   : 0 });
+}
+
+static const struct summary *counts_of(const struct trace_facts *facts, const struct tally *tally)
+{
+	return facts->has_summary && !facts->summary.recovered ? &facts->summary : &tally->found;
+}
+
+static void add_open_spans(struct json *json, const struct summary *summary)
+{
+	json_open_array(json, "open_spans");
+	vector_for_each(span, &summary->open_spans) {
+		json_open_object(json, NULL);
+		thread_add_json(json, &span->thread);
+		json_string(json, "name", span->name);
+		json_timestamp(json, "since", span->since);
+		json_quoted_unsigned(json, "since_ns", span->since);
+		json_string(json, "text", span->text);
+		json_close_object(json);
+	}
+	json_close_array(json);
+}
+
+static void add_json(const struct trace_facts *facts, const struct tally *tally, struct buffer *out)
+{
+	const struct session *session = &facts->session;
+	struct json json = { out };
+
+	json_open_object(&json, NULL);
+	json_unsigned(&json, "records", tally->records);
+	json_unsigned(&json, "lost", tally->lost);
+	json_unsigned(&json, "overwritten", facts->summary.overwritten);
+	json_unsigned(&json, "gaps", tally->gaps);
+	json_bool(&json, "complete", tally->is_complete);
+	json_open_object(&json, "counts");
+	vector_for_each(count, &counts_of(facts, tally)->counts)
+		json_unsigned(&json, count->name, count->hits);
+	json_close_object(&json);
+	json_open_array(&json, "processes");
+	vector_for_each(process, &facts->processes)
+		process_add_json(&json, process->pid, process->command);
+	json_close_array(&json);
+	json_string(&json, "host", session->host);
+	json_string(&json, "kernel", session->kernel);
+	json_string(&json, "machine", session->machine);
+	json_string(&json, "version", session->version);
+	json_string(&json, "recorder", session->recorder);
+	json_string(&json, "options", session->options);
+	json_timestamp(&json, "started", session->start_time);
+	json_timestamp(&json, "ended", facts->summary.end_time);
+	json_timestamp(&json, "first_record", tally->first_time);
+	json_timestamp(&json, "last_record", tally->last_time);
+	json_string(&json, "snap_reason", session->snap_reason);
+	add_open_spans(&json, &facts->summary);
+	json_close_object(&json);
+	json_end_line(&json);
+}
+
+static void add_text(const char *path, const struct trace_facts *facts, const struct tally *tally,
+		     struct buffer *out)
+{
+	describe_trace(path, facts, out);
+	describe_time("first record", tally->first_time, out);
+	describe_time("last record", tally->last_time, out);
+	describe_time("ended", facts->summary.end_time, out);
+	text_add_field(out, "records", "%llu", (unsigned long long)tally->records);
+	text_add_field(out, "lost", "%llu", (unsigned long long)tally->lost);
+	text_add_field(out, "overwritten", "%llu", (unsigned long long)facts->summary.overwritten);
+	if (tally->gaps)
+		text_add_field(out, "gaps", "%llu", (unsigned long long)tally->gaps);
+	text_add_field(out, "complete", "%s", tally->is_complete ? "yes" : "no, it is incomplete");
+	describe_open_spans(&facts->summary, out);
+	vector_for_each(count, &counts_of(facts, tally)->counts)
+		text_add_field(out, "hits", "%-32s %llu", count->name,
+			       (unsigned long long)count->hits);
+}
+
+int command_info(const struct command_kind *kind, int count, char **arguments)
+{
+	bool as_json = false;
+	const struct flag flag = { "json", 0, FLAG_SWITCH, &as_json, NULL, "as one JSON object" };
+	const struct operands operands = arguments_parse(kind, &flag, 1, count, arguments);
+	struct trace_reader *reader;
+	struct buffer out = { 0 };
+	struct tally tally = { 0 };
+	struct error error;
+	int result, status;
+
+	if (operands.count != 1)
+		return usage_error(kind, "give one trace");
+	if (trace_reader_open(operands.items[0], &reader, &error))
+		return failure(&error);
+	count_records(reader, &tally);
+	result = trace_reader_check(reader, &error);
+	tally.is_complete = !result && !trace_reader_facts(reader)->summary.recovered;
+	if (as_json)
+		add_json(trace_reader_facts(reader), &tally, &out);
+	else
+		add_text(operands.items[0], trace_reader_facts(reader), &tally, &out);
+	status = output_finish_with(&out);
+	vector_free(&tally.by_tracepoint);
+	summary_free(&tally.found);
+	trace_reader_close(reader);
+	return result ? failure(&error) : status;
+}

@@ -1,0 +1,32 @@
+/* What `run` and `attach` share: the recorder's flags, and its loop. */
+#pragma once
+
+#include "cli/arguments.h"
+
+#define RECORDER_FLAG_COUNT 10
+
+struct recording {
+	/* From the command line. */
+	string_vector option_strings;
+	string_vector template_files;
+	const char *output;
+	const char *snap_directory;
+	bool forbids_app_control;
+	uint64_t ring_size;
+	uint64_t duration; /* 0 for no limit */
+	bool in_background;
+
+	struct recorder_options options;
+	struct descriptions descriptions;
+	/* Called once the recorder has started. */
+	void (*announce)(struct recording *recording, struct recorder *recorder);
+	int background_channel;
+	bool was_refused; /* so a command has not run */
+};
+
+void recording_list_flags(struct recording *recording, struct flag flags[RECORDER_FLAG_COUNT]);
+/* Reads the options. Returns an exit status, or -1 to go on. */
+int recording_prepare(const struct command_kind *kind, struct recording *recording);
+/* Records until the end, and returns an exit status. */
+int recording_run(struct recording *recording);
+void recording_free(struct recording *recording);

@@ -1,0 +1,48 @@
+/* An output file, or a set of them that take turns once each is full. */
+#pragma once
+
+#include "options/settings.h"
+#include "trace/writer.h"
+
+/* What each file says besides its records. */
+struct output_source {
+	const struct session *session;
+	void (*describe)(void *context, struct trace_writer *writer);
+	void (*count)(void *context, struct summary *summary);
+	void *context;
+};
+
+struct output {
+	struct output_source source;
+	char *path; /* NULL when there is no output */
+	uint64_t file_size;
+	unsigned int generations;
+	unsigned int generation;
+	int fd;
+	bool was_created;
+	bool was_opened;
+	struct trace_writer *writer; /* NULL until it begins */
+	uint64_t summary_size;
+	int failure;
+	uint64_t
+		earlier_records; /* in the files before this one, where they count as overwritten */
+	uint64_t lost;
+};
+
+/* Checks that the file can be written, and leaves what is in it for now. */
+int output_open(struct output *output, const struct output_setting *setting, uint32_t pid,
+		const struct output_source *source, struct error *error);
+/* Empties the file and writes its start. The first record does this too. */
+void output_begin(struct output *output);
+void output_add(struct output *output, const struct record *record);
+void output_declare(struct output *output, const struct site *site);
+void output_add_process(struct output *output, uint32_t pid, const char *command);
+/* These two return the first failure so far. */
+int output_flush(struct output *output, struct error *error);
+int output_finish(struct output *output, struct error *error);
+/* Records that have been written, to any of the files. */
+uint64_t output_records(const struct output *output);
+uint64_t output_lost(const struct output *output);
+bool output_is_same_file(const struct output *one, const struct output *other);
+/* If it never began, leaves things as they were found. */
+void output_close(struct output *output);

@@ -1,0 +1,105 @@
+/* What the recorder does as processes start, map files and end. */
+#include <sys/wait.h>
+
+#include "recorder/parts.h"
+
+static void process_started(void *context, pid_t pid, const char *command)
+{
+	struct recorder *recorder = context;
+
+	home_list_pid(&recorder->home, pid, true);
+	output_add_process(&recorder->output, pid, command);
+	output_add_process(&recorder->exception_output, pid, command);
+	if (pid != recorder->pid)
+		return;
+	/* Only the first, as a process may exec for ever. */
+	if (!recorder->command)
+		trace_writer_add_process(recorder->definitions, pid, command);
+	string_replace(&recorder->command, string_copy(command));
+}
+
+static bool objects_mapped(void *context, pid_t pid, const mapped_vector *objects)
+{
+	return recorder_extend(context, pid, objects);
+}
+
+int recorder_check_names(struct recorder *recorder, struct error *error)
+{
+	struct buffer warnings = { 0 };
+	const int result =
+		settings_check(recorder->settings, 0, recorder->catalog, &warnings, error);
+
+	recorder->names_are_checked = true;
+	if (!result)
+		recorder_say_rendered(recorder, &warnings);
+	buffer_free(&warnings);
+	return result;
+}
+
+/*
+ * A first program with no tracepoints is likely a wrapper, so then the names are checked at the
+ * end.
+ */
+static bool command_ready(void *context, const struct error *failure)
+{
+	struct recorder *recorder = context;
+
+	if (failure) {
+		recorder->refusal = *failure;
+		recorder->refusal_code = -ENOEXEC;
+	} else if (catalog_has_own_tracepoints(recorder->catalog)) {
+		recorder->refusal_code = recorder_check_names(recorder, &recorder->refusal);
+	}
+	if (recorder->refusal_code) {
+		recorder->is_stopping = true;
+		return false;
+	}
+	output_begin(&recorder->output);
+	output_begin(&recorder->exception_output);
+	return true;
+}
+
+/* These four are how a process is asked to stop, and so are no surprise. */
+static bool is_crash(int status)
+{
+	const int signal_number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+
+	return signal_number && signal_number != SIGINT && signal_number != SIGTERM &&
+	       signal_number != SIGHUP && signal_number != SIGPIPE;
+}
+
+static void process_ended(void *context, pid_t pid, int status)
+{
+	struct recorder *recorder = context;
+	const char *name = sigabbrev_np(WTERMSIG(status));
+	char *reason;
+
+	if (pid != recorder->pid)
+		home_list_pid(&recorder->home, pid, false);
+	if (!is_crash(status))
+		return;
+	reason = string_format("process %d died of signal %d (SIG%s)", pid, WTERMSIG(status),
+			       name ? name : "RT");
+	recorder_drain(recorder);
+	if (pid == recorder->pid)
+		recorder_snap_as_is(recorder,
+				    &(struct snap_request){ .reason = reason, .dead_pid = pid });
+	else
+		recorder_snap_automatically(recorder, reason, 1, pid);
+	free(reason);
+}
+
+static void warn(void *context, const char *text)
+{
+	recorder_say(context, "warning: %s", text);
+}
+
+const struct follower_events recorder_follower_events = {
+	.started = process_started,
+	.mapped = objects_mapped,
+	.retired = recorder_retire,
+	.gap = recorder_mark_gap,
+	.ready = command_ready,
+	.ended = process_ended,
+	.warn = warn,
+};

@@ -1,0 +1,410 @@
+/* A recorder's life: setting up, the loop, and finishing. */
+#include "recorder/recorder.h"
+
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "recorder/parts.h"
+
+#define FLUSH_INTERVAL (250 * MILLISECOND)
+#define DRAIN_PATIENCE (2 * SECOND)
+#define CUT_THREAD_LIFETIME (10 * SECOND)
+#define PRINT_BACKLOG (64 * MIB)
+/* Busy threads would otherwise keep us from the CPU for longer than a ring lasts. */
+#define TRACER_NICENESS (-10)
+
+void recorder_say_rendered(struct recorder *recorder, const struct buffer *text)
+{
+	stream_add_text(recorder->messages, text);
+}
+
+void recorder_say(struct recorder *recorder, const char *format, ...)
+{
+	struct buffer line = { 0 };
+	va_list arguments;
+	char text[1024];
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	notice_render(&line, text);
+	recorder_say_rendered(recorder, &line);
+	buffer_free(&line);
+	if (recorder->recent_messages.count == RECENT_MESSAGE_COUNT) {
+		free(recorder->recent_messages.items[0]);
+		vector_remove(&recorder->recent_messages, 0);
+	}
+	vector_push(&recorder->recent_messages, string_copy(text));
+}
+
+void recorder_flush_messages(struct recorder *recorder)
+{
+	stream_wait(recorder->messages, SECOND);
+}
+
+static void add_process(void *writer, pid_t pid, const char *command)
+{
+	trace_writer_add_process(writer, pid, command);
+}
+
+static void describe_to(void *context, struct trace_writer *writer)
+{
+	const struct recorder *recorder = context;
+
+	follower_each_process(recorder->follower, add_process, writer);
+	vector_for_each(site, &recorder->declared) {
+		if (*site)
+			trace_writer_declare(writer, *site);
+	}
+}
+
+static void describe_session(struct recorder *recorder)
+{
+	struct utsname system = { 0 };
+
+	uname(&system);
+	recorder->start_time = clock_now();
+	recorder->session = (struct session){
+		.version = string_copy(TRACENOTE_VERSION),
+		.host = string_copy(system.nodename),
+		.kernel = string_copy(system.release),
+		.machine = string_copy(system.machine),
+		.recorder = string_copy(recorder->options.name),
+		.options = settings_text(recorder->settings),
+		.start_time = clock_wall(),
+	};
+}
+
+static int open_streams(struct recorder *recorder, struct error *error)
+{
+	const int fd = recorder->options.print_fd;
+
+	recorder->messages = stream_new(STDERR_FILENO, PRINT_LIVE, PRINT_BACKLOG);
+	recorder->print = fd == STDERR_FILENO ? recorder->messages
+					      : stream_new(fd, PRINT_LIVE, PRINT_BACKLOG);
+	if (!recorder->messages || !recorder->print)
+		return error_set(error, -EAGAIN,
+				 "cannot start a thread; raise the limit with ulimit -u");
+	return 0;
+}
+
+static int open_home(struct recorder *recorder, struct error *error)
+{
+	int result = home_claim(&recorder->home, recorder->options.name,
+				&recorder->has_moved_old_history, error);
+
+	if (result)
+		return result;
+	result = recorder->definitions_fd = home_create(&recorder->home, HOME_DEFINITIONS);
+	if (result >= 0) {
+		recorder->definitions =
+			trace_writer_new(recorder->definitions_fd, &recorder->session);
+		result = trace_writer_flush(recorder->definitions);
+	}
+	if (result >= 0)
+		result = home_create(&recorder->home, HOME_HISTORY);
+	if (result >= 0)
+		result = history_new(result, recorder->options.history_size,
+				     recorder->settings->thread_buffer_size, &recorder->history);
+	if (result < 0)
+		return error_set(
+			error, result,
+			"cannot make the history in %s: %s; lower --history-max, or set TRACENOTE_RUNTIME_DIR",
+			recorder->home.path, strerror(-result));
+	return 0;
+}
+
+static int open_outputs(struct recorder *recorder, struct error *error)
+{
+	const struct output_source source = { &recorder->session, describe_to, recorder_count_hits,
+					      recorder };
+	const uint32_t pid = recorder->pid ? recorder->pid : getpid();
+	int result =
+		output_open(&recorder->output, &recorder->settings->output, pid, &source, error);
+
+	if (!result)
+		result = output_open(&recorder->exception_output,
+				     &recorder->settings->exception_output, pid, &source, error);
+	if (!result && output_is_same_file(&recorder->output, &recorder->exception_output))
+		return error_set(error, -EINVAL,
+				 "output and exception.output are both %s; give each its own file",
+				 recorder->output.path);
+	return result;
+}
+
+static int load_programs(struct recorder *recorder, struct error *error)
+{
+	const struct recorder_options *options = &recorder->options;
+	struct follower_options following = { options->loop,     &recorder->features,
+					      recorder->catalog, options->descriptions,
+					      options->scope,    recorder_follower_events };
+	struct capture_options capturing = { options->loop, &recorder->features,
+					     .ring_size = options->ring_size,
+					     recorder_capture_events };
+	int result;
+
+	following.events.context = capturing.events.context = recorder;
+	result = follower_new(&following, &recorder->follower, error);
+	capturing.follower = recorder->follower;
+	return result ? result : capture_new(&capturing, &recorder->capture, error);
+}
+
+int recorder_new(const struct recorder_options *options, struct recorder **made,
+		 struct error *error)
+{
+	struct recorder *recorder = memory_zeroed(1, sizeof(*recorder));
+	int result;
+
+	recorder->options = *options;
+	recorder->settings = options->settings;
+	recorder->catalog = catalog_new();
+	recorder->pid = options->scope.command ? options->scope.command->pid : options->scope.pid;
+	recorder->definitions_fd = -1;
+	describe_session(recorder);
+	result = features_detect(&recorder->features, error);
+	setpriority(PRIO_PROCESS, 0, TRACER_NICENESS);
+	result = result ? result : open_streams(recorder, error);
+	result = result ? result : open_home(recorder, error);
+	result = result ? result : open_outputs(recorder, error);
+	result = result ? result : load_programs(recorder, error);
+	if (result) {
+		recorder_free(recorder);
+		return result;
+	}
+	capture_state(recorder->capture)->initial_count = recorder->settings->initial_count;
+	recorder_suspend(recorder, options->starts_suspended);
+	*made = recorder;
+	return 0;
+}
+
+/* With no probes yet, there is still a point in waiting if the user or the program expects some. */
+static int check_for_probes(const struct recorder *recorder, struct error *error)
+{
+	const struct follower_scope *scope = &recorder->options.scope;
+
+	if (catalog_has_own_tracepoints(recorder->catalog) ||
+	    catalog_find(recorder->catalog, RESERVED_COMPONENT, "control") ||
+	    settings_name_component(recorder->settings) || scope->follows)
+		return 0;
+	error_describe(
+		error,
+		"has no tracepoints; add TN_EVENT lines to it, or name a component that it will load, as in -X print=NAME");
+	if (scope->exe)
+		error_prefix(error, "%s ", scope->exe);
+	else
+		error_prefix(error, "process %d ", scope->pid);
+	return -ENOENT;
+}
+
+static int start_on_running(struct recorder *recorder, struct error *error)
+{
+	int result = follower_start(recorder->follower, error);
+	pid_t child;
+
+	result = result ? result : check_for_probes(recorder, error);
+	if (!result) {
+		result = recorder_check_names(recorder, error);
+		recorder->is_live = !result;
+	}
+	result = result ? result : recorder_apply(recorder, error);
+	if (result)
+		return result;
+	output_begin(&recorder->output);
+	output_begin(&recorder->exception_output);
+	child = follower_find_unfollowed_child(recorder->follower);
+	if (child)
+		recorder_say(
+			recorder,
+			"warning: process %d has children with the same probes, such as %d; add --follow to trace them too",
+			recorder->pid, child);
+	return 0;
+}
+
+int recorder_start(struct recorder *recorder, struct error *error)
+{
+	int result;
+
+	if (recorder->options.scope.command) {
+		recorder->is_live = true;
+		result = recorder_apply(recorder, error);
+		result = result ? result : follower_start(recorder->follower, error);
+	} else {
+		result = start_on_running(recorder, error);
+	}
+	if (!result && recorder->has_moved_old_history)
+		recorder_say(
+			recorder,
+			"an earlier recorder of this name died; its history is kept for `tracenote recover --name %s`",
+			recorder->home.name);
+	if (!result && recorder->output.path && !recorder_selects(recorder, TO_BUFFER | TO_COUNT))
+		recorder_say(
+			recorder,
+			"warning: nothing is selected for %s yet; select it with maximal= or minimal=",
+			recorder->output.path);
+	return result;
+}
+
+void recorder_drain(struct recorder *recorder)
+{
+	const uint64_t deadline = clock_now() + DRAIN_PATIENCE;
+
+	while (!capture_drain(recorder->capture) && clock_now() < deadline)
+		usleep(100);
+	recorder_flush_streams(recorder);
+}
+
+static void flush_outputs(struct recorder *recorder)
+{
+	struct error error;
+	const bool has_failed = output_flush(&recorder->exception_output, &error) |
+				output_flush(&recorder->output, &error);
+
+	if (has_failed && !recorder->has_told_of_write_failure)
+		recorder_say(recorder, "warning: %s", error.text);
+	recorder->has_told_of_write_failure |= has_failed;
+}
+
+/* As after `| head`. If printing is all that there is to do, that is the end. */
+static bool has_lost_its_reader(const struct recorder *recorder)
+{
+	return outbox_failure(recorder->print->outbox) &&
+	       !settings_use(recorder->settings, ~(uint64_t)TO_PRINT);
+}
+
+static void tick(struct recorder *recorder, uint64_t now)
+{
+	recorder->next_tick = now + FOLLOWER_TICK;
+	follower_tick(recorder->follower);
+	recorder->wants_drain = !capture_drain(recorder->capture);
+	capture_tick(recorder->capture);
+	recorder_release_held_snap(recorder, false);
+	if (now > CUT_THREAD_LIFETIME && !recorder->snaps.held_count)
+		recorder_forget_cut_threads(recorder, now - CUT_THREAD_LIFETIME);
+	if (now >= recorder->next_flush) {
+		recorder->next_flush = now + FLUSH_INTERVAL;
+		flush_outputs(recorder);
+	}
+	recorder->is_stopping |= has_lost_its_reader(recorder);
+}
+
+bool recorder_step(struct recorder *recorder, uint64_t deadline)
+{
+	const bool has_work = recorder->wants_drain || recorder->app_requests.count;
+	const uint64_t due = has_work ? clock_now() + MILLISECOND : recorder->next_tick;
+	uint64_t now;
+
+	loop_run_once(recorder->options.loop, due < deadline ? due : deadline);
+	now = clock_now();
+	if (recorder->refusal_code)
+		return false;
+	if (now >= recorder->next_tick)
+		tick(recorder, now);
+	else if (recorder->wants_drain)
+		recorder->wants_drain = !capture_drain(recorder->capture);
+	recorder_flush_streams(recorder);
+	app_serve_requests(recorder);
+	return !recorder->is_stopping && !follower_is_done(recorder->follower) && now < deadline;
+}
+
+void recorder_request_stop(struct recorder *recorder)
+{
+	recorder->is_stopping = true;
+}
+
+bool recorder_is_stopping(const struct recorder *recorder)
+{
+	return recorder->is_stopping;
+}
+
+int recorder_refusal(const struct recorder *recorder, struct error *error)
+{
+	*error = recorder->refusal;
+	return recorder->refusal_code;
+}
+
+static void set_flag(void *flag)
+{
+	*(bool *)flag = true;
+}
+
+int recorder_finish(struct recorder *recorder, struct error *error)
+{
+	int result;
+
+	recorder->is_stopping = true;
+	capture_stop(recorder->capture);
+	follower_stop(recorder->follower);
+	/* Once the links are closed, no hit is still on its way to a ring. */
+	capture_when_closed(recorder->capture, set_flag, &recorder->is_detached);
+	while (!recorder->is_detached)
+		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+	recorder_drain(recorder);
+	capture_tick(recorder->capture);
+	recorder_drain(recorder);
+	app_serve_requests(recorder);
+	recorder_release_held_snap(recorder, true);
+	while (recorder->snaps.writing)
+		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+	result = output_finish(&recorder->exception_output, error);
+	result = output_finish(&recorder->output, error) ?: result;
+	recorder_say_summary(recorder);
+	/* If the snap of a crash could not be written, the history is all that is left of it. */
+	if (recorder->snaps.has_failed_for_death)
+		recorder_say(
+			recorder,
+			"the history is kept; save it with `tracenote recover --name %s -o FILE`",
+			recorder->home.name);
+	else
+		home_remove(&recorder->home);
+	home_close(&recorder->home);
+	return result;
+}
+
+int recorder_free(struct recorder *recorder)
+{
+	int print_failure = 0;
+
+	if (!recorder)
+		return 0;
+	if (recorder->home.is_alive)
+		home_remove(&recorder->home);
+	home_close(&recorder->home);
+	if (recorder->follower)
+		follower_stop(recorder->follower);
+	capture_free(recorder->capture);
+	follower_free(recorder->follower);
+	recorder_forget_cut_threads(recorder, UINT64_MAX);
+	output_close(&recorder->output);
+	output_close(&recorder->exception_output);
+	history_free(recorder->history);
+	trace_writer_free(recorder->definitions);
+	file_close(&recorder->definitions_fd);
+	if (recorder->print != recorder->messages)
+		print_failure = stream_close(recorder->print);
+	stream_close(recorder->messages);
+	string_vector_free(&recorder->recent_messages);
+	vector_free(&recorder->selections);
+	vector_free(&recorder->retired);
+	vector_free(&recorder->declared);
+	vector_free(&recorder->cut_threads);
+	vector_free(&recorder->listeners);
+	vector_free(&recorder->app_requests);
+	vector_free(&recorder->snaps.waiting);
+	free(recorder->snaps.held_reason);
+	free(recorder->command);
+	session_free(&recorder->session);
+	settings_free(recorder->settings);
+	catalog_free(recorder->catalog);
+	free(recorder);
+	return print_failure;
+}
+
+const struct home *recorder_home(const struct recorder *recorder)
+{
+	return &recorder->home;
+}

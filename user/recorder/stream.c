@@ -1,0 +1,98 @@
+#include "recorder/stream.h"
+
+#include <poll.h>
+
+#include "base/clock.h"
+
+#define BATCH_SIZE 65536
+
+struct line_stream *stream_new(int fd, enum print_style style, size_t backlog_limit)
+{
+	struct outbox *outbox = outbox_new(fd);
+	struct line_stream *stream = outbox ? memory_zeroed(1, sizeof(*stream)) : NULL;
+
+	if (stream)
+		*stream = (struct line_stream){ .printer.style = style,
+						.outbox = outbox,
+						.backlog_limit = backlog_limit };
+	return stream;
+}
+
+/* Once it has overflowed it waits until half empty, so that losses come in a few long runs. */
+static bool has_room(const struct line_stream *stream)
+{
+	return outbox_backlog(stream->outbox) < stream->backlog_limit >>
+	       (stream->unreported.time ? 1 : 0);
+}
+
+static void report_loss(struct line_stream *stream)
+{
+	if (stream->unreported.time)
+		printer_add(&stream->printer, &stream->unreported, &stream->pending);
+	stream->unreported = (struct record){ 0 };
+}
+
+void stream_add(struct line_stream *stream, const struct record *record)
+{
+	const uint64_t count = record->site ? 1 : record->loss.count;
+
+	if (!has_room(stream)) {
+		stream->unreported.time = record->time;
+		stream->unreported.wall_offset = record->wall_offset;
+		stream->unreported.loss.count += count;
+		stream->unreported.loss.cause = "reader too slow";
+		stream->lost += count;
+		return;
+	}
+	report_loss(stream);
+	printer_add(&stream->printer, record, &stream->pending);
+	*(record->site ? &stream->records : &stream->lost) += count;
+	if (stream->pending.length >= BATCH_SIZE)
+		outbox_send(stream->outbox, &stream->pending);
+}
+
+void stream_add_text(struct line_stream *stream, const struct buffer *text)
+{
+	if (has_room(stream))
+		buffer_add(&stream->pending, text->data, text->length);
+	stream_flush(stream);
+}
+
+void stream_flush(struct line_stream *stream)
+{
+	if (has_room(stream))
+		report_loss(stream);
+	outbox_send(stream->outbox, &stream->pending);
+}
+
+bool stream_wait(struct line_stream *stream, uint64_t patience)
+{
+	uint64_t last_progress = clock_now();
+
+	report_loss(stream);
+	stream_flush(stream);
+	for (size_t before = SIZE_MAX, backlog; (backlog = outbox_backlog(stream->outbox));
+	     before = backlog) {
+		if (backlog < before)
+			last_progress = clock_now();
+		else if (clock_now() - last_progress > patience)
+			return false;
+		poll(NULL, 0, 1);
+	}
+	return true;
+}
+
+int stream_close(struct line_stream *stream)
+{
+	int failure;
+
+	if (!stream)
+		return 0;
+	report_loss(stream);
+	stream_flush(stream);
+	failure = outbox_close(stream->outbox);
+	printer_free(&stream->printer);
+	buffer_free(&stream->pending);
+	free(stream);
+	return failure;
+}

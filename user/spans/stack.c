@@ -1,0 +1,95 @@
+#include "spans/stack.h"
+
+/* Moves a frame to just past the open ones. */
+static void drop_frame(struct span_stack *stack, size_t index)
+{
+	struct span_frame *frames = stack->frames.items;
+	const struct span_frame spare = frames[index];
+
+	stack->depth--;
+	memmove(frames + index, frames + index + 1, (stack->depth - index) * sizeof(*frames));
+	frames[stack->depth] = spare;
+}
+
+static void open_span(struct span_stack *stack, const struct record *record)
+{
+	struct span_frame *frame;
+
+	if (stack->depth == SPAN_STACK_MAX_DEPTH)
+		drop_frame(stack, 0);
+	if (stack->depth == stack->frames.count)
+		vector_push(&stack->frames, (struct span_frame){ 0 });
+	frame = &stack->frames.items[stack->depth++];
+	frame->site = record->site;
+	frame->wall_time = record_wall_time(record);
+	frame->flags = record->flags;
+	frame->payload.length = 0;
+	buffer_add(&frame->payload, record->payload, record->payload_size);
+}
+
+static bool opens(const struct tracepoint *entry, const char *component, const char *span)
+{
+	return entry->component == component && strcmp(entry->spans.items[0], span) == 0;
+}
+
+bool span_is_closed_by(const struct tracepoint *entry, const struct tracepoint *exit)
+{
+	for (size_t i = 0; entry->spans.count && type_is_exit(exit->type) && i < exit->spans.count;
+	     i++) {
+		if (opens(entry, exit->component, exit->spans.items[i]))
+			return true;
+	}
+	return false;
+}
+
+static void close_span(struct span_stack *stack, const char *component, const char *span)
+{
+	for (size_t i = stack->depth; i-- > 0;) {
+		if (opens(stack->frames.items[i].site->tracepoint, component, span)) {
+			stack->depth = i;
+			return;
+		}
+	}
+}
+
+void span_stack_take(struct span_stack *stack, const struct record *record)
+{
+	const struct tracepoint *tracepoint = record->site->tracepoint;
+
+	/* Any of them may have ended unseen. */
+	if (record->flags & RECORD_AFTER_BREAK)
+		stack->depth = 0;
+	if (tracepoint->type == TYPE_ENTRY && tracepoint->spans.count)
+		open_span(stack, record);
+	for (size_t i = 0; type_is_exit(tracepoint->type) && i < tracepoint->spans.count; i++)
+		close_span(stack, tracepoint->component, tracepoint->spans.items[i]);
+}
+
+void span_stack_prune(struct span_stack *stack,
+		      bool (*is_stale)(void *context, const struct tracepoint *entry),
+		      void *context)
+{
+	for (size_t i = stack->depth; i-- > 0;) {
+		if (is_stale(context, stack->frames.items[i].site->tracepoint))
+			drop_frame(stack, i);
+	}
+}
+
+struct record span_frame_record(const struct span_frame *frame)
+{
+	return (struct record){
+		.time = frame->wall_time,
+		.site = frame->site,
+		.flags = frame->flags,
+		.payload = frame->payload.data,
+		.payload_size = frame->payload.length,
+	};
+}
+
+void span_stack_free(struct span_stack *stack)
+{
+	vector_for_each(frame, &stack->frames)
+		buffer_free(&frame->payload);
+	vector_free(&stack->frames);
+	stack->depth = 0;
+}
