@@ -1,0 +1,36 @@
+# libtracenote, static and shared, and a pkg-config file for using it from the build folder.
+
+RUNTIME_SONAME := libtracenote.so.0
+RUNTIME_OBJECTS := $(patsubst %.c,$(BUILD)/pic/%.o,$(wildcard usdt/*.c) user/template/template.c)
+RUNTIME := $(BUILD)/libtracenote.a $(BUILD)/libtracenote.so
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+
+all: $(RUNTIME) $(BUILD)/tracenote.pc
+
+$(BUILD)/pic/%.o: %.c
+	$(call say,CC,$< (library))
+	$(Q)mkdir -p $(@D) && $(COMPILE) -fPIC -fno-lto -c -o $@ $<
+
+# One object whose other symbols are local, so that they cannot clash with a program's own.
+$(BUILD)/libtracenote.a: $(RUNTIME_OBJECTS)
+	$(call say,AR,$@)
+	$(Q)$(CC) -r -nostdlib -o $(BUILD)/pic/tracenote.o $^
+	$(Q)$(OBJCOPY) --wildcard --keep-global-symbol='tn_*' --keep-global-symbol=_.stapsdt.base \
+		$(BUILD)/pic/tracenote.o
+	$(Q)rm -f $@ && $(AR) qcs $@ $(BUILD)/pic/tracenote.o
+
+# It is never unloaded, as its registrations and its fork handlers outlive any dlclose.
+$(BUILD)/$(RUNTIME_SONAME): $(RUNTIME_OBJECTS) usdt/libtracenote.map
+	$(call say,LINK,$@)
+	$(Q)$(LINK) -shared -o $@ $(RUNTIME_OBJECTS) -pthread -Wl,-z,nodelete \
+		-Wl,-soname,$(RUNTIME_SONAME),--version-script,usdt/libtracenote.map
+
+$(BUILD)/libtracenote.so: $(BUILD)/$(RUNTIME_SONAME)
+	$(Q)ln -sf $(RUNTIME_SONAME) $@
+
+# $(call pkg_config_file,library folder,include folder)
+pkg_config_file = sed 's|@LIBDIR@|$(1)|; s|@INCLUDEDIR@|$(2)|; s|@VERSION@|$(VERSION)|' \
+	usdt/tracenote.pc.in
+
+$(BUILD)/tracenote.pc: usdt/tracenote.pc.in Makefile
+	$(Q)mkdir -p $(@D) && $(call pkg_config_file,$(abspath $(BUILD)),$(CURDIR)/include) >$@
