@@ -1,0 +1,109 @@
+# shellcheck shell=bash
+# Functions for running a command in a QEMU guest. The caller sets $build.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/tracenote
+# In loading order. Those that a kernel has built in, or lacks, are left out.
+guest_modules='virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
+	netfs fscache 9pnet 9pnet_virtio 9p overlay'
+
+# Runs an apt command against package lists of our own, for any architecture and as any user.
+private_apt() {
+	local architecture=$1 command=$2 state=$cache/apt-$1
+	shift 2
+	local options=(-o "APT::Architecture=$architecture" -o "APT::Architectures::=$architecture"
+		-o "Dir::State=$state" -o "Dir::State::Status=$state/status" -o "Dir::Cache=$state"
+		-o APT::Sandbox::User=root -o Debug::NoLocking=1)
+
+	if [[ ! $(find "$state/status" -mmin -600 2>/dev/null) ]]; then
+		mkdir -p "$state/lists/partial" "$state/archives/partial"
+		touch -d 2000-01-01 "$state/status"
+		apt-get "${options[@]}" -qq update >&2
+		touch "$state/status"
+	fi
+	"$command" "${options[@]}" "$@"
+}
+
+# Prints a folder that holds vmlinuz and the modules, downloading them the first time.
+fetch_kernel() {
+	local version=$1 architecture=$2 folder=$cache/linux-$1-$2
+	local meta=linux-image-$version-$architecture package module file
+
+	if [[ ! -d $folder ]]; then
+		[[ $version == 6.1 ]] && meta=linux-image-$architecture
+		package=$(private_apt "$architecture" apt-cache depends "$meta" | awk '/Depends: linux-image/ { print $2; exit }')
+		echo "Downloading Debian's kernel: ${package:?cannot find $meta}" >&2
+		rm -rf "$folder.new" && mkdir -p "$folder.new/unpacked" "$folder.new/modules"
+		(cd "$folder.new" && private_apt "$architecture" apt-get -qq download "$package") >&2 || return
+		dpkg -x "$folder.new"/*.deb "$folder.new/unpacked" || return
+		cp "$folder.new"/unpacked/boot/vmlinuz-* "$folder.new/vmlinuz" || return
+		for module in $guest_modules; do
+			file=$(find "$folder.new/unpacked" -name "$module.ko*" | head -n 1)
+			[[ -z $file ]] || xz -dcf "$file" >"$folder.new/modules/$module.ko"
+		done
+		rm -r "$folder.new/unpacked" "$folder.new"/*.deb
+		mv "$folder.new" "$folder"
+	fi
+	echo "$folder"
+}
+
+# Uprobes need files in the guest's own memory, so the checkout is copied there.
+write_guest_init() {
+	cat <<-EOF
+		#!/bin/busybox sh
+		/bin/busybox --install -s /bin
+		for module in ${guest_modules//$'\n'/}; do
+			[ ! -f /modules/\$module.ko ] || insmod /modules/\$module.ko
+		done
+		share() { mkdir -p "\$2" && mount -t 9p -o "trans=virtio,msize=512000,\$3" "\$1" "\$2"; }
+		share root /guest ro,cache=loose
+		share checkout /checkout ro,cache=loose
+		mount -t proc proc /guest/proc
+		mount -t sysfs sysfs /guest/sys
+		mount -t devtmpfs devtmpfs /guest/dev
+		ln -s /proc/self/fd /guest/dev/fd
+		mkdir /guest/dev/shm
+		for folder in tmp run dev/shm; do mount -t tmpfs tmpfs /guest/\$folder; done
+		mkdir /guest/run/checkout
+		tar -C /checkout -c --exclude=.git --exclude='*.[od]' --exclude='*.full' --exclude=core.a \\
+			--exclude='${build:?}/variants' . | tar -C /guest/run/checkout -x
+		share results '/guest/run/checkout/$build/results' rw
+		cp /command /guest/run/command
+		ip link set lo up
+		stty -onlcr
+		exec switch_root /guest /bin/sh /run/command
+	EOF
+}
+
+# Usage: boot_guest ARCHITECTURE KERNEL WORK ROOT COMMAND..., with busybox in WORK/root/bin.
+boot_guest() {
+	local architecture=$1 kernel=$2 work=$3 root=$4 status_file=$build/results/status.$$
+	local qemu=(qemu-system-x86_64 -cpu max) console=ttyS0 status
+	shift 4
+
+	if [[ $architecture == arm64 ]]; then
+		qemu=(qemu-system-aarch64 -machine virt -cpu cortex-a72)
+		console=ttyAMA0
+	fi
+	cp -r "$kernel/modules" "$work/root/"
+	write_guest_init >"$work/root/init"
+	chmod +x "$work/root/init"
+	cat >"$work/root/command" <<-EOF
+		export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp LANG=C.UTF-8 TRACENOTE_IN_VM=1 BUILD='$build'
+		cd /run/checkout
+		{ ${*@Q}; echo \$? >'$status_file'; } </dev/null 2>&1 | cat
+		echo o >/proc/sysrq-trigger
+		sleep 60
+	EOF
+	(cd "$work/root" && find . | cpio --quiet -o -H newc) >"$work/initramfs"
+	rm -f "$status_file"
+	"${qemu[@]}" -accel tcg,thread=multi -smp 2 -m 3G -nic none -display none -monitor none \
+		-serial stdio -no-reboot -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
+		-append "console=$console loglevel=4 panic=-1 mitigations=off" \
+		-virtfs "local,path=$root,mount_tag=root,security_model=none,readonly=on,multidevs=remap" \
+		-virtfs "local,path=$PWD,mount_tag=checkout,security_model=none,readonly=on" \
+		-virtfs "local,path=$build/results,mount_tag=results,security_model=none" </dev/null |
+		sed -u '/reboot: Power down/d'
+	status=$(cat "$status_file" 2>/dev/null || echo 1)
+	rm -f "$status_file"
+	return "$status"
+}

@@ -1,0 +1,52 @@
+# The programs that the tests need, and the targets that run them.
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
+TEST_LIBRARIES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/programs/plugins/*.c))
+JOBS := -j$(shell nproc)
+
+.PHONY: demo test test-programs test-kernels lint
+
+# A sub-make builds, so that it sees the packages that were just installed.
+demo:
+	$(Q)scripts/install-packages build
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)BUILD=$(BUILD) scripts/with-bpf scripts/demo
+
+test:
+	$(Q)scripts/install-packages build test
+	$(Q)$(MAKE) $(JOBS) test-programs
+	$(Q)BUILD=$(BUILD) scripts/run-tests unit offline live
+
+test-kernels:
+	$(Q)scripts/install-packages build test vm
+	$(Q)$(MAKE) $(JOBS) test-programs
+	$(Q)BUILD=$(BUILD) scripts/run-tests kernels
+
+lint:
+	$(Q)scripts/install-packages build test lint
+	$(Q)$(MAKE) $(SKELETONS)
+	$(Q)scripts/lint "$(subst ",\",$(subst ',,$(COMPILE_FLAGS)))" "$(BPF_FLAGS)"
+
+test-programs: all $(UNIT_TESTS) $(TEST_PROGRAMS) $(TEST_LIBRARIES)
+
+$(UNIT_TESTS): %: %.o $(CORE)
+	$(call say,LINK,$@)
+	$(Q)$(LINK) -o $@ $^ $(LIBRARIES) -lcmocka -lm
+
+# What is traced is built without EXTRA_CFLAGS, so that a sanitizer checks only the tracer.
+COMPILE_TRACED = $(CC) $(COMPILE_FLAGS) $(filter -Werror,$(EXTRA_CFLAGS)) -O2 -g -MMD -MP
+
+$(TEST_PROGRAMS): $(BUILD)/%: %.c
+	$(call say,CC,$<)
+	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -o $@ $< $(TRACED_FLAGS) -pthread
+
+$(TEST_LIBRARIES): $(BUILD)/%.so: %.c
+	$(call say,CC,$<)
+	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -fPIC -shared -o $@ $<
+
+$(BUILD)/tests/programs/app: $(BUILD)/libtracenote.so
+$(BUILD)/tests/programs/app: TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..' \
+	$(filter -fsanitize=%,$(EXTRA_CFLAGS))
+
+include $(wildcard tests/programs/matrix/build.mk tests/bench/build.mk)

@@ -1,0 +1,244 @@
+"""What the offline and live tests share: running tracenote, and driving the programs it traces."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("BUILD", "build")
+TRACENOTE = BUILD / "tracenote"
+PROGRAMS = BUILD / "tests/programs"
+IN_VM = "TRACENOTE_IN_VM" in os.environ
+# Only ever reached when a test fails.
+TIMEOUT = 600 if IN_VM else 60
+
+
+def run(*command, status=0, **options):
+    """Runs a command to its end and checks its exit status, unless that is None."""
+    options.setdefault("text", True)
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run([str(word) for word in command], capture_output=True,
+                            timeout=TIMEOUT, **options)
+    assert status is None or result.returncode == status, (command, result.stdout, result.stderr)
+    return result
+
+
+def tracenote(*arguments, **options):
+    return run(TRACENOTE, *arguments, **options)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def records(*arguments, status=0):
+    """Every line of `format --json`, losses included."""
+    return json_lines(tracenote("format", "--json", *arguments, status=status).stdout)
+
+
+def texts(*arguments):
+    return [record["text"] for record in records(*arguments) if record["type"] != "lost"]
+
+
+def info(path, status=0):
+    return json.loads(tracenote("info", "--json", path, status=status).stdout)
+
+
+def assert_accounted_for(summary):
+    hits = sum(summary["counts"].values())
+    assert hits == summary["records"] + summary["lost"] + summary["overwritten"], summary
+
+
+def assert_one_line_error(result, *words):
+    """The line names the cause and, after a semicolon, the next step."""
+    assert result.returncode != 0
+    assert result.stderr.count("\n") == 1 and "; " in result.stderr, result.stderr
+    for word in words:
+        assert str(word) in result.stderr
+
+
+def wait_until(condition):
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + TIMEOUT
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.1 if IN_VM else 0.005)
+    return value
+
+
+def process_state(pid):
+    """The letter that ps would show, or None once the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+class Process:
+    """A child whose standard output is read a line at a time."""
+
+    def __init__(self, *command, **options):
+        options.setdefault("stdout", subprocess.PIPE)
+        self.popen = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
+                                      bufsize=0, **options)
+        self.pid = self.popen.pid
+        self.unread = {}
+
+    def line(self, stream=None):
+        stream = stream or self.popen.stdout
+        while b"\n" not in self.unread.setdefault(stream, b""):
+            assert select.select([stream], [], [], TIMEOUT)[0], "no line came"
+            more = os.read(stream.fileno(), 65536)
+            assert more, f"it ended early, after {self.unread[stream]!r}"
+            self.unread[stream] += more
+        line, _, self.unread[stream] = self.unread[stream].partition(b"\n")
+        return line.decode()
+
+    def tell(self, command):
+        self.popen.stdin.write(command.encode() + b"\n")
+
+    def ask(self, command):
+        """For the test programs, which answer each command with a line."""
+        self.tell(command)
+        return self.line()
+
+    def signal(self, number):
+        os.kill(self.pid, number)
+
+    def finish(self, status=0):
+        """Closes its input and waits. Returns the rest of its output and of its errors."""
+        streams = (self.popen.stdout, self.popen.stderr)
+        rest = self.popen.communicate(timeout=TIMEOUT)
+        output, errors = ((self.unread.pop(stream, b"") + (more or b"")).decode()
+                          for stream, more in zip(streams, rest))
+        assert status is None or self.popen.returncode == status, (self.popen.returncode, errors)
+        return output, errors
+
+
+class Recorder:
+    """A recorder that is controlled by name."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def command(self, command, *arguments, **options):
+        return tracenote(command, "--name", self.name, *arguments, **options)
+
+    def set(self, options, **keywords):
+        return self.command("set", options, **keywords)
+
+    def snap(self, *arguments):
+        return Path(self.command("snap", *arguments).stdout.strip())
+
+    def counts(self):
+        return json.loads(self.command("counts", "--json").stdout)
+
+    def status(self):
+        return json.loads(self.command("status", "--json").stdout)
+
+    def detach(self):
+        self.command("detach")
+
+
+class Tracer(Process, Recorder):
+    """`tracenote attach` or `run`, in the foreground."""
+
+    def __init__(self, name, *command, **options):
+        options.setdefault("stderr", subprocess.PIPE)
+        Process.__init__(self, *command, **options)
+        Recorder.__init__(self, name)
+        self.warnings = []
+
+    def wait_for_message(self, words):
+        while words not in (line := self.line(self.popen.stderr)):
+            self.warnings.append(line)
+        return line
+
+    def pause(self):
+        self.signal(signal.SIGSTOP)
+        wait_until(lambda: process_state(self.pid) == "T")
+
+    def unpause(self):
+        self.signal(signal.SIGCONT)
+
+    def interrupt(self, status=0):
+        self.signal(signal.SIGINT)
+        return self.finish(status)
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        self.popen.wait(TIMEOUT)
+
+
+class Lab:
+    """Starts processes for one test, in its own folder, and ends what is left of them."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.processes = []
+        self.others = []
+
+    def keep(self, process):
+        self.processes.append(process)
+        return process
+
+    def keep_pid(self, pid):
+        """For a process that a child of ours started."""
+        self.others.append(os.pidfd_open(pid))
+        return pid
+
+    def start(self, program="puppet", *arguments, **options):
+        """Starts a test program, or any command, and waits for its first line."""
+        path = PROGRAMS / program if (PROGRAMS / program).exists() else program
+        process = self.keep(Process(path, *arguments, **options))
+        process.greeting = process.line()
+        return process
+
+    def private_copy(self, program="puppet"):
+        """A file that nothing else runs, for probes that have no pid filter."""
+        copy = self.folder / Path(program).name
+        copy.write_bytes((PROGRAMS / program).read_bytes())
+        copy.chmod(0o755)
+        return copy
+
+    def tracer(self, verb, *arguments, name=None, small=True, prefix=(), **options):
+        name = name or f"recorder{len(self.processes)}"
+        sizes = ["--history-max", "8m", "--ring-size", "2m"] if small else []
+        return self.keep(Tracer(name, *prefix, TRACENOTE, verb, "--name", name, *sizes,
+                                *arguments, **options))
+
+    def attach(self, target, *arguments, **options):
+        """Returns once the probes are live. `target` is a process, a pid, or a path for --exe."""
+        who = ["--exe", target] if isinstance(target, Path) else \
+            ["-p", getattr(target, "pid", target)]
+        tracer = self.tracer("attach", *who, *arguments, **options)
+        tracer.wait_for_message("attached:")
+        return tracer
+
+    def launch(self, *arguments, **options):
+        """`tracenote run` on a test program, whose input and output are then the tracer's."""
+        tracer = self.tracer("run", *arguments, **options)
+        tracer.greeting = tracer.line()
+        return tracer
+
+    def snaps(self):
+        return sorted(self.folder.glob("Snap.*.tn"), key=lambda path: path.suffixes[-2])
+
+    def close(self):
+        for process in reversed(self.processes):
+            process.popen.kill()
+            process.popen.wait()
+            for stream in (process.popen.stdin, process.popen.stdout, process.popen.stderr):
+                if stream:
+                    stream.close()
+        for pidfd in self.others:
+            try:
+                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+            except ProcessLookupError:
+                pass
+            os.close(pidfd)
