@@ -96,7 +96,7 @@ static __noinline void record_hit(struct thread_state *thread, const struct site
 __noinline int serve_runtime_call(struct thread_state *thread)
 {
 	struct process_state *process =
-		thread ? bpf_map_lookup_elem(&processes, &thread->message.pid) : NULL;
+		thread ? lookup_by_number(&processes, thread->message.pid) : NULL;
 	struct request_message *request;
 	uint8_t byte;
 

@@ -32,6 +32,13 @@ static __always_inline struct shared_state *shared_state(void)
 	return bpf_map_lookup_elem(&shared, &only);
 }
 
+/* Linux 6.1 takes no key that a global function's argument points to, so keys are copied. */
+#define lookup_by_number(map, number)            \
+	({                                       \
+		const uint32_t key_ = (number);  \
+		bpf_map_lookup_elem(map, &key_); \
+	})
+
 static __always_inline void advance_epoch(void)
 {
 	struct shared_state *state = shared_state();

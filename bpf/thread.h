@@ -134,7 +134,7 @@ __noinline int refresh_thread(struct thread_state *thread, uint64_t epoch)
 	thread->epoch = epoch;
 	thread->message.pid = process_number(task);
 	thread->message.tid = task_number((uint64_t)task);
-	process = bpf_map_lookup_elem(&processes, &thread->message.pid);
+	process = lookup_by_number(&processes, thread->message.pid);
 	if (!process) {
 		thread->message.pid = 0;
 		return 0;
@@ -144,7 +144,7 @@ __noinline int refresh_thread(struct thread_state *thread, uint64_t epoch)
 	if (!thread->is_counted && BPF_CORE_READ(task, start_time) >= state.initial_count_since)
 		thread->count = state.initial_count;
 	thread->is_counted = true;
-	control = bpf_map_lookup_elem(&thread_controls, &thread->message.tid);
+	control = lookup_by_number(&thread_controls, thread->message.tid);
 	if (control)
 		copied += control->adjustment;
 	thread->count += copied - thread->copied_count;

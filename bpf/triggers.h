@@ -120,11 +120,12 @@ __noinline int close_frame(struct thread_state *thread, struct span_frame *frame
 
 static __always_inline struct span_stack *find_stack(struct thread_state *thread)
 {
-	struct span_stack *stack = bpf_map_lookup_elem(&span_stacks, &thread->message.tid);
+	const uint32_t tid = thread->message.tid;
+	struct span_stack *stack = bpf_map_lookup_elem(&span_stacks, &tid);
 
 	if (!stack) {
-		bpf_map_update_elem(&span_stacks, &thread->message.tid, &empty_stack, BPF_NOEXIST);
-		stack = bpf_map_lookup_elem(&span_stacks, &thread->message.tid);
+		bpf_map_update_elem(&span_stacks, &tid, &empty_stack, BPF_NOEXIST);
+		stack = bpf_map_lookup_elem(&span_stacks, &tid);
 	}
 	if (stack && stack->epoch != state.span_epoch) {
 		stack->depth = stack->overflow = 0;

@@ -56,7 +56,6 @@ write_guest_init() {
 		done
 		share() { mkdir -p "\$2" && mount -t 9p -o "trans=virtio,msize=512000,\$3" "\$1" "\$2"; }
 		share root /guest ro,cache=loose
-		share checkout /checkout ro,cache=loose
 		mount -t proc proc /guest/proc
 		mount -t sysfs sysfs /guest/sys
 		mount -t devtmpfs devtmpfs /guest/dev
@@ -64,8 +63,8 @@ write_guest_init() {
 		mkdir /guest/dev/shm
 		for folder in tmp run dev/shm; do mount -t tmpfs tmpfs /guest/\$folder; done
 		mkdir /guest/run/checkout
-		tar -C /checkout -c --exclude=.git --exclude='*.[od]' --exclude='*.full' --exclude=core.a \\
-			--exclude='${build:?}/variants' . | tar -C /guest/run/checkout -x
+		tar -C /guest/run/checkout -xf /checkout.tar
+		mkdir -p '/guest/run/checkout/${build:?}/results'
 		share results '/guest/run/checkout/$build/results' rw
 		cp /command /guest/run/command
 		ip link set lo up
@@ -85,6 +84,9 @@ boot_guest() {
 		console=ttyAMA0
 	fi
 	cp -r "$kernel/modules" "$work/root/"
+	tar -cf "$work/root/checkout.tar" --exclude=./.git --exclude=./build --exclude="./$build" .
+	tar -rf "$work/root/checkout.tar" --exclude='*.[od]' --exclude='*.full' --exclude=core.a \
+		--exclude="$build/"{variants,results,tests/unit} "$build"
 	write_guest_init >"$work/root/init"
 	chmod +x "$work/root/init"
 	cat >"$work/root/command" <<-EOF
@@ -92,7 +94,7 @@ boot_guest() {
 		cd /run/checkout
 		{ ${*@Q}; echo \$? >'$status_file'; } </dev/null 2>&1 | cat
 		echo o >/proc/sysrq-trigger
-		sleep 60
+		sleep 60 2>/dev/null
 	EOF
 	(cd "$work/root" && find . | cpio --quiet -o -H newc) >"$work/initramfs"
 	rm -f "$status_file"
@@ -100,9 +102,8 @@ boot_guest() {
 		-serial stdio -no-reboot -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
 		-append "console=$console loglevel=4 panic=-1 mitigations=off" \
 		-virtfs "local,path=$root,mount_tag=root,security_model=none,readonly=on,multidevs=remap" \
-		-virtfs "local,path=$PWD,mount_tag=checkout,security_model=none,readonly=on" \
 		-virtfs "local,path=$build/results,mount_tag=results,security_model=none" </dev/null |
-		sed -u '/reboot: Power down/d'
+		sed -uE '/(reboot|sysrq): Power/d'
 	status=$(cat "$status_file" 2>/dev/null || echo 1)
 	rm -f "$status_file"
 	return "$status"

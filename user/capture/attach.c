@@ -171,7 +171,7 @@ static int explain(int code, const char *path, struct error *error)
 			       "cannot %s: the process has exited; start it with `tracenote run`",
 			       what);
 	else
-		features_explain(code, what, error);
+		features_explain(code == -EACCES ? -EPERM : code, what, error);
 	free(what);
 	return code;
 }

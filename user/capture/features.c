@@ -87,7 +87,8 @@ bool has_capability(unsigned int capability)
 
 int features_explain(int code, const char *what, struct error *error)
 {
-	if (code != -EPERM && code != -EACCES)
+	/* EACCES is the verifier's. */
+	if (code != -EPERM)
 		return error_set(
 			error, code,
 			"cannot %s: %s; run `tracenote doctor`, or set TRACENOTE_DEBUG=1 for the kernel's reasons",

@@ -17,7 +17,7 @@ struct span_frame {
 struct span_stack {
 	size_t depth;
 	VECTOR(struct span_frame)
-		frames; /* outermost first; those past `depth` are kept for their buffers */
+	frames; /* outermost first; those past `depth` are kept for their buffers */
 };
 
 /* An exit closes the innermost span of its name, and all inside that. */
