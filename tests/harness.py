@@ -199,9 +199,9 @@ class Lab:
         process.greeting = process.line()
         return process
 
-    def private_copy(self, program="puppet"):
+    def private_copy(self, program="puppet", name=None):
         """A file that nothing else runs, for probes that have no pid filter."""
-        copy = self.folder / Path(program).name
+        copy = self.folder / (name or Path(program).name)
         copy.write_bytes((PROGRAMS / program).read_bytes())
         copy.chmod(0o755)
         return copy

@@ -38,9 +38,7 @@ static int load(struct capture *capture)
 		__builtin_ctzl(capture->options.ring_size) - WAKE_FRACTION_SHIFT;
 	bpf_map__set_max_entries(skeleton->maps.rings, capture->cpu_count);
 	bpf_map__set_max_entries(skeleton->maps.counters, capture->cpu_count * MAX_SLOTS);
-	bpf_program__set_expected_attach_type(skeleton->progs.capture_hit,
-					      features_attach_type(capture->options.features));
-	bpf_program__set_autoattach(skeleton->progs.capture_hit, false);
+	features_prepare_uprobe(capture->options.features, skeleton->progs.capture_hit);
 	bpf_program__set_autoattach(skeleton->progs.sweep_spans, false);
 	result = bpf_map__reuse_fd(skeleton->maps.processes, lifecycle->processes_map);
 	result = result ? result : bpf_map__reuse_fd(skeleton->maps.shared, lifecycle->shared_map);

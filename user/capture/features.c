@@ -14,6 +14,7 @@
 #include "capture/link.h"
 
 #define UPROBE_SYSCALL 336
+#define VERIFIER_STATISTICS 4
 
 static bool is_disabled(const char *feature)
 {
@@ -111,7 +112,8 @@ int features_explain(int code, const char *what, struct error *error)
 static int print_libbpf_message(enum libbpf_print_level level, const char *format,
 				va_list arguments)
 {
-	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+	(void)level;
+	return vfprintf(stderr, format, arguments);
 }
 
 /* A link for each site, or a file for each library, soon passes the usual soft limit. */
@@ -146,6 +148,14 @@ int features_detect(struct features *features, struct error *error)
 			error, -ENOENT,
 			"the kernel's BTF is not at /sys/kernel/btf/vmlinux; mount sysfs, or use a kernel with CONFIG_DEBUG_INFO_BTF");
 	return 0;
+}
+
+void features_prepare_uprobe(const struct features *features, struct bpf_program *program)
+{
+	bpf_program__set_expected_attach_type(program, features_attach_type(features));
+	bpf_program__set_autoattach(program, false);
+	if (getenv("TRACENOTE_DEBUG"))
+		bpf_program__set_log_level(program, VERIFIER_STATISTICS);
 }
 
 unsigned int features_attach_type(const struct features *features)

@@ -14,6 +14,9 @@ struct features {
 int features_detect(struct features *features, struct error *error);
 /* What a uprobe program must be loaded with for an attach set to take it. */
 unsigned int features_attach_type(const struct features *features);
+struct bpf_program;
+/* Sets that for one of a skeleton's programs, before it is loaded. */
+void features_prepare_uprobe(const struct features *features, struct bpf_program *program);
 bool has_capability(unsigned int capability);
 /* Describes a failure to load or attach the tracer's own programs. */
 int features_explain(int code, const char *what, struct error *error);

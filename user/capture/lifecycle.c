@@ -33,9 +33,7 @@ static int load(struct lifecycle *lifecycle, const struct features *features)
 
 	if (!skeleton || stat("/proc/self/ns/pid", &pid_namespace))
 		return errno_code();
-	bpf_program__set_expected_attach_type(skeleton->progs.hold_loader,
-					      features_attach_type(features));
-	bpf_program__set_autoattach(skeleton->progs.hold_loader, false);
+	features_prepare_uprobe(features, skeleton->progs.hold_loader);
 	bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
 	result = lifecycle_bpf__load(skeleton);
 	if (result)

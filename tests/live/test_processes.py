@@ -1,0 +1,236 @@
+"""Processes that fork, exec, load libraries and hide, under `attach`."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from harness import (PROGRAMS, TRACENOTE, Process, assert_one_line_error, info, process_state,
+                     records, run, texts, tracenote, wait_until)
+
+PUPPET = PROGRAMS / "puppet"
+
+
+def hits(path):
+    return [(r["pid"], r["text"]) for r in records(path) if r["type"] != "lost"]
+
+
+def test_a_forked_child_is_left_out_and_that_is_said(lab):
+    puppet = lab.start()
+    child = lab.keep_pid(int(puppet.ask("spawn pause")))
+    tracer = lab.attach(puppet, "-o", "t.tn")
+    puppet.ask("each fork hit net.2;hit db.2")
+    tracer.interrupt()
+    assert hits("t.tn") == [(puppet.pid, "sync 1")]
+    assert any("--follow" in line and str(child) in line for line in tracer.warnings)
+
+
+def test_follow_takes_in_children_old_and_new_and_nobody_else(lab):
+    program = lab.private_copy()
+    puppet, stranger = lab.start(program), lab.start(program)
+    old = lab.keep_pid(int(puppet.ask("spawn each pause;hit net.2")))
+    wait_until(lambda: process_state(old) == "S")
+    tracer = lab.attach(puppet, "--follow", "-o", "t.tn", "-X", "maximal={net,db}")
+    stranger.ask("each hit net.2;fork hit net.2")
+    new = [int(puppet.ask("fork hit db.2")) for _ in range(50)]
+    os.kill(old, signal.SIGUSR1)
+    wait_until(lambda: tracer.counts()["net.read"])
+    assert hits(tracer.snap()) == [(pid, "sync 1") for pid in new] + [(old, "read 1")]
+    puppet.finish()
+    tracer.finish()
+    assert len(hits("t.tn")) == 51 and info("t.tn")["gaps"] == 0
+
+
+def test_a_child_that_crashes_is_snapped_and_the_rest_go_on(lab):
+    puppet = lab.start(lab.private_copy())
+    tracer = lab.attach(puppet, "--follow", "-X", "maximal=db")
+    child = int(puppet.ask(f"fork each hit db.0;raise {signal.SIGSEGV:d}"))
+    summary = info(wait_until(lab.snaps)[0])
+    assert f"process {child} died" in summary["snap_reason"]
+    assert [(span["pid"], span["name"]) for span in summary["open_spans"]] == [(child, "db.query")]
+    assert tracenote("counts", "-p", puppet.pid).stdout == tracer.command("counts").stdout
+
+
+def test_exe_covers_every_process_that_runs_the_file(lab):
+    program, twin = lab.private_copy(), lab.private_copy(name="twin")
+    early = lab.start(program)
+    tracer = lab.attach(program, "-o", "t.tn", "-X", "maximal=net")
+    early.ask("hit net.2")
+    child = int(early.ask("fork hit net.3"))
+    late = lab.keep(Process(program, "hit net.0"))
+    late.finish()
+    run(twin, "hit net.2")
+    early.ask(f"exec {twin}")
+    early.ask("hit net.2")
+    tracer.interrupt()
+    assert hits("t.tn") == [(early.pid, "read 1"), (child, "timeout 2"), (late.pid, "open 1")]
+
+
+def test_a_library_is_picked_up_and_the_gap_marked(lab):
+    plugin = lab.private_copy("plugins/plugin.so")
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=plugin")
+    assert any("no component plugin" in line for line in tracer.warnings)
+    puppet.ask(f"dlopen {plugin}")
+    wait_until(lambda: puppet.ask("plugin 1") == "1")
+    puppet.ask(f"each dlclose;dlopen {plugin};plugin 2")
+    tracer.interrupt()
+    found = records("t.tn")
+    [gap] = [record for record in found if record["type"] == "lost"]
+    assert gap["count"] == 0 and gap["gap_ns"] > 0 and gap["pid"] == puppet.pid
+    assert texts("t.tn")[-3:] == ["work 1", "loaded", "work 2"]
+
+
+def test_a_library_that_is_overwritten_is_not_probed_at_its_old_offsets(lab):
+    plugin = lab.private_copy("plugins/plugin.so")
+    puppet = lab.start()
+    puppet.ask(f"dlopen {plugin}")
+    tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=plugin")
+    puppet.ask("each plugin 1;dlclose")
+    shutil.copyfile(PROGRAMS / "plugins/successor.so", plugin)
+    tracer.set("maximal=plugin")
+    puppet.ask(f"dlopen {plugin}")
+    wait_until(lambda: puppet.ask("plugin 2") == "1")
+    tracer.interrupt()
+    assert texts("t.tn") == ["work 1", "new work 2"]
+
+
+@pytest.mark.parametrize("how", ["exec", "on 1 exec"])
+def test_recording_goes_on_after_an_exec(lab, how):
+    first, second = lab.private_copy(), lab.private_copy(name="second")
+    puppet = lab.start(first)
+    tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=net")
+    puppet.ask("hit net.2")
+    puppet.ask(f"{how} {second}")
+    wait_until(lambda: tracer.status()["gaps"] and puppet.ask("enabled") == "100")
+    puppet.ask("hit net.3")
+    tracer.interrupt()
+    assert hits("t.tn") == [(puppet.pid, "read 1"), (puppet.pid, "timeout 1")]
+
+
+@pytest.mark.parametrize("disabled", ["", "multi-link"])
+@pytest.mark.parametrize("exits_first", [True, False])
+def test_a_main_thread_that_has_exited(lab, monkeypatch, exits_first, disabled):
+    monkeypatch.setenv("TRACENOTE_DISABLE", disabled)
+    plugin = lab.private_copy("plugins/plugin.so")
+    puppet = lab.start(lab.private_copy())
+    if not exits_first:
+        tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal={net.2,plugin.work}")
+    puppet.ask("leader-exit")
+    wait_until(lambda: process_state(puppet.pid) == "Z")
+    if exits_first:
+        tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal={net.2,plugin.work}")
+    puppet.ask(f"dlopen {plugin}")
+    wait_until(lambda: puppet.ask("plugin 1") == "1")
+    puppet.ask("hit net.2")
+    puppet.finish()
+    tracer.finish()
+    assert hits("t.tn") == [(puppet.pid, "work 1"), (puppet.pid, "read 1")]
+
+
+def assert_can_be_recorded(lab, puppet, pid, **options):
+    assert "net.read" in tracenote("list", "-p", pid).stdout
+    tracer = lab.attach(pid, "-o", "t.tn", "-X", "maximal=net.2", **options)
+    puppet.ask("hit net.2")
+    tracer.interrupt()
+    assert [(r["pid"], r["tid"], r["text"]) for r in records("t.tn")] == [(pid, pid, "read 1")]
+
+
+def only_child(process):
+    return int(run("pgrep", "-P", process.pid).stdout)
+
+
+def test_a_binary_that_was_replaced(lab):
+    program = lab.private_copy()
+    puppet = lab.start(program)
+    program.unlink()
+    shutil.copy("/bin/true", program)
+    assert_can_be_recorded(lab, puppet, puppet.pid)
+
+
+def test_a_memfd(lab):
+    fd = os.memfd_create("puppet")
+    os.write(fd, PUPPET.read_bytes())
+    puppet = lab.start(f"/proc/self/fd/{fd}", pass_fds=[fd])
+    os.close(fd)
+    assert_can_be_recorded(lab, puppet, puppet.pid)
+
+
+def test_a_container_on_overlayfs(lab):
+    lab.private_copy()
+    script = ("mkdir box && mount -t tmpfs none box && cd box && mkdir low up work root && "
+              "cp ../puppet low && mount -t overlay none -o lowerdir=low,upperdir=up,workdir=work root"
+              " && exec root/puppet")
+    puppet = lab.start("unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script)
+    assert puppet.greeting == "1"
+    assert_can_be_recorded(lab, puppet, only_child(puppet))
+
+
+def test_a_tracer_in_a_namespace_of_its_own_with_the_target_further_in(lab):
+    inner = ["unshare", "--pid", "--fork", lab.private_copy(), "each hit net.2;fork hit db.2;exit 0"]
+    run("unshare", "--pid", "--fork", "--mount-proc", TRACENOTE, "run", "--follow", "-o", "t.tn",
+        *inner)
+    known = {process["pid"] for process in info("t.tn")["processes"]}
+    found = hits("t.tn")
+    assert [text for _, text in found] == ["read 1", "sync 2"]
+    assert len(dict(found)) == 2 and all(2 < pid < 100 and pid in known for pid, _ in found)
+
+
+def test_a_pid_that_is_used_again_is_not_traced(lab):
+    program = lab.private_copy()
+    script = f"""
+        mkfifo in; {program} <in >answers & parent=$!
+        exec 3>in; until [ -s answers ]; do :; done
+        {TRACENOTE} attach -p $parent --follow --background --name r -o t.tn -X maximal=db || exit
+        echo 'fork hit db.2' >&3; until [ $(wc -l <answers) = 2 ]; do :; done
+        child=$(tail -n 1 answers)
+        echo $((child - 1)) >/proc/sys/kernel/ns_last_pid
+        {program} 'hit db.0' & wait $!; echo $child $!
+        {TRACENOTE} detach --name r"""
+    first, second = run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script).stdout.split()
+    assert first == second and hits("t.tn") == [(int(first), "sync 1")]
+
+
+def test_bad_targets(lab):
+    gone = subprocess.Popen(["true"])
+    gone.wait()
+    assert_one_line_error(tracenote("attach", "-p", gone.pid, status=1), "no process", gone.pid)
+    plain = lab.start("sh", "-c", "echo; read line")
+    assert_one_line_error(tracenote("attach", "-p", plain.pid, status=1), "has no tracepoints")
+    puppet = lab.start()
+    thread = puppet.ask("on 1 tid")
+    assert_one_line_error(tracenote("attach", "-p", thread, status=1), f"-p {puppet.pid}")
+    assert_one_line_error(tracenote("attach", "--exe", "absent", status=1), "absent")
+    assert_one_line_error(tracenote("attach", "-p", puppet.pid, "-o", "no/t.tn", status=1), "no/t.tn")
+    assert list((lab.folder / "runtime").iterdir()) == [] and puppet.ask("enabled") == "0"
+
+
+def unprivileged(lab, capabilities=None):
+    """The start of a command line that runs as nobody, who may use the runtime directory."""
+    (lab.folder / "runtime").mkdir(exist_ok=True)
+    shutil.chown(lab.folder / "runtime", "nobody")
+    shutil.chown(lab.folder, "nobody")
+    granted = [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"] if capabilities else []
+    return ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", *granted]
+
+
+def test_no_privilege(lab):
+    command = shutil.copy(TRACENOTE, lab.folder)
+    own, roots = lab.start(*unprivileged(lab), lab.private_copy()), lab.start()
+    assert_one_line_error(run(*unprivileged(lab), command, "attach", "-p", own.pid, status=1), "root")
+    assert_one_line_error(run(*unprivileged(lab), command, "attach", "-p", roots.pid, status=1), "root")
+    assert_one_line_error(run(*unprivileged(lab), command, "run", "true", status=1), "CAP_BPF")
+    assert "does not work" in run(*unprivileged(lab), command, "doctor", status=1).stdout
+
+
+def test_capabilities_are_enough_where_the_kernel_allows(lab):
+    command = shutil.copy(TRACENOTE, lab.folder)
+    capable = unprivileged(lab, "+bpf,+perfmon")
+    result = run(*capable, command, "run", "-o", "t.tn", lab.private_copy(), "hit net.2", status=None)
+    if "uprobe_multi link for each file" in tracenote("doctor").stdout or result.returncode == 0:
+        assert result.returncode == 0 and texts("t.tn") == ["read 1"], result.stderr
+        assert "without CAP_SYS_PTRACE" in run(*capable, command, "doctor").stdout
+    else:
+        assert_one_line_error(result, "more than CAP_BPF and CAP_PERFMON")

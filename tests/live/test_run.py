@@ -1,0 +1,126 @@
+"""`run` changes nothing for its command but the tracing."""
+
+import os
+import pwd
+import signal
+
+import pytest
+
+from harness import (PROGRAMS, ROOT, assert_one_line_error, info, process_state, records, run,
+                     texts, tracenote, wait_until)
+
+PUPPET = PROGRAMS / "puppet"
+PLUGIN = PROGRAMS / "plugins/plugin.so"
+
+
+def test_output_and_status_are_the_commands(lab):
+    result = tracenote("run", "--", PUPPET, input="hit net.2\nnice\nexit 7\n", status=7)
+    assert result.stdout.split()[1:] == ["0", str(os.nice(0))]
+    assert "- read 1" in result.stderr
+    assert list((lab.folder / "runtime").iterdir()) == []
+
+
+def test_the_command_inherits_nothing_of_ours():
+    script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd"
+    assert tracenote("run", "sh", "-c", script).stdout == run("sh", "-c", script).stdout
+
+
+def test_as_another_user(lab):
+    result = tracenote("run", "--user", "nobody", "-o", "t.tn", lab.private_copy(),
+                       input="uid\nhit net.2\n")
+    assert result.stdout.split()[1] == str(pwd.getpwnam("nobody").pw_uid)
+    assert texts("t.tn") == ["read 1"]
+
+
+def test_a_signal_to_the_tracer_goes_to_the_command(lab):
+    tracer = lab.launch("-o", "t.tn", PUPPET)
+    tracer.ask("hit net.2")
+    tracer.signal(signal.SIGTERM)
+    wait_until(lambda: tracer.popen.poll() is not None)
+    tracer.finish(128 + signal.SIGTERM)
+    assert texts("t.tn") == ["read 1"] and lab.snaps() == []
+
+
+def test_signals_and_job_control_reach_the_command(lab):
+    tracer = lab.launch("-o", "t.tn", PUPPET)
+    pid = int(tracer.greeting)
+    tracer.tell(f"raise {signal.SIGSTOP:d}")
+    wait_until(lambda: process_state(pid) in "tT")
+    wait_until(lambda: os.kill(pid, signal.SIGCONT) or process_state(pid) == "S")
+    tracer.line()
+    tracer.ask(f"raise {signal.SIGUSR1:d}")
+    tracer.finish()
+    assert texts("t.tn") == [f"{signal.SIGUSR1:d}"]
+
+
+@pytest.mark.parametrize("ending", ["kill", "detach"])
+def test_the_command_outlives_its_recorder(lab, ending):
+    tracer = lab.launch("-o", "t.tn", PUPPET)
+    pid = lab.keep_pid(int(tracer.greeting))
+    getattr(tracer, ending)()
+    wait_until(lambda: tracer.ask("enabled") == "0")
+    wait_until(lambda: "TracerPid:\t0\n" in open(f"/proc/{pid}/status").read())
+    assert tracer.ask(f"each dlopen {PLUGIN};threads 4 4 hit net.2") == "4"
+    if ending == "detach":
+        tracer.tell("exit 3")
+        tracer.finish(3)
+
+
+def test_no_hit_is_missed_through_wrappers_execs_and_libraries(lab):
+    second, plugin = lab.private_copy(), lab.private_copy("plugins/plugin.so")
+    first = lab.private_copy(name="first")
+    script = [f"each dlopen {plugin};plugin 1;dlclose", f"on 1 each dlopen {plugin};plugin 2",
+              f"exec {second}", "hit net.2", f"on 1 exec {first}",
+              f"each hit db.2;dlopen {plugin};plugin 3"]
+    tracer = lab.launch("-o", "t.tn", "env", "A=1", "sh", "-c", f"exec {first}")
+    for line in script:
+        tracer.ask(line)
+    tracer.finish()
+    assert [record.get("text") for record in records("t.tn")] == [
+        "loaded", "work 1", "loaded", "work 2", "read 1", "sync 1", "loaded", "work 3"]
+
+
+def test_a_load_that_cannot_be_held_is_marked_as_a_gap(lab):
+    tracer = lab.launch("-o", "t.tn", PUPPET)
+    tracer.ask(f"each block-signals;dlopen {PLUGIN}")
+    wait_until(lambda: tracer.ask("plugin 1") == "1")
+    tracer.finish()
+    assert info("t.tn")["gaps"] == 1 and texts("t.tn")[-1] == "work 1"
+
+
+def test_follow_misses_no_hit_in_any_descendant(lab):
+    program, plugin = lab.private_copy(), lab.private_copy("plugins/plugin.so")
+    script = f"{program} 'each hit net.2;fork hit db.2;fork dlopen {plugin};exit 0' & wait"
+    tracenote("run", "--follow", "-o", "t.tn", "sh", "-c", script)
+    found = records("t.tn")
+    assert [record.get("text") for record in found] == ["read 1", "sync 2", "loaded"]
+    assert len({record["pid"] for record in found}) == 3
+
+
+@pytest.mark.heavy
+def test_a_program_that_checks_for_leaks_still_can(lab):
+    source = lab.folder / "checked.c"
+    source.write_text('#include <tracenote.h>\nint main(void) { TN_EVENT(a, b, "hi"); }\n')
+    run("gcc", "-fsanitize=address", "-I", ROOT / "include", source, "-o", "checked")
+    tracenote("run", "-o", "t.tn", "./checked")
+    assert texts("t.tn") == ["hi"]
+
+
+def test_a_command_that_cannot_run(lab):
+    assert_one_line_error(tracenote("run", "./absent", status=127), "./absent")
+    (lab.folder / "plain").write_text("")
+    assert_one_line_error(tracenote("run", "./plain", status=126), "./plain")
+    assert_one_line_error(tracenote("run", "--user", "nosuchuser", PUPPET, status=1), "nosuchuser")
+
+
+def test_a_command_with_no_probes_is_said_to_have_none():
+    assert "had no tracepoints" in tracenote("run", "sh", "-c", "exit 3", status=3).stderr
+
+
+def test_a_wrong_name_stops_the_command_before_it_runs_and_spoils_no_file(lab):
+    (lab.folder / "old.tn").write_text("precious")
+    for output in ("old.tn", "new.tn"):
+        result = tracenote("run", "-o", output, "-X", "print=net.raed", PUPPET, status=2)
+        assert result.stdout == "" and "did you mean read?" in result.stderr
+    assert (lab.folder / "old.tn").read_text() == "precious"
+    assert not (lab.folder / "new.tn").exists()

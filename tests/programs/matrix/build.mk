@@ -1,0 +1,50 @@
+# One program, built in many ways. A name is LANGUAGE-COMPILER-OPTIMISATION-LINKER-FORM.
+# Every compiler meets every linker, every optimisation level and every form.
+
+MATRIX_NAMES := \
+	c11-gcc-O0-bfd-pie c11-gcc-O1-gold-nopie c11-gcc-O2-lld-shared c11-gcc-O3-mold-static \
+	c11-gcc-lto-bfd-stripped c11-gcc-O2-bfd-collected c11-gcc-O2-gold-folded \
+	c11-gcc-O2-lld-folded c11-gcc-lto-mold-folded c11-gcc-O2-bfd-staticpie \
+	c11-clang-O0-gold-shared c11-clang-O1-lld-static c11-clang-O2-mold-nopie \
+	c11-clang-O3-bfd-stripped c11-clang-lto-lld-folded c11-clang-lto-gold-folded \
+	c11-clang-O2-mold-folded c11-clang-lto-bfd-shared \
+	c++11-gcc-O0-lld-pie c++14-gcc-O1-mold-shared c++17-gcc-O2-gold-folded \
+	c++20-gcc-O3-bfd-static c++17-gcc-lto-bfd-collected c++20-gcc-O0-lld-folded \
+	c++11-gcc-lto-gold-stripped \
+	c++11-clang-O0-mold-folded c++14-clang-O1-bfd-nopie c++17-clang-O2-lld-shared \
+	c++20-clang-O3-gold-static c++20-clang-lto-lld-stripped c++17-clang-O0-gold-folded \
+	c++14-clang-lto-mold-pie
+MATRIX := $(MATRIX_NAMES:%=$(BUILD)/tests/matrix/%)
+
+matrix_part = $(word $(1),$(subst -, ,$*))
+matrix_is_cxx = $(findstring c++,$(call matrix_part,1))
+matrix_compiler_gcc = $(if $(matrix_is_cxx),g++,gcc)
+matrix_compiler_clang = $(if $(matrix_is_cxx),clang++,clang)
+matrix_form_nopie := -fno-pie -no-pie
+matrix_form_static := -static
+matrix_form_staticpie := -static-pie
+matrix_form_stripped := -s
+matrix_form_collected := -ffunction-sections -fdata-sections -Wl,--gc-sections
+matrix_form_folded := $(matrix_form_collected) -Wl,--icf=all
+matrix_build = $(matrix_compiler_$(call matrix_part,2)) -std=$(call matrix_part,1) -Iinclude \
+	-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror \
+	$(patsubst -lto,-O2 -flto,-$(call matrix_part,3)) -fuse-ld=$(call matrix_part,4) \
+	$(matrix_form_$(call matrix_part,5)) -x $(if $(matrix_is_cxx),c++,c)
+matrix_sources := tests/programs/matrix
+
+$(MATRIX): $(BUILD)/tests/matrix/%: $(wildcard $(matrix_sources)/*) include/tracenote.h
+	$(call say,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(if $(filter shared,$(call matrix_part,5)), \
+		$(matrix_build) -DTN_CONTAINER=half -fPIC -shared $(matrix_sources)/other.c \
+			-Wl$(comma)-soname$(comma)$*.so -o $@.so && \
+		$(matrix_build) $(matrix_sources)/main.c -x none $@.so \
+			-Wl$(comma)-rpath$(comma)'$$ORIGIN' -o $@, \
+		$(matrix_build) $(matrix_sources)/main.c $(matrix_sources)/other.c -o $@)
+
+comma := ,
+
+# These use the host's own compilers, so a cross build leaves them out.
+ifeq ($(findstring $(shell uname -m),$(TRIPLET)),$(shell uname -m))
+test-programs: $(MATRIX)
+endif

@@ -1,0 +1,159 @@
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/json.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "base/wire.h"
+#include "unit.h"
+
+static void assert_holds(struct buffer *buffer, const char *expected)
+{
+	assert_string_equal(buffer_string(buffer), expected);
+	buffer_free(buffer);
+}
+
+/*
+ * An escape code, C1's CSI, a right-to-left override, an overlong slash, a surrogate, a cut
+ * sequence.
+ */
+static const char hostile[] = "é\033[2J\n\xc2\x9b\xe2\x80\xae\xc0\xaf\xed\xa0\x80\"\\\xe2\x82";
+
+TEST(text_stays_text_on_a_terminal)
+{
+	struct buffer out = { 0 };
+
+	text_escape_string(&out, hostile);
+	assert_holds(
+		&out,
+		"é\\x1b[2J\\n\\xc2\\x9b\\xe2\\x80\\xae\\xc0\\xaf\\xed\\xa0\\x80\"\\\\xe2\\x82");
+}
+
+TEST(text_stays_text_in_json)
+{
+	struct buffer out = { 0 };
+
+	json_string(&(struct json){ &out }, NULL, hostile);
+	assert_holds(
+		&out,
+		"\"é\\u001b[2J\\n\\u009b\\u202e\\ufffd\\ufffd\\ufffd\\ufffd\\ufffd\\\"\\\\\\ufffd\\ufffd\"");
+	json_bytes(&(struct json){ &out }, NULL, "a\0b", 3);
+	assert_holds(&out, "\"a\\u0000b\"");
+}
+
+TEST(json_numbers_read_back_the_same)
+{
+	struct buffer out = { 0 };
+	struct json json = { &out };
+
+	json_open_array(&json, NULL);
+	json_double(&json, NULL, 0.1 + 0.2);
+	json_float(&json, NULL, 0.1F);
+	json_double(&json, NULL, -0.0);
+	json_double(&json, NULL, NAN);
+	json_double(&json, NULL, -INFINITY);
+	json_signed(&json, NULL, INT64_MIN);
+	json_unsigned(&json, NULL, UINT64_MAX);
+	json_close_array(&json);
+	assert_holds(
+		&out,
+		"[0.30000000000000004,0.1,-0.0,\"NaN\",\"-Infinity\",-9223372036854775808,18446744073709551615]");
+}
+
+TEST(sizes_and_durations)
+{
+	static const char *const wrong[] = {
+		"", "5", "s", "-1s", "1 s", "1e3s", "99999999999999999999s", "9999999999999d"
+	};
+	uint64_t value;
+
+	assert_true(number_parse_duration("1.5s", &value) && value == 1500 * MILLISECOND);
+	assert_true(number_parse_duration("0.001MS", &value) && value == MICROSECOND);
+	assert_true(number_parse_size("64m", &value) && value == 64 * MIB);
+	assert_false(number_parse_size("64mb!", &value));
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)
+		assert_false(number_parse_duration(wrong[i], &value));
+}
+
+TEST(timestamps_are_utc)
+{
+	struct buffer out = { 0 };
+
+	clock_add_timestamp(&out, UINT64_C(1798191005120000417));
+	assert_holds(&out, "2026-12-25T09:30:05.120000417Z");
+}
+
+TEST(globs)
+{
+	assert_true(text_matches("CHECK*", "checkout__entry"));
+	assert_true(text_matches("*o?t*", "checkout"));
+	assert_false(text_matches("check", "checkout"));
+	assert_false(text_matches("*a*a*a*a*a*a*a*a*a*a*a*b",
+				  "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"));
+}
+
+TEST(errors_underline_by_character)
+{
+	struct buffer out = { 0 };
+	struct error error;
+
+	error_describe(&error, "wrong");
+	error_underline(&error, "first\né\tbad end\nlast", 9, 3);
+	error_render(&error, &out);
+	assert_holds(&out, "tracenote: wrong\n    é bad end\n      ^~~\n");
+}
+
+TEST(a_cursor_never_reads_past_its_end)
+{
+	struct buffer out = { 0 };
+
+	wire_add_number(&out, UINT64_MAX);
+	wire_add_string(&out, "text");
+	for (size_t length = 0; length <= out.length; length++) {
+		struct cursor cursor = cursor_over(out.data, length);
+		const uint64_t number = cursor_number(&cursor);
+
+		cursor_bytes(&cursor);
+		assert_int_equal(cursor.failed, length < out.length);
+		assert_true(number == UINT64_MAX || length < VARINT_MAX_SIZE);
+	}
+	buffer_free(&out);
+}
+
+TEST(the_heap_gives_the_earliest)
+{
+	stream_heap heap = { 0 };
+	uint64_t seed = 1, last = 0;
+	size_t given = 0;
+
+	for (int i = 0; i < 100; i++)
+		heap_add(&heap, random_below(&seed, 1000), NULL);
+	for (; heap.count; given++) {
+		assert_true(heap.items[0].time >= last);
+		last = heap.items[0].time;
+		if (given < 1000)
+			heap_update_first(&heap, last + random_below(&seed, 1000));
+		else
+			heap_remove_first(&heap);
+	}
+	assert_int_equal(given, 1100);
+	vector_free(&heap);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(text_stays_text_on_a_terminal),
+		cmocka_unit_test(text_stays_text_in_json),
+		cmocka_unit_test(json_numbers_read_back_the_same),
+		cmocka_unit_test(sizes_and_durations),
+		cmocka_unit_test(timestamps_are_utc),
+		cmocka_unit_test(globs),
+		cmocka_unit_test(errors_underline_by_character),
+		cmocka_unit_test(a_cursor_never_reads_past_its_end),
+		cmocka_unit_test(the_heap_gives_the_earliest),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
