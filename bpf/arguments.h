@@ -83,9 +83,8 @@ __noinline int fetch_indirect_arguments(struct thread_state *thread, const struc
 }
 
 /* The verifier allows only constant offsets into `registers`, hence the copy. */
-static __always_inline void read_arguments(struct thread_state *thread,
-					   const struct site_config *site,
-					   const uint64_t *registers)
+static __noinline void read_arguments(struct thread_state *thread, const struct site_config *site,
+				      const uint64_t *registers)
 {
 #pragma unroll
 	for (int i = 0; i < REGISTER_COUNT; i++)

@@ -73,7 +73,7 @@ const volatile uint32_t wake_shift;
 struct capture_state state;
 
 /* Sends the thread's message and `size` bytes of its body. Returns 0 if there was room. */
-static __always_inline long send(struct thread_state *thread, uint64_t size)
+static __noinline long send(struct thread_state *thread, uint64_t size)
 {
 	const uint32_t cpu = bpf_get_smp_processor_id();
 	void *ring = bpf_map_lookup_elem(&rings, &cpu);

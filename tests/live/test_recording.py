@@ -235,13 +235,9 @@ def test_random_templates_read_as_snprintf_prints_them():
     assert len(expected) == 300 and texts("t.tn") == expected
 
 
-def test_no_frame_is_large_enough_for_a_per_cpu_stack(monkeypatch):
-    """The kernel rounds a frame up to 16 bytes, and shares those of 64 or more between threads."""
-    monkeypatch.setenv("TRACENOTE_DEBUG", "1")
-    log = tracenote("doctor").stderr
-    for program in ("capture_hit", "hold_loader"):
-        depths = re.search(rf"prog '{program}': -- BEGIN PROG LOAD LOG.*?stack depth ([0-9+]+)", log, re.S)[1]
-        assert max(map(int, depths.split("+"))) <= 48, (program, depths)
+def test_sites_at_every_offset_around_the_end_of_a_page():
+    tracenote("run", "-o", "t.tn", PROGRAMS / "page_edges")
+    assert texts("t.tn") == [str(site) for site in range(16)]
 
 
 def test_doctor_says_which_path_is_used(monkeypatch):

@@ -14,7 +14,6 @@
 #include "capture/link.h"
 
 #define UPROBE_SYSCALL 336
-#define VERIFIER_STATISTICS 4
 
 static bool is_disabled(const char *feature)
 {
@@ -53,7 +52,7 @@ static bool has_long_nop(void)
 #endif
 }
 
-static int load_empty_program(unsigned int attach_type)
+int empty_program_load(unsigned int attach_type)
 {
 	static const struct bpf_insn return_zero[] = { { BPF_ALU64 | BPF_MOV | BPF_K },
 						       { BPF_JMP | BPF_EXIT } };
@@ -112,8 +111,7 @@ int features_explain(int code, const char *what, struct error *error)
 static int print_libbpf_message(enum libbpf_print_level level, const char *format,
 				va_list arguments)
 {
-	(void)level;
-	return vfprintf(stderr, format, arguments);
+	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
 }
 
 /* A link for each site, or a file for each library, soon passes the usual soft limit. */
@@ -133,7 +131,7 @@ int features_detect(struct features *features, struct error *error)
 
 	libbpf_set_print(getenv("TRACENOTE_DEBUG") ? print_libbpf_message : NULL);
 	raise_file_limit();
-	program = load_empty_program(ATTACH_TYPE_UPROBE_MULTI);
+	program = empty_program_load(ATTACH_TYPE_UPROBE_MULTI);
 	if (program == -EINVAL || program == -ENOSYS)
 		return error_set(
 			error, program,
@@ -154,8 +152,6 @@ void features_prepare_uprobe(const struct features *features, struct bpf_program
 {
 	bpf_program__set_expected_attach_type(program, features_attach_type(features));
 	bpf_program__set_autoattach(program, false);
-	if (getenv("TRACENOTE_DEBUG"))
-		bpf_program__set_log_level(program, VERIFIER_STATISTICS);
 }
 
 unsigned int features_attach_type(const struct features *features)

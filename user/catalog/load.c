@@ -11,6 +11,7 @@
 
 #define MAX_WARNINGS 10
 #define MAX_SPELLING 16384
+#define X86_PAGE_SIZE 4096
 
 static const char damaged_note[] = "its note is damaged; rebuild the file";
 
@@ -39,8 +40,10 @@ static const char *check_nop(const struct elf_file *file, struct site *site)
 	if (file->machine == EM_AARCH64
 		    ? site->offset % 4 == 0 && memcmp(code, arm64, sizeof(arm64)) == 0
 		    : code[0] == 0x90) {
-		site->has_long_nop =
-			got == sizeof(code) && memcmp(code, x86_pair, sizeof(code)) == 0;
+		/* The kernel refuses a long nop that is not well within one page. */
+		site->has_long_nop = got == sizeof(code) &&
+				     memcmp(code, x86_pair, sizeof(code)) == 0 &&
+				     site->offset % X86_PAGE_SIZE + sizeof(code) < X86_PAGE_SIZE;
 		return NULL;
 	}
 	if (memcmp(code, x86_five, sizeof(x86_five)) == 0)

@@ -1,0 +1,101 @@
+"""What the compilers, the linker and the build make of the header and the library."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from harness import BUILD, ROOT, json_lines, run, tracenote
+
+COMPILERS = {"gcc": ["gcc", "-std=c11", "-xc"], "clang": ["clang", "-std=c11", "-xc"],
+             "g++": ["g++", "-std=c++11", "-xc++"], "clang++": ["clang++", "-std=c++20", "-xc++"]}
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
+every_compiler = pytest.mark.parametrize("compiler", COMPILERS)
+
+
+def compile_body(compiler, body, *flags, status=0, header="tracenote.h"):
+    source = f"#include <{header}>\nint main(int n, char **v) {{ (void)n; (void)v; {body} }}\n"
+    return run(*COMPILERS[compiler], "-I", ROOT / "include", "-", "-xnone", "-o", "program", *flags,
+               input=source, status=status)
+
+
+@every_compiler
+@pytest.mark.parametrize("flags", [[], ["-DTN_DISABLE"]], ids=["on", "disabled"])
+def test_a_wrong_site_does_not_compile(compiler, flags):
+    compile_body(compiler, 'TN_EVENT(a, b, "%d %s", n, *v);', "-fsyntax-only", *flags)
+    for arguments in ['"%s", n', '"%d", *v', '"%d"', '"", n', '"%ld", n', '"%d", 1L', '"%f", n',
+                      '"%d", 1.5', '*v', '"%Lf", 1.5L', '"' + "%d" * 13 + '"' + ", n" * 13]:
+        result = compile_body(compiler, f"TN_EVENT(a, b, {arguments});", "-fsyntax-only", *flags, status=None)
+        assert result.returncode != 0, arguments
+    compile_body(compiler, 'TN_POINT(EVENT, a, b, 10, "", "");', "-fsyntax-only", *flags, status=1)
+
+
+@every_compiler
+def test_off_and_disabled_sites_evaluate_nothing(compiler):
+    body = 'int calls = 0; TN_EVENT(a, b, "%d", ++calls); return calls + TN_ENABLED(a, b);'
+    compile_body(compiler, body, *STRICT)
+    run("./program")
+    assert "a.b" in tracenote("list", "program").stdout
+    compile_body(compiler, body, "-DTN_DISABLE", *STRICT)
+    run("./program")
+    assert "stapsdt" not in run("readelf", "-S", "program").stdout
+
+
+@every_compiler
+def test_the_librarys_header_is_silent_and_links_statically(compiler):
+    body = """const char *templates[] = { TN_TEMPLATE_EVENT "%d %s %g %p %lu", TN_TEMPLATE_EXIT "" };
+        const int handle = tn_register("a", templates, 2);
+        TN_EVENT(own, site, "");
+        return tn_trace(handle, 0, n, *v, 0.5F, v, sizeof(n)) | tn_trace(handle, 1);"""
+    compile_body(compiler, body, BUILD / "libtracenote.a", "-O2", *STRICT, header="tracenote/runtime.h")
+    run("./program")
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the instructions are x86-64's")
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_site_that_is_off_is_two_instructions(compiler):
+    compile_body(compiler, 'TN_EVENT(a, b, "%d %s", n * 3, v[n]); return 0;', "-O2")
+    code = run("objdump", "--disassemble=main", "--no-show-raw-insn", "program").stdout
+    assert re.findall(r"^ +\w+:\t(\w+)", code, re.M)[:4] == ["cmpw", "jne", "xor", "ret"]
+
+
+def test_the_loader_refuses_what_the_compiler_lets_by():
+    compile_body("gcc", '''TN_EVENT(a, count, "%n", &n); TN_EVENT(a, error, "%m");
+        TN_EVENT(a, wide, "%ls", L""); TN_EVENT(a, numbered, "%1$d", n); TN_EVENT(a, good, "%d", n);
+        TN_EVENT(a, mismatch, "%s", n); TN_EVENT(a, few, "%d");''', "-w")
+    result = tracenote("list", "program", "--json")
+    assert [line["name"] for line in json_lines(result.stdout)] == ["good"]
+    assert re.findall(r"a\.(\w+) is left out", result.stderr) == [
+        "count", "error", "wide", "numbered", "mismatch", "few"]
+
+
+def test_two_files_with_a_site_on_the_same_line_keep_their_own_templates(lab):
+    for name in ("one", "two"):
+        (lab.folder / f"{name}.c").write_text(
+            f'#include <tracenote.h>\nvoid {name}(void) {{ TN_EVENT(a, b, "{name}"); }}\n')
+    run("gcc", "-I", ROOT / "include", "-O2", "-shared", "-fPIC", "one.c", "two.c", "-o", "both.so")
+    [tracepoint] = json_lines(tracenote("list", "both.so", "--json").stdout)
+    assert [(site["file"], site["template"]) for site in tracepoint["sites"]] == [("one.c", "one"), ("two.c", "two")]
+
+
+def test_the_library_exports_only_its_versioned_functions():
+    declared = set(re.findall(r"^\w+ (tn_\w+)\(", (ROOT / "include/tracenote/runtime.h").read_text(), re.M))
+    exported = run("nm", "-D", "--defined-only", BUILD / "libtracenote.so").stdout
+    assert set(re.findall(r" [A-Z] (\S+)", exported)) == \
+        {f"{name}@@TRACENOTE_0.1" for name in declared} | {"TRACENOTE_0.1"}
+
+
+def test_pkg_config_finds_the_library(monkeypatch):
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(BUILD))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD))
+    flags = run("pkg-config", "--cflags", "--libs", "tracenote").stdout.split()
+    run("gcc", ROOT / "examples/hello.c", *flags)
+    assert "not connected" in run("./a.out", status=1).stderr
+
+
+def test_no_bpf_frame_is_large_enough_for_a_per_cpu_stack():
+    """The kernel rounds a frame up to 16 bytes, and shares those of 64 or more between threads."""
+    code = subprocess.check_output(["llvm-objdump", "-d", BUILD / "bpf/capture.bpf.o", BUILD / "bpf/lifecycle.bpf.o"], text=True)
+    offsets = re.findall(r"r10 - (\w+)\)", code) + re.findall(r"= r10\n.*\+= -(\w+)", code)
+    assert len(offsets) > 20 and max(int(offset, 0) for offset in offsets) <= 48
