@@ -22,8 +22,9 @@ def run(*command, status=0, **options):
     options.setdefault("text", True)
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run([str(word) for word in command], capture_output=True,
-                            timeout=TIMEOUT, **options)
+    result = subprocess.run(
+        [str(word) for word in command], capture_output=True, timeout=TIMEOUT, **options
+    )
     assert status is None or result.returncode == status, (command, result.stdout, result.stderr)
     return result
 
@@ -84,8 +85,9 @@ class Process:
 
     def __init__(self, *command, **options):
         options.setdefault("stdout", subprocess.PIPE)
-        self.popen = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
-                                      bufsize=0, **options)
+        self.popen = subprocess.Popen(
+            [str(word) for word in command], stdin=subprocess.PIPE, bufsize=0, **options
+        )
         self.pid = self.popen.pid
         self.unread = {}
 
@@ -114,8 +116,10 @@ class Process:
         """Closes its input and waits. Returns the rest of its output and of its errors."""
         streams = (self.popen.stdout, self.popen.stderr)
         rest = self.popen.communicate(timeout=TIMEOUT)
-        output, errors = ((self.unread.pop(stream, b"") + (more or b"")).decode()
-                          for stream, more in zip(streams, rest))
+        output, errors = (
+            (self.unread.pop(stream, b"") + (more or b"")).decode()
+            for stream, more in zip(streams, rest)
+        )
         assert status is None or self.popen.returncode == status, (self.popen.returncode, errors)
         return output, errors
 
@@ -209,13 +213,17 @@ class Lab:
     def tracer(self, verb, *arguments, name=None, small=True, prefix=(), **options):
         name = name or f"recorder{len(self.processes)}"
         sizes = ["--history-max", "8m", "--ring-size", "2m"] if small else []
-        return self.keep(Tracer(name, *prefix, TRACENOTE, verb, "--name", name, *sizes,
-                                *arguments, **options))
+        return self.keep(
+            Tracer(name, *prefix, TRACENOTE, verb, "--name", name, *sizes, *arguments, **options)
+        )
 
     def attach(self, target, *arguments, **options):
         """Returns once the probes are live. `target` is a process, a pid, or a path for --exe."""
-        who = ["--exe", target] if isinstance(target, Path) else \
-            ["-p", getattr(target, "pid", target)]
+        who = (
+            ["--exe", target]
+            if isinstance(target, Path)
+            else ["-p", getattr(target, "pid", target)]
+        )
         tracer = self.tracer("attach", *who, *arguments, **options)
         tracer.wait_for_message("attached:")
         return tracer

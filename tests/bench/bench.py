@@ -36,9 +36,19 @@ def with_tracenote(*options):
 def with_script(command, site, action):
     def attach(lab, workload):
         script = f"usdt:{workload.path}:bench:{site} {{ {action}; }}"
-        lab.keep(Process(*command, "-p", workload.pid, "-e", script,
-                         stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
+        lab.keep(
+            Process(
+                *command,
+                "-p",
+                workload.pid,
+                "-e",
+                script,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+        )
         wait_until(lambda: float(workload.ask(f"{site} 1 2000")) > 100)
+
     return attach
 
 
@@ -51,20 +61,38 @@ def hit_cost(lab):
         ("empty BPF program (the floor)", "integers 1 20000", with_floor),
         ("count=", "integers 1 20000", with_tracenote("-X", "count=bench")),
         ("record three integers", "integers 1 20000", with_tracenote("-X", "maximal=bench")),
-        ("record two integers and a string", "string 1 20000", with_tracenote("-X", "maximal=bench")),
-        ("bpftrace, count() by key", "integers 1 20000", with_script(["bpftrace"], "integers", count_by_key)),
-        ("bpftrace, printf of the same string", "string 1 5000", with_script(["bpftrace"], "string", printf)),
+        (
+            "record two integers and a string",
+            "string 1 20000",
+            with_tracenote("-X", "maximal=bench"),
+        ),
+        (
+            "bpftrace, count() by key",
+            "integers 1 20000",
+            with_script(["bpftrace"], "integers", count_by_key),
+        ),
+        (
+            "bpftrace, printf of the same string",
+            "string 1 5000",
+            with_script(["bpftrace"], "string", printf),
+        ),
     ]
     workloads = [start_workload(lab) for _ in rows]
     for workload, (_, _, attach) in zip(workloads, rows):
         if attach:
             attach(lab, workload)
-    rounds = [[float(workload.ask(row[1])) for workload, row in zip(workloads, rows)] for _ in range(ROUNDS)]
+    rounds = [
+        [float(workload.ask(row[1])) for workload, row in zip(workloads, rows)]
+        for _ in range(ROUNDS)
+    ]
     print(f"{'Cost of one hit':38}{'ns':>9}{'quartiles':>20}{'x floor':>9}")
     for index, (name, _, attach) in enumerate(rows):
         low, median, high = statistics.quantiles([times[index] for times in rounds])
         ratio = statistics.median(times[index] / times[2] for times in rounds)
-        print(f"{name:38}{median:9.1f}{f'{low:.1f} - {high:.1f}':>20}" + (f"{ratio:9.2f}" if attach else ""))
+        print(
+            f"{name:38}{median:9.1f}{f'{low:.1f} - {high:.1f}':>20}"
+            + (f"{ratio:9.2f}" if attach else "")
+        )
 
 
 def cpu_seconds(pid):
@@ -88,15 +116,21 @@ def flood(lab):
             workload.ask(f"integers {cores} 500000")
         status, hits = tracer.status(), sum(tracer.counts().values())
         share = (cpu_seconds(tracer.pid) - tracer_before) / cpu_seconds(workload.pid)
-        print(f"Flat out to {name}: {hits:,} hits, {status['lost']} lost; tracer CPU {share:.1%} of the workload's; "
-              f"resident {memory:.1f} MiB after 1,000,000 hits and {resident_mib(tracer.pid):.1f} at the end")
+        print(
+            f"Flat out to {name}: {hits:,} hits, {status['lost']} lost; tracer CPU {share:.1%} of the workload's; "
+            f"resident {memory:.1f} MiB after 1,000,000 hits and {resident_mib(tracer.pid):.1f} at the end"
+        )
         tracer.interrupt()
     records = info("flood.tn")["records"]
     print(f"File size: {os.path.getsize('flood.tn') / records:.1f} bytes a record")
     for flags in ([], ["--json"]):
         start = time.monotonic()
-        subprocess.run([TRACENOTE, "format", "flood.tn", *flags], stdout=subprocess.DEVNULL, check=True)
-        print(f"{' '.join(['format', *flags])}: {records / (time.monotonic() - start) / 1e6:.1f} million records a second")
+        subprocess.run(
+            [TRACENOTE, "format", "flood.tn", *flags], stdout=subprocess.DEVNULL, check=True
+        )
+        print(
+            f"{' '.join(['format', *flags])}: {records / (time.monotonic() - start) / 1e6:.1f} million records a second"
+        )
 
 
 def idle(lab):
@@ -104,28 +138,46 @@ def idle(lab):
     tracer = lab.attach(workload, "-X", "maximal=bench", small=False)
     before, start = cpu_seconds(tracer.pid), time.monotonic()
     time.sleep(10)
-    print(f"Idle tracer: {(cpu_seconds(tracer.pid) - before) / (time.monotonic() - start):.2%} of a core")
+    print(
+        f"Idle tracer: {(cpu_seconds(tracer.pid) - before) / (time.monotonic() - start):.2%} of a core"
+    )
 
 
 def hotspot(lab):
     """Attaches to every site of a JVM, with a low soft limit on open files."""
-    java = lab.start("/usr/lib/jvm/java-17-openjdk-" + run("dpkg", "--print-architecture").stdout.strip() + "/bin/java",
-                     ROOT / "tests/bench/Idle.java")
+    java = lab.start(
+        "/usr/lib/jvm/java-17-openjdk-"
+        + run("dpkg", "--print-architecture").stdout.strip()
+        + "/bin/java",
+        ROOT / "tests/bench/Idle.java",
+    )
     sites = tracenote("list", "-p", java.pid, "--json", "h*.*").stdout.count('"template"')
     limits = (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     times = []
     for _ in range(5):
         start = time.monotonic()
-        tracenote("attach", "-p", java.pid, "-X", "count=all", "--for", "1ms",
-                  preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits))
+        tracenote(
+            "attach",
+            "-p",
+            java.pid,
+            "-X",
+            "count=all",
+            "--for",
+            "1ms",
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits),
+        )
         times.append(time.monotonic() - start)
-    print(f"Attach and detach, HotSpot's {sites} sites, 256 open files: {statistics.median(times):.2f} s")
+    print(
+        f"Attach and detach, HotSpot's {sites} sites, 256 open files: {statistics.median(times):.2f} s"
+    )
 
 
 def main():
     sections = {section.__name__: section for section in (hit_cost, flood, idle, hotspot)}
     model = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
-    print(f"{os.cpu_count()} x {model or os.uname().machine}; {run('bpftrace', '--version').stdout.strip()}")
+    print(
+        f"{os.cpu_count()} x {model or os.uname().machine}; {run('bpftrace', '--version').stdout.strip()}"
+    )
     print(tracenote("doctor").stdout)
     for name in sys.argv[1:] or sections:
         with tempfile.TemporaryDirectory(prefix="tracenote-bench-") as folder:

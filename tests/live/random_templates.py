@@ -8,7 +8,20 @@ import sys
 
 library, libc = ctypes.CDLL(sys.argv[1]), ctypes.CDLL(None)
 chance = random.Random(5)
-INTEGERS = [0, 1, -1, 127, 255, 256, -32768, 2**31 - 1, -2**31, 2**32 - 1, 2**63 - 1, -2**63]
+INTEGERS = [
+    0,
+    1,
+    -1,
+    127,
+    255,
+    256,
+    -32768,
+    2**31 - 1,
+    -(2**31),
+    2**32 - 1,
+    2**63 - 1,
+    -(2**63),
+]
 REALS = [0.0, -0.0, 0.5, 2.5, 1e-310, 1.7e308, -123456.789, float("inf"), float("nan")]
 STRINGS = [b"", b"a", b"with %d in it", b"x" * 200, None]
 
@@ -18,8 +31,9 @@ def conversion():
     letter = chance.choice("diuoxXcspfeEgGa")
     width, precision = chance.choice(["", "", "9", "*"]), chance.choice(["", "", ".0", ".7", ".*"])
     length = chance.choice(["", "hh", "h", "l", "ll", "z"]) if letter in "diuoxX" else ""
-    arguments = [(1, ctypes.c_int(chance.randint(-12, 12)))
-                 for _ in range((width + precision).count("*"))]
+    arguments = [
+        (1, ctypes.c_int(chance.randint(-12, 12))) for _ in range((width + precision).count("*"))
+    ]
     if letter in "feEgGa":
         arguments.append((3, ctypes.c_double(chance.choice(REALS))))
     elif letter == "s":

@@ -10,9 +10,22 @@ import subprocess
 
 import pytest
 
-from harness import (IN_VM, TRACENOTE, Process, Recorder, assert_accounted_for,
-                     assert_one_line_error, info, json_lines, process_state, records, run, texts,
-                     tracenote, wait_until)
+from harness import (
+    IN_VM,
+    TRACENOTE,
+    Process,
+    Recorder,
+    assert_accounted_for,
+    assert_one_line_error,
+    info,
+    json_lines,
+    process_state,
+    records,
+    run,
+    texts,
+    tracenote,
+    wait_until,
+)
 
 
 def test_the_background_story(lab):
@@ -27,14 +40,21 @@ def test_the_background_story(lab):
     assert texts("t.tn") == ["read 1"] and puppet.ask("enabled") == "0"
     assert tracenote("status").stdout == ""
     wait_until(lambda: process_state(tracer) in (None, "Z"))
-    assert_one_line_error(tracenote("attach", "-p", puppet.pid, "--background", "-o", "no/t", status=1), "no/t")
+    assert_one_line_error(
+        tracenote("attach", "-p", puppet.pid, "--background", "-o", "no/t", status=1), "no/t"
+    )
 
 
 def test_what_is_not_selected_is_not_attached(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "count=net.read")
-    for options, enabled in [("count=db", "110"), ("count=!net", "10"), ("none", "0"),
-                             ("trigger=tpnid{load.tick,resume}", "1"), ("trigger=!tpnid{load.tick}", "0")]:
+    for options, enabled in [
+        ("count=db", "110"),
+        ("count=!net", "10"),
+        ("none", "0"),
+        ("trigger=tpnid{load.tick,resume}", "1"),
+        ("trigger=!tpnid{load.tick}", "0"),
+    ]:
         tracer.set(options)
         assert puppet.ask("enabled") == enabled, options
 
@@ -55,8 +75,15 @@ def test_changing_one_tracepoint_neither_drops_nor_doubles_another(lab, monkeypa
 
 def test_each_destination_gets_its_own(lab):
     puppet = lab.start()
-    tracer = lab.attach(puppet, "-o", "t.tn", "-X", "exception.output=e.tn", "-X",
-                        "minimal=net.0-3,maximal=net.1,print=net.2,exception=net.3,count=db,external=db.2")
+    tracer = lab.attach(
+        puppet,
+        "-o",
+        "t.tn",
+        "-X",
+        "exception.output=e.tn",
+        "-X",
+        "minimal=net.0-3,maximal=net.1,print=net.2,exception=net.3,count=db,external=db.2",
+    )
     tail = lab.keep(Process(TRACENOTE, "tail", "--name", tracer.name, "--json"))
     wait_until(lambda: tracer.status()["listeners"])
     puppet.ask("hit net.0 net.1 net.2 net.3 db.0 db.2")
@@ -65,7 +92,11 @@ def test_each_destination_gets_its_own(lab):
     output, errors = tracer.interrupt()
     assert tail.finish() == ("", "")
     assert [(r["text"], r["args"]) for r in records("t.tn")] == [
-        ("open ???", None), ("done 2", [2]), ("read ???", None), ("timeout ???", None)]
+        ("open ???", None),
+        ("done 2", [2]),
+        ("read ???", None),
+        ("timeout ???", None),
+    ]
     assert texts(snap) == ["open ???", "done 2", "read ???", "timeout 4"]
     assert texts("e.tn") == ["timeout 4"]
     assert output.count("\n") == 1 and output.endswith("- read 3\n")
@@ -76,15 +107,25 @@ def test_suspending_everyone_is_a_flag_and_a_thread_a_count(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net")
     worker = puppet.ask("on 1 tid")
-    steps = [(["suspend"], ""), (["suspend"], ""), (["resume"], "mw"),
-             (["suspend", "--tid", worker], "m"), (["suspend", "--tid", worker], "m"),
-             (["resume", "--tid", worker], "m"), (["resume", "--tid", worker], "mw"),
-             (["set", "suspend"], ""), (["set", "resume"], "mw")]
+    steps = [
+        (["suspend"], ""),
+        (["suspend"], ""),
+        (["resume"], "mw"),
+        (["suspend", "--tid", worker], "m"),
+        (["suspend", "--tid", worker], "m"),
+        (["resume", "--tid", worker], "m"),
+        (["resume", "--tid", worker], "mw"),
+        (["set", "suspend"], ""),
+        (["set", "resume"], "mw"),
+    ]
     for command, _ in steps:
         tracer.command(*command)
         puppet.ask("each hit net.2;on 1 hit net.3")
-    expected = [f"{'read' if who == 'm' else 'timeout'} {2 * step + 1 + (who == 'w')}"
-                for step, (_, traced) in enumerate(steps) for who in traced]
+    expected = [
+        f"{'read' if who == 'm' else 'timeout'} {2 * step + 1 + (who == 'w')}"
+        for step, (_, traced) in enumerate(steps)
+        for who in traced
+    ]
     snap = tracer.snap()
     assert texts(snap) == expected
     assert_accounted_for(info(snap))
@@ -110,8 +151,10 @@ def test_counts_in_each_form(lab):
     per_cpu = json.loads(tracer.command("counts", "--per-cpu", "--json").stdout)["net.read"]
     assert per_cpu[cpu] == sum(per_cpu) == 2
     assert re.search(rf"net.read +2 .*cpu{cpu}=2", tracer.command("counts", "--per-cpu").stdout)
-    assert f'tracenote_hits_total{{recorder="{tracer.name}",component="net",name="read"}} 2\n' in \
-        tracer.command("counts", "--prometheus").stdout
+    assert (
+        f'tracenote_hits_total{{recorder="{tracer.name}",component="net",name="read"}} 2\n'
+        in tracer.command("counts", "--prometheus").stdout
+    )
 
 
 def test_status_what_and_warnings(lab):
@@ -126,16 +169,27 @@ def test_status_what_and_warnings(lab):
     assert thread["thread"] == "worker-1" and 0 < thread["history_seconds"] < 600
     assert re.search(r"worker-1: [0-9.]+ seconds of history", tracenote("status").stdout)
     assert tracer.set("none,count=db,what").stdout.splitlines() == [
-        "Trace engine configuration", "-" * 26, "-Xtrace:none", "-Xtrace:count=db", "-Xtrace:what", "-" * 26]
+        "Trace engine configuration",
+        "-" * 26,
+        "-Xtrace:none",
+        "-Xtrace:count=db",
+        "-Xtrace:what",
+        "-" * 26,
+    ]
     assert "did you mean net?" in tracer.set("print=nte").stderr
 
 
 def test_two_recorders_on_one_process(lab):
     puppet = lab.start()
     one, two = lab.attach(puppet, "-X", "count=net"), lab.attach(puppet, "-X", "count=net.2")
-    assert_one_line_error(tracenote("attach", "-p", puppet.pid, "--name", one.name, status=1), "--name")
+    assert_one_line_error(
+        tracenote("attach", "-p", puppet.pid, "--name", one.name, status=1), "--name"
+    )
     assert_one_line_error(tracenote("snap", "-p", puppet.pid, status=1), one.name, two.name)
-    assert [s["name"] for s in json_lines(tracenote("status", "--json").stdout)] == [one.name, two.name]
+    assert [s["name"] for s in json_lines(tracenote("status", "--json").stdout)] == [
+        one.name,
+        two.name,
+    ]
     puppet.ask("hit net.2")
     assert one.counts()["net.read"] == 1
     one.detach()
@@ -154,7 +208,11 @@ def test_clients_that_hang_or_babble_delay_nobody(lab):
     tracer = lab.attach(puppet, "-X", "count=net.2")
     idle = [connect(lab, tracer) for _ in range(300)]
     idle[-1].send(b"\x20\x00")
-    for nonsense in (b"\xff" * 64, b"\x01\x00\x00\x00\x01", b"\x08\x00\x00\x00\x01\x63\0\0\0\0\0\0"):
+    for nonsense in (
+        b"\xff" * 64,
+        b"\x01\x00\x00\x00\x01",
+        b"\x08\x00\x00\x00\x01\x63\0\0\0\0\0\0",
+    ):
         with connect(lab, tracer) as client:
             client.send(nonsense)
             assert b"does not understand" in client.recv(4096)
@@ -174,7 +232,11 @@ def test_a_stalled_tail_loses_only_its_own_lines_and_is_told(lab):
     wait_until(lambda: tracer.status()["listeners"])
     tail.signal(signal.SIGSTOP)
     puppet.ask("tick 100000")
-    assert tracer.status()["destinations"]["output"] == {"records": 100000, "lost": 0, "overwritten": 0}
+    assert tracer.status()["destinations"]["output"] == {
+        "records": 100000,
+        "lost": 0,
+        "overwritten": 0,
+    }
     tail.signal(signal.SIGCONT)
     tracer.interrupt()
     tail.finish()
@@ -196,11 +258,15 @@ def test_another_user_is_turned_away(lab):
     command = shutil.copy(TRACENOTE, lab.folder)
     home = lab.folder / "runtime" / tracer.name
     assert {path.stat().st_mode & 0o077 for path in [home.parent, home, *home.iterdir()]} == {0}
-    assert_one_line_error(run(command, "detach", "--name", tracer.name, user="nobody", status=1), "root")
+    assert_one_line_error(
+        run(command, "detach", "--name", tracer.name, user="nobody", status=1), "root"
+    )
     # Even if the modes were wrong.
     for path in (home.parent, home, home / "control"):
         path.chmod(0o777)
-    assert_one_line_error(run(command, "detach", "--name", tracer.name, user="nobody", status=1), "no permission")
+    assert_one_line_error(
+        run(command, "detach", "--name", tracer.name, user="nobody", status=1), "no permission"
+    )
     assert tracer.status()["state"] == "running"
 
 
@@ -208,8 +274,18 @@ def test_many_clients_at_once_under_load(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=load.tick", "--ring-size", "64k")
     puppet.ask("spin 2")
-    commands = [["set", "maximal=load.tock"], ["snap"], ["suspend"], ["set", "none=load.tock"], ["resume"], ["snap"]]
-    clients = [lab.keep(Process(TRACENOTE, command[0], "--name", tracer.name, *command[1:])) for command in commands * 2]
+    commands = [
+        ["set", "maximal=load.tock"],
+        ["snap"],
+        ["suspend"],
+        ["set", "none=load.tock"],
+        ["resume"],
+        ["snap"],
+    ]
+    clients = [
+        lab.keep(Process(TRACENOTE, command[0], "--name", tracer.name, *command[1:]))
+        for command in commands * 2
+    ]
     for client in clients:
         client.finish()
     tracer.interrupt()

@@ -9,8 +9,18 @@ from pathlib import Path
 
 import pytest
 
-from harness import (IN_VM, PROGRAMS, assert_accounted_for, assert_one_line_error, info, json_lines,
-                     records, texts, tracenote, wait_until)
+from harness import (
+    IN_VM,
+    PROGRAMS,
+    assert_accounted_for,
+    assert_one_line_error,
+    info,
+    json_lines,
+    records,
+    texts,
+    tracenote,
+    wait_until,
+)
 
 
 def open_spans(path):
@@ -65,8 +75,10 @@ def test_a_snap_that_cannot_be_written_spoils_nothing(lab):
     assert texts(tracer.snap()) == ["read 1"]
 
 
-@pytest.mark.parametrize("verb, number", [
-    ("attach", signal.SIGSEGV), ("attach", signal.SIGKILL), ("run", signal.SIGABRT)])
+@pytest.mark.parametrize(
+    "verb, number",
+    [("attach", signal.SIGSEGV), ("attach", signal.SIGKILL), ("run", signal.SIGABRT)],
+)
 def test_a_death_is_snapped_down_to_the_last_hit(lab, verb, number):
     options = ["-X", "maximal={db,load}"]
     puppet = lab.launch(*options, PROGRAMS / "puppet") if verb == "run" else lab.start()
@@ -99,8 +111,13 @@ def test_the_history_stays_if_the_snap_of_a_death_fails(lab):
 
 
 def test_a_storm_of_triggers_is_coalesced(lab):
-    tracenote("run", "-X", "maximal=load,buffers=16k,trigger=tpnid{load.tick,snap}",
-              PROGRAMS / "puppet", "each tick 20000;exit 0")
+    tracenote(
+        "run",
+        "-X",
+        "maximal=load,buffers=16k,trigger=tpnid{load.tick,snap}",
+        PROGRAMS / "puppet",
+        "each tick 20000;exit 0",
+    )
     reasons = [info(snap)["snap_reason"] for snap in lab.snaps()]
     assert 3 <= len(reasons) <= 10
     assert sum(1 + int((re.findall(r"(\d+) more", why) or [0])[0]) for why in reasons) == 20000
@@ -108,8 +125,12 @@ def test_a_storm_of_triggers_is_coalesced(lab):
 
 def test_triggers_count_exactly_across_threads(lab):
     puppet = lab.start()
-    tracer = lab.attach(puppet, "-X", "count=load.tick,suspend,trigger={tpnid{load.tick,resume,999,1},"
-                        "tpnid{load.tick,suspend,1499,1},tpnid{load.tick,resumethis,7,9000}}")
+    tracer = lab.attach(
+        puppet,
+        "-X",
+        "count=load.tick,suspend,trigger={tpnid{load.tick,resume,999,1},"
+        "tpnid{load.tick,suspend,1499,1},tpnid{load.tick,resumethis,7,9000}}",
+    )
     puppet.ask("tick 2000")
     assert tracer.counts() == {"load.tick": 501}
     puppet.ask("flood 4 1000")
@@ -122,15 +143,20 @@ def slow_firings(tracer):
 
 def test_a_slow_span_fires_once_as_it_ends(lab):
     puppet = lab.start()
-    tracer = lab.attach(puppet, "-X", "maximal={net,db},trigger=slow{db.query,20ms,snap},"
-                        "trigger=slow{net.call,1h,snap}")
+    tracer = lab.attach(
+        puppet,
+        "-X",
+        "maximal={net,db},trigger=slow{db.query,20ms,snap}," "trigger=slow{net.call,1h,snap}",
+    )
     # Stopped, the tracer cannot find the span open, so it is the kernel that sees it end late.
     tracer.pause()
     puppet.ask("each hit net.0 db.0;take-ms 25;hit db.1 net.1 net.2")
     tracer.unpause()
     snap = wait_until(lab.snaps)[0]
     assert texts(snap) == ["open 1", "query 2", "rows 3"]
-    assert re.search(r"slow\{db.query,20ms,snap\}: db.query took [0-9.]+m?s", info(snap)["snap_reason"])
+    assert re.search(
+        r"slow\{db.query,20ms,snap\}: db.query took [0-9.]+m?s", info(snap)["snap_reason"]
+    )
     assert [trigger["fired"] for trigger in tracer.status()["triggers"]] == [1, 0]
 
 
@@ -159,7 +185,12 @@ def test_a_hanging_span_can_suspend_its_thread(lab):
 
 @pytest.mark.parametrize("action, number", [("abort", signal.SIGABRT), ("segv", signal.SIGSEGV)])
 def test_unsafe_actions(lab, action, number):
-    command = ["-X", f"maximal=net,trigger=tpnid{{net.2,{action},1}}", PROGRAMS / "puppet", "hit net.2 net.2 net.2"]
+    command = [
+        "-X",
+        f"maximal=net,trigger=tpnid{{net.2,{action},1}}",
+        PROGRAMS / "puppet",
+        "hit net.2 net.2 net.2",
+    ]
     assert "--unsafe" in tracenote("run", *command, status=2).stderr
     tracenote("run", "--unsafe", *command, status=128 + number)
     assert [texts(snap) for snap in lab.snaps()] == [["read 1", "read 2"]]
@@ -181,7 +212,9 @@ def test_a_killed_tracers_history_is_recovered_and_never_overwritten(lab):
     tracer.command("recover", "-o", "first.tn")
     second = tracenote("recover", "-p", puppet.pid).stdout.strip()
     assert [(r["thread"], r["text"]) for r in records("first.tn", second)] == [
-        ("worker-1", "read 1"), ("worker-1", "timeout 2")]
+        ("worker-1", "read 1"),
+        ("worker-1", "timeout 2"),
+    ]
     assert not info(second)["complete"] and "incomplete" in tracenote("format", second).stderr
     assert list((lab.folder / "runtime").iterdir()) == []
 
@@ -201,7 +234,9 @@ def test_killing_the_tracer_at_any_moment_harms_nothing(lab):
         if attempt % 2:
             found = records(tracer.command("recover").stdout.strip())
             ticks = [record["args"] for record in found if record["type"] != "lost"]
-            assert ticks == sorted(ticks) and all(triple == 3 * i for _, i, triple in ticks) and ticks
+            assert (
+                ticks == sorted(ticks) and all(triple == 3 * i for _, i, triple in ticks) and ticks
+            )
     assert int(puppet.ask("stop")) > 0
 
 

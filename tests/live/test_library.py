@@ -6,17 +6,32 @@ import time
 
 import pytest
 
-from harness import (BUILD, PROGRAMS, ROOT, info, json_lines, records, run, texts, tracenote,
-                     wait_until)
+from harness import (
+    BUILD,
+    PROGRAMS,
+    ROOT,
+    info,
+    json_lines,
+    records,
+    run,
+    texts,
+    tracenote,
+    wait_until,
+)
 
 
 def failure(name):
     return str(-getattr(errno, name))
 
 
-@pytest.mark.parametrize("command", [
-    [BUILD / "examples/hello"],
-    ["/usr/bin/python3", ROOT / "examples/hello.py", BUILD / "libtracenote.so"]], ids=["c", "python"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        [BUILD / "examples/hello"],
+        ["/usr/bin/python3", ROOT / "examples/hello.py", BUILD / "libtracenote.so"],
+    ],
+    ids=["c", "python"],
+)
 def test_hello_world_prints_only_the_third(command):
     lines = tracenote("run", "-X", "none", *command).stderr.splitlines()
     assert len(lines) == 2 and lines[1] == "tracenote: 1 hit, 0 lost"
@@ -27,9 +42,18 @@ def test_every_kind_of_argument():
     tracenote("run", "-o", "t.tn", PROGRAMS / "app", "each every-kind;wrongly")
     found = records("t.tn")
     assert [record["text"] for record in found] == [
-        "none", "a array (null)", "-2147483648 -2 1", "-9223372036854775808 2 3", "-3 c",
-        "0.500000 2.2 1e+100", "0x10 s 0x20", '4294967295 "ab" 100% \\',
-        "1 2 3 4 5 6 7 -8 -9 ten 11.5 12", "entry", "failed"]
+        "none",
+        "a array (null)",
+        "-2147483648 -2 1",
+        "-9223372036854775808 2 3",
+        "-3 c",
+        "0.500000 2.2 1e+100",
+        "0x10 s 0x20",
+        '4294967295 "ab" 100% \\',
+        "1 2 3 4 5 6 7 -8 -9 ten 11.5 12",
+        "entry",
+        "failed",
+    ]
     assert [(r["id"], r["name"]) for r in found] == [(i, f"tp{i}") for i in range(11)]
     assert [r["type"] for r in found[7:]] == ["exception", "event", "entry", "exception_exit"]
 
@@ -48,13 +72,17 @@ def test_with_no_tracer(lab):
 
 def test_registrations_and_suspensions_wait_for_a_tracer(lab):
     app = lab.start("app")
-    app.ask("each register early 0 number %d;on 1 suspend-this;on 2 suspend-this;on 2 resume-this;suspend")
+    app.ask(
+        "each register early 0 number %d;on 1 suspend-this;on 2 suspend-this;on 2 resume-this;suspend"
+    )
     listed = json_lines(tracenote("list", "-p", app.pid, "early", "--json").stdout)
     assert [(t["id"], t["sites"][0]["template"]) for t in listed] == [(0, "number %d")]
     tracer = lab.attach(app, "-X", "maximal=early")
     assert tracer.status()["suspended"]
     app.ask("each trace 1 0 1;resume;trace 1 0 2;on 1 trace 1 0 3;on 2 trace 1 0 4")
-    app.ask("each on 1 resume-this;on 1 trace 1 0 5;suspend-this;trace 1 0 6;suspend;on 1 trace 1 0 7")
+    app.ask(
+        "each on 1 resume-this;on 1 trace 1 0 5;suspend-this;trace 1 0 6;suspend;on 1 trace 1 0 7"
+    )
     tracer.command("resume")
     app.ask("each on 1 trace 1 0 8;trace 1 0 9")
     assert texts(tracer.snap()) == ["number 2", "number 4", "number 5", "number 8"]
@@ -75,15 +103,23 @@ def test_set_register_and_snap_are_done_when_they_return(lab):
 def test_a_count_resets_the_caller_only(lab):
     app = lab.start("app")
     tracer = lab.attach(app, "-X", "maximal=net")
-    app.ask("each on 1 hit net.2;resume-this;set resumecount=1;hit net.2;on 1 hit net.2;resume-this;hit net.2")
+    app.ask(
+        "each on 1 hit net.2;resume-this;set resumecount=1;hit net.2;on 1 hit net.2;resume-this;hit net.2"
+    )
     assert texts(tracer.snap()) == ["read 1", "read 3", "read 4"]
 
 
 def test_a_program_may_change_only_its_own_tracing(lab):
     app = lab.start("app")
     tracer = lab.attach(app, "--unsafe", "-X", "none,maxstringlength=10")
-    for options in ("output=x.tn", "exception.output=x.tn", "properties=x", "buffers=100m",
-                    "trigger=tpnid{net.2,abort}", "maxstringlength=11"):
+    for options in (
+        "output=x.tn",
+        "exception.output=x.tn",
+        "properties=x",
+        "buffers=100m",
+        "trigger=tpnid{net.2,abort}",
+        "maxstringlength=11",
+    ):
         assert app.ask(f"set count=db,{options}") == failure("EPERM"), options
     assert tracer.status()["selected"] == {} and os.listdir() == ["runtime"]
     assert [app.ask("snap") for _ in range(33)] == ["0"] * 32 + [failure("EAGAIN")]
@@ -104,7 +140,15 @@ def test_no_app_control_refuses_everything(lab):
     app = lab.start("app")
     app.ask("suspend-this")
     tracer = lab.attach(app, "--no-app-control", "-X", "maximal=net")
-    for call in ("set none", "snap", "suspend", "resume", "suspend-this", "resume-this", "register a 0 a"):
+    for call in (
+        "set none",
+        "snap",
+        "suspend",
+        "resume",
+        "suspend-this",
+        "resume-this",
+        "register a 0 a",
+    ):
         assert app.ask(call) == failure("EPERM"), call
     app.ask("hit net.2")
     assert texts(tracer.snap()) == ["read 1"]

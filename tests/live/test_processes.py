@@ -7,8 +7,19 @@ import subprocess
 
 import pytest
 
-from harness import (PROGRAMS, TRACENOTE, Process, assert_one_line_error, info, process_state,
-                     records, run, texts, tracenote, wait_until)
+from harness import (
+    PROGRAMS,
+    TRACENOTE,
+    Process,
+    assert_one_line_error,
+    info,
+    process_state,
+    records,
+    run,
+    texts,
+    tracenote,
+    wait_until,
+)
 
 PUPPET = PROGRAMS / "puppet"
 
@@ -160,18 +171,36 @@ def test_a_memfd(lab):
 
 def test_a_container_on_overlayfs(lab):
     lab.private_copy()
-    script = ("mkdir box && mount -t tmpfs none box && cd box && mkdir low up work root && "
-              "cp ../puppet low && mount -t overlay none -o lowerdir=low,upperdir=up,workdir=work root"
-              " && exec root/puppet")
+    script = (
+        "mkdir box && mount -t tmpfs none box && cd box && mkdir low up work root && "
+        "cp ../puppet low && mount -t overlay none -o lowerdir=low,upperdir=up,workdir=work root"
+        " && exec root/puppet"
+    )
     puppet = lab.start("unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-c", script)
     assert puppet.greeting == "1"
     assert_can_be_recorded(lab, puppet, only_child(puppet))
 
 
 def test_a_tracer_in_a_namespace_of_its_own_with_the_target_further_in(lab):
-    inner = ["unshare", "--pid", "--fork", lab.private_copy(), "each hit net.2;fork hit db.2;exit 0"]
-    run("unshare", "--pid", "--fork", "--mount-proc", TRACENOTE, "run", "--follow", "-o", "t.tn",
-        *inner)
+    inner = [
+        "unshare",
+        "--pid",
+        "--fork",
+        lab.private_copy(),
+        "each hit net.2;fork hit db.2;exit 0",
+    ]
+    run(
+        "unshare",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        TRACENOTE,
+        "run",
+        "--follow",
+        "-o",
+        "t.tn",
+        *inner,
+    )
     known = {process["pid"] for process in info("t.tn")["processes"]}
     found = hits("t.tn")
     assert [text for _, text in found] == ["read 1", "sync 2"]
@@ -189,7 +218,9 @@ def test_a_pid_that_is_used_again_is_not_traced(lab):
         echo $((child - 1)) >/proc/sys/kernel/ns_last_pid
         {program} 'hit db.0' & wait $!; echo $child $!
         {TRACENOTE} detach --name r"""
-    first, second = run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script).stdout.split()
+    first, second = run(
+        "unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script
+    ).stdout.split()
     assert first == second and hits("t.tn") == [(int(first), "sync 1")]
 
 
@@ -203,7 +234,9 @@ def test_bad_targets(lab):
     thread = puppet.ask("on 1 tid")
     assert_one_line_error(tracenote("attach", "-p", thread, status=1), f"-p {puppet.pid}")
     assert_one_line_error(tracenote("attach", "--exe", "absent", status=1), "absent")
-    assert_one_line_error(tracenote("attach", "-p", puppet.pid, "-o", "no/t.tn", status=1), "no/t.tn")
+    assert_one_line_error(
+        tracenote("attach", "-p", puppet.pid, "-o", "no/t.tn", status=1), "no/t.tn"
+    )
     assert list((lab.folder / "runtime").iterdir()) == [] and puppet.ask("enabled") == "0"
 
 
@@ -212,15 +245,21 @@ def unprivileged(lab, capabilities=None):
     (lab.folder / "runtime").mkdir(exist_ok=True)
     shutil.chown(lab.folder / "runtime", "nobody")
     shutil.chown(lab.folder, "nobody")
-    granted = [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"] if capabilities else []
+    granted = (
+        [f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}"] if capabilities else []
+    )
     return ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", *granted]
 
 
 def test_no_privilege(lab):
     command = shutil.copy(TRACENOTE, lab.folder)
     own, roots = lab.start(*unprivileged(lab), lab.private_copy()), lab.start()
-    assert_one_line_error(run(*unprivileged(lab), command, "attach", "-p", own.pid, status=1), "root")
-    assert_one_line_error(run(*unprivileged(lab), command, "attach", "-p", roots.pid, status=1), "root")
+    assert_one_line_error(
+        run(*unprivileged(lab), command, "attach", "-p", own.pid, status=1), "root"
+    )
+    assert_one_line_error(
+        run(*unprivileged(lab), command, "attach", "-p", roots.pid, status=1), "root"
+    )
     assert_one_line_error(run(*unprivileged(lab), command, "run", "true", status=1), "CAP_BPF")
     assert "does not work" in run(*unprivileged(lab), command, "doctor", status=1).stdout
 
@@ -228,9 +267,22 @@ def test_no_privilege(lab):
 def test_capabilities_are_enough_where_the_kernel_allows(lab):
     command = shutil.copy(TRACENOTE, lab.folder)
     capable = unprivileged(lab, "+bpf,+perfmon")
-    result = run(*capable, command, "run", "-o", "t.tn", lab.private_copy(), "hit net.2", status=None)
+    result = run(
+        *capable, command, "run", "-o", "t.tn", lab.private_copy(), "hit net.2", status=None
+    )
     if "uprobe_multi link for each file" in tracenote("doctor").stdout or result.returncode == 0:
         assert result.returncode == 0 and texts("t.tn") == ["read 1"], result.stderr
         assert "without CAP_SYS_PTRACE" in run(*capable, command, "doctor").stdout
     else:
         assert_one_line_error(result, "more than CAP_BPF and CAP_PERFMON")
+
+
+def test_a_program_that_came_and_went_unseen_is_a_gap(lab):
+    puppet, brief = lab.start(lab.private_copy()), lab.private_copy(name="brief")
+    tracer = lab.attach(puppet, "--follow", "-o", "t.tn", "-X", "maximal=net")
+    tracer.pause()
+    child = int(puppet.ask(f"fork exec {brief} tid"))
+    tracer.unpause()
+    wait_until(lambda: tracer.status()["gaps"])
+    tracer.interrupt()
+    assert [(r["pid"], r["count"], r["gap_ns"] > 0) for r in records("t.tn")] == [(child, 0, True)]

@@ -10,8 +10,19 @@ import time
 
 import pytest
 
-from harness import (BUILD, PROGRAMS, TRACENOTE, Process, assert_accounted_for, info,
-                     records, run, texts, tracenote, wait_until)
+from harness import (
+    BUILD,
+    PROGRAMS,
+    TRACENOTE,
+    Process,
+    assert_accounted_for,
+    info,
+    records,
+    run,
+    texts,
+    tracenote,
+    wait_until,
+)
 
 FALLBACKS = ["", "multi-link", "long-nop"]
 
@@ -48,11 +59,24 @@ def test_a_record_has_every_field(lab, monkeypatch, disabled):
     when = int(record.pop("time_ns"))
     assert before - 10**6 < when < after + 10**6
     assert record.pop("time") == time.strftime(
-        f"%Y-%m-%dT%H:%M:%S.{when % 10**9:09}Z", time.gmtime(when // 10**9))
+        f"%Y-%m-%dT%H:%M:%S.{when % 10**9:09}Z", time.gmtime(when // 10**9)
+    )
     assert record == {
-        "pid": puppet.pid, "tid": tid, "thread": "worker-1", "cpu": cpu, "component": "net",
-        "container": None, "id": 2, "name": "read", "type": "event", "level": 3, "groups": ["io"],
-        "template": "read %d", "args": [2], "text": "read 2"}
+        "pid": puppet.pid,
+        "tid": tid,
+        "thread": "worker-1",
+        "cpu": cpu,
+        "component": "net",
+        "container": None,
+        "id": 2,
+        "name": "read",
+        "type": "event",
+        "level": 3,
+        "groups": ["io"],
+        "template": "read %d",
+        "args": [2],
+        "text": "read 2",
+    }
     summary = info("t.tn")
     assert summary["complete"] and summary["counts"]["net.read"] == 1
     assert "net.write" not in summary["counts"], "level 6 is not in the default selection"
@@ -128,12 +152,14 @@ def test_strings_of_every_length_up_to_each_limit(lab):
             tracer.set(f"maxstringlength={limit}")
         edges = [0, 1, 127, 128, 129, max(limit - 1, 0), limit, limit + 1]
         for lengths in [[limit + 1] * 12] + [
-                [chance.choice(edges + [chance.randrange(limit + 9)]) for _ in range(12)]
-                for _ in range(25)]:
+            [chance.choice(edges + [chance.randrange(limit + 9)]) for _ in range(12)]
+            for _ in range(25)
+        ]:
             puppet.ask("twelve " + " ".join(map(str, lengths)))
             whole = [(chr(97 + i) * (n - 1) + chr(65 + i))[:n] for i, n in enumerate(lengths)]
-            expected.append(([text[:limit] for text in whole],
-                             ["cut" if n > limit else "ok" for n in lengths]))
+            expected.append(
+                ([text[:limit] for text in whole], ["cut" if n > limit else "ok" for n in lengths])
+            )
     tracer.interrupt()
     assert [(r["args"], r.get("arg_status", ["ok"] * 12)) for r in records("t.tn")] == expected
 
@@ -173,7 +199,8 @@ def test_live_printing_has_the_layout_and_the_order(lab):
         f"*{main:#x}             net.0      call__entry             > open 1",
         f" {main:#x}             net.3      timeout              *   * timeout 2",
         f"*{worker:#x}             net.2      read                    - read 3",
-        f"*{main:#x}             net.4      tunnel__fail         *  < failed 4"]
+        f"*{main:#x}             net.4      tunnel__fail         *  < failed 4",
+    ]
     puppet.ask("each " + ";".join(["hit net.2;on 1 hit net.2"] * 200))
     assert [int(tracer.line().split()[-1]) for _ in range(400)] == list(range(5, 405))
 
@@ -229,8 +256,16 @@ def test_a_closed_pipe_ends_a_tracer_that_only_prints(lab):
 def test_random_templates_read_as_snprintf_prints_them():
     """The whole path this time: arguments go through a probe, the ring and the file."""
     script = os.path.join(os.path.dirname(__file__), "random_templates.py")
-    result = tracenote("run", "-o", "t.tn", "-X", "maximal=random", "/usr/bin/python3", script,
-                       BUILD / "libtracenote.so")
+    result = tracenote(
+        "run",
+        "-o",
+        "t.tn",
+        "-X",
+        "maximal=random",
+        "/usr/bin/python3",
+        script,
+        BUILD / "libtracenote.so",
+    )
     expected = json.loads(result.stdout)
     assert len(expected) == 300 and texts("t.tn") == expected
 
@@ -249,10 +284,24 @@ def test_doctor_says_which_path_is_used(monkeypatch):
 @pytest.mark.heavy
 def test_other_tools_read_our_probes(lab):
     program = PROGRAMS / "puppet"
-    assert re.search(r"Provider: net\s+Name: read\s+Location: .*\s+Arguments: -8@",
-                     run("readelf", "-n", program).stdout)
-    debugger = run("gdb", "-batch", "-nx", "-ex", "break -probe-stap net:read", "-ex", "run",
-                   "-ex", "print $_probe_arg0", "--args", program, "hit db.2 net.2")
+    assert re.search(
+        r"Provider: net\s+Name: read\s+Location: .*\s+Arguments: -8@",
+        run("readelf", "-n", program).stdout,
+    )
+    debugger = run(
+        "gdb",
+        "-batch",
+        "-nx",
+        "-ex",
+        "break -probe-stap net:read",
+        "-ex",
+        "run",
+        "-ex",
+        "print $_probe_arg0",
+        "--args",
+        program,
+        "hit db.2 net.2",
+    )
     assert "$1 = 2" in debugger.stdout
 
     puppet = lab.start(lab.private_copy())

@@ -6,8 +6,18 @@ import signal
 
 import pytest
 
-from harness import (PROGRAMS, ROOT, assert_one_line_error, info, process_state, records, run,
-                     texts, tracenote, wait_until)
+from harness import (
+    PROGRAMS,
+    ROOT,
+    assert_one_line_error,
+    info,
+    process_state,
+    records,
+    run,
+    texts,
+    tracenote,
+    wait_until,
+)
 
 PUPPET = PROGRAMS / "puppet"
 PLUGIN = PROGRAMS / "plugins/plugin.so"
@@ -26,8 +36,9 @@ def test_the_command_inherits_nothing_of_ours():
 
 
 def test_as_another_user(lab):
-    result = tracenote("run", "--user", "nobody", "-o", "t.tn", lab.private_copy(),
-                       input="uid\nhit net.2\n")
+    result = tracenote(
+        "run", "--user", "nobody", "-o", "t.tn", lab.private_copy(), input="uid\nhit net.2\n"
+    )
     assert result.stdout.split()[1] == str(pwd.getpwnam("nobody").pw_uid)
     assert texts("t.tn") == ["read 1"]
 
@@ -69,15 +80,28 @@ def test_the_command_outlives_its_recorder(lab, ending):
 def test_no_hit_is_missed_through_wrappers_execs_and_libraries(lab):
     second, plugin = lab.private_copy(), lab.private_copy("plugins/plugin.so")
     first = lab.private_copy(name="first")
-    script = [f"each dlopen {plugin};plugin 1;dlclose", f"on 1 each dlopen {plugin};plugin 2",
-              f"exec {second}", "hit net.2", f"on 1 exec {first}",
-              f"each hit db.2;dlopen {plugin};plugin 3"]
+    script = [
+        f"each dlopen {plugin};plugin 1;dlclose",
+        f"on 1 each dlopen {plugin};plugin 2",
+        f"exec {second}",
+        "hit net.2",
+        f"on 1 exec {first}",
+        f"each hit db.2;dlopen {plugin};plugin 3",
+    ]
     tracer = lab.launch("-o", "t.tn", "env", "A=1", "sh", "-c", f"exec {first}")
     for line in script:
         tracer.ask(line)
     tracer.finish()
     assert [record.get("text") for record in records("t.tn")] == [
-        "loaded", "work 1", "loaded", "work 2", "read 1", "sync 1", "loaded", "work 3"]
+        "loaded",
+        "work 1",
+        "loaded",
+        "work 2",
+        "read 1",
+        "sync 1",
+        "loaded",
+        "work 3",
+    ]
 
 
 def test_a_load_that_cannot_be_held_is_marked_as_a_gap(lab):

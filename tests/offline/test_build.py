@@ -8,25 +8,52 @@ import pytest
 
 from harness import BUILD, ROOT, json_lines, run, tracenote
 
-COMPILERS = {"gcc": ["gcc", "-std=c11", "-xc"], "clang": ["clang", "-std=c11", "-xc"],
-             "g++": ["g++", "-std=c++11", "-xc++"], "clang++": ["clang++", "-std=c++20", "-xc++"]}
+COMPILERS = {
+    "gcc": ["gcc", "-std=c11", "-xc"],
+    "clang": ["clang", "-std=c11", "-xc"],
+    "g++": ["g++", "-std=c++11", "-xc++"],
+    "clang++": ["clang++", "-std=c++20", "-xc++"],
+}
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 every_compiler = pytest.mark.parametrize("compiler", COMPILERS)
 
 
 def compile_body(compiler, body, *flags, status=0, header="tracenote.h"):
     source = f"#include <{header}>\nint main(int n, char **v) {{ (void)n; (void)v; {body} }}\n"
-    return run(*COMPILERS[compiler], "-I", ROOT / "include", "-", "-xnone", "-o", "program", *flags,
-               input=source, status=status)
+    return run(
+        *COMPILERS[compiler],
+        "-I",
+        ROOT / "include",
+        "-",
+        "-xnone",
+        "-o",
+        "program",
+        *flags,
+        input=source,
+        status=status,
+    )
 
 
 @every_compiler
 @pytest.mark.parametrize("flags", [[], ["-DTN_DISABLE"]], ids=["on", "disabled"])
 def test_a_wrong_site_does_not_compile(compiler, flags):
     compile_body(compiler, 'TN_EVENT(a, b, "%d %s", n, *v);', "-fsyntax-only", *flags)
-    for arguments in ['"%s", n', '"%d", *v', '"%d"', '"", n', '"%ld", n', '"%d", 1L', '"%f", n',
-                      '"%d", 1.5', '*v', '"%Lf", 1.5L', '"' + "%d" * 13 + '"' + ", n" * 13]:
-        result = compile_body(compiler, f"TN_EVENT(a, b, {arguments});", "-fsyntax-only", *flags, status=None)
+    for arguments in [
+        '"%s", n',
+        '"%d", *v',
+        '"%d"',
+        '"", n',
+        '"%ld", n',
+        '"%d", 1L',
+        '"%f", n',
+        '"%d", 1.5',
+        "*v",
+        '"%Lf", 1.5L',
+        '"' + "%d" * 13 + '"' + ", n" * 13,
+    ]:
+        result = compile_body(
+            compiler, f"TN_EVENT(a, b, {arguments});", "-fsyntax-only", *flags, status=None
+        )
         assert result.returncode != 0, arguments
     compile_body(compiler, 'TN_POINT(EVENT, a, b, 10, "", "");', "-fsyntax-only", *flags, status=1)
 
@@ -48,7 +75,9 @@ def test_the_librarys_header_is_silent_and_links_statically(compiler):
         const int handle = tn_register("a", templates, 2);
         TN_EVENT(own, site, "");
         return tn_trace(handle, 0, n, *v, 0.5F, v, sizeof(n)) | tn_trace(handle, 1);"""
-    compile_body(compiler, body, BUILD / "libtracenote.a", "-O2", *STRICT, header="tracenote/runtime.h")
+    compile_body(
+        compiler, body, BUILD / "libtracenote.a", "-O2", *STRICT, header="tracenote/runtime.h"
+    )
     run("./program")
 
 
@@ -61,41 +90,67 @@ def test_a_site_that_is_off_is_two_instructions(compiler):
 
 
 def test_the_loader_refuses_what_the_compiler_lets_by():
-    compile_body("gcc", '''TN_EVENT(a, count, "%n", &n); TN_EVENT(a, error, "%m");
+    compile_body(
+        "gcc",
+        """TN_EVENT(a, count, "%n", &n); TN_EVENT(a, error, "%m");
         TN_EVENT(a, wide, "%ls", L""); TN_EVENT(a, numbered, "%1$d", n); TN_EVENT(a, good, "%d", n);
-        TN_EVENT(a, mismatch, "%s", n); TN_EVENT(a, few, "%d");''', "-w")
+        TN_EVENT(a, mismatch, "%s", n); TN_EVENT(a, few, "%d");""",
+        "-w",
+    )
     result = tracenote("list", "program", "--json")
     assert [line["name"] for line in json_lines(result.stdout)] == ["good"]
     assert re.findall(r"a\.(\w+) is left out", result.stderr) == [
-        "count", "error", "wide", "numbered", "mismatch", "few"]
+        "count",
+        "error",
+        "wide",
+        "numbered",
+        "mismatch",
+        "few",
+    ]
 
 
 def test_two_files_with_a_site_on_the_same_line_keep_their_own_templates(lab):
     for name in ("one", "two"):
         (lab.folder / f"{name}.c").write_text(
-            f'#include <tracenote.h>\nvoid {name}(void) {{ TN_EVENT(a, b, "{name}"); }}\n')
+            f'#include <tracenote.h>\nvoid {name}(void) {{ TN_EVENT(a, b, "{name}"); }}\n'
+        )
     run("gcc", "-I", ROOT / "include", "-O2", "-shared", "-fPIC", "one.c", "two.c", "-o", "both.so")
     [tracepoint] = json_lines(tracenote("list", "both.so", "--json").stdout)
-    assert [(site["file"], site["template"]) for site in tracepoint["sites"]] == [("one.c", "one"), ("two.c", "two")]
+    assert [(site["file"], site["template"]) for site in tracepoint["sites"]] == [
+        ("one.c", "one"),
+        ("two.c", "two"),
+    ]
 
 
 def test_the_library_exports_only_its_versioned_functions():
-    declared = set(re.findall(r"^\w+ (tn_\w+)\(", (ROOT / "include/tracenote/runtime.h").read_text(), re.M))
+    declared = set(
+        re.findall(r"^\w+ (tn_\w+)\(", (ROOT / "include/tracenote/runtime.h").read_text(), re.M)
+    )
     exported = run("nm", "-D", "--defined-only", BUILD / "libtracenote.so").stdout
-    assert set(re.findall(r" [A-Z] (\S+)", exported)) == \
-        {f"{name}@@TRACENOTE_0.1" for name in declared} | {"TRACENOTE_0.1"}
+    assert set(re.findall(r" [A-Z] (\S+)", exported)) == {
+        f"{name}@@TRACENOTE_0.1" for name in declared
+    } | {"TRACENOTE_0.1"}
 
 
-def test_pkg_config_finds_the_library(monkeypatch):
-    monkeypatch.setenv("PKG_CONFIG_PATH", str(BUILD))
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD))
+def test_a_program_builds_against_what_is_installed(lab, monkeypatch):
+    prefix = lab.folder / "prefix"
+    make = ["make", "-C", ROOT, f"BUILD={BUILD.relative_to(ROOT)}", f"PREFIX={prefix}"]
+    run(*make, "install")
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib/pkgconfig"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
     flags = run("pkg-config", "--cflags", "--libs", "tracenote").stdout.split()
     run("gcc", ROOT / "examples/hello.c", *flags)
     assert "not connected" in run("./a.out", status=1).stderr
+    run(prefix / "bin/tracenote", "--version")
+    run(*make, "uninstall")
+    assert [path for path in prefix.rglob("*") if not path.is_dir()] == []
 
 
 def test_no_bpf_frame_is_large_enough_for_a_per_cpu_stack():
     """The kernel rounds a frame up to 16 bytes, and shares those of 64 or more between threads."""
-    code = subprocess.check_output(["llvm-objdump", "-d", BUILD / "bpf/capture.bpf.o", BUILD / "bpf/lifecycle.bpf.o"], text=True)
+    code = subprocess.check_output(
+        ["llvm-objdump", "-d", BUILD / "bpf/capture.bpf.o", BUILD / "bpf/lifecycle.bpf.o"],
+        text=True,
+    )
     offsets = re.findall(r"r10 - (\w+)\)", code) + re.findall(r"= r10\n.*\+= -(\w+)", code)
     assert len(offsets) > 20 and max(int(offset, 0) for offset in offsets) <= 48

@@ -5,7 +5,16 @@ import zlib
 
 import pytest
 
-from harness import ROOT, TRACENOTE, assert_one_line_error, info, json_lines, records, run, tracenote
+from harness import (
+    ROOT,
+    TRACENOTE,
+    assert_one_line_error,
+    info,
+    json_lines,
+    records,
+    run,
+    tracenote,
+)
 
 KEPT = ROOT / "tests/kept/trace-1.tn"
 EXPECTED = json_lines((ROOT / "tests/kept/trace-1.json").read_text())
@@ -25,23 +34,34 @@ def test_the_kept_trace_reads_whole():
     assert ticks == [[0, i, 3 * i] for i in range(682, 1169)]
     summary = info(KEPT)
     assert summary["complete"] and summary["records"] == len(HITS) + len(ticks)
-    assert (summary["lost"], summary["overwritten"], summary["counts"]["load.tick"]) == (1831, 682, 3000)
+    assert (summary["lost"], summary["overwritten"], summary["counts"]["load.tick"]) == (
+        1831,
+        682,
+        3000,
+    )
     assert [span["name"] for span in summary["open_spans"]] == ["db.query"]
 
 
 def test_the_formatters_layout():
     lines = tracenote("format", KEPT, "--indent").stdout.splitlines()
-    heading = lines.index("Time (UTC)          Thread ID          Tracepoint ID       Name                 Type        Tracepoint Data")
+    heading = lines.index(
+        "Time (UTC)          Thread ID          Tracepoint ID       Name                 Type        Tracepoint Data"
+    )
     main, worker = (f"0x{HITS[i]['tid']:016x}" for i in (0, 3))
-    assert [line[:18] for line in lines[heading + 1:heading + 7]] == [record["time"][11:29] for record in HITS[:6]]
-    assert [line[19:] for line in lines[heading + 1:heading + 7]] == [
+    assert [line[:18] for line in lines[heading + 1 : heading + 7]] == [
+        record["time"][11:29] for record in HITS[:6]
+    ]
+    assert [line[19:] for line in lines[heading + 1 : heading + 7]] == [
         f"*{main} net.0               call__entry          Entry      >open 1",
         f" {main} net.2               read                 Event         read 2",
         f" {main} net.3               timeout              Exception    * timeout 3",
         f"*{worker} db.2                sync                 Event       sync ???",
         f"*{main} net.4               tunnel__fail         Exit       *<failed 5",
-        f" {main} net.1               call__exit           Exit       <done 6"]
-    assert any("*** lost" in line for line in lines) and any(line.startswith("open span") for line in lines)
+        f" {main} net.1               call__exit           Exit       <done 6",
+    ]
+    assert any("*** lost" in line for line in lines) and any(
+        line.startswith("open span") for line in lines
+    )
 
 
 def test_filters():
@@ -55,10 +75,16 @@ def test_filters():
     assert "^" in tracenote("format", KEPT, "--only", "net{", status=2).stderr
 
 
-@pytest.mark.parametrize("spell", [
-    lambda record: record["time"], lambda record: record["time_ns"], lambda record: record["time"][11:29],
-    lambda record: record["time"].replace("T", " ").replace("Z", "+00:00"),
-    lambda record: f"{int(record['time_ns']) - int(HITS[0]['time_ns'])}ns"])
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda record: record["time"],
+        lambda record: record["time_ns"],
+        lambda record: record["time"][11:29],
+        lambda record: record["time"].replace("T", " ").replace("Z", "+00:00"),
+        lambda record: f"{int(record['time_ns']) - int(HITS[0]['time_ns'])}ns",
+    ],
+)
 def test_each_way_to_give_a_time(spell):
     assert hits("--since", spell(HITS[1]), "--until", spell(HITS[3])) == hits()[1:4]
 
@@ -84,11 +110,18 @@ def test_bad_input(lab):
     (lab.folder / "later.tn").write_bytes(later + struct.pack("<I", zlib.crc32(later)))
     (lab.folder / "empty.tn").write_bytes(b"")
     for command in ("format", "info"):
-        for path, words in [("absent", "No such file"), ("/bin/sh", "not a trace"), (".", "directory"),
-                            ("empty.tn", "empty"), ("later.tn", "upgrade")]:
+        for path, words in [
+            ("absent", "No such file"),
+            ("/bin/sh", "not a trace"),
+            (".", "directory"),
+            ("empty.tn", "empty"),
+            ("later.tn", "upgrade"),
+        ]:
             assert_one_line_error(tracenote(command, path, status=1), path, words)
     assert_one_line_error(tracenote("format", KEPT, "--since", "noon", status=2), "noon")
 
 
 def test_a_full_disk_is_an_error():
-    assert_one_line_error(run("sh", "-c", '"$0" format "$1" >/dev/full', TRACENOTE, KEPT, status=1), "No space left")
+    assert_one_line_error(
+        run("sh", "-c", '"$0" format "$1" >/dev/full', TRACENOTE, KEPT, status=1), "No space left"
+    )

@@ -312,7 +312,7 @@ static long run_process_command(const char *name, char *rest)
 	if (!strcmp(name, "dlopen"))
 		return (plugin = dlopen(rest, RTLD_NOW)) ? 0 : -1;
 	if (!strcmp(name, "dlclose"))
-		return dlclose(plugin);
+		return plugin ? dlclose(plugin) : -1;
 	if (!strcmp(name, "plugin"))
 		return ((int (*)(int))dlsym(plugin, "plugin_work"))((int)number_from(&rest));
 	if (!strcmp(name, "block-signals"))

@@ -26,6 +26,11 @@
 		(vector)->count++;                                                           \
 	} while (0)
 
+/* Adds zeroed items until there is one at `index`. */
+#define vector_reach(vector, index)                            \
+	while (!(vector)->items || (vector)->count <= (index)) \
+	vector_push(vector, 0)
+
 /* These two keep the order of the other items. */
 #define vector_insert(vector, index, ...)                                            \
 	do {                                                                         \

@@ -52,7 +52,7 @@ static inline struct cursor cursor_over(const void *bytes, size_t length)
 {
 	const uint8_t *start = bytes ? bytes : "";
 
-	return (struct cursor){ .next = start, .end = start + length };
+	return (struct cursor){ .next = start, .end = start + (bytes ? length : 0) };
 }
 
 static inline size_t cursor_left(const struct cursor *cursor)

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/number.h"
-#include "capture.skel.h"
 #include "capture/captured.h"
+#include "capture/skeletons.h"
 
 #define DEFAULT_RING_SIZE (8 * MIB)
 #define SMALLEST_DEFAULT_RING_SIZE MIB

@@ -17,6 +17,7 @@ struct followed_process {
 	struct loader loader; /* under `run` */
 	bool is_starting;     /* it is held at exec or still in its loader, and scanned when that is
 				 done */
+	bool is_unexamined;   /* it has not been scanned since its exec */
 	UT_hash_handle hh;
 };
 

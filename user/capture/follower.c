@@ -44,6 +44,9 @@ static void free_process(struct followed_process *process)
 
 static void end_process(struct follower *follower, struct followed_process *process, int status)
 {
+	if (process->is_unexamined && !follower->options.scope.exe)
+		emit(follower, gap, process->pid, process->known_until,
+		     "its new program ended before it could be examined");
 	emit(follower, ended, process->pid, status);
 	if (follower->hooks)
 		attach_set_remove(follower->hooks, process->pid);
@@ -64,6 +67,7 @@ int followed_scan(struct follower *follower, struct followed_process *process, u
 		return 0;
 	process->library_size = process_status_field(thread, "VmLib");
 	result = file_set_scan(&follower->files, thread, &process->mappings, &found, error);
+	process->is_unexamined &= !process->mappings.count;
 	process->known_until = start;
 	process->cpu_time = cpu_time;
 	process->next_full_scan =
@@ -127,6 +131,7 @@ static void handle_exec(struct follower *follower, const struct process_change *
 	process->is_starting =
 		follower->holder.pid &&
 		process_status_field(process->pid, "TracerPid") == follower->holder.pid;
+	process->is_unexamined = !process->is_starting;
 	if (!process->is_starting)
 		followed_scan_and_warn(follower, process, 0);
 	/* Its libraries are about to be mapped. */

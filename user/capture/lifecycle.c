@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "lifecycle.skel.h"
+#include "capture/skeletons.h"
 
 static size_t array_size(const struct bpf_map *map)
 {

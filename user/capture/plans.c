@@ -5,8 +5,7 @@
 
 static void slot_index_set(slot_index *index, uint32_t key, uint32_t slot)
 {
-	while (index->count <= key)
-		vector_push(index, 0);
+	vector_reach(index, key);
 	index->items[key] = slot + 1;
 }
 

@@ -31,8 +31,7 @@ static void count_records(struct trace_reader *reader, struct tally *tally)
 		tally->last_time = record_wall_time(&record);
 		if (!tally->records++)
 			tally->first_time = tally->last_time;
-		while (tally->by_tracepoint.count < catalog->tracepoints.count)
-			vector_push(&tally->by_tracepoint, 0);
+		vector_reach(&tally->by_tracepoint, record.site->tracepoint->index);
 		tally->by_tracepoint.items[record.site->tracepoint->index]++;
 	}
 	/* The summary also knows of losses whose own records have wrapped away. */

@@ -53,20 +53,20 @@ static void write_some(struct connection *connection)
 		drop(connection);
 }
 
-static void encode_reply(struct connection *connection)
-{
-	connection->bytes.length = 0;
-	control_reply_encode(&connection->reply, &connection->bytes);
-}
-
-void connection_reply(struct connection *connection, const struct error *failure)
+static void encode_reply(struct connection *connection, const struct error *failure)
 {
 	if (failure) {
 		error_render(failure, &connection->reply.errors);
 		connection->reply.status =
 			connection->reply.status ? connection->reply.status : EXIT_FAILURE;
 	}
-	encode_reply(connection);
+	connection->bytes.length = 0;
+	control_reply_encode(&connection->reply, &connection->bytes);
+}
+
+void connection_reply(struct connection *connection, const struct error *failure)
+{
+	encode_reply(connection, failure);
 	connection->state = CONNECTION_WRITING;
 	loop_add(connection->server->loop, &connection->watch, EPOLLOUT);
 	write_some(connection);
@@ -88,7 +88,7 @@ void connection_start_tail(struct connection *connection, enum print_style style
 		return;
 	}
 	server->tail_count++;
-	encode_reply(connection);
+	encode_reply(connection, NULL);
 	stream_add_text(connection->tail, &connection->bytes);
 	recorder_add_listener(server->recorder, connection->tail);
 	connection->state = CONNECTION_TAILING;
@@ -220,12 +220,11 @@ void control_server_close(struct control_server *server, const struct error *fai
 	close(server->listener.fd);
 	for (connection = server->connections; connection; connection = next) {
 		next = connection->next;
-		if (connection->state == CONNECTION_DETACHING)
-			connection_reply(connection, failure);
-	}
-	for (connection = server->connections; connection; connection = next) {
-		next = connection->next;
-		if (connection->tail && stream_wait(connection->tail, SECOND)) {
+		if (connection->state == CONNECTION_DETACHING) {
+			encode_reply(connection, failure);
+			send(connection->watch.fd, connection->bytes.data, connection->bytes.length,
+			     MSG_NOSIGNAL);
+		} else if (connection->tail && stream_wait(connection->tail, SECOND)) {
 			stream_add_text(connection->tail,
 					&(struct buffer){ (char[]){ TAIL_END }, 1 });
 			stream_wait(connection->tail, SECOND);

@@ -107,12 +107,14 @@ void spelling_split_arguments(const char *spelling, string_vector *arguments)
 	struct buffer skipped = { 0 };
 	int depth = 0;
 
-	while (next && *next) {
+	while (*next) {
 		/* In 1'000 the quote separates digits. */
 		const bool in_number = next > spelling && isdigit((unsigned char)next[-1]);
 
 		if (starts_string(next) || (*next == '\'' && !in_number)) {
-			next = decode_quoted(next, &skipped);
+			const char *end = decode_quoted(next, &skipped);
+
+			next = end ? end : next + strlen(next);
 			continue;
 		}
 		depth += (*next == '(') - (*next == ')');

@@ -13,7 +13,7 @@ static struct thread_history *history_of(struct live_thread *thread)
 static void add_to_history(struct recorder *recorder, const struct record *record,
 			   struct live_thread *thread, unsigned int destinations)
 {
-	struct thread_history *own = thread ? history_of(thread) : NULL;
+	struct thread_history *own = record->site ? history_of(thread) : NULL;
 
 	history_add(recorder->history, own ? &own->chain : NULL, record, destinations);
 	if (own && recorder->selections.items[record->site->tracepoint->index].is_paired_in_history)
@@ -32,7 +32,7 @@ static void route(void *context, struct record *record, struct live_thread *thre
 	} else if (!(destinations & TO_ANY_WITH_ARGUMENTS)) {
 		record->flags |= RECORD_MINIMAL;
 	}
-	if (thread && thread->data && (record->flags & RECORD_AFTER_BREAK))
+	if (record->site && thread->data && (record->flags & RECORD_AFTER_BREAK))
 		history_of(thread)->spans.depth = 0;
 	if (destinations & (TO_BUFFER | TO_EXCEPTION))
 		add_to_history(recorder, record, thread, destinations);

@@ -102,8 +102,7 @@ static void pair_spans(struct recorder *recorder)
 
 static void declare(struct recorder *recorder, const struct site *site)
 {
-	while (recorder->declared.count <= site->index)
-		vector_push(&recorder->declared, NULL);
+	vector_reach(&recorder->declared, site->index);
 	if (recorder->declared.items[site->index])
 		return;
 	recorder->declared.items[site->index] = site;
@@ -221,8 +220,7 @@ void recorder_retire(void *context, const struct object *object)
 {
 	struct recorder *recorder = context;
 
-	while (recorder->retired.count <= object->index)
-		vector_push(&recorder->retired, false);
+	vector_reach(&recorder->retired, object->index);
 	recorder->retired.items[object->index] = true;
 	capture_detach(recorder->capture, object);
 }

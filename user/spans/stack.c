@@ -1,5 +1,9 @@
 #include "spans/stack.h"
 
+/* Deep in the stack long arguments are left out, to bound what a thread can make us keep. */
+#define DEPTH_WITH_ANY_PAYLOAD 16
+#define SMALL_PAYLOAD 256
+
 /* Moves a frame to just past the open ones. */
 static void drop_frame(struct span_stack *stack, size_t index)
 {
@@ -24,7 +28,10 @@ static void open_span(struct span_stack *stack, const struct record *record)
 	frame->wall_time = record_wall_time(record);
 	frame->flags = record->flags;
 	frame->payload.length = 0;
-	buffer_add(&frame->payload, record->payload, record->payload_size);
+	if (stack->depth <= DEPTH_WITH_ANY_PAYLOAD || record->payload_size <= SMALL_PAYLOAD)
+		buffer_add(&frame->payload, record->payload, record->payload_size);
+	else
+		frame->flags |= RECORD_MINIMAL;
 }
 
 static bool opens(const struct tracepoint *entry, const char *component, const char *span)

@@ -149,8 +149,7 @@ static void define_site(struct trace_reader *reader, struct entry *entry)
 	if (index >= CATALOG_MAX_SITES || trace_reader_site(reader, index) ||
 	    !may_define(reader, entry))
 		return;
-	while (reader->sites.count <= index)
-		vector_push(&reader->sites, NULL);
+	vector_reach(&reader->sites, index);
 	reader->sites.items[index] = site_entry_decode(&entry->fields, reader->catalog);
 }
 
@@ -195,7 +194,7 @@ static int read_file_header(struct trace_reader *reader, struct error *error)
 		return error_set(error, reader->read_failure,
 				 "cannot read %s: %s; name a trace file", reader->path,
 				 strerror(-reader->read_failure));
-	if (!available(reader))
+	if (!reader->input.data || !available(reader))
 		return error_set(error, -EINVAL, "%s is empty, so it holds no trace; record again",
 				 reader->path);
 	if (bytes)

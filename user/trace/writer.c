@@ -153,8 +153,7 @@ static void flush_if_full(struct trace_writer *writer)
 
 static void define(struct trace_writer *writer, const struct site *site)
 {
-	while (writer->defined_in.count <= site->index)
-		vector_push(&writer->defined_in, 0);
+	vector_reach(&writer->defined_in, site->index);
 	if (writer->defined_in.items[site->index] != writer->attempt) {
 		writer->defined_in.items[site->index] = writer->attempt;
 		site_entry_encode(site, &writer->entries);
