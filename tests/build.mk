@@ -34,7 +34,7 @@ $(UNIT_TESTS): %: %.o $(CORE)
 	$(call say,LINK,$@)
 	$(Q)$(LINK) -o $@ $^ $(LIBRARIES) -lcmocka -lm
 
-# What is traced is built without EXTRA_CFLAGS, so that a sanitizer checks only the tracer.
+# The tests rely on how these are optimised, so CFLAGS does not apply.
 COMPILE_TRACED = $(CC) $(COMPILE_FLAGS) $(filter -Werror,$(EXTRA_CFLAGS)) -O2 -g -MMD -MP
 
 $(TEST_PROGRAMS): $(BUILD)/%: %.c
@@ -46,7 +46,6 @@ $(TEST_LIBRARIES): $(BUILD)/%.so: %.c
 	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -fPIC -shared -o $@ $<
 
 $(BUILD)/tests/programs/app: $(BUILD)/libtracenote.so
-$(BUILD)/tests/programs/app: TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..' \
-	$(filter -fsanitize=%,$(EXTRA_CFLAGS))
+$(BUILD)/tests/programs/app: TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..'
 
-include $(wildcard tests/programs/matrix/build.mk tests/bench/build.mk)
+include $(wildcard tests/programs/matrix/build.mk tests/bench/build.mk tests/fuzz/build.mk)

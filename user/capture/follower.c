@@ -278,18 +278,11 @@ void follower_stop(struct follower *follower)
 
 void follower_free(struct follower *follower)
 {
-	struct followed_process *process;
-
 	if (!follower)
 		return;
 	follower_stop(follower);
 	attach_set_free(follower->hooks);
-	process = follower->processes;
-	HASH_CLEAR(hh, follower->processes);
-	for (struct followed_process *next; process; process = next) {
-		next = process->hh.next;
-		free_process(process);
-	}
+	hash_release_all(follower->processes, free_process);
 	file_set_free(&follower->files);
 	file_close(&follower->exe);
 	lifecycle_close(&follower->lifecycle);

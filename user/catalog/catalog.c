@@ -48,20 +48,18 @@ static void free_tracepoint_contents(struct tracepoint *tracepoint)
 	vector_free(&tracepoint->sites);
 }
 
+static void free_component(struct component *component)
+{
+	free(component->name);
+	free(component);
+}
+
 void catalog_free(struct catalog *catalog)
 {
-	struct component *component;
-
 	if (!catalog)
 		return;
-	component = catalog->components;
-	HASH_CLEAR(hh, catalog->components);
+	hash_release_all(catalog->components, free_component);
 	HASH_CLEAR(hh, catalog->by_name);
-	for (struct component *next; component; component = next) {
-		next = component->hh.next;
-		free(component->name);
-		free(component);
-	}
 	vector_for_each(site, &catalog->sites) {
 		free_site_contents(*site);
 		free(*site);

@@ -5,9 +5,8 @@
  */
 #pragma once
 
-#include <uthash.h>
-
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/vector.h"
 #include "elf/operand.h"
 #include "template/template.h"

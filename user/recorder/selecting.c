@@ -68,6 +68,12 @@ static struct span_plans *plans_of_span(struct span_plans **table,
 	return found;
 }
 
+static void free_span_plans(struct span_plans *span)
+{
+	free(span->name);
+	free(span);
+}
+
 /* An entry whose exits are not seen would seem to stay open for ever. */
 static void pair_spans(struct recorder *recorder)
 {
@@ -91,13 +97,7 @@ static void pair_spans(struct recorder *recorder)
 				(span->entry & TO_HISTORY) && (span->exits & TO_HISTORY);
 		}
 	}
-	span = table;
-	HASH_CLEAR(hh, table);
-	for (struct span_plans *next; span; span = next) {
-		next = span->hh.next;
-		free(span->name);
-		free(span);
-	}
+	hash_release_all(table, free_span_plans);
 }
 
 static void declare(struct recorder *recorder, const struct site *site)

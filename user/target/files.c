@@ -161,12 +161,6 @@ const struct object *file_set_take_changed(struct file_set *set)
 
 void file_set_free(struct file_set *set)
 {
-	struct known_file *file = set->files;
-
-	HASH_CLEAR(hh, set->files);
-	for (struct known_file *next; file; file = next) {
-		next = file->hh.next;
-		free(file);
-	}
+	hash_release_all(set->files, free);
 	vector_free(&set->with_probes);
 }

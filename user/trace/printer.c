@@ -171,12 +171,6 @@ void printer_add(struct printer *printer, const struct record *record, struct bu
 
 void printer_free(struct printer *printer)
 {
-	struct thread_depth *thread = printer->depths;
-
-	HASH_CLEAR(hh, printer->depths);
-	for (struct thread_depth *next; thread; thread = next) {
-		next = thread->hh.next;
-		free(thread);
-	}
+	hash_release_all(printer->depths, free);
 	buffer_free(&printer->text);
 }

@@ -1,0 +1,29 @@
+# `make fuzz` runs each target for FUZZ_SECONDS, from a fixed seed. `make test-sanitizers` runs the
+# unit and live tests on a build with ASan and UBSan.
+
+FUZZ_SECONDS ?= 8
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+
+# Only the tracer and the unit tests: `run` lets go of a program that checks for leaks.
+$(BUILD)/user/%.o $(BUILD)/tracenote $(UNIT_TESTS) $(UNIT_TESTS:=.o): private CFLAGS += $(TRACER_CFLAGS)
+
+.PHONY: fuzz fuzzers test-sanitizers
+
+fuzz:
+	$(Q)scripts/install-packages build fuzz
+	$(Q)$(MAKE) $(JOBS) fuzzers BUILD=$(BUILD)/variants/fuzz CC=$(CLANG) CFLAGS='-O1 -g' \
+		EXTRA_CFLAGS='$(EXTRA_CFLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link'
+	$(Q)scripts/fuzz $(BUILD)/variants/fuzz/tests/fuzz $(FUZZ_SECONDS)
+
+fuzzers: $(FUZZERS)
+
+$(FUZZERS): %: %.o $(CORE)
+	$(call say,LINK,$@)
+	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
+
+test-sanitizers:
+	$(Q)scripts/install-packages build test
+	$(Q)$(MAKE) $(JOBS) test-programs BUILD=$(BUILD)/variants/sanitized MATRIX= \
+		TRACER_CFLAGS='$(SANITIZE)'
+	$(Q)BUILD=$(BUILD)/variants/sanitized scripts/run-tests unit sanitized
