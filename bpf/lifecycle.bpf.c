@@ -6,13 +6,15 @@
 #include "processes.h"
 
 #define SIGNAL_GROUP_EXIT 4
+#define MAX_LOOP_ROUNDS (1 << 23) /* the most that bpf_loop takes */
+#define SPIN_LOOPS 32             /* of those, which outlast any patience */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 512 << 10);
 } changes SEC(".maps");
 
-/* The tids that hold_loader has signalled, so that the holder can tell our SIGURG from others. */
+/* The tids that hold_loader is holding, so that the holder can tell our SIGURG from others. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1024);
@@ -28,7 +30,7 @@ static __always_inline void count_missed_change(void)
 		__sync_fetch_and_add(&state->missed_changes, 1);
 }
 
-static __noinline void report(enum change_kind kind, uint32_t pid, uint32_t parent, int32_t status)
+static __noinline void report(enum change_kind kind, uint32_t pid, uint32_t other, int32_t status)
 {
 	struct process_change *change = bpf_ringbuf_reserve(&changes, sizeof(*change), 0);
 
@@ -36,7 +38,7 @@ static __noinline void report(enum change_kind kind, uint32_t pid, uint32_t pare
 		count_missed_change();
 		return;
 	}
-	*change = (struct process_change){ bpf_ktime_get_ns(), kind, pid, parent, status };
+	*change = (struct process_change){ bpf_ktime_get_ns(), kind, pid, other, status };
 	bpf_ringbuf_submit(change, BPF_RB_FORCE_WAKEUP);
 }
 
@@ -124,6 +126,36 @@ int on_exit(const void *context)
 	return 0;
 }
 
+struct spin {
+	uint64_t deadline;
+	uint32_t tid;
+	bool is_over;
+};
+
+static long spin_once(uint32_t round, struct spin *spin)
+{
+	const uint32_t tid = spin->tid;
+
+	if (bpf_map_lookup_elem(&held, &tid) && bpf_ktime_get_ns() < spin->deadline)
+		return 0;
+	spin->is_over = true;
+	return 1;
+}
+
+/*
+ * A program cannot sleep until it is told, so it spins until the tracer takes the tid out of
+ * `held`.
+ */
+static __noinline void wait_for_tracer(uint32_t pid, uint32_t tid, uint64_t patience)
+{
+	struct spin spin = { bpf_ktime_get_ns() + patience, tid };
+
+	report(CHANGE_LOADING, pid, tid, 0);
+	for (int i = 0; i < SPIN_LOOPS && !spin.is_over; i++)
+		bpf_loop(MAX_LOOP_ROUNDS, spin_once, &spin, 0);
+	bpf_map_delete_elem(&held, &tid);
+}
+
 /*
  * On the dynamic loader's debugger hook, under `run` only. The signal stops the thread for the
  * holder, which swallows it. With no holder it is ignored, as SIGURG is by default.
@@ -138,12 +170,10 @@ int hold_loader(const void *context)
 
 	if (!state || state->holds_are_over || !bpf_map_lookup_elem(&processes, &pid))
 		return 0;
-	if (is_blocked || bpf_map_update_elem(&held, &tid, &pid, BPF_ANY)) {
-		report(CHANGE_LOADED, pid, 0, 0);
-	} else if (bpf_send_signal_thread(SIGURG)) {
-		bpf_map_delete_elem(&held, &tid);
-		report(CHANGE_LOADED, pid, 0, 0);
-	}
+	if (bpf_map_update_elem(&held, &tid, &pid, BPF_ANY))
+		report(CHANGE_LOADING, pid, 0, 0);
+	else if (is_blocked || bpf_send_signal_thread(SIGURG))
+		wait_for_tracer(pid, tid, state->spin_patience);
 	return 0;
 }
 

@@ -38,6 +38,7 @@ struct shared_state {
 	uint64_t exe_inode; /* with --exe, what tells the file at exec */
 	uint64_t exe_size;
 	uint64_t holds_are_over;
+	uint64_t spin_patience; /* how long a thread that cannot be signalled waits at the hook */
 };
 
 enum change_kind {
@@ -46,7 +47,7 @@ enum change_kind {
 	CHANGE_THREAD_EXECUTED, /* by a thread other than the first */
 	CHANGE_LEFT,            /* it executed a file other than --exe's */
 	CHANGE_LEADER_EXITED,
-	CHANGE_LOADED, /* the dynamic loader was busy, and could not be held */
+	CHANGE_LOADING, /* a thread is at the loader's hook, and cannot be signalled */
 	CHANGE_EXITED,
 };
 
@@ -54,7 +55,7 @@ struct process_change {
 	uint64_t time;
 	uint32_t kind;
 	uint32_t pid;
-	uint32_t parent;
+	uint32_t other; /* the parent of a fork, or the thread that is loading */
 	int32_t status; /* as wait gives it */
 };
 

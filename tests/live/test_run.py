@@ -104,12 +104,20 @@ def test_no_hit_is_missed_through_wrappers_execs_and_libraries(lab):
     ]
 
 
-def test_a_load_that_cannot_be_held_is_marked_as_a_gap(lab):
+def test_a_thread_that_blocks_signals_is_held_too_but_not_for_ever(lab):
+    later = lab.private_copy("plugins/plugin.so")
     tracer = lab.launch("-o", "t.tn", PUPPET)
-    tracer.ask(f"each block-signals;dlopen {PLUGIN}")
-    wait_until(lambda: tracer.ask("plugin 1") == "1")
+    tracer.ask(f"each block-signals;dlopen {PLUGIN};plugin 1")
+    can_spin = len(os.sched_getaffinity(0)) > 1
+    if can_spin:
+        assert texts(tracer.snap()) == ["loaded", "work 1"]
+    tracer.status()
+    tracer.pause()
+    assert tracer.ask(f"each dlopen {later};plugin 2") == "0"
+    tracer.unpause()
+    wait_until(lambda: tracer.ask("plugin 3") == "1")
     tracer.finish()
-    assert info("t.tn")["gaps"] == 1 and texts("t.tn")[-1] == "work 1"
+    assert info("t.tn")["gaps"] == (1 if can_spin else 2) and texts("t.tn")[-1] == "work 3"
 
 
 def test_follow_misses_no_hit_in_any_descendant(lab):

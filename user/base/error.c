@@ -68,12 +68,13 @@ static size_t add_source(struct buffer *out, const char *text, size_t length)
 
 void error_render(const struct error *error, struct buffer *out)
 {
-	const char *marked = error->source + error->mark_start;
+	const char *marked;
 	size_t before, width;
 
 	notice_render(out, error->text);
 	if (!error->source[0])
 		return;
+	marked = error->source + error->mark_start;
 	buffer_add_string(out, "    ");
 	before = add_source(out, error->source, error->mark_start);
 	width = add_source(out, marked, error->mark_length);

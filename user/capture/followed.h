@@ -54,4 +54,6 @@ int follower_find_processes(struct follower *follower, struct error *error);
 struct followed_process *followed_add(struct follower *follower, pid_t pid, uint64_t time);
 
 int holds_start(struct follower *follower, struct error *error);
+void holds_take_spinning(struct follower *follower, struct followed_process *process,
+			 const struct process_change *change);
 void holds_stop(struct follower *follower);

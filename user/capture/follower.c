@@ -144,15 +144,14 @@ static void handle_change(struct follower *follower, const struct process_change
 
 	if (change->kind == CHANGE_FORKED && !process) {
 		process = followed_add(follower, (pid_t)change->pid, change->time);
-		inherit(process, followed_find(follower, (pid_t)change->parent));
+		inherit(process, followed_find(follower, (pid_t)change->other));
 		emit(follower, started, process->pid, process->command);
 	} else if (change->kind == CHANGE_EXECUTED || change->kind == CHANGE_THREAD_EXECUTED) {
 		handle_exec(follower, change);
 	} else if (change->kind == CHANGE_LEADER_EXITED) {
 		drop_pid_filter(follower, change, !follower->options.features->multi_link);
-	} else if (change->kind == CHANGE_LOADED && process) {
-		process->is_starting = false;
-		followed_scan_and_warn(follower, process, 0);
+	} else if (change->kind == CHANGE_LOADING && process) {
+		holds_take_spinning(follower, process, change);
 	} else if ((change->kind == CHANGE_EXITED || change->kind == CHANGE_LEFT) && process) {
 		end_process(follower, process, change->status);
 	}

@@ -1,4 +1,6 @@
 /* Under `run`: attaches to each file while the command is held, so that no hit is missed. */
+#include <sched.h>
+
 #include "base/file.h"
 #include "capture/followed.h"
 
@@ -42,11 +44,9 @@ static bool finish_starting(struct follower *follower, struct followed_process *
 	return true;
 }
 
-static bool handle_hold(struct follower *follower, struct hold *hold)
+static bool handle_hold(struct follower *follower, struct followed_process *process,
+			struct hold *hold)
 {
-	struct followed_process *process =
-		followed_find(follower, (pid_t)process_status_field(hold->tid, "Tgid"));
-
 	if (!process)
 		return true;
 	if (hold->reason == HOLD_EXECUTED ||
@@ -68,6 +68,27 @@ static bool handle_hold(struct follower *follower, struct hold *hold)
 	return true;
 }
 
+void holds_take_spinning(struct follower *follower, struct followed_process *process,
+			 const struct process_change *change)
+{
+	const uint64_t patience = change->other ? follower->lifecycle.shared->spin_patience : 0;
+	/* The program read the clock for its own deadline a little earlier. */
+	struct hold hold = { change->time + patience - patience / 8, HOLD_LOADING,
+			     (pid_t)change->other };
+
+	if (handle_hold(follower, process, &hold))
+		lifecycle_take_held(follower->lifecycle.held_map, hold.tid);
+}
+
+/* With one CPU, a spinning thread may keep the tracer from running at all. */
+static uint64_t choose_spin_patience(void)
+{
+	cpu_set_t allowed;
+
+	return sched_getaffinity(0, sizeof(allowed), &allowed) || CPU_COUNT(&allowed) > 1 ? SECOND
+											  : 0;
+}
+
 static void take_holds(void *context)
 {
 	struct follower *follower = context;
@@ -80,7 +101,10 @@ static void take_holds(void *context)
 		return;
 	if (result < 0)
 		holds_stop(follower);
-	if (result > 0 && handle_hold(follower, &hold))
+	if (result > 0 &&
+	    handle_hold(follower,
+			followed_find(follower, (pid_t)process_status_field(hold.tid, "Tgid")),
+			&hold))
 		holder_release(&follower->holder, &hold);
 }
 
@@ -88,8 +112,7 @@ int holds_start(struct follower *follower, struct error *error)
 {
 	const struct follower_options *options = &follower->options;
 	const pid_t pid = options->scope.command->pid;
-	const struct holder_options holding = { pid, options->scope.follows,
-						lifecycle_claims_signal,
+	const struct holder_options holding = { pid, options->scope.follows, lifecycle_take_held,
 						follower->lifecycle.held_map };
 	int result = holder_start(&follower->holder, &holding, error);
 
@@ -98,6 +121,7 @@ int holds_start(struct follower *follower, struct error *error)
 	follower->hooks = attach_set_new(options->loop, options->features,
 					 follower->lifecycle.hold_program, false);
 	follower->holds = (struct watch){ follower->holder.channel, take_holds, follower };
+	follower->lifecycle.shared->spin_patience = choose_spin_patience();
 	follower->pid_filter = options->scope.follows ? 0 : pid;
 	result = loop_add(options->loop, &follower->holds, EPOLLIN);
 	if (!result)

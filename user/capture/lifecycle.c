@@ -133,7 +133,7 @@ void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 			       &options);
 }
 
-bool lifecycle_claims_signal(int held_map, pid_t tid)
+bool lifecycle_take_held(int held_map, pid_t tid)
 {
 	return bpf_map_delete_elem(held_map, &tid) == 0;
 }

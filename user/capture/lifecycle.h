@@ -37,8 +37,8 @@ void lifecycle_advance_epoch(const struct lifecycle *lifecycle);
 /* Passes on what libtracenote remembered, unless the process has changed it since. */
 void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 			       const struct process_state *remembered);
-/* For struct holder_options. */
-bool lifecycle_claims_signal(int held_map, pid_t tid);
+/* Ends the kernel's side of a hold at the loader's hook. Returns whether there was one. */
+bool lifecycle_take_held(int held_map, pid_t tid);
 
 /* Maps all of an array that was made with BPF_F_MMAPABLE. NULL on failure. */
 struct bpf_map;
