@@ -193,6 +193,12 @@ void names_add_list(string_vector *names, const char *list)
 	free(copy);
 }
 
+bool tracepoint_opens(const struct tracepoint *entry, const char *component, const char *span)
+{
+	return entry->component == component && entry->spans.count &&
+	       strcmp(entry->spans.items[0], span) == 0;
+}
+
 bool tracepoint_is_reserved(const struct tracepoint *tracepoint)
 {
 	return strcmp(tracepoint->component, RESERVED_COMPONENT) == 0;

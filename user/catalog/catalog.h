@@ -146,6 +146,8 @@ bool names_contain(const string_vector *names, const char *name);
 
 const struct tracepoint *catalog_find(const struct catalog *catalog, const char *component,
 				      const char *name);
+/* `component` is a tracepoint's own pointer, in the same catalog. */
+bool tracepoint_opens(const struct tracepoint *entry, const char *component, const char *span);
 bool tracepoint_is_reserved(const struct tracepoint *tracepoint);
 /* libc, libstdcxx and the like, which `all` leaves out. */
 bool component_is_runtime(const char *component);

@@ -34,16 +34,10 @@ static void open_span(struct span_stack *stack, const struct record *record)
 		frame->flags |= RECORD_MINIMAL;
 }
 
-static bool opens(const struct tracepoint *entry, const char *component, const char *span)
-{
-	return entry->component == component && strcmp(entry->spans.items[0], span) == 0;
-}
-
 bool span_is_closed_by(const struct tracepoint *entry, const struct tracepoint *exit)
 {
-	for (size_t i = 0; entry->spans.count && type_is_exit(exit->type) && i < exit->spans.count;
-	     i++) {
-		if (opens(entry, exit->component, exit->spans.items[i]))
+	for (size_t i = 0; type_is_exit(exit->type) && i < exit->spans.count; i++) {
+		if (tracepoint_opens(entry, exit->component, exit->spans.items[i]))
 			return true;
 	}
 	return false;
@@ -52,7 +46,7 @@ bool span_is_closed_by(const struct tracepoint *entry, const struct tracepoint *
 static void close_span(struct span_stack *stack, const char *component, const char *span)
 {
 	for (size_t i = stack->depth; i-- > 0;) {
-		if (opens(stack->frames.items[i].site->tracepoint, component, span)) {
+		if (tracepoint_opens(stack->frames.items[i].site->tracepoint, component, span)) {
 			stack->depth = i;
 			return;
 		}

@@ -11,6 +11,7 @@
 struct thread_depth {
 	uint32_t tid;
 	size_t depth;
+	const struct tracepoint *entries[MAX_SHOWN_DEPTH]; /* the outermost that are open */
 	UT_hash_handle hh;
 };
 
@@ -32,6 +33,23 @@ void printer_forget_thread(struct printer *printer, uint32_t tid)
 	}
 }
 
+/* An exit may close several spans, and any inside them. One that names none closes the last. */
+static size_t depth_after(const struct thread_depth *thread, const struct tracepoint *exit)
+{
+	size_t depth = thread->depth;
+
+	for (size_t i = 0; thread->depth <= MAX_SHOWN_DEPTH && i < exit->spans.count; i++) {
+		for (size_t open = depth; open-- > 0;) {
+			if (tracepoint_opens(thread->entries[open], exit->component,
+					     exit->spans.items[i])) {
+				depth = open;
+				break;
+			}
+		}
+	}
+	return depth < thread->depth ? depth : depth - 1;
+}
+
 /* An exit lowers the depth before it is shown, and an entry raises it after. */
 static size_t advance_depth(struct printer *printer, const struct record *record)
 {
@@ -44,10 +62,10 @@ static size_t advance_depth(struct printer *printer, const struct record *record
 		thread->tid = record->thread->tid;
 		HASH_ADD_INT(printer->depths, tid, thread);
 	}
-	if (type == TYPE_ENTRY)
-		thread->depth++;
+	if (type == TYPE_ENTRY && thread->depth++ < MAX_SHOWN_DEPTH)
+		thread->entries[shown] = record->site->tracepoint;
 	if (type_is_exit(type) && thread) {
-		shown = --thread->depth;
+		shown = thread->depth = depth_after(thread, record->site->tracepoint);
 		if (!shown)
 			printer_forget_thread(printer, record->thread->tid);
 	}
