@@ -118,6 +118,9 @@ static void apply(const struct description *description, struct tracepoint *trac
 	}
 	override_names(&tracepoint->groups, description->groups);
 	override_names(&tracepoint->spans, description->spans);
+	/* A label is one of its own template's arguments. */
+	if (description->text)
+		string_replace(&tracepoint->label, NULL);
 	override_string(&tracepoint->label, description->label);
 	override_string(&tracepoint->label_probe, description->label_probe);
 	override_string(&tracepoint->needs, description->needs);
