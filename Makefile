@@ -17,6 +17,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 
+SYSROOT := $(patsubst --sysroot=%,%,$(filter --sysroot=%,$(CC)))
 TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security \
 	-Wno-missing-field-initializers
@@ -28,7 +29,8 @@ LINK = $(CC) $(CFLAGS) $(EXTRA_CFLAGS) $(LDFLAGS) $(EXTRA_LDFLAGS)
 LIBRARIES := -lbpf -lelf -lzstd -lz -liberty -pthread
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -Iinclude \
 	-D__TARGET_ARCH_$(if $(findstring aarch64,$(TRIPLET)),arm64,x86) \
-	-idirafter /usr/include/$(subst -pc-,-,$(TRIPLET)) -Wall -Wextra -Wno-unused-parameter \
+	$(addprefix --sysroot=,$(SYSROOT)) \
+	-idirafter $(SYSROOT)/usr/include/$(subst -pc-,-,$(TRIPLET)) -Wall -Wextra -Wno-unused-parameter \
 	-Wno-missing-field-initializers
 
 CORE_SOURCES := $(filter-out user/cli/%,$(wildcard user/*/*.c))

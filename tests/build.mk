@@ -5,7 +5,7 @@ TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 TEST_LIBRARIES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/programs/plugins/*.c))
 JOBS := -j$(shell nproc)
 
-.PHONY: demo test test-programs test-kernels lint
+.PHONY: demo test test-programs test-kernels test-real build-arm64 test-arm64 lint
 
 # A sub-make builds, so that it sees the packages that were just installed.
 demo:
@@ -22,6 +22,20 @@ test-kernels:
 	$(Q)scripts/install-packages build test vm
 	$(Q)$(MAKE) $(JOBS) test-programs
 	$(Q)BUILD=$(BUILD) scripts/run-tests kernels
+
+test-real:
+	$(Q)scripts/install-packages build test real
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)BUILD=$(BUILD) scripts/run-tests real
+
+build-arm64:
+	$(Q)scripts/install-packages build arm64
+	$(Q)root=$$(scripts/vm-arm64 --print-root) && $(MAKE) $(JOBS) BUILD=$(BUILD)/variants/arm64 \
+		CC="aarch64-linux-gnu-gcc --sysroot=$$root" AR=aarch64-linux-gnu-ar test-programs
+
+test-arm64: build-arm64
+	$(Q)scripts/install-packages arm64-vm
+	$(Q)BUILD=$(BUILD) scripts/run-tests arm64
 
 lint:
 	$(Q)scripts/install-packages build test lint
