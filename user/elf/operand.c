@@ -52,6 +52,12 @@ bool operand_split(char *text, char **fields, size_t count)
 	return !text;
 }
 
+void operand_limit_size(struct operand *operand, uint8_t register_size)
+{
+	if (operand->size > register_size)
+		operand->size = register_size;
+}
+
 /* Reads a prefix such as -4@ or 8f@. Without one, the operand is a whole word. */
 static char *parse_size(char *text, struct operand *operand)
 {
@@ -83,13 +89,26 @@ static struct operand parse_one(char *text, const struct operand_context *contex
 	return operand;
 }
 
-/* Spaces separate operands, except inside brackets, as in [sp, 112]. */
+static bool has_size(const char *text)
+{
+	const size_t length = strspn(text, "-0123456789f");
+
+	return length && text[length] == '@';
+}
+
+/*
+ * An operand can have spaces in it, as [sp, 112] and QWORD PTR [rax] do. So it runs to the next
+ * size prefix or, in an old note that has none, to a space outside brackets.
+ */
 static size_t operand_length(const char *text)
 {
+	const bool is_sized = has_size(text);
 	bool bracketed = false;
 	size_t length = 0;
 
-	for (; text[length] && (bracketed || text[length] != ' '); length++) {
+	for (; text[length]; length++) {
+		if (text[length] == ' ' && (is_sized ? has_size(text + length + 1) : !bracketed))
+			break;
 		if (strchr("([", text[length]))
 			bracketed = true;
 		else if (strchr(")]", text[length]))
@@ -107,7 +126,7 @@ size_t operands_parse(const char *text, const struct operand_context *context,
 		char *one = string_slice(text, operand_length(text));
 
 		text += strlen(one);
-		operands[count++] = parse_one(one, context);
+		operands[count++] = parse_one(text_trim(one), context);
 		free(one);
 	}
 	return count;

@@ -74,6 +74,8 @@ bool operand_parse_arm64(char *text, const struct operand_context *context, stru
 	char *fields[3];
 
 	operand->form = *text == '[' ? OPERAND_MEMORY : OPERAND_VALUE;
+	if (*text == 'w')
+		operand_limit_size(operand, 4);
 	if (*text != '[')
 		return find_register(text, &operand->base) ||
 		       parse_constant(text, context, operand);

@@ -1,7 +1,16 @@
-/* AT&T syntax: %reg, $constant, and displacement(base,index,scale) with any part left out. */
+/*
+ * AT&T syntax: %reg, $constant, and displacement(base,index,scale) with any part left out.
+ * Intel syntax, from -masm=intel: reg, constant, and SIZE PTR displacement[base+index*scale].
+ */
+#include <ctype.h>
+#include <stdlib.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 #include "elf/operand_syntax.h"
+
+/* No process has memory below this, so a bare number there is one of Intel syntax's constants. */
+#define LOWEST_ADDRESS 65536
 
 enum {
 	NAME_64,
@@ -26,11 +35,11 @@ static const char *const register_names[][NAME_COUNT] = {
 };
 
 /* Returns which of the register's names it is, or -1. */
-static int find_register(const char *text, uint8_t *number)
+static int find_bare_register(const char *text, uint8_t *number)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(register_names) && *text == '%'; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(register_names); i++) {
 		for (int name = 0; name < NAME_COUNT && register_names[i][name]; name++) {
-			if (strcmp(text + 1, register_names[i][name]) == 0) {
+			if (strcmp(text, register_names[i][name]) == 0) {
 				*number = i;
 				return name;
 			}
@@ -39,48 +48,128 @@ static int find_register(const char *text, uint8_t *number)
 	return -1;
 }
 
-static bool parse_address_registers(char *text, struct operand *operand)
+static int find_register(const char *text, uint8_t *number)
 {
-	static const char scales[] = "1248";
-	char *fields[3];
+	return *text == '%' ? find_bare_register(text + 1, number) : -1;
+}
 
-	if (!text_ends_with(text, ")"))
+static bool parse_register(const char *text, struct operand *operand)
+{
+	static const uint8_t sizes[NAME_COUNT] = { 8, 4, 2, 1, 1 };
+	const int name = find_bare_register(text, &operand->base);
+
+	if (name < 0)
 		return false;
-	text[strlen(text) - 1] = '\0';
-	if (!operand_split(text, fields, ARRAY_SIZE(fields)) ||
-	    (*fields[0] && find_register(fields[0], &operand->base) != NAME_64) ||
-	    (*fields[1] && find_register(fields[1], &operand->index) != NAME_64))
-		return false;
-	if (!*fields[2])
-		return true;
-	if (fields[2][1] || !strchr(scales, *fields[2]))
-		return false;
-	operand->index_shift = strchr(scales, *fields[2]) - scales;
+	operand->form = OPERAND_VALUE;
+	operand->base_shift = name == NAME_HIGH_8 ? 8 : 0;
+	operand_limit_size(operand, sizes[name]);
 	return true;
 }
 
-bool operand_parse_x86(char *text, const struct operand_context *context, struct operand *operand)
+static bool parse_scale(const char *text, struct operand *operand)
 {
-	char *registers = strchr(text, '(');
+	static const char scales[] = "1248";
+
+	if (strlen(text) != 1 || !strchr(scales, *text))
+		return false;
+	operand->index_shift = strchr(scales, *text) - scales;
+	return true;
+}
+
+static bool parse_displacement(const char *text, const struct operand_context *context,
+			       struct operand *operand)
+{
 	bool has_symbol;
 
-	operand->form = *text == '%' || *text == '$' ? OPERAND_VALUE : OPERAND_MEMORY;
-	if (*text == '%') {
-		const int name = find_register(text, &operand->base);
-
-		operand->base_shift = name == NAME_HIGH_8 ? 8 : 0;
-		return name >= 0;
-	}
-	if (registers) {
-		*registers++ = '\0';
-		if (*text == '$' || !parse_address_registers(registers, operand))
-			return false;
-	}
-	if (!operand_evaluate(text + (*text == '$'), context, &operand->displacement, &has_symbol))
+	if (!operand_evaluate(text, context, &operand->displacement, &has_symbol))
 		return false;
 	/* Without %rip, a symbol can only be in code that loads at its own address. */
 	if (operand->base != REGISTER_X86_IP)
 		return true;
 	operand->displacement = (int64_t)(operand->displacement - context->site_address);
 	return has_symbol;
+}
+
+static bool parse_address_registers(char *text, struct operand *operand)
+{
+	char *fields[3];
+
+	if (!text_ends_with(text, ")"))
+		return false;
+	text[strlen(text) - 1] = '\0';
+	return operand_split(text, fields, ARRAY_SIZE(fields)) &&
+	       (!*fields[0] || find_register(fields[0], &operand->base) == NAME_64) &&
+	       (!*fields[1] || find_register(fields[1], &operand->index) == NAME_64) &&
+	       (!*fields[2] || parse_scale(fields[2], operand));
+}
+
+/* Takes a term such as rdi, rsi*4 or 4*rsi. */
+static bool parse_intel_register(char *term, struct operand *operand)
+{
+	char *name = strsep(&term, "*");
+
+	if (!term && operand->base == REGISTER_NONE)
+		return find_bare_register(name, &operand->base) == NAME_64;
+	if (operand->index != REGISTER_NONE)
+		return false;
+	if (term && isdigit((unsigned char)*name))
+		return parse_scale(name, operand) &&
+		       find_bare_register(term, &operand->index) == NAME_64;
+	return (!term || parse_scale(term, operand)) &&
+	       find_bare_register(name, &operand->index) == NAME_64;
+}
+
+/* The brackets only add, so it is one sum. What is not a register goes to the displacement. */
+static bool parse_intel_address(const char *text, const struct operand_context *context,
+				struct operand *operand)
+{
+	static const char separators[] = "+-[] ";
+	struct buffer displacement = { 0 };
+	bool is_valid = strchr(text, '[') ? text_ends_with(text, "]") : *text != '\0';
+
+	while (is_valid && *text) {
+		const size_t gap = strspn(text, separators);
+		const bool negative = memchr(text, '-', gap);
+		char *term = string_slice(text + gap, strcspn(text + gap, separators));
+		uint8_t unused;
+
+		text += gap + strlen(term);
+		if (strchr(term, '*') || find_bare_register(term, &unused) >= 0)
+			is_valid = !negative && parse_intel_register(term, operand);
+		else if (*term)
+			buffer_printf(&displacement, "%c%s", negative ? '-' : '+', term);
+		free(term);
+	}
+	is_valid = is_valid && parse_displacement(buffer_string(&displacement), context, operand);
+	buffer_free(&displacement);
+	return is_valid;
+}
+
+bool operand_parse_x86(char *text, const struct operand_context *context, struct operand *operand)
+{
+	static const char pointer[] = " PTR ", offset[] = "OFFSET FLAT:";
+	const char *address = strcasestr(text, pointer);
+	char *registers = strchr(text, '(');
+
+	if (parse_register(text + (*text == '%'), operand))
+		return true;
+	if (*text == '$' || text_starts_with(text, offset)) {
+		text += *text == '$' ? 1 : strlen(offset);
+		operand->form = OPERAND_VALUE;
+		return *text && parse_displacement(text, context, operand);
+	}
+	operand->form = OPERAND_MEMORY;
+	if (address || strchr(text, '['))
+		return parse_intel_address(address ? address + strlen(pointer) : text, context,
+					   operand);
+	if (registers) {
+		*registers++ = '\0';
+		return parse_address_registers(registers, operand) &&
+		       parse_displacement(text, context, operand);
+	}
+	if (!parse_displacement(text, context, operand))
+		return false;
+	if (!text[strspn(text, "-0123456789")] && operand->displacement < LOWEST_ADDRESS)
+		operand->form = OPERAND_VALUE;
+	return true;
 }
