@@ -212,8 +212,14 @@ __noinline int read_string(struct thread_state *thread, const struct site_config
 		uint64_t before = number - 1;
 
 		KEEP_CHECKS(before);
-		if (before < WIRE_MAX_ARGUMENTS)
+		if (before < WIRE_MAX_ARGUMENTS) {
+			const uint32_t size = site->fetches[before].size;
+
 			precision = (int32_t)thread->body.words[before];
+			/* The rest of a narrow length's register may hold anything. */
+			if (size < sizeof(precision))
+				precision &= (1 << 8 * size) - 1;
+		}
 		/* With its length unknown, a string cannot be read either. */
 		thread->message.unreadable |= (thread->message.unreadable << 1) & (1 << number);
 	}

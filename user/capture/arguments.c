@@ -118,11 +118,15 @@ static void take_string(struct cursor *strings, struct value *value)
 static void take_number(const struct site *site, size_t index, struct value *value)
 {
 	const struct operand *operand = operand_of(site, index);
+	const uint8_t kind = site->arguments[index].kind;
 
+	if (site->arguments[index].follows && kind_is_integer(kind))
+		value->bits = integer_extend(value->bits, kind_size(kind),
+					     kind_class(kind) == CLASS_SIGNED);
 	if (operand->size == sizeof(value->bits) || site->arguments[index].follows)
 		return;
 	value->bits = integer_extend(value->bits, operand->size, operand->is_signed);
-	if (kind_class(site->arguments[index].kind) == CLASS_FLOAT) {
+	if (kind_class(kind) == CLASS_FLOAT) {
 		float narrow;
 
 		memcpy(&narrow, &value->bits, sizeof(narrow));

@@ -82,6 +82,10 @@ static int finish_block(const struct parser *parser)
 	for (size_t i = 0; i < block->arguments.count; i++) {
 		const struct argument *argument = &block->arguments.items[i];
 
+		if (argument->value_names && argument->demangle)
+			return fail(parser, parser->block_start,
+				    "`%s` has both `names` and `demangle`; leave one out",
+				    argument->name);
 		if ((argument->value_names || argument->demangle) &&
 		    kind_class(parsed.kinds[i]) != CLASS_STRING)
 			return fail(parser, parser->block_start,
@@ -97,6 +101,8 @@ static int finish_block(const struct parser *parser)
 		return fail(
 			parser, parser->block_start,
 			"`span` needs `type entry`, `type exit` or `type exception_exit`; add one");
+	if (block->spans && block->type == TYPE_ENTRY && strchr(block->spans, ','))
+		return fail(parser, parser->block_start, "an entry opens one span; name only one");
 	return 0;
 }
 

@@ -58,19 +58,50 @@ static char *template_of_numbers(const struct site *site)
 	return buffer_string(&text);
 }
 
-/* The template says what an argument is, and the operand how large. */
-static uint8_t choose_kind(const struct site *site, const struct argument *argument, uint8_t wanted)
+/* The template says what an argument is, and the operand how large, unless it is followed. */
+static uint8_t choose_kind(const struct site *site, size_t index)
 {
+	const struct argument *argument = &site->arguments[index];
+	const struct conversion *conversion = template_conversion_of(&site->parsed, index);
+	uint8_t wanted = site->parsed.kinds[index];
 	const struct operand *operand;
 
 	if (argument->value_names)
-		wanted = CLASS_SIGNED + 8;
+		wanted = CLASS_SIGNED + sizeof(int32_t);
+	else if (conversion && kind_is_integer(wanted))
+		wanted = kind_class(wanted) + (conversion->letter == 'c' ? 1 : conversion->size);
 	if (argument->operand >= site->operand_count || argument->follows)
 		return wanted;
 	operand = &site->operands[argument->operand];
 	if (kind_is_integer(wanted))
 		return (operand->is_signed ? CLASS_SIGNED : CLASS_UNSIGNED) + operand->size;
 	return kind_class(wanted) == CLASS_FLOAT && operand->size == 4 ? CLASS_FLOAT + 4 : wanted;
+}
+
+/* No compiler checks a template file, so a plain %d must not cut a 64-bit operand in half. */
+static void widen_conversions(struct site *site)
+{
+	struct parsed_template parsed;
+	struct buffer text = { 0 };
+	size_t copied = 0;
+
+	for (size_t i = 0; i < site->parsed.conversion_count; i++) {
+		const struct conversion *conversion = &site->parsed.conversions[i];
+
+		if (!strchr("diuoxX", conversion->letter) || conversion->size != sizeof(int32_t) ||
+		    kind_size(site->arguments[conversion->argument].kind) != sizeof(int64_t))
+			continue;
+		buffer_add(&text, site->text + copied, conversion->end - 1 - copied);
+		buffer_add_char(&text, 'l');
+		copied = conversion->end - 1;
+	}
+	buffer_add_string(&text, site->text + copied);
+	if (template_parse(&parsed, buffer_string(&text))) {
+		buffer_free(&text);
+		return;
+	}
+	string_replace(&site->text, text.data);
+	site->parsed = parsed;
 }
 
 static void describe_arguments(struct site_draft *draft, const struct description *description)
@@ -89,8 +120,9 @@ static void describe_arguments(struct site_draft *draft, const struct descriptio
 		} else {
 			argument->name = string_format("arg%zu", i);
 		}
-		argument->kind = choose_kind(site, argument, site->parsed.kinds[i]);
+		argument->kind = choose_kind(site, i);
 	}
+	widen_conversions(site);
 }
 
 static void override_string(char **field, const char *value)
