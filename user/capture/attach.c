@@ -264,6 +264,35 @@ unsigned int site_probe_skew(const struct features *features, const struct site 
 	return features->long_nop && site->has_long_nop;
 }
 
+/* The first of an object's sites that `site` needs, and that has a semaphore. */
+static const struct site *find_needed(const struct site *site)
+{
+	vector_for_each(other, &site->object->sites) {
+		const struct tracepoint *tracepoint = (*other)->tracepoint;
+
+		if (tracepoint->component == site->tracepoint->component &&
+		    strcmp(tracepoint->name, site->tracepoint->needs) == 0 &&
+		    (*other)->semaphore_offset)
+			return *other;
+	}
+	return NULL;
+}
+
+/* An address takes one semaphore, so which must not depend on what is selected at the moment. */
+static bool has_entry_point(const struct site *needed)
+{
+	const struct object *object = needed->object;
+	const struct site *first = NULL;
+
+	vector_for_each(site, &object->sites) {
+		if ((*site)->offset == object->entry_offset)
+			return false;
+		if (!first && (*site)->tracepoint->needs)
+			first = *site;
+	}
+	return object->entry_offset && first && find_needed(first) == needed;
+}
+
 /*
  * Only a uprobe can raise a semaphore so that the kernel lowers it again, but it need not be on the
  * probe itself. A program's entry point runs once, so one there costs nothing.
@@ -271,27 +300,15 @@ unsigned int site_probe_skew(const struct features *features, const struct site 
 static void add_needed(point_vector *points, const struct features *features,
 		       const struct site *site)
 {
-	const struct object *object = site->object;
-	struct probe_point point = { object->entry_offset, .cookie = COOKIE_NONE };
+	const struct site *needed = find_needed(site);
 
-	vector_for_each(other, &object->sites) {
-		const struct site *needed = *other;
-
-		if (needed->tracepoint->component != site->tracepoint->component ||
-		    strcmp(needed->tracepoint->name, site->tracepoint->needs) != 0 ||
-		    !needed->semaphore_offset)
-			continue;
-		point.semaphore_offset = needed->semaphore_offset;
-		vector_for_each(taken, points) {
-			if (taken->offset == object->entry_offset &&
-			    taken->semaphore_offset != point.semaphore_offset)
-				point.offset = 0;
-		}
-		if (!point.offset)
-			point.offset = needed->offset + site_probe_skew(features, needed);
-		vector_push(points, point);
-		return;
-	}
+	if (needed)
+		vector_push(points,
+			    (struct probe_point){
+				    has_entry_point(needed)
+					    ? site->object->entry_offset
+					    : needed->offset + site_probe_skew(features, needed),
+				    needed->semaphore_offset, COOKIE_NONE });
 }
 
 void points_add_site(point_vector *points, const struct features *features, const struct site *site,

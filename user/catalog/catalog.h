@@ -69,7 +69,7 @@ struct argument {
 	char *name; /* its source text */
 	uint8_t kind;
 	uint8_t operand; /* which of the site's operands it comes from */
-	bool follows;    /* it is the pointer stored at operand + follow_offset */
+	bool follows;    /* it is what is stored at operand + follow_offset */
 	int32_t follow_offset;
 	bool demangle;
 	char *value_names; /* "0=idle,1=busy", or NULL */
@@ -90,8 +90,9 @@ struct site {
 	/* Where it is. A site that came from a trace has none of this. */
 	uint64_t address;
 	uint64_t offset;
-	uint64_t semaphore_offset; /* 0 for none */
-	bool has_long_nop;         /* a 10-byte nop follows the one at `offset` */
+	uint64_t semaphore_offset;  /* 0 for none */
+	uint64_t doubled_semaphore; /* its address, if its page of the file is mapped twice */
+	bool has_long_nop;          /* a 10-byte nop follows the one at `offset` */
 	uint8_t operand_count;
 	struct operand *operands;
 };

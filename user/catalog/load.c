@@ -56,6 +56,18 @@ static bool find_symbol(void *file, const char *name, uint64_t *address)
 	return elf_file_find_symbol(file, name, address);
 }
 
+/* lld and mold end the RELRO segment and start the data segment in the same page of the file. */
+static bool is_mapped_twice(const struct elf_file *file, uint64_t offset)
+{
+	const uint64_t page = getpagesize();
+	size_t count = 0;
+
+	vector_for_each(segment, &file->segments)
+		count += (segment->p_flags & PF_W) && segment->p_offset / page <= offset / page &&
+			 offset / page * page < segment->p_offset + segment->p_filesz;
+	return count > 1;
+}
+
 static const char *locate(struct loading *loading, const struct probe_note *note, struct site *site)
 {
 	const struct operand_context context = { loading->file.machine, note->address, find_symbol,
@@ -70,6 +82,8 @@ static const char *locate(struct loading *loading, const struct probe_note *note
 	     !elf_file_offset(&loading->file, note->semaphore, 2, PF_W, &site->semaphore_offset) ||
 	     site->semaphore_offset > UINT32_MAX))
 		return "its semaphore is not in the file's writable data; put it in the .probes section";
+	if (note->semaphore && is_mapped_twice(&loading->file, site->semaphore_offset))
+		site->doubled_semaphore = note->semaphore;
 	site->address = note->address;
 	site->operand_count = operands_parse(note->operands, &context, operands);
 	site->operands = memory_copy(operands, site->operand_count * sizeof(*operands));
@@ -154,6 +168,15 @@ static char *describe_ours(const struct probe_note *note, struct site_draft *dra
 	return string_copy(describe_arguments(note, &draft->site));
 }
 
+static void leave_out(struct loading *loading, struct site_draft *draft, char *problem)
+{
+	if (loading->left_out++ < MAX_WARNINGS)
+		warn(loading, string_format("%s: %s.%s is left out: %s", loading->file.path,
+					    draft->component, draft->name, problem));
+	free(problem);
+	site_draft_free(draft);
+}
+
 static void add_draft(struct loading *loading, const struct probe_note *note)
 {
 	struct site_draft draft = { .id = -1 };
@@ -168,15 +191,48 @@ static void add_draft(struct loading *loading, const struct probe_note *note)
 	problem = string_copy(locate(loading, note, &draft.site));
 	if (!problem && note->is_ours)
 		problem = describe_ours(note, &draft);
-	if (!problem) {
+	if (problem)
+		leave_out(loading, &draft, problem);
+	else
 		vector_push(&loading->drafts, draft);
-		return;
+}
+
+/* At each offset, those with a semaphore come first. */
+static int compare_offsets(const void *left, const void *right)
+{
+	const struct site_draft *a = left, *b = right;
+	int order = compare_numbers(a->site.offset, b->site.offset);
+
+	order = order ? order : !a->site.semaphore_offset - !b->site.semaphore_offset;
+	return order ? order : draft_compare_names(a, b);
+}
+
+/*
+ * A linker can fold sites onto one address. The kernel takes one semaphore for an address, and
+ * would refuse all of the file's sites over a second.
+ */
+static void resolve_folded_sites(struct loading *loading)
+{
+	draft_vector *drafts = &loading->drafts;
+	size_t kept = 0;
+
+	vector_sort(drafts, compare_offsets);
+	vector_for_each(draft, drafts) {
+		const struct site_draft *last = kept ? &drafts->items[kept - 1] : NULL;
+		const bool is_folded = last && last->site.offset == draft->site.offset;
+
+		if (is_folded && !draft->site.semaphore_offset)
+			draft->site.semaphore_offset = last->site.semaphore_offset;
+		if (is_folded && draft->site.semaphore_offset != last->site.semaphore_offset)
+			leave_out(
+				loading, draft,
+				string_format(
+					"it is at the same address as %s.%s, with another semaphore; link without --icf",
+					last->component, last->name));
+		else
+			drafts->items[kept++] = *draft;
 	}
-	if (loading->left_out++ < MAX_WARNINGS)
-		warn(loading, string_format("%s: %s.%s is left out: %s", loading->file.path,
-					    draft.component, draft.name, problem));
-	free(problem);
-	site_draft_free(&draft);
+	drafts->count = kept;
 }
 
 static int compare_places(const void *left, const void *right)
@@ -208,6 +264,29 @@ static void merge_namesakes(draft_vector *drafts)
 		kept++;
 	}
 	drafts->count = kept;
+}
+
+static void check_reference(const struct loading *loading, const struct site_draft *draft,
+			    char *name)
+{
+	const struct site_draft wanted = { .component = draft->component, .name = name };
+
+	if (name && !bsearch(&wanted, loading->drafts.items, loading->drafts.count, sizeof(wanted),
+			     draft_compare_names))
+		warn(loading,
+		     string_format(
+			     "%s: the template of %s.%s refers to %s, which this file does not have; name a probe of the same provider, without the provider",
+			     loading->file.path, draft->component, draft->name, name));
+}
+
+static void check_references(const struct loading *loading)
+{
+	vector_for_each(draft, &loading->drafts) {
+		if (draft > loading->drafts.items && draft_compare_names(draft, draft - 1) == 0)
+			continue;
+		check_reference(loading, draft, draft->tracepoint.needs);
+		check_reference(loading, draft, draft->tracepoint.label_probe);
+	}
 }
 
 /* A registered id holds only while nothing else in the catalog can have taken it. */
@@ -243,6 +322,7 @@ static int add_object(struct catalog *catalog, struct loading *loading, uint64_t
 	object->is_registered = first->id >= 0;
 	vector_sort(&loading->drafts, compare_places);
 	plain_describe(&loading->drafts, loading->request->descriptions);
+	check_references(loading);
 	merge_namesakes(&loading->drafts);
 	give_up_taken_ids(catalog, &loading->drafts);
 	vector_for_each(draft, &loading->drafts)
@@ -269,6 +349,7 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 			request->path, CATALOG_MAX_SITES);
 	for (size_t i = 0; !result && i < notes.probes.count; i++)
 		add_draft(&loading, &notes.probes.items[i]);
+	resolve_folded_sites(&loading);
 	if (loading.left_out > MAX_WARNINGS)
 		warn(&loading, string_format("%s: %zu more sites are left out", request->path,
 					     loading.left_out - MAX_WARNINGS));
