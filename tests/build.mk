@@ -62,4 +62,4 @@ $(TEST_LIBRARIES): $(BUILD)/%.so: %.c
 $(BUILD)/tests/programs/app: $(BUILD)/libtracenote.so
 $(BUILD)/tests/programs/app: TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..'
 
-include $(wildcard tests/programs/matrix/build.mk tests/bench/build.mk tests/fuzz/build.mk)
+include $(wildcard tests/programs/*/build.mk tests/bench/build.mk tests/fuzz/build.mk)
