@@ -142,8 +142,11 @@ __noinline int append_text(struct thread_state *thread, uint64_t address, uint64
 	 */
 	if (length < 0 && bpf_copy_from_user(out, 1, (const void *)address) == 0)
 		length = bpf_probe_read_user_str(out, size, (const void *)address);
-	if (length <= 0)
+	if (length < 0)
 		return -1;
+	/* Older kernels leave the NUL out of the count when nothing comes before it. */
+	if (length == 0)
+		length = 1;
 	/* With the buffer full, the last byte was replaced by a NUL, which it may not have been. */
 	if ((uint64_t)length == size) {
 		uint64_t last = size - 1;
