@@ -267,6 +267,7 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 
 #ifdef __x86_64__
 #define TN_I_NO_RELOCATION "R_X86_64_NONE"
+#define TN_I_LARGEST_PAGE "4096"
 /* Old tools use the short nop. A recent kernel turns the long one into a call, with no trap. */
 #define TN_I_NOP ".byte 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
 #define TN_I_TEST(result, s) \
@@ -275,6 +276,7 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "movzwl " s "(%%rip), %0" : "=r"(result))
 #else
 #define TN_I_NO_RELOCATION "R_AARCH64_NONE"
+#define TN_I_LARGEST_PAGE "65536"
 #define TN_I_NOP "nop\n"
 #define TN_I_LOAD(result, s) \
 	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "adrp %x0, " s "\nldrh %w0, [%x0, #:lo12:" s "]" \
@@ -357,7 +359,7 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 		 ".weak _.stapsdt.base\n.hidden _.stapsdt.base\n" \
 		 "_.stapsdt.base: .zero 1\n.size _.stapsdt.base, 1\n" \
 		 ".popsection\n.endif\n" \
-		 TN_I_DEFINE("tn_semaphore_page", ".probes", "aw", "4096", "2") \
+		 TN_I_DEFINE("tn_semaphore_page", ".probes", "aw", TN_I_LARGEST_PAGE, "2") \
 		 TN_I_DEFINE_SEMAPHORE(TN_I_SEMAPHORE(component, name)) \
 		 ".pushsection .data.tracenote,\"aw?\",\"progbits\"\n7475: .byte 0\n.popsection\n" \
 		 "7470: " TN_I_NOP \
