@@ -69,7 +69,7 @@ write_guest_init() {
 		cp /command /guest/run/command
 		ip link set lo up
 		stty -onlcr
-		exec switch_root /guest /bin/sh /run/command
+		exec switch_root /guest /bin/bash /run/command
 	EOF
 }
 
