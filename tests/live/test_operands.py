@@ -33,7 +33,7 @@ def test_every_form_has_its_value():
         "signed": [0x88 - 2**8, 0x8788 - 2**16, 0x85868788 - 2**32, PATTERN - 2**64],
         "part_of_register": [0x88 - 2**8, 0x8788, 0x85868788],
         "unsized": [0x85868788, (2**32 - 40) << 32 | 30, 7],
-        "constants": [-5, 251, -1, 16, -2**63, 2**64 - 1],
+        "constants": [-5, 251, -1, 16, -(2**63), 2**64 - 1],
         "memory": [-20, -20, 236, 30, 10],
         "indexed": [-40, 10, 30],
         "symbols": SYMBOLS,
@@ -42,8 +42,11 @@ def test_every_form_has_its_value():
         "registers": list(range(17)),
     }
     if IS_X86:
-        expected.update(x86_high_byte=[0x87, 0x87 - 2**8], x86_long_nop=[-20],
-                        x86_intel=[0x85868788 - 2**32, -20, -7, 30])
+        expected.update(
+            x86_high_byte=[0x87, 0x87 - 2**8],
+            x86_long_nop=[-20],
+            x86_intel=[0x85868788 - 2**32, -20, -7, 30],
+        )
     else:
         expected.update(arm64_other=[0, 0])
     assert values(OPERANDS) == expected
@@ -63,9 +66,15 @@ def test_symbols_in_a_program_that_loads_at_its_own_address():
         assert found["x86_absolute"][2] == found["x86_absolute"][3] > 0
 
 
-@pytest.mark.parametrize("form, expected", [
-    ("exported", [*SYMBOLS[:3], None]), ("stripped", [None] * 4), ("split", SYMBOLS),
-    ("split-no-id", SYMBOLS)])
+@pytest.mark.parametrize(
+    "form, expected",
+    [
+        ("exported", [*SYMBOLS[:3], None]),
+        ("stripped", [None] * 4),
+        ("split", SYMBOLS),
+        ("split-no-id", SYMBOLS),
+    ],
+)
 def test_symbols_of_a_stripped_program(form, expected):
     assert values(PLAIN / f"operands-{form}", "forms.symbols") == {"symbols": expected}
 
@@ -88,8 +97,9 @@ def assert_agrees_with_the_program(program):
     for number, (each, value) in enumerate(zip(found, printed)):
         # The double may be in a floating-point register, and an arm64 global behind a local label.
         may_be_unreadable = number == 8 or (not IS_X86 and number in (6, 7))
-        assert each["args"] == [value, -7] or (may_be_unreadable and each["args"] == [None, -7]), \
-            listed
+        assert each["args"] == [value, -7] or (
+            may_be_unreadable and each["args"] == [None, -7]
+        ), listed
 
 
 @pytest.mark.parametrize("level", ["O0", "O2"])
@@ -99,11 +109,22 @@ def test_what_the_compiler_chooses(level):
 
 @pytest.mark.heavy
 @pytest.mark.skipif(not IS_X86, reason="these are x86-64's flags")
-@pytest.mark.parametrize("command", [
-    "gcc -O2 -fno-pie -no-pie", "gcc -O0 -masm=intel", "gcc -O2 -masm=intel",
-    "gcc -O2 -masm=intel -fno-pie -no-pie", "clang -O0", "clang -O2", "clang -O2 -fno-pie -no-pie",
-    *(f"gcc -O2 -ffunction-sections -Wl,--gc-sections -fuse-ld={linker}"
-      for linker in ("bfd", "gold", "lld", "mold"))])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gcc -O2 -fno-pie -no-pie",
+        "gcc -O0 -masm=intel",
+        "gcc -O2 -masm=intel",
+        "gcc -O2 -masm=intel -fno-pie -no-pie",
+        "clang -O0",
+        "clang -O2",
+        "clang -O2 -fno-pie -no-pie",
+        *(
+            f"gcc -O2 -ffunction-sections -Wl,--gc-sections -fuse-ld={linker}"
+            for linker in ("bfd", "gold", "lld", "mold")
+        ),
+    ],
+)
 def test_what_other_compilers_and_linkers_choose(command):
     run(*command.split(), "-o", "compiled", ROOT / "tests/programs/plain/compiled.c")
     assert_agrees_with_the_program("./compiled")
@@ -119,18 +140,29 @@ def test_each_site_has_its_own_semaphore_and_operands(lab, program):
     tracer.interrupt()
     assert process.ask("") == "0 0 0"
     assert [(each["name"], each["args"]) for each in records("t.tn")] == [
-        ("twice", [1]), ("twice", [2, 3]), ("left", []), ("left", []), ("right", [])]
+        ("twice", [1]),
+        ("twice", [2, 3]),
+        ("left", []),
+        ("left", []),
+        ("right", []),
+    ]
 
 
 def test_a_faulty_note_costs_only_its_site():
     result, found = record(OPERANDS, "notes")
     assert sorted((each["name"], each["text"]) for each in found) == [
-        ("folded_a", "2"), ("folded_c", "4"), ("moved", "1")]
+        ("folded_a", "2"),
+        ("folded_c", "4"),
+        ("moved", "1"),
+    ]
     assert result.stdout.split("\n")[1] == "1 0 1"
     warnings = [line for line in result.stderr.splitlines() if "warning" in line]
     assert len(warnings) == 3
-    for name, cause in [("not_a_nop", "is not a nop"), ("read_only", "writable data"),
-                        ("folded_b", "same address as notes.folded_a")]:
+    for name, cause in [
+        ("not_a_nop", "is not a nop"),
+        ("read_only", "writable data"),
+        ("folded_b", "same address as notes.folded_a"),
+    ]:
         assert any(f"notes.{name} is left out" in line and cause in line for line in warnings)
     listed = json_lines(tracenote("list", "--json", OPERANDS, "notes").stdout)
     assert [each["name"] for each in listed] == ["folded_a", "folded_c", "moved"]
@@ -146,8 +178,15 @@ def test_a_semaphore_in_a_page_that_is_mapped_twice(lab):
     assert "RELRO" not in "".join(tracer.warnings) + tracer.interrupt()[1]
     assert texts("t.tn") == ["5"] and process.ask("plugin 5") == "0"
 
-    result = tracenote("run", "-o", "t.tn", "-X", "maximal=guarded", PROGRAMS / "puppet",
-                       input=f"dlopen {library}\nplugin 6\n")
+    result = tracenote(
+        "run",
+        "-o",
+        "t.tn",
+        "-X",
+        "maximal=guarded",
+        PROGRAMS / "puppet",
+        input=f"dlopen {library}\nplugin 6\n",
+    )
     assert result.stdout.split()[-1] == "0"
     assert "guarded.work may stay silent" in result.stderr and "RELRO" in result.stderr
     [gap] = records("t.tn")
@@ -157,8 +196,24 @@ def test_a_semaphore_in_a_page_that_is_mapped_twice(lab):
 @pytest.mark.heavy
 @pytest.mark.parametrize("linker", ["lld", "mold"])
 def test_the_advice_for_such_a_semaphore_works(linker):
-    run("gcc", "-O2", "-fPIC", "-shared", f"-fuse-ld={linker}", "-Wl,-z,separate-loadable-segments",
-        "-o", "guarded.so", ROOT / "tests/programs/plain/guarded.c")
-    tracenote("run", "-o", "t.tn", "-X", "maximal=guarded", PROGRAMS / "puppet",
-              input="dlopen ./guarded.so\nplugin 6\n")
+    run(
+        "gcc",
+        "-O2",
+        "-fPIC",
+        "-shared",
+        f"-fuse-ld={linker}",
+        "-Wl,-z,separate-loadable-segments",
+        "-o",
+        "guarded.so",
+        ROOT / "tests/programs/plain/guarded.c",
+    )
+    tracenote(
+        "run",
+        "-o",
+        "t.tn",
+        "-X",
+        "maximal=guarded",
+        PROGRAMS / "puppet",
+        input="dlopen ./guarded.so\nplugin 6\n",
+    )
     assert [each.get("text") for each in records("t.tn")] == ["6"]

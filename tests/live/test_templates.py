@@ -12,8 +12,9 @@ TEMPLATES = ROOT / "tests/programs/plain/store.templates"
 
 def record(selection, *files):
     options = [word for file in files or [TEMPLATES] for word in ("--templates", file)]
-    result = tracenote("run", *options, "-o", "t.tn", "-X", f"maximal={selection}", STORE,
-                       input="\n")
+    result = tracenote(
+        "run", *options, "-o", "t.tn", "-X", f"maximal={selection}", STORE, input="\n"
+    )
     return result, records("t.tn")
 
 
@@ -25,25 +26,38 @@ def test_arguments():
     _, found = record("{store.bytes,store.item,store.state,store.size}")
     assert [(each["args"], each["text"]) for each in found] == [
         ([3, "abc"], "[abc]\t100%"),
-        ([-3, "kettle", "store::Item<int>", 1, 9.5],
-         "-3 of kettle (store::Item<int>), on sale, at 9.50"),
+        (
+            [-3, "kettle", "store::Item<int>", 1, 9.5],
+            "-3 of kettle (store::Item<int>), on sale, at 9.50",
+        ),
         ([None] * 5, "(unreadable) of (unreadable) ((unreadable)), (unreadable), at (unreadable)"),
-        ([-1], "unknown"), ([0], "new"), ([1], "on sale"), ([2], "2"),
-        ([5000000000, None], "5000000000 bytes, and (unreadable)")]
+        ([-1], "unknown"),
+        ([0], "new"),
+        ([1], "on sale"),
+        ([2], "2"),
+        ([5000000000, None], "5000000000 bytes, and (unreadable)"),
+    ]
 
 
 def test_levels_and_groups_select():
     for selection in ("store{level1}", "store{door}"):
         _, found = record(selection)
         assert [(each["text"], each["level"], each["groups"]) for each in found] == [
-            (f"opening {path}", 1, ["door", "café"]) for path in ("/shelf", "/till")]
+            (f"opening {path}", 1, ["door", "café"]) for path in ("/shelf", "/till")
+        ]
 
 
 def test_an_explicit_pair_and_a_probe_that_fails_it():
     _, found = record("{store.visit,store.read}")
     assert [(each["name"], each["type"]) for each in found] == [
-        ("open", "entry"), ("read__start", "entry"), ("crash", "exception_exit"),
-        ("open", "entry"), ("read__start", "entry"), ("read__done", "exit"), ("close", "exit")]
+        ("open", "entry"),
+        ("read__start", "entry"),
+        ("crash", "exception_exit"),
+        ("open", "entry"),
+        ("read__start", "entry"),
+        ("read__done", "exit"),
+        ("close", "exit"),
+    ]
     lines = tracenote("format", "--indent", "t.tn").stdout.splitlines()[-7:]
     columns = [max(line.rfind(">"), line.rfind("<")) for line in lines]
     assert [column - columns[0] for column in columns] == [0, 2, 1, 0, 2, 2, 0]
@@ -51,8 +65,9 @@ def test_an_explicit_pair_and_a_probe_that_fails_it():
 
 def test_needs_raises_the_other_semaphore_without_recording_that_probe(lab):
     store = lab.start(STORE)
-    tracer = lab.attach(store, "--templates", TEMPLATES, "-o", "t.tn", "-X",
-                        "maximal=store.checked")
+    tracer = lab.attach(
+        store, "--templates", TEMPLATES, "-o", "t.tn", "-X", "maximal=store.checked"
+    )
     assert store.ask("") == "0 1"
     tracer.set("maximal=store.detail,none=store.checked")
     assert store.ask("") == "1 0"
@@ -60,8 +75,13 @@ def test_needs_raises_the_other_semaphore_without_recording_that_probe(lab):
     assert "0" not in store.ask("").split()
     tracer.interrupt()
     assert store.ask("") == "0 0"
-    assert [each["name"] for each in records("t.tn")] == ["checked", "detail", "verbose", "detail",
-                                                          "checked"]
+    assert [each["name"] for each in records("t.tn")] == [
+        "checked",
+        "detail",
+        "verbose",
+        "detail",
+        "checked",
+    ]
 
 
 def test_a_hint_is_shown_only_for_a_selected_probe_that_stayed_silent():
@@ -73,8 +93,10 @@ def test_a_hint_is_shown_only_for_a_selected_probe_that_stayed_silent():
 def test_a_later_file_changes_only_what_it_says():
     Path("more").write_text("probe store:op*\ntemplate now at %.3s\n")
     _, found = record("store{door}", TEMPLATES, "more")
-    assert [(each["text"], each["type"]) for each in found] == [("now at /sh", "entry"),
-                                                                ("now at /ti", "entry")]
+    assert [(each["text"], each["type"]) for each in found] == [
+        ("now at /sh", "entry"),
+        ("now at /ti", "entry"),
+    ]
 
 
 def test_a_file_as_people_save_it_reads_like_a_clean_one():
@@ -82,21 +104,33 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one():
     clean = listing(TEMPLATES).stdout
     [item] = [each for each in json_lines(clean) if each["name"] == "item"]
     assert [argument["name"] for argument in item["sites"][0]["args"]] == [
-        "count", "name", "type", "state", "price"]
-    for saved in (text.replace("\n", "\r\n").encode("utf-8-sig"),
-                  text.replace("\n", "\r\n").encode("utf-16"),
-                  text.replace("\n", "\r").encode(),
-                  text.replace("\n", " \t\n\n").replace("\t", "    ").rstrip().encode(),
-                  text.replace("probe ", "Probe\N{NO-BREAK SPACE}").encode()):
+        "count",
+        "name",
+        "type",
+        "state",
+        "price",
+    ]
+    for saved in (
+        text.replace("\n", "\r\n").encode("utf-8-sig"),
+        text.replace("\n", "\r\n").encode("utf-16"),
+        text.replace("\n", "\r").encode(),
+        text.replace("\n", " \t\n\n").replace("\t", "    ").rstrip().encode(),
+        text.replace("probe ", "Probe\N{NO-BREAK SPACE}").encode(),
+    ):
         Path("saved").write_bytes(saved)
         assert listing("saved").stdout == clean
 
 
-@pytest.mark.parametrize("content, words", [
-    (b"\xef\xbb\xbfprobe store:open\r\n\r\n\tlevl 3\r\n", ["bad:3:", "did you mean `level`?"]),
-    (b"probe store:open\ntemplate %n\n", ["bad:2:", "%n"]),
-    (b"\x7fELF\0\0", ["bad is not text"]),
-    (None, ["cannot read bad", "check the path"])], ids=["keyword", "template", "binary", "missing"])
+@pytest.mark.parametrize(
+    "content, words",
+    [
+        (b"\xef\xbb\xbfprobe store:open\r\n\r\n\tlevl 3\r\n", ["bad:3:", "did you mean `level`?"]),
+        (b"probe store:open\ntemplate %n\n", ["bad:2:", "%n"]),
+        (b"\x7fELF\0\0", ["bad is not text"]),
+        (None, ["cannot read bad", "check the path"]),
+    ],
+    ids=["keyword", "template", "binary", "missing"],
+)
 def test_a_bad_file_stops_the_command_from_starting(content, words):
     if content:
         Path("bad").write_bytes(content)

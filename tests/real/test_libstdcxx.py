@@ -14,10 +14,16 @@ def test_a_throw_has_the_name_of_its_type(flags):
     run("g++", "-O2", *flags, "-o", "thrower", Path(__file__).with_name("thrower.cc"))
     tracenote("run", "-o", "trace.tn", "-X", "maximal=libstdcxx", "./thrower")
     found = records("trace.tn")
-    types = ["int", "shop::sold_out<unsigned long>", "(anonymous namespace)::local",
-             "std::out_of_range"]
+    types = [
+        "int",
+        "shop::sold_out<unsigned long>",
+        "(anonymous namespace)::local",
+        "std::out_of_range",
+    ]
     assert [(each["name"], each["args"][1]) for each in found] == [
         *((name, thrown) for thrown in types for name in ("throw", "catch")),
-        ("rethrow", "std::out_of_range"), ("catch", "std::out_of_range")]
+        ("rethrow", "std::out_of_range"),
+        ("catch", "std::out_of_range"),
+    ]
     assert [each["type"] for each in found] == ["exception", "event"] * 5
     assert found[0]["text"] == f"object {found[1]['args'][0]} of type int"

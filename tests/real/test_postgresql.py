@@ -12,8 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import (TIMEOUT, Process, assert_accounted_for, info, json_lines, records, run,
-                     tracenote, wait_until)
+from harness import (
+    TIMEOUT,
+    Process,
+    assert_accounted_for,
+    info,
+    json_lines,
+    records,
+    run,
+    tracenote,
+    wait_until,
+)
 
 pytestmark = pytest.mark.real_program
 
@@ -35,18 +44,51 @@ class Server:
         (folder / "share").symlink_to("/usr/share")
         self.binary = shutil.copy(INSTALLED / "bin/postgres", home / "bin")
         os.chown(folder, NOBODY.pw_uid, NOBODY.pw_gid)
-        run(INSTALLED / "bin/initdb", "--no-sync", "--no-locale", "--auth=trust", "--username=test",
-            "data", cwd=folder, **AS_OWNER)
+        run(
+            INSTALLED / "bin/initdb",
+            "--no-sync",
+            "--no-locale",
+            "--auth=trust",
+            "--username=test",
+            "data",
+            cwd=folder,
+            **AS_OWNER,
+        )
         with open(folder / "log", "w") as log:
             self.postmaster = subprocess.Popen(
-                [self.binary, "-D", "data", "-k", folder, "-p", "5432", "--listen_addresses=",
-                 "--autovacuum=off", "--fsync=off", "--shared_buffers=16MB", "--jit=off"],
-                cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **AS_OWNER)
+                [
+                    self.binary,
+                    "-D",
+                    "data",
+                    "-k",
+                    folder,
+                    "-p",
+                    "5432",
+                    "--listen_addresses=",
+                    "--autovacuum=off",
+                    "--fsync=off",
+                    "--shared_buffers=16MB",
+                    "--jit=off",
+                ],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                **AS_OWNER,
+            )
         self.pid = self.postmaster.pid
 
     def client(self, program, *arguments):
-        return [INSTALLED / "bin" / program, "-h", self.folder, "-p", "5432", "-U", "test",
-                *arguments]
+        return [
+            INSTALLED / "bin" / program,
+            "-h",
+            self.folder,
+            "-p",
+            "5432",
+            "-U",
+            "test",
+            *arguments,
+        ]
 
     def is_ready(self):
         assert self.postmaster.poll() is None, (self.folder / "log").read_text()
@@ -62,8 +104,22 @@ class Server:
 
     def pgbench(self, protocol, *statements):
         """Each of CLIENTS connections sends the statements TRANSACTIONS times."""
-        run(*self.client("pgbench", "-n", "-M", protocol, "-c", CLIENTS, "-t", TRANSACTIONS,
-                         "-f", "-", "postgres"), input="\n".join(statements) + "\n")
+        run(
+            *self.client(
+                "pgbench",
+                "-n",
+                "-M",
+                protocol,
+                "-c",
+                CLIENTS,
+                "-t",
+                TRANSACTIONS,
+                "-f",
+                "-",
+                "postgres",
+            ),
+            input="\n".join(statements) + "\n",
+        )
 
     def stop(self):
         self.postmaster.send_signal(signal.SIGQUIT)
@@ -76,8 +132,10 @@ def server():
         made = Server(Path(folder))
         try:
             wait_until(made.is_ready)
-            made.sql("CREATE TABLE stock AS SELECT n AS id, 0 AS amount "
-                     "FROM generate_series(1, 100) n")
+            made.sql(
+                "CREATE TABLE stock AS SELECT n AS id, 0 AS amount "
+                "FROM generate_series(1, 100) n"
+            )
             yield made
         finally:
             made.stop()
@@ -99,10 +157,13 @@ def texts_of(found, name):
 
 @pytest.mark.parametrize("protocol", ["simple", "extended", "prepared"])
 def test_every_statement_under_pgbench_has_its_text(lab, server, protocol):
-    statements = ["SELECT amount FROM stock WHERE id = 7;",
-                  f"UPDATE stock SET amount = amount + 1 WHERE id = 8 AND '{'é' * 60}' <> '';"]
-    found = record(lab, server, "postgresql{statement}",
-                   lambda: server.pgbench(protocol, *statements))
+    statements = [
+        "SELECT amount FROM stock WHERE id = 7;",
+        f"UPDATE stock SET amount = amount + 1 WHERE id = 8 AND '{'é' * 60}' <> '';",
+    ]
+    found = record(
+        lab, server, "postgresql{statement}", lambda: server.pgbench(protocol, *statements)
+    )
     status, depth, executed = {}, Counter(), Counter()
     for each in found:
         if each["name"] == "statement__status":
@@ -119,8 +180,9 @@ def test_every_statement_under_pgbench_has_its_text(lab, server, protocol):
     assert depth == dict.fromkeys(backends, 0)
     if protocol == "simple":
         for name in ("query__start", "query__done"):
-            assert Counter(texts_of(found, name)) == dict.fromkeys(statements,
-                                                                   CLIENTS * TRANSACTIONS)
+            assert Counter(texts_of(found, name)) == dict.fromkeys(
+                statements, CLIENTS * TRANSACTIONS
+            )
 
 
 def test_attach_with_follow_prints_the_sql_of_old_and_new_connections(lab, server):
@@ -130,8 +192,10 @@ def test_attach_with_follow_prints_the_sql_of_old_and_new_connections(lab, serve
     assert old.ask("SELECT 'old connection';") == "old connection"
     server.sql("SELECT 'new connection'")
     output, _ = tracer.interrupt()
-    assert re.findall(r"query__start +> (.*)", output) == ["SELECT 'old connection';",
-                                                           "SELECT 'new connection'"]
+    assert re.findall(r"query__start +> (.*)", output) == [
+        "SELECT 'old connection';",
+        "SELECT 'new connection'",
+    ]
 
 
 def test_without_follow_it_says_where_the_probes_fire(lab, server):
@@ -142,13 +206,15 @@ def test_without_follow_it_says_where_the_probes_fire(lab, server):
     assert "--follow" in "".join(tracer.warnings) + errors
 
 
-@pytest.mark.parametrize("failing", ["SELECT 1 / amount FROM stock", "SELECT 1 / 0", "SELECT nil",
-                                     "SELEC"], ids=["execute", "plan", "rewrite", "parse"])
+@pytest.mark.parametrize(
+    "failing",
+    ["SELECT 1 / amount FROM stock", "SELECT 1 / 0", "SELECT nil", "SELEC"],
+    ids=["execute", "plan", "rewrite", "parse"],
+)
 def test_a_statement_that_fails_ends_its_span(lab, server, failing):
     session = lab.keep(server.session())
     assert session.ask("SELECT 1;") == "1"
-    tracer = lab.attach(server.pid, "--follow", "-o", "trace.tn", "-X",
-                        "maximal=postgresql.query*")
+    tracer = lab.attach(server.pid, "--follow", "-o", "trace.tn", "-X", "maximal=postgresql.query*")
     session.tell(f"{failing};")
     assert session.ask("SELECT 2;") == "2"
     tracer.interrupt()
@@ -164,8 +230,10 @@ def test_a_statement_that_fails_ends_its_span(lab, server, failing):
 
 def test_a_lock_wait_names_its_kind_and_mode(lab, server):
     holder, waiter = lab.keep(server.session()), lab.keep(server.session())
-    database, table = holder.ask("BEGIN; LOCK stock; SELECT oid, 'stock'::regclass::oid "
-                                 "FROM pg_database WHERE datname = 'postgres';").split("|")
+    database, table = holder.ask(
+        "BEGIN; LOCK stock; SELECT oid, 'stock'::regclass::oid "
+        "FROM pg_database WHERE datname = 'postgres';"
+    ).split("|")
 
     def work():
         waiter.tell("SELECT count(*) FROM stock;")
@@ -175,30 +243,46 @@ def test_a_lock_wait_names_its_kind_and_mode(lab, server):
 
     found = record(lab, server, "postgresql{lock}", work)
     assert [(each["type"], each["text"]) for each in found] == [
-        (kind, f"{database}/{table}/0/0 relation AccessShare") for kind in ("entry", "exit")]
+        (kind, f"{database}/{table}/0/0 relation AccessShare") for kind in ("entry", "exit")
+    ]
 
 
 def test_storage_probes_agree_with_the_server(lab, server):
-    found = record(lab, server, "postgresql", lambda: server.sql(
-        "CREATE TABLE fresh AS SELECT * FROM stock ORDER BY amount, id", "CHECKPOINT"))
+    found = record(
+        lab,
+        server,
+        "postgresql",
+        lambda: server.sql(
+            "CREATE TABLE fresh AS SELECT * FROM stock ORDER BY amount, id", "CHECKPOINT"
+        ),
+    )
     place = server.sql("SELECT pg_relation_filepath('fresh')").strip().replace("base", "1663")
     # These five are operands of the form sym(%rip), in a stripped file.
-    logged = re.findall(r"wrote (\d+) buffers .*; (\d+) WAL file.s. added, (\d+) removed, (\d+)",
-                        (server.folder / "log").read_text())[-1]
+    logged = re.findall(
+        r"wrote (\d+) buffers .*; (\d+) WAL file.s. added, (\d+) removed, (\d+)",
+        (server.folder / "log").read_text(),
+    )[-1]
     written, *files = map(int, logged)
     assert [each["args"] for each in found if each["name"] == "checkpoint__done"] == [
-        [written, 2048, *files]]
+        [written, 2048, *files]
+    ]
     assert f"main block 0 of {place}, backend -1: 8192 of 8192 bytes" in texts_of(
-        found, "smgr__md__write__done")
+        found, "smgr__md__write__done"
+    )
     assert "WALInsert exclusive" in texts_of(found, "lwlock__acquire")
     assert "Transaction record, info 0x80" in texts_of(found, "wal__insert")
     assert texts_of(found, "sort__start") == [
-        "heap sort, unique 0, 2 keys, 4096 kB allowed, random access 0, serial"]
+        "heap sort, unique 0, 2 keys, 4096 kB allowed, random access 0, serial"
+    ]
     assert not [each for each in found if "unreadable" in each.get("arg_status", [])]
 
 
 def test_every_argument_has_a_name():
     listed = json_lines(tracenote("list", "--json", INSTALLED / "bin/postgres").stdout)
-    names = {argument["name"] for tracepoint in listed for site in tracepoint["sites"]
-             for argument in site["args"]}
+    names = {
+        argument["name"]
+        for tracepoint in listed
+        for site in tracepoint["sites"]
+        for argument in site["args"]
+    }
     assert "sql" in names and "arg0" not in names

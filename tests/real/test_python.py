@@ -65,8 +65,11 @@ def test_every_function_entry_has_its_file_name_and_line(lab, script, verb):
     python.finish()
     if verb == "attach":
         tracer.finish()
-    found = [each for each in records("trace.tn")
-             if each["args"][0] == str(script) and each["args"][1] != "<module>"]
+    found = [
+        each
+        for each in records("trace.tn")
+        if each["args"][0] == str(script) and each["args"][1] != "<module>"
+    ]
     entries = [each["args"] for each in found if each["type"] == "entry"]
     assert len(expected) == 1 + 1973 + 6 + 1
     assert entries == expected
@@ -75,20 +78,34 @@ def test_every_function_entry_has_its_file_name_and_line(lab, script, verb):
 
 
 def test_the_default_has_imports_and_collections_but_no_calls():
-    program = ("import gc, colorsys\ntry: import no_such_module\nexcept ImportError: pass\n"
-               "gc.disable(); gc.collect(); a = []; a.append(a); del a; gc.collect(1)")
+    program = (
+        "import gc, colorsys\ntry: import no_such_module\nexcept ImportError: pass\n"
+        "gc.disable(); gc.collect(); a = []; a.append(a); del a; gc.collect(1)"
+    )
     tracenote("run", "-o", "trace.tn", PYTHON, "-IS", "-c", program)
     found = [(each["name"], each["text"]) for each in records("trace.tn")]
     start = found.index(("import__find__load__done", "colorsys: loaded"))
     assert ("import__find__load__done", "no_such_module: failed") in found[start:]
     assert found[found.index(("gc__start", "generation 1"), start) + 1] == (
-        "gc__done", "1 objects found")
+        "gc__done",
+        "1 objects found",
+    )
     assert {name.split("__")[0] for name, _ in found} == {"gc", "import"}
 
 
 def test_lines_and_audit_events():
-    tracenote("run", "-o", "trace.tn", "-X", "maximal={python.line,python.audit}", PYTHON, "-IS",
-              "-c", "import sys\n\nsys.audit('shop.opened')")
+    tracenote(
+        "run",
+        "-o",
+        "trace.tn",
+        "-X",
+        "maximal={python.line,python.audit}",
+        PYTHON,
+        "-IS",
+        "-c",
+        "import sys\n\nsys.audit('shop.opened')",
+    )
     shown = [each["text"] for each in records("trace.tn")]
     assert shown[shown.index("<string>: <module>, line 3") + 1].startswith(
-        "shop.opened, arguments at 0x")
+        "shop.opened, arguments at 0x"
+    )
