@@ -1,6 +1,7 @@
 """Other people's notes: the value of every form of operand, semaphores, and faulty sites."""
 
 import platform
+import re
 import shutil
 from pathlib import Path
 
@@ -87,6 +88,21 @@ def test_a_debug_file_counts_only_if_it_is_the_programs_own(lab, own, other):
     Path(".debug").mkdir()
     shutil.copy(PLAIN / f"operands-{own}.debug", ".debug")
     assert values(program, "forms.symbols") == {"symbols": SYMBOLS}
+
+
+@pytest.mark.heavy
+def test_a_debug_file_is_found_by_build_id_in_the_processs_own_root(lab):
+    program = lab.private_copy("plain/operands-split")
+    [build_id] = re.findall(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)
+    folder = Path("layer/debug/.build-id", build_id[:2])
+    folder.mkdir(parents=True)
+    shutil.copy(PLAIN / "operands-split.debug", folder / f"{build_id[2:]}.debug")
+    script = f"mount -t overlay -o lowerdir=layer:/usr/lib none /usr/lib && exec {program}"
+    process = lab.start("unshare", "--mount", "sh", "-c", script)
+    tracer = lab.attach(process, "-o", "t.tn", "-X", "maximal=forms.symbols")
+    process.ask("")
+    tracer.interrupt()
+    assert [each["args"] for each in records("t.tn")] == [SYMBOLS]
 
 
 def assert_agrees_with_the_program(program):
