@@ -37,6 +37,9 @@ static const struct command_kind commands[] = {
 	{ "format", command_format, "FILE... [FLAGS]", "Print traces as text or JSON",
 	  "tracenote format shop.tn --indent --only shop.checkout" },
 	{ "info", command_info, "FILE [--json]", "Summarise a trace", "tracenote info shop.tn" },
+	{ "query", command_query, "(-e PROGRAM | SCRIPT | -l [PATTERN]) [FLAGS] [PARAMETER]...",
+	  "Ask a question in the bpftrace language, live or of a trace",
+	  "tracenote query -p 812 -e 'usdt:shop:order { @[args.name] = count(); }'" },
 	{ "doctor", command_doctor, "", "Check what this kernel and these privileges allow",
 	  "sudo tracenote doctor" },
 };

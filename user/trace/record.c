@@ -39,7 +39,7 @@ size_t payload_pack(const struct site *site, const struct value *values, char *o
 	return end - out;
 }
 
-static void name_value(struct value *value, const char *names, char *digits, size_t size)
+void value_set_name(struct value *value, const char *names, char *digits, size_t size)
 {
 	const size_t length = snprintf(digits, size, "%" PRId64, (int64_t)value->bits);
 
@@ -89,8 +89,8 @@ const struct value *record_unpack(const struct record *record, struct record_val
 		if (payload.failed)
 			value->status = VALUE_UNREADABLE;
 		else if (argument->value_names)
-			name_value(value, argument->value_names, storage->unnamed[i],
-				   sizeof(storage->unnamed[i]));
+			value_set_name(value, argument->value_names, storage->unnamed[i],
+				       sizeof(storage->unnamed[i]));
 	}
 	return storage->items;
 }

@@ -61,5 +61,7 @@ struct record_values {
 size_t payload_pack(const struct site *site, const struct value *values, char *out);
 /* One value for each of the site's arguments, or NULL for a minimal record. */
 const struct value *record_unpack(const struct record *record, struct record_values *storage);
+/* Points the text of a number at its entry in `names`, or else at its digits, put in `digits`. */
+void value_set_name(struct value *value, const char *names, char *digits, size_t size);
 /* Appends the formatted template, with nothing escaped. */
 void record_add_text(const struct record *record, struct buffer *out);

@@ -1,0 +1,206 @@
+"""Queries on live processes, and the same queries over traces of them."""
+
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+from harness import (IN_VM, PROGRAMS, ROOT, TRACENOTE, Process, json_lines, run, texts, tracenote,
+                     wait_until)
+from random_queries import Generator
+
+WORKLOAD = PROGRAMS / "query_workload"
+COUNT = "usdt:shop:order { @ = count(); }"
+ONE_LINERS = re.findall(r"^tracenote query -p PID -e '(.*)'$",
+                        (ROOT / "docs/queries.md").read_text(), re.M)
+
+
+def query(script, *flags, mode="", **options):
+    return tracenote("query", "-q", "-c", f"{WORKLOAD} {mode}", *flags, "-e", script, **options)
+
+
+def replay(script, trace, **options):
+    return tracenote("query", "-r", trace, "-e", script, **options)
+
+
+def lines(result):
+    return [line for line in getattr(result, "stdout", result).split("\n") if line]
+
+
+def record(*mode, options="maximal=all"):
+    tracenote("run", "-X", options, "-o", "all.tn", "--", WORKLOAD, *mode)
+    return "all.tn"
+
+
+def start(lab, script, *flags):
+    tracer = lab.keep(Process(TRACENOTE, "query", *flags, "-e", script, stderr=subprocess.PIPE))
+    assert tracer.line().startswith("Attaching")
+    return tracer
+
+
+def stop(tracer):
+    tracer.signal(signal.SIGINT)
+    return lines(tracer.finish()[0])
+
+
+def test_generated_programs_load_and_agree_with_replay():
+    trace = record()
+    for seed in range(int(os.environ.get("QUERY_SEEDS", 4 if IN_VM else 40))):
+        program = Generator(seed).program()
+        assert query(program).stdout == replay(program, trace).stdout, program
+
+
+def test_arguments_by_name_and_text():
+    script = """usdt:shop:order /args.total > 250.0 && args->ratio < 3/ { printf("%s\\n", text);
+        print((args.name, args.delta / -10, args.ratio, (int64)args.total, args.arg5)); }"""
+    assert lines(query(script)) == lines(replay(script, record())) == [
+        "order 23 for bob: 3503, 262.50, 2.875, 24", "(bob, -350, 2.875, 262, 24)"]
+
+
+def test_awkward_strings_and_floats():
+    script = """usdt:odd:string { print(args.string); } usdt:odd:real { print((args.single,
+        args.real > 0, args.real == args.real, args.real == 0, (int64)args.real)); }"""
+    result = query(script, mode="strings")
+    assert result.stdout.split("\n")[:6] == ["untouched", "edge", "\\x1b[31mred", "x" * 256, "", ""]
+    assert [line.split(", ", 1)[1] for line in lines(result)[4:]] == [
+        "0, 0, 0, 0)", f"1, 1, 0, {2**63 - 1})", f"0, 1, 0, {-2**63})", "0, 1, 1, 0)",
+        "1, 1, 0, 0)", "0, 1, 0, -2)", f"1, 1, 0, {2**63 - 1})"]
+    assert "1 reads of memory failed" in result.stderr and "1 strings were cut" in result.stderr
+    assert replay(script, record("strings")).stdout == result.stdout
+
+
+def test_totals_are_exact_and_clearing_loses_nothing():
+    hits = 2000 if IN_VM else 50000
+    output = json_lines(query("""usdt:flood:hit { @count = count(); @sum = sum(arg0); @plain++;
+        @max = max(arg0); @cleared[arg0 % 7] = count(); @zeroed = sum(1); }
+        interval:ms:1 { print(@cleared); print(@zeroed); clear(@cleared); zero(@zeroed);
+        @count = count(); @ticks++; }""", "--json", mode=f"threads 8 {hits}").stdout)
+
+    def values(name):
+        return [line["data"][name] for line in output if name in line["data"]]
+
+    assert values("@count") == [8 * hits + values("@ticks")[0]]
+    assert values("@plain") == [8 * hits] and values("@max") == [hits - 1]
+    assert values("@sum") == [4 * hits * (hits - 1)]
+    assert len(values("@cleared")) > 2
+    assert sum(sum(part.values()) for part in values("@cleared")) == 8 * hits
+    assert sum(values("@zeroed")) == 8 * hits
+
+
+def test_full_maps_and_endless_loops_are_reported():
+    result = query("usdt:shop:order { @[arg0] = 1; while (arg0 == 3) { } }", "--map-keys", "10")
+    assert len(lines(result)) == 10
+    assert "14 updates were dropped, as @ was full" in result.stderr
+    assert "1 runs of a block were ended" in result.stderr
+
+
+@pytest.mark.heavy
+def test_lost_output_is_counted(lab):
+    workload = lab.start("query_workload", "serve")
+    tracer = start(lab, 'usdt:shop:order { for ($i : 0..5000) { print(args.name); } }',
+                   "-p", workload.pid)
+    workload.ask("run")
+    output = stop(tracer)
+    lost = sum(int(line.split()[1]) for line in output if line.startswith("Lost"))
+    assert lost and lost + sum(not line.startswith("Lost") for line in output) == 24 * 5000
+
+
+def test_functions_stacks_and_profiles():
+    assert lines(query("uprobe:many { print((func, arg6, arg7)); } ur:many { print(retval); }")) \
+        == ["(many, 7, 8)", "36"]
+    assert re.findall(r"(\w+)\+\d", query("usdt:shop:refund { @[ustack(3)] = count(); }").stdout) \
+        == ["order", "run_once", "main"]
+    assert lines(query("profile:hz:199 { @[func] = count(); }", mode="spin"))[-1] \
+        .startswith("@[spin]: ")
+
+
+def test_the_deepest_loops_load():
+    script = """usdt:shop:order /arg0 == 2/ { @m[1] = 1; $s = ustack(1); for ($a : 0..2) {
+        for ($b : 0..2) { for ($k : @m) { $i = 0; while ($i++ < 2) { @u[$s] = count();
+        @n = sum(strcontains(args.name, "da")); } } } } clear(@m); }"""
+    assert lines(query(script))[0] == "@n: 8"
+    assert "in a loop over a map" in query(script.replace("[$s]", "[ustack]"), status=1).stderr
+
+
+def test_exit_stops_at_once_with_its_status():
+    assert lines(query("usdt:shop:order { @ = count(); if (arg0 == 4) { exit(3); } }", status=3)) \
+        == ["@: 5"]
+
+
+def test_follow():
+    assert lines(query(COUNT, "--follow", mode="fork")) == ["@: 72"]
+    assert lines(query(COUNT, mode="fork")) == ["@: 0"]
+
+
+def test_exe_and_bare_path(lab):
+    copy = lab.private_copy("query_workload")
+    tracers = [start(lab, COUNT, "--exe", copy),
+               start(lab, f"usdt:{copy}:shop:order {{ @ = count(); }}")]
+    run(copy)
+    run(copy)
+    assert [stop(tracer) for tracer in tracers] == [["@: 48"]] * 2
+
+
+def test_library_loaded_later(lab):
+    workload = lab.start("query_workload", "serve")
+    tracer = start(lab, 'usdt:late:word { @[args.word] = 1; exit(); }', "-p", workload.pid)
+    plugin = str(PROGRAMS / "plugins/query_plugin.so")
+    wait_until(lambda: workload.ask(plugin) and tracer.popen.poll() is not None)
+    assert lines(tracer.finish()[0]) == ["@[a word from a library]: 1"]
+
+
+def test_probes_survive_exec_by_another_thread(lab):
+    workload = lab.start(lab.private_copy("query_workload"), "serve")
+    tracer = start(lab, "uprobe:many { print(arg0); exit(); }", "-p", workload.pid)
+    assert workload.ask("exec") == "ready"
+    wait_until(lambda: workload.ask("run") and tracer.popen.poll() is not None)
+    assert lines(tracer.finish()[0]) == ["1"]
+
+
+def test_pids_are_those_of_the_tracers_namespace():
+    result = run("unshare", "--pid", "--fork", "--mount-proc", TRACENOTE, "query", "-q", "-c",
+                 WORKLOAD, "-e", "usdt:shop:order { @[pid, tid] = count(); }")
+    assert lines(result) == ["@[2, 2]: 24"]
+
+
+def test_snap(lab):
+    workload = lab.start("query_workload", "serve")
+    lab.attach(workload, "-X", "maximal=shop.refund")
+    tracer = start(lab, "usdt:shop:order /arg0 == 23/ { snap(); exit(); }", "-p", workload.pid)
+    workload.ask("run")
+    tracer.finish()
+    assert texts(*lab.snaps())[-1] == "refund 20 for ada"
+    assert lines(replay("usdt:shop:refund { @ = count(); }", *lab.snaps())) == ["@: 6"]
+
+
+def test_recorded_time_drives_intervals():
+    result = replay("usdt:shop:order { @last = elapsed; } interval:us:10 { @ticks = elapsed; }"
+                    " END { print(@ticks % 10000); print(elapsed - @ticks < 10000); }", record())
+    assert lines(result)[:2] == ["0", "1"]
+
+
+@pytest.mark.parametrize("options, script", [
+    ("maximal=shop.order", "usdt:shop:refund { @ = count(); }"),
+    ("minimal=all", "usdt:shop:order { @ = sum(arg0); }"),
+    ("maximal=all", "usdt:shop:order { @[ustack] = count(); }"),
+    ("maximal=all", "usdt:shop:order { @[arg1] = count(); }"),
+    ("maximal=all", "usdt:shop:item { @ = *arg0; }")])
+def test_what_was_not_recorded_is_an_error(options, script):
+    assert "not recorded" in replay(script, record(options=options), status=1).stderr
+
+
+def test_mistakes_are_found_before_the_command_runs():
+    assert "-e:1:27: no argument `nmae`; shop:refund has id, name" in \
+        query("usdt:shop:refund { @[args.nmae] = count() }", status=1).stderr
+    result = query("usdt:shop:ordre { }", mode="serve", status=1)
+    assert "did you mean `order`" in result.stderr and not result.stdout
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("script", ONE_LINERS)
+def test_one_liners(script):
+    assert len(ONE_LINERS) >= 20
+    result = query(script, mode="spin" if script.startswith("profile") else "")
+    assert re.search("[1-9]", result.stdout) and not result.stderr

@@ -1,0 +1,234 @@
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/number.h"
+#include "cli/commands.h"
+#include "control/client.h"
+#include "query/query.h"
+
+#define MAX_STRING_LENGTH 1024
+#define MAX_MAP_KEYS (1 << 24)
+
+struct query_request {
+	struct query_options options;
+	const char *program;
+	const char *command;
+	const char *format;
+	bool lists;
+	uint64_t string_length;
+	uint64_t map_keys;
+	string_vector templates;
+};
+
+static void snap(pid_t pid)
+{
+	const struct control_request request = { CONTROL_SNAP, .reason = "snap() in a query" };
+	struct control_reply reply = { 0 };
+	struct error error;
+	const int socket = control_ask_who(&(struct who){ .pid = pid }, &request, &reply, &error);
+
+	if (socket < 0) {
+		notice("warning: snap() failed: %s", error.text);
+	} else {
+		close(socket);
+		file_write_all(STDERR_FILENO, reply.errors.data, reply.errors.length);
+		if (!reply.status)
+			notice("snap: %.*s", (int)strcspn(buffer_string(&reply.output), "\n"),
+			       buffer_string(&reply.output));
+	}
+	control_reply_free(&reply);
+}
+
+/* At spaces, with quotes and backslashes as in a shell. Returns false if a quote is left open. */
+static bool split_command(const char *next, string_vector *words)
+{
+	char quote = 0;
+
+	while (*(next += strspn(next, " \t\n"))) {
+		struct buffer word = { 0 };
+
+		for (; *next && (quote || !strchr(" \t\n", *next)); next++) {
+			if (quote ? *next == quote : *next == '"' || *next == '\'')
+				quote = (char)(quote ? 0 : *next);
+			else if (*next == '\\' && next[1] &&
+				 (!quote || (quote == '"' && strchr("\"\\$", next[1]))))
+				buffer_add_char(&word, *++next);
+			else
+				buffer_add_char(&word, *next);
+		}
+		vector_push(words, buffer_string(&word));
+	}
+	vector_push(words, NULL);
+	return !quote && words->count > 1;
+}
+
+static int run_with_command(struct script *script, struct query_request *request,
+			    char *const *words, struct error *error)
+{
+	struct command command;
+	struct error exec_error = { 0 };
+	int result = command_start(&command, words, NULL, error);
+
+	if (result)
+		return result;
+	request->options.scope.command = &command;
+	result = query_run_live(script, &request->options, error);
+	request->options.scope.command = NULL;
+	/* As under bpftrace, the command does not outlive the query. */
+	kill(command.pid, SIGKILL);
+	command_wait(&command, &exec_error);
+	if (!exec_error.text[0])
+		return result;
+	*error = exec_error;
+	return -ENOEXEC;
+}
+
+static int run_script(struct script *script, struct query_request *request, char *const *words,
+		      struct error *error)
+{
+	struct query_options *options = &request->options;
+
+	if (!(request->lists ? script_parse_probe(script) : script_parse(script))) {
+		*error = script->source.error;
+		return -EINVAL;
+	}
+	if (options->scope.pid && process_check(options->scope.pid, error))
+		return -ESRCH;
+	if (request->lists && words)
+		options->scope.exe = words[0];
+	if (request->lists)
+		return query_list(script, options, error);
+	if (options->trace)
+		return query_run_trace(script, options, error);
+	return words ? run_with_command(script, request, words, error)
+		     : query_run_live(script, options, error);
+}
+
+/* bpftrace's variables are honoured, so that the wrappers of its scripts keep working. */
+static uint64_t from_environment(const char *name, int64_t most, int64_t otherwise)
+{
+	int64_t number;
+
+	if (!getenv(name))
+		return otherwise;
+	if (number_parse(getenv(name), 2, most, &number))
+		return number;
+	notice("warning: %s is ignored; set it to a number from 2 to %jd", name, (intmax_t)most);
+	return otherwise;
+}
+
+static char *listing_pattern(struct operands operands)
+{
+	const char *pattern = operands.count ? operands.items[0] : "*";
+	const size_t length = strcspn(pattern, ":");
+	bool has_kind = false;
+
+	for (const char *const *kind =
+		     (const char *const[]){ "usdt", "U", "uprobe", "u", "uretprobe", "ur", NULL };
+	     *kind; kind++)
+		has_kind |= pattern[length] && strlen(*kind) == length &&
+			    !strncmp(*kind, pattern, length);
+	return string_format("%s%s%s", has_kind ? "" : "usdt:", pattern,
+			     !has_kind && !pattern[length] && strchr(pattern, '/') ? ":*" : "");
+}
+
+static int run_request(struct query_request *request, struct operands operands, char *const *words)
+{
+	const bool has_file = !request->program && !request->lists;
+	struct script script = {
+		.source.origin = has_file         ? operands.items[0]
+				 : request->lists ? "-l"
+						  : "-e",
+		.parameters = operands.items + has_file,
+		.parameter_count = operands.count - has_file,
+		.str_size = request->string_length
+				    ? request->string_length + 1
+				    : from_environment("BPFTRACE_STRLEN", MAX_STRING_LENGTH, 64),
+		.string_length =
+			request->string_length ? round_to_words(request->string_length) : 256,
+		.map_keys = request->map_keys
+				    ? request->map_keys
+				    : from_environment("BPFTRACE_MAP_KEYS_MAX", MAX_MAP_KEYS, 4096),
+		.is_replay = request->options.trace != NULL,
+	};
+	struct descriptions descriptions = { 0 };
+	char *text = request->lists ? listing_pattern(operands) : string_copy(request->program);
+	struct error error;
+	int result = descriptions_load(&descriptions, &request->templates, &error);
+
+	if (!result && has_file)
+		result = file_read_text(strcmp(operands.items[0], "-") ? operands.items[0]
+								       : "/dev/stdin",
+					(size_t)4 * QUERY_MAX_SOURCE, &text, &error);
+	request->options.descriptions = &descriptions;
+	if (!result) {
+		script.source.text = text + (strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3);
+		result = run_script(&script, request, words, &error);
+	}
+	request->options.descriptions = NULL;
+	script_free(&script);
+	descriptions_free(&descriptions);
+	free(text);
+	return result < 0 ? failure(&error) : result;
+}
+
+static const char *find_misuse(const struct query_request *request, struct operands operands)
+{
+	const struct follower_scope *scope = &request->options.scope;
+
+	if (request->lists ? request->program || operands.count > 1
+			   : !request->program && !operands.count)
+		return "give one of -e PROGRAM, a script's file, and -l [PATTERN]";
+	if (!!scope->pid + !!scope->exe + !!request->command + !!request->options.trace > 1)
+		return "give only one of -p, -c, --exe and -r";
+	if (scope->follows && !scope->pid && !scope->exe && !request->command)
+		return "--follow needs -p, -c or --exe";
+	if (strcmp(request->format, "text") != 0 && strcmp(request->format, "json") != 0)
+		return "-f takes text or json";
+	if (request->string_length > MAX_STRING_LENGTH)
+		return "--string-length can be up to 1024";
+	return request->map_keys > MAX_MAP_KEYS ? "--map-keys can be up to 16m" : NULL;
+}
+
+int command_query(const struct command_kind *kind, int count, char **arguments)
+{
+	struct query_request request = { { .write = output_write, .snap = snap },
+					 .format = "text" };
+	struct query_options *options = &request.options;
+	const struct flag flags[] = {
+		{ "program", 'e', FLAG_STRING, &request.program, "PROGRAM", "the script itself" },
+		{ "list", 'l', FLAG_SWITCH, &request.lists, NULL,
+		  "list the probes that match PATTERN" },
+		{ "pid", 'p', FLAG_PID, &options->scope.pid, "PID", "trace this process" },
+		{ "command", 'c', FLAG_STRING, &request.command, "COMMAND",
+		  "start this and trace it" },
+		{ "exe", 0, FLAG_STRING, &options->scope.exe, "FILE",
+		  "every process that runs this file" },
+		{ "read", 'r', FLAG_STRING, &options->trace, "FILE", "run over a trace or a snap" },
+		{ "follow", 0, FLAG_SWITCH, &options->scope.follows, NULL, "the descendants too" },
+		{ "format", 'f', FLAG_STRING, &request.format, "FORMAT", "text or json" },
+		{ "json", 0, FLAG_SWITCH, &options->as_json, NULL, "the same as -f json" },
+		{ "quiet", 'q', FLAG_SWITCH, &options->is_quiet, NULL,
+		  "leave out the line that counts the probes" },
+		{ "templates", 0, FLAG_STRINGS, &request.templates, "FILE",
+		  "templates for plain USDT probes" },
+		{ "string-length", 0, FLAG_SIZE, &request.string_length, "SIZE",
+		  "the longest string (default: 256 for args.NAME, 63 for str())" },
+		{ "map-keys", 0, FLAG_SIZE, &request.map_keys, "COUNT",
+		  "keys in each map (default: 4096)" },
+	};
+	const struct operands operands =
+		arguments_parse(kind, flags, ARRAY_SIZE(flags), count, arguments);
+	const char *misuse = find_misuse(&request, operands);
+	string_vector words = { 0 };
+	int status;
+
+	if (!misuse && request.command && !split_command(request.command, &words))
+		misuse = "-c needs a command, with its quotes closed";
+	options->as_json |= strcmp(request.format, "json") == 0;
+	status = misuse ? usage_error(kind, "%s", misuse)
+			: run_request(&request, operands, words.items);
+	string_vector_free(&words);
+	vector_free(&request.templates);
+	return status;
+}

@@ -1,0 +1,271 @@
+#include "query/kernel.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "query/emit.h"
+
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+#define LOG_SIZE (1 << 24)
+
+static int make_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t count,
+		    uint32_t flags)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = flags);
+
+	return bpf_map_create(type, "tracenote_query", key_size, value_size, count, &options);
+}
+
+static uint32_t frame_class_size(unsigned int class)
+{
+	return class == FRAME_CLASSES - 1 ? FRAME_MAX_SIZE : SMALLEST_FRAME << class;
+}
+
+/* Task storage and callbacks are only allowed with types. */
+static int describe_types(struct query_kernel *kernel)
+{
+	struct btf *btf = kernel->btf = btf__new_empty();
+	int prototype;
+
+	if (!btf)
+		return -ENOMEM;
+	kernel->word_type = btf__add_int(btf, "int", 4, BTF_INT_SIGNED);
+	prototype = btf__add_func_proto(btf, kernel->word_type);
+	kernel->main_type = btf__add_func(btf, "query", BTF_FUNC_STATIC, prototype);
+	kernel->callback_type = btf__add_func(btf, "turn", BTF_FUNC_STATIC, prototype);
+	for (unsigned int i = 0; i < FRAME_CLASSES; i++)
+		kernel->frame_types[i] = btf__add_array(btf, kernel->word_type, kernel->word_type,
+							frame_class_size(i) / 4);
+	return btf__load_into_kernel(btf);
+}
+
+/* UINT32_MAX if there is none. Anonymous members are searched too. */
+static uint32_t member_offset(const struct btf *btf, int id, const char *name)
+{
+	const struct btf_type *type = id > 0 ? btf__type_by_id(btf, id) : NULL;
+
+	for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
+		const struct btf_member *member = &btf_members(type)[i];
+		const char *own = btf__name_by_offset(btf, member->name_off);
+		const uint32_t inner = *own ? (strcmp(own, name) ? UINT32_MAX : 0)
+					    : member_offset(btf, (int)member->type, name);
+
+		if (inner != UINT32_MAX)
+			return btf_member_bit_offset(type, i) / 8 + inner;
+	}
+	return UINT32_MAX;
+}
+
+static uint32_t offset_in(const struct btf *btf, const char *type, const char *name, int *result)
+{
+	const uint32_t offset =
+		member_offset(btf, btf__find_by_name_kind(btf, type, BTF_KIND_STRUCT), name);
+
+	*result = offset == UINT32_MAX ? -ENOENT : *result;
+	return offset;
+}
+
+static int find_pid_layout(struct pid_layout *layout)
+{
+	struct stat status;
+	struct btf *btf;
+	int result = 0;
+
+	if (stat("/proc/self/ns/pid", &status) || status.st_ino == FIRST_PID_NAMESPACE)
+		return 0;
+	btf = btf__load_vmlinux_btf();
+	if (!btf)
+		return errno_code();
+	layout->namespace_inode = status.st_ino;
+	layout->group_leader = offset_in(btf, "task_struct", "group_leader", &result);
+	layout->thread_pid = offset_in(btf, "task_struct", "thread_pid", &result);
+	layout->level = offset_in(btf, "pid", "level", &result);
+	layout->numbers = offset_in(btf, "pid", "numbers", &result);
+	layout->upid_size =
+		btf__resolve_size(btf, btf__find_by_name_kind(btf, "upid", BTF_KIND_STRUCT));
+	layout->nr = offset_in(btf, "upid", "nr", &result);
+	layout->ns = offset_in(btf, "upid", "ns", &result);
+	layout->inode = offset_in(btf, "pid_namespace", "ns", &result);
+	layout->inode += offset_in(btf, "ns_common", "inum", &result);
+	btf__free(btf);
+	return result;
+}
+
+static int keep(int *fd, int made)
+{
+	*fd = made < 0 ? 0 : made;
+	return made < 0 ? made : 0;
+}
+
+static int make_shared(struct query_kernel *kernel)
+{
+	int result =
+		keep(&kernel->globals_map,
+		     make_map(BPF_MAP_TYPE_ARRAY, 4, sizeof(*kernel->globals), 1, BPF_F_MMAPABLE));
+	void *memory;
+
+	if (result)
+		return result;
+	memory = mmap(NULL, sizeof(*kernel->globals), PROT_READ | PROT_WRITE, MAP_SHARED,
+		      kernel->globals_map, 0);
+	if (memory == MAP_FAILED)
+		return errno_code();
+	kernel->globals = memory;
+	result = keep(&kernel->ring_map, make_map(BPF_MAP_TYPE_RINGBUF, 0, 0, OUTPUT_RING_SIZE, 0));
+	if (!result)
+		result = ring_open(&kernel->ring, kernel->ring_map, OUTPUT_RING_SIZE);
+	if (!result)
+		result = keep(&kernel->own_frame,
+			      make_map(BPF_MAP_TYPE_ARRAY, 4, FRAME_MAX_SIZE, 1, 0));
+	if (!result)
+		result = describe_types(kernel);
+	return result ? result : find_pid_layout(&kernel->pids);
+}
+
+int query_kernel_open(struct query_kernel *kernel, struct script *script, struct error *error)
+{
+	int result;
+
+	*kernel = (struct query_kernel){ kernel_store, script };
+	result = features_detect(&kernel->features, error);
+	if (result)
+		return result;
+	result = make_shared(kernel);
+	return result ? features_explain(result, "make the query's maps", error) : 0;
+}
+
+static void close_all(const int *fds, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (fds[i])
+			close(fds[i]);
+	}
+}
+
+void query_kernel_close(struct query_kernel *kernel)
+{
+	if (kernel->globals)
+		munmap(kernel->globals, sizeof(*kernel->globals));
+	ring_close(&kernel->ring);
+	for (size_t i = 0; i < QUERY_MAX_MAPS; i++)
+		close_all(kernel->banks[i], 2);
+	close_all(kernel->updaters, QUERY_MAX_MAPS);
+	close_all(kernel->thread_frames, FRAME_CLASSES);
+	close_all((int[]){ kernel->globals_map, kernel->ring_map, kernel->cpu_frame,
+			   kernel->own_frame },
+		  4);
+	btf__free(kernel->btf);
+}
+
+int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
+{
+	vector_for_each(each, &kernel->script->maps) {
+		const struct map *map = *each;
+		int *banks = kernel->banks[map->index], result = 0;
+
+		for (int i = 0; map->is_fixed && !result && i <= map->is_emptied; i++) {
+			if (!banks[i])
+				result = keep(
+					&banks[i],
+					make_map(BPF_MAP_TYPE_HASH, map_key_size(map),
+						 map_value_size(map),
+						 map->key->size ? kernel->script->map_keys : 1, 0));
+		}
+		if (!result)
+			continue;
+		error_describe(error, "cannot make %s: %s; lower --map-keys", map->name,
+			       strerror(-result));
+		source_locate(&kernel->script->source, map->first_use, error);
+		return result;
+	}
+	return 0;
+}
+
+/* A uprobe's program can sleep or be preempted, so its frame has to be the thread's own. */
+static int find_frame(struct query_kernel *kernel, const struct probe_site *site)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC,
+		    .btf_fd = btf__fd(kernel->btf), .btf_key_type_id = kernel->word_type);
+	int *frame = site->kind == PROBE_PROFILE ? &kernel->cpu_frame : &kernel->own_frame;
+	unsigned int class = 0;
+	int result = 0;
+
+	while (frame_class_size(class) < site->routine->frame_size)
+		class ++;
+	options.btf_value_type_id = kernel->frame_types[class];
+	if (site->kind < PROBE_PROFILE)
+		frame = &kernel->thread_frames[class];
+	if (!*frame)
+		result = keep(frame,
+			      site->kind == PROBE_PROFILE
+				      ? make_map(BPF_MAP_TYPE_PERCPU_ARRAY, 4, FRAME_MAX_SIZE, 1, 0)
+				      : bpf_map_create(BPF_MAP_TYPE_TASK_STORAGE, "tracenote_frame",
+						       4, frame_class_size(class), 0, &options));
+	return result ? result : *frame;
+}
+
+static int load_program(const struct query_kernel *kernel, const struct emitter *emitter, char *log)
+{
+	const enum probe_kind kind = emitter->sites[0]->kind;
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_btf_fd = btf__fd(kernel->btf),
+		    .func_info = emitter->functions.items,
+		    .func_info_cnt = emitter->functions.count,
+		    .func_info_rec_size = sizeof(struct bpf_func_info), .log_buf = log,
+		    .log_size = log ? LOG_SIZE : 0, .log_level = log != NULL);
+
+	if (kind < PROBE_PROFILE) {
+		options.expected_attach_type = features_attach_type(&kernel->features);
+		options.prog_flags = BPF_F_SLEEPABLE;
+	}
+	return bpf_prog_load(kind < PROBE_PROFILE    ? BPF_PROG_TYPE_KPROBE
+			     : kind == PROBE_PROFILE ? BPF_PROG_TYPE_PERF_EVENT
+						     : BPF_PROG_TYPE_RAW_TRACEPOINT,
+			     "tracenote_query", "Dual MIT/GPL", emitter->code.items,
+			     emitter->code.count, &options);
+}
+
+static void explain_rejection(const struct query_kernel *kernel, const struct emitter *emitter,
+			      int code, struct error *error)
+{
+	char *log = memory_zeroed(LOG_SIZE, 1), *end;
+	const int again = load_program(kernel, emitter, log);
+
+	if (again >= 0)
+		close(again);
+	end = strstr(log, "\nprocessed ");
+	if (end) {
+		*end = '\0';
+		error_describe(
+			error,
+			"the kernel refused this probe's code, which is a bug in tracenote; please report it with the script: %s",
+			end - log > 300 ? end - 300 : log);
+	} else {
+		features_explain(code, "load the query's program", error);
+	}
+	free(log);
+}
+
+int query_kernel_load(struct query_kernel *kernel, struct probe_site *const *sites, size_t count,
+		      uint32_t first_cookie, struct error *error)
+{
+	struct emitter emitter = { kernel, sites, count, first_cookie,
+				   find_frame(kernel, sites[0]) };
+	int result;
+
+	if (emitter.frame_map < 0)
+		return features_explain(emitter.frame_map, "make the query's maps", error);
+	result = emit_program(&emitter) ? load_program(kernel, &emitter, NULL) : -E2BIG;
+	if (result == -E2BIG)
+		error_describe(
+			error,
+			"the code for this probe is too long for the kernel; use a loop in place of unroll, or fewer statements");
+	else if (result < 0)
+		explain_rejection(kernel, &emitter, result, error);
+	if (result < 0)
+		source_locate(&kernel->script->source, sites[0]->routine->at, error);
+	emitter_free(&emitter);
+	return result;
+}

@@ -1,0 +1,92 @@
+/* `query -l`. */
+#include "base/json.h"
+#include "base/text.h"
+#include "query/files.h"
+#include "trace/reader.h"
+
+static void warn(void *context, const char *text)
+{
+	(void)context;
+	notice("warning: %s", text);
+}
+
+static int find_in_trace(struct plan *plan, const char *path, struct error *error)
+{
+	struct trace_reader *reader;
+	struct record record;
+	const int result = trace_reader_open(path, &reader, error);
+
+	if (result)
+		return result;
+	while (trace_reader_next(reader, &record))
+		continue;
+	vector_for_each(site, &trace_reader_catalog(reader)->sites)
+		plan_add_usdt(plan, *site, NULL);
+	trace_reader_close(reader);
+	return 0;
+}
+
+static int find_in_files(struct plan *plan, const struct query_options *options,
+			 struct error *error)
+{
+	struct file_set known = { catalog_new(), options->descriptions, warn };
+	struct probed_files files = { plan, options, known.catalog };
+	struct probe *probe = plan->script->probes.items;
+	mapping_vector mappings = { 0 };
+	mapped_vector objects = { 0 };
+	int result = 0;
+
+	probe->path = probe->path ? probe->path : options->scope.exe;
+	if (options->scope.pid)
+		result = file_set_scan(&known, process_live_thread(options->scope.pid), &mappings,
+				       &objects, error);
+	vector_for_each(mapped, &objects)
+		probed_files_add_mapped(&files, mapped->object);
+	if (!result)
+		result = probed_files_add_named(&files, options->scope.pid, error);
+	if (!result)
+		result = probed_files_bind(&files, error);
+	probed_files_free(&files);
+	mappings_free(&mappings);
+	vector_free(&objects);
+	file_set_free(&known);
+	catalog_free(known.catalog);
+	return result;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	return strcmp((*(struct probe_site *const *)left)->name,
+		      (*(struct probe_site *const *)right)->name);
+}
+
+int query_list(struct script *script, const struct query_options *options, struct error *error)
+{
+	struct plan plan = { script };
+	struct buffer out = { 0 };
+	int result = options->trace ? find_in_trace(&plan, options->trace, error)
+				    : find_in_files(&plan, options, error);
+
+	if (!result && !plan.sites.count)
+		result = error_set(error, -ENOENT,
+				   "no probe matches %s; try a wider pattern, such as '*'",
+				   script->source.text);
+	vector_sort(&plan.sites, compare_names);
+	vector_for_each(site, &plan.sites) {
+		if (site > plan.sites.items && !compare_names(site, site - 1))
+			continue;
+		if (options->as_json)
+			json_string(&(struct json){ &out }, NULL, (*site)->name);
+		else
+			text_escape_string(&out, (*site)->name);
+		buffer_add_char(&out, '\n');
+	}
+	if (!result) {
+		const int written = options->write(&out);
+
+		result = written && written != -EPIPE ? EXIT_FAILURE : 0;
+	}
+	buffer_free(&out);
+	plan_free(&plan);
+	return result;
+}

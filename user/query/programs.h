@@ -1,0 +1,32 @@
+/* A live query's programs, and what they are attached to. */
+#pragma once
+
+#include "capture/attach.h"
+#include "query/files.h"
+#include "query/kernel.h"
+
+struct attached_program {
+	int fd;
+	struct probed_file *file; /* NULL for a profile */
+	struct attach_set *set;
+	point_vector points;
+	uint64_t period;
+};
+
+/* Fill in the first two, and zero the rest. */
+struct query_programs {
+	struct query_kernel *kernel;
+	struct loop *loop;
+	VECTOR(struct attached_program) items;
+	VECTOR(int) timers;
+	uint32_t next_cookie;
+};
+
+/* Loads the programs for compiled sites of one file, or with no file for profiles. */
+int programs_load(struct query_programs *programs, struct probed_file *file,
+		  const probe_site_vector *sites, struct error *error);
+/* Brings every link up to date. Returns 1 if anything is newly attached. */
+int programs_attach(struct query_programs *programs, pid_t pid_filter, struct error *error);
+void programs_retire(struct query_programs *programs, const struct probed_file *file);
+/* Returns once no program is running. */
+void programs_free(struct query_programs *programs);

@@ -1,0 +1,179 @@
+#include "query/symbolizer.h"
+
+#include <libiberty/demangle.h>
+#include <unistd.h>
+#include <uthash.h>
+#undef ARRAY_SIZE /* libiberty's */
+
+#include "elf/symbols.h"
+#include "target/process.h"
+
+#define MAX_FILES 512
+
+struct symbolized_file {
+	char *key; /* its inode and path */
+	int fd;
+	bool is_read;
+	VECTOR(struct symbol) functions; /* by `address`, which here is the offset in the file */
+	UT_hash_handle hh;
+};
+
+struct symbolized_process {
+	pid_t pid;
+	mapping_vector mappings;
+	UT_hash_handle hh;
+};
+
+char *symbol_readable_name(const char *name, int with_parameters)
+{
+	char *readable =
+		cplus_demangle(name, with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_ANSI);
+
+	return readable ? readable : string_copy(name);
+}
+
+/* Opens it too, if `thread` is not 0. */
+static struct symbolized_file *find_file(struct symbolizer *symbolizer, pid_t thread,
+					 const struct mapping *mapping)
+{
+	char *key = string_format("%ju %s", (uintmax_t)mapping->inode, mapping->path);
+	struct symbolized_file *file;
+	int fd = -1;
+
+	HASH_FIND_STR(symbolizer->files, key, file);
+	if (!file && thread && HASH_COUNT(symbolizer->files) < MAX_FILES)
+		fd = process_open_mapping(thread, mapping);
+	if (fd < 0) {
+		free(key);
+		return file;
+	}
+	file = memory_copy(&(struct symbolized_file){ key, fd }, sizeof(*file));
+	HASH_ADD_KEYPTR(hh, symbolizer->files, key, strlen(key), file);
+	return file;
+}
+
+static struct symbolized_process *find_process(struct symbolizer *symbolizer, pid_t pid)
+{
+	struct symbolized_process *process;
+
+	HASH_FIND_INT(symbolizer->processes, &pid, process);
+	if (!process) {
+		process = memory_copy(&(struct symbolized_process){ pid }, sizeof(*process));
+		HASH_ADD_INT(symbolizer->processes, pid, process);
+	}
+	return process;
+}
+
+void symbolizer_observe(struct symbolizer *symbolizer, pid_t pid)
+{
+	const pid_t thread = pid > 0 ? process_live_thread(pid) : 0;
+	mapping_vector mappings = { 0 };
+	struct symbolized_process *process;
+
+	if (!thread || process_read_mappings(thread, &mappings) || !mappings.count) {
+		mappings_free(&mappings);
+		return;
+	}
+	process = find_process(symbolizer, pid);
+	mappings_free(&process->mappings);
+	process->mappings = mappings;
+	vector_for_each(mapping, &mappings)
+		find_file(symbolizer, thread, mapping);
+}
+
+/* Of several names for one function, the shortest comes last and is the one shown. */
+static int compare_functions(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+
+	return a->address != b->address ? compare_numbers(a->address, b->address)
+					: compare_numbers(strlen(b->name), strlen(a->name));
+}
+
+static void read_functions(struct symbolized_file *file, const char *path)
+{
+	struct elf_file elf;
+	struct error unused;
+
+	file->is_read = true;
+	if (elf_file_open(&elf, file->fd, path, &unused))
+		return;
+	vector_for_each(symbol, &elf_file_symbols(&elf)->symbols) {
+		struct symbol function = *symbol;
+
+		if (!symbol->is_function ||
+		    !elf_file_offset(&elf, symbol->address, 1, PF_X, &function.address))
+			continue;
+		function.name = string_copy(symbol->name);
+		vector_push(&file->functions, function);
+	}
+	vector_sort(&file->functions, compare_functions);
+	elf_file_close(&elf);
+}
+
+static struct symbolized find_in_file(struct symbolized_file *file, const char *path,
+				      uint64_t offset)
+{
+	size_t low = 0, high;
+	struct symbol *function;
+
+	if (!file->is_read)
+		read_functions(file, path);
+	for (high = file->functions.count; low < high;) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (file->functions.items[middle].address <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	function = low ? &file->functions.items[low - 1] : NULL;
+	if (!function || offset - function->address >= (function->size ? function->size : 1))
+		return (struct symbolized){ .path = path };
+	string_replace(&function->name, symbol_readable_name(function->name, true));
+	return (struct symbolized){ function->name, offset - function->address, path };
+}
+
+struct symbolized symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint64_t address)
+{
+	for (int attempt = 0; attempt < 2; attempt++) {
+		const struct symbolized_process *process = find_process(symbolizer, pid);
+
+		vector_for_each(mapping, &process->mappings) {
+			struct symbolized_file *file;
+
+			if (address < mapping->start || address >= mapping->end)
+				continue;
+			file = find_file(symbolizer, 0, mapping);
+			if (file)
+				return find_in_file(file, mapping->path,
+						    address - mapping->start + mapping->offset);
+		}
+		if (!attempt)
+			symbolizer_observe(symbolizer, pid);
+	}
+	return (struct symbolized){ 0 };
+}
+
+void symbolizer_free(struct symbolizer *symbolizer)
+{
+	struct symbolized_process *process = symbolizer->processes;
+	struct symbolized_file *file = symbolizer->files;
+
+	HASH_CLEAR(hh, symbolizer->processes);
+	HASH_CLEAR(hh, symbolizer->files);
+	for (struct symbolized_process *next; process; process = next) {
+		next = process->hh.next;
+		mappings_free(&process->mappings);
+		free(process);
+	}
+	for (struct symbolized_file *next; file; file = next) {
+		next = file->hh.next;
+		vector_for_each(function, &file->functions)
+			free(function->name);
+		vector_free(&file->functions);
+		close(file->fd);
+		free(file->key);
+		free(file);
+	}
+}

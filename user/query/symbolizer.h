@@ -1,0 +1,24 @@
+/* Names the addresses of processes, even after they have ended. Zeroed, it knows none. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+
+struct symbolizer {
+	struct symbolized_process *processes;
+	struct symbolized_file *files;
+};
+
+struct symbolized {
+	const char *name; /* NULL if there is no telling */
+	uint64_t offset;
+	const char *path;
+};
+
+/* Notes what the process has mapped now. One that is gone keeps what was noted before. */
+void symbolizer_observe(struct symbolizer *symbolizer, pid_t pid);
+struct symbolized symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint64_t address);
+void symbolizer_free(struct symbolizer *symbolizer);
+/* A C++ or Rust name as it was written, or a copy of any other. The caller frees it. */
+char *symbol_readable_name(const char *name, int with_parameters);
