@@ -147,11 +147,12 @@ __noinline int after_record(struct thread_state *thread, const struct tracepoint
 {
 	if (!thread || !tracepoint)
 		return 0;
-	if ((tracepoint->flags & FLAG_SPAN_ENTRY) &&
-	    (tracepoint->slow_triggers || thread->is_in_span))
+	if (tracepoint->flags & FLAG_SPAN_ENTRY)
 		open_span(thread, tracepoint);
-	if ((tracepoint->flags & FLAG_SPAN_EXIT) && thread->is_in_span)
-		close_span(thread, tracepoint->span);
+	for (int i = 0; i < MAX_CLOSED_SPANS && (tracepoint->flags & FLAG_SPAN_EXIT); i++) {
+		if (tracepoint->spans[i] && thread->is_in_span)
+			close_span(thread, tracepoint->spans[i]);
+	}
 	run_triggers(thread, tracepoint->triggers, false);
 	return run_actions(thread);
 }

@@ -48,6 +48,7 @@ struct signal_struct {
 	atomic_t live;
 	int group_exit_code;
 	unsigned int flags;
+	struct task_struct *group_exec_task;
 };
 
 struct inode {

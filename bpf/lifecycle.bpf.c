@@ -86,6 +86,7 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 	const uint32_t pid = process_number(current_task());
 	const bool by_leader = (uint32_t)context->args[1] == (uint32_t)bpf_get_current_pid_tgid();
 	enum change_kind kind = by_leader ? CHANGE_EXECUTED : CHANGE_THREAD_EXECUTED;
+	const struct inode *inode;
 	bool is_wanted;
 
 	if (!state || !pid)
@@ -101,7 +102,9 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 		return 0;
 	}
 	advance_epoch();
-	report(kind, pid, 0, 0);
+	inode = BPF_CORE_READ((const struct linux_binprm *)context->args[2], file, f_inode);
+	report(kind, pid, program_number(BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size)),
+	       0);
 	return 0;
 }
 
@@ -120,7 +123,8 @@ int on_exit(const void *context)
 		if (bpf_map_delete_elem(&processes, &pid) == 0)
 			report(CHANGE_EXITED, pid, 0,
 			       all_exit ? BPF_CORE_READ(task, signal, group_exit_code) : 0);
-	} else if (!all_exit && BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid)) {
+	} else if (!all_exit && !BPF_CORE_READ(task, signal, group_exec_task) &&
+		   BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid)) {
 		report(CHANGE_LEADER_EXITED, pid, 0, 0);
 	}
 	return 0;

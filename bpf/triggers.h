@@ -21,6 +21,7 @@ struct span_stack {
 	uint32_t depth;
 	uint32_t overflow; /* spans that are open beyond the frames, and not timed */
 	uint32_t pid;
+	uint64_t overflow_names; /* a Bloom filter of theirs */
 	struct span_frame frames[MAX_SPAN_DEPTH];
 };
 
@@ -135,7 +136,24 @@ static __always_inline struct span_stack *find_stack(struct thread_state *thread
 	return stack;
 }
 
-/* Spans that no trigger times are kept too while inside one that is, to tell whose an exit is. */
+static __always_inline uint64_t name_bits(uint32_t span)
+{
+	return UINT64_C(1) << (span % 64) | UINT64_C(1) << (span / 64 % 64);
+}
+
+/* Entries that never get an exit must not fill the stack for good. */
+__noinline int empty_if_nothing_is_timed(struct span_stack *stack)
+{
+	for (int i = 0; stack && i < MAX_SPAN_DEPTH; i++) {
+		if ((uint32_t)stack->frames[i].pending)
+			return 0;
+	}
+	if (stack)
+		stack->depth = stack->overflow = 0;
+	return 0;
+}
+
+/* Spans that no trigger times are kept too, since their exits close the spans inside them. */
 __noinline int open_span(struct thread_state *thread, const struct tracepoint_config *tracepoint)
 {
 	struct span_stack *stack = thread && tracepoint ? find_stack(thread) : NULL;
@@ -145,15 +163,18 @@ __noinline int open_span(struct thread_state *thread, const struct tracepoint_co
 	if (!stack)
 		return 0;
 	thread->is_in_span = true;
+	if (stack->depth >= MAX_SPAN_DEPTH && tracepoint->slow_triggers)
+		empty_if_nothing_is_timed(stack);
 	depth = stack->depth;
 	KEEP_CHECKS(depth);
 	if (depth >= MAX_SPAN_DEPTH) {
-		stack->overflow++;
+		stack->overflow_names = (stack->overflow++ ? stack->overflow_names : 0) |
+					name_bits(tracepoint->spans[0]);
 		return 0;
 	}
 	frame = &stack->frames[depth];
 	frame->start = bpf_ktime_get_ns();
-	frame->span = tracepoint->span;
+	frame->span = tracepoint->spans[0];
 	frame->site = thread->message.site;
 	__sync_lock_test_and_set(&frame->pending,
 				 (uint64_t)++stack->serial << 32 | tracepoint->slow_triggers);
@@ -161,20 +182,29 @@ __noinline int open_span(struct thread_state *thread, const struct tracepoint_co
 	return 0;
 }
 
-/*
- * Closes the innermost span of that name and all inside it. If there is none, it began outside them
- * all.
- */
+__noinline int has_open_span(const struct span_stack *stack, uint32_t span)
+{
+	for (uint32_t i = 0; stack && i < MAX_SPAN_DEPTH && i < stack->depth; i++) {
+		if (stack->frames[i].span == span)
+			return true;
+	}
+	return false;
+}
+
+/* Closes the innermost span of that name and all inside it, or nothing if there is none. */
 __noinline int close_span(struct thread_state *thread, uint32_t span)
 {
 	struct span_stack *stack = thread ? find_stack(thread) : NULL;
 
 	if (!stack)
 		return 0;
-	if (stack->overflow) {
+	if (stack->overflow && (stack->overflow_names & name_bits(span)) == name_bits(span)) {
 		stack->overflow--;
 		return 0;
 	}
+	if (!has_open_span(stack, span))
+		return 0;
+	stack->overflow = 0;
 	for (int i = 0; i < MAX_SPAN_DEPTH; i++) {
 		uint64_t top = (uint64_t)stack->depth - 1;
 

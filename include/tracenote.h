@@ -154,11 +154,17 @@ template <class T> struct argument<T *> {
 
 template <> struct argument<decltype(nullptr)> : argument<const void *> {};
 
+template <class T> inline T *type_of(T) { return nullptr; }
+
 } // namespace tn_i
 }
 
 #define TN_I_ASSERT static_assert
-#define TN_I_COPY(n, value) auto tn_i_##n = (value);
+/* decltype would refuse an argument that holds a lambda. */
+#define TN_I_DECLARE(n, value) \
+	auto *const tn_i_type_##n = true ? nullptr : ::tn_i::type_of(value); \
+	typename ::std::remove_pointer<decltype(tn_i_type_##n)>::type tn_i_##n; \
+	(void)tn_i_type_##n;
 #define TN_I_KIND(v) (::tn_i::argument<decltype(v)>::kind)
 #define TN_I_BITS(v) ::tn_i::argument<decltype(v)>::bits(v)
 #define TN_I_PRINTF_ARGUMENT(n, value) \
@@ -170,7 +176,7 @@ extern "C" int tn_i_printf(const char *, ...) __attribute__((__format__(__printf
 
 #define TN_I_ASSERT __extension__ _Static_assert
 /* The comma makes arrays decay and bit-fields copyable. */
-#define TN_I_COPY(n, value) __extension__ __auto_type tn_i_##n = ((void)0, (value));
+#define TN_I_DECLARE(n, value) __typeof__(((void)0, (value))) tn_i_##n;
 #define TN_I_IS_FLOAT(v) (__builtin_classify_type(v) == 8)
 #define TN_I_IS_POINTER(v) (__builtin_classify_type(v) == 5)
 #define TN_I_IS_INTEGER(v) (__builtin_classify_type(v) >= 1 && __builtin_classify_type(v) <= 4)
@@ -198,6 +204,13 @@ union tn_i_pattern {
 int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)));
 
 #endif
+
+/*
+ * Copies the arguments and runs the block within one full expression, so that a temporary such as
+ * name().c_str() lives until the block is done, as it would in a call to printf.
+ */
+#define TN_I_ASSIGN(n, value) (void)(tn_i_##n = (value)),
+#define TN_I_WITH_ARGUMENTS(...) TN_I_EACH(TN_I_ASSIGN, __VA_ARGS__) __extension__
 
 /* ---- The compile-time checks. tn_i_printf is never called, and does not exist ---- */
 
@@ -236,12 +249,11 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 #define TN_I_SITE(type, component, name, level, groups, source, ...) \
 	do { \
 		if (0) { \
-			TN_I_EACH(TN_I_COPY, __VA_ARGS__) \
-			TN_I_EACH(TN_I_USE, __VA_ARGS__) \
+			TN_I_EACH(TN_I_DECLARE, __VA_ARGS__) \
+			TN_I_WITH_ARGUMENTS(__VA_ARGS__) (void)0; \
 			TN_I_CHECK(level, groups, __VA_ARGS__) \
 		} \
 	} while (0)
-#define TN_I_USE(n, value) (void)tn_i_##n;
 
 #else
 
@@ -389,11 +401,14 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 		int tn_i_on; \
 		TN_I_TEST(tn_i_on, TN_I_SEMAPHORE(component, name)); \
 		if (__builtin_expect(tn_i_on, 0)) { \
-			TN_I_EACH(TN_I_COPY, __VA_ARGS__) \
-			TN_I_EACH(TN_I_CONVERT, __VA_ARGS__) \
+			TN_I_EACH(TN_I_DECLARE, __VA_ARGS__) \
+			TN_I_WITH_ARGUMENTS(__VA_ARGS__) ({ \
+				TN_I_EACH(TN_I_CONVERT, __VA_ARGS__) \
+				TN_I_TEXT_NOTE(key, component, name, groups, source, \
+					       TN_I_FIRST(__VA_ARGS__, ~)); \
+				TN_I_PROBE(key, type, component, name, level, __VA_ARGS__); \
+			}); \
 			TN_I_CHECK(level, groups, __VA_ARGS__) \
-			TN_I_TEXT_NOTE(key, component, name, groups, source, TN_I_FIRST(__VA_ARGS__, ~)); \
-			TN_I_PROBE(key, type, component, name, level, __VA_ARGS__); \
 		} \
 	} while (0)
 

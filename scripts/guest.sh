@@ -94,7 +94,7 @@ boot_guest() {
 		cd /run/checkout
 		{ ${*@Q}; echo \$? >'$status_file'; } </dev/null 2>&1 | cat
 		echo o >/proc/sysrq-trigger
-		sleep 60 2>/dev/null
+		while :; do :; done
 	EOF
 	(cd "$work/root" && find . | cpio --quiet -o -H newc) >"$work/initramfs"
 	rm -f "$status_file"

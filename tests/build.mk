@@ -62,7 +62,6 @@ $(TEST_LIBRARIES): $(BUILD)/%.so: %.c
 $(BUILD)/tests/programs/app: $(BUILD)/libtracenote.so
 $(BUILD)/tests/programs/app: TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..'
 
-include $(wildcard tests/programs/*/build.mk tests/bench/build.mk tests/fuzz/build.mk)
 $(BUILD)/tests/programs/query_workload: TRACED_FLAGS = -O1 -fno-omit-frame-pointer
 
-include $(wildcard tests/programs/matrix/build.mk tests/bench/build.mk tests/fuzz/build.mk)
+include $(wildcard tests/programs/*/build.mk tests/bench/build.mk tests/fuzz/build.mk)

@@ -78,19 +78,21 @@ struct tn_value {
 int tn_tracev(int handle, int id, const struct tn_value *values, size_t count);
 
 /* int tn_trace(int handle, int id, ...): the same, with up to 12 arguments as for printf. */
-#define tn_trace(handle, ...)                                                            \
-	(__extension__({                                                                 \
-		struct tn_value tn_i_values[TN_I_COUNT(__VA_ARGS__) + 1];                \
-		TN_I_EACH(TN_I_COPY, __VA_ARGS__)                                        \
-		TN_I_EACH(TN_I_CHECK_KIND, __VA_ARGS__)                                  \
+/* clang-format off */
+#define tn_trace(handle, ...) \
+	(__extension__({ \
+		struct tn_value tn_i_values[TN_I_COUNT(__VA_ARGS__) + 1]; \
 		struct tn_value *const tn_i_end = tn_i_values + TN_I_COUNT(__VA_ARGS__); \
-		TN_I_EACH(TN_I_STORE, __VA_ARGS__)                                       \
-		tn_i_end->type = 0;                                                      \
-		tn_tracev((handle), (TN_I_FIRST(__VA_ARGS__, ~)), tn_i_values,           \
-			  TN_I_COUNT(__VA_ARGS__));                                      \
+		TN_I_EACH(TN_I_DECLARE, __VA_ARGS__) \
+		TN_I_EACH(TN_I_CHECK_KIND, __VA_ARGS__) \
+		TN_I_WITH_ARGUMENTS(__VA_ARGS__) ({ \
+			TN_I_EACH(TN_I_STORE, __VA_ARGS__) \
+			tn_i_end->type = 0; \
+			tn_tracev((handle), (TN_I_FIRST(__VA_ARGS__, ~)), tn_i_values, \
+				  TN_I_COUNT(__VA_ARGS__)); \
+		}); \
 	}))
 
-/* clang-format off */
 #define TN_I_STORE(n, value) \
 	{ \
 		const unsigned long long tn_i_word = TN_I_BITS(tn_i_##n); \

@@ -14,6 +14,7 @@
 #define MAX_SLOTS 16384 /* sites, and tracepoints, that one recorder can ever select */
 #define MAX_TRIGGERS 32
 #define MAX_SPAN_DEPTH 16
+#define MAX_CLOSED_SPANS 9 /* an odd number keeps struct tracepoint_config whole words */
 
 /* ---- Which processes are traced ---- */
 
@@ -51,11 +52,14 @@ enum change_kind {
 	CHANGE_EXITED,
 };
 
+/* Tells one executable from another, well enough to know if it has been seen before. */
+#define program_number(inode, size) ((uint32_t)((uint64_t)(inode)*0x9e3779b1 + (uint64_t)(size)))
+
 struct process_change {
 	uint64_t time;
 	uint32_t kind;
 	uint32_t pid;
-	uint32_t other; /* the parent of a fork, or the thread that is loading */
+	uint32_t other; /* the parent of a fork, the thread that is loading, or a program_number */
 	int32_t status; /* as wait gives it */
 };
 
@@ -91,7 +95,10 @@ struct tracepoint_config {
 	uint32_t flags;
 	uint32_t triggers; /* bits for those that count its hits */
 	uint32_t slow_triggers;
-	uint32_t span; /* the same for a span's entry and exits */
+	/*
+	 * Numbers for the span that an entry opens, or those that an exit closes, and then zeros.
+	 */
+	uint32_t spans[MAX_CLOSED_SPANS];
 };
 
 /* One for each CPU and tracepoint. */

@@ -292,3 +292,16 @@ def test_many_clients_at_once_under_load(lab):
     assert len(lab.snaps()) == 4
     for path in ["t.tn", *lab.snaps()]:
         assert_accounted_for(info(path))
+
+
+def test_a_file_that_is_being_written_is_not_taken_over(lab):
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-o", "t.tn")
+    puppet.ask("hit net.2")
+    assert_one_line_error(tracer.command("snap", "-o", "t.tn", status=1), "being written")
+    second = ["attach", "-p", puppet.pid, "-o"]
+    assert_one_line_error(tracenote(*second, "t.tn", status=1), "being written")
+    os.mkfifo("pipe")
+    assert_one_line_error(tracenote(*second, "pipe", status=1), "nothing is reading")
+    tracer.interrupt()
+    assert texts("t.tn") == ["read 1"]

@@ -22,7 +22,7 @@ EXPECTED = [
     "left 3",
     "right 4",
 ]
-EXPECTED_IN_CPLUSPLUS = ["generic -2", "generic 6", "lambda 6", 'raw "\\n" (nil)']
+EXPECTED_IN_CPLUSPLUS = ["generic -2", "generic 6", "lambda 6", "a b 6", 'raw "\\n" (nil)']
 
 pytestmark = pytest.mark.heavy
 

@@ -257,3 +257,20 @@ def test_memory_is_flat_over_hits_and_threads(lab):
     assert private_memory(tracer.pid) - before < 1024
     assert sum(status["destinations"]["history"].values()) == 10000000 + 20200
     assert status["threads"] == []
+
+
+def test_spans_are_timed_past_unclosed_entries_and_stray_exits(lab):
+    puppet = lab.start()
+    limit = 2000 if IN_VM else 200
+    tracer = lab.attach(puppet, "-X", f"count={{net,db}},trigger=slow{{db.query,{limit}ms,resume}}")
+    unclosed = " net.0" * 20
+    puppet.ask(f"each hit db.0{unclosed} db.1;take-ms {limit + 100}")
+    assert slow_firings(tracer) == 0
+    puppet.ask(f"each hit{unclosed} db.0 db.1;on 1 hit db.0 net.1;hit db.0;take-ms {limit + 1}")
+    puppet.ask("each hit db.1;on 1 hit db.1")
+    assert slow_firings(tracer) == 2
+
+
+def test_the_default_selection_keeps_history_for_a_snap_trigger(lab):
+    tracenote("run", "-X", "trigger=tpnid{net.3,snap}", PROGRAMS / "puppet", "hit net.2 net.3")
+    assert [texts(snap) for snap in lab.snaps()] == [["read 1", "timeout 2"]]

@@ -134,6 +134,13 @@ def test_a_followed_child_may_suspend_itself_but_not_select_for_all(lab, monkeyp
     app.ask("fork each hit net.2;suspend;hit net.3")
     app.ask("each hit net.0;suspend-this;fork hit net.1")
     assert texts(tracer.snap()) == ["read 1", "open 1"]
+    # Nor do children that registered something leave files open in the tracer.
+    files = len(os.listdir(f"/proc/{tracer.pid}/fd"))
+    tracer.set("count=brief")
+    for _ in range(5):
+        app.ask("fork each resume-this;register brief 0 %d;trace 1 0 7")
+    assert tracer.counts()["brief.tp0"] == 5
+    wait_until(lambda: len(os.listdir(f"/proc/{tracer.pid}/fd")) <= files)
 
 
 def test_no_app_control_refuses_everything(lab):
@@ -183,3 +190,19 @@ def test_other_tools_see_registered_probes(lab):
     app.ask("register seen 0 a %d|0 b")
     assert ":seen:tp1" in run("bpftrace", "-p", app.pid, "-l", "usdt:*").stdout
     assert "Name: tp0" in run("readelf", "-n", f"/proc/{app.pid}/fd/3").stdout
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_temporaries_live_until_they_are_traced(compiler):
+    source = """#include <string>
+        #include <tracenote/runtime.h>
+        int main() {
+            const char *templates[] = { "0 %s %s" };
+            return tn_trace(tn_register("a", templates, 1), 0, std::string(40, 'x').c_str(),
+                            std::to_string(2).c_str());
+        }"""
+    library = BUILD / "libtracenote.a"
+    run(compiler, "-O2", "-I", ROOT / "include", "-xc++", "-", "-xnone", library, input=source)
+    tracenote("run", "-o", "t.tn", "./a.out")
+    assert texts("t.tn") == ["x" * 40 + " 2"]

@@ -56,10 +56,12 @@ def test_follow_takes_in_children_old_and_new_and_nobody_else(lab):
 
 def test_a_child_that_crashes_is_snapped_and_the_rest_go_on(lab):
     puppet = lab.start(lab.private_copy())
-    tracer = lab.attach(puppet, "--follow", "-X", "maximal=db")
+    tracer = lab.attach(puppet, "--follow", "-X", "maximal=db,trigger=tpnid{net.2,snap}")
+    puppet.ask("hit net.2 net.2 net.2")
     child = int(puppet.ask(f"fork each hit db.0;raise {signal.SIGSEGV:d}"))
-    summary = info(wait_until(lab.snaps)[0])
-    assert f"process {child} died" in summary["snap_reason"]
+    [summary] = wait_until(lambda: [s for s in map(info, lab.snaps()) if "died" in s["snap_reason"]])
+    # It was not held back with the triggers' storm.
+    assert summary["snap_reason"] == f"process {child} died of signal 11 (SIGSEGV)"
     assert [(span["pid"], span["name"]) for span in summary["open_spans"]] == [(child, "db.query")]
     assert tracenote("counts", "-p", puppet.pid).stdout == tracer.command("counts").stdout
 
@@ -286,3 +288,21 @@ def test_a_program_that_came_and_went_unseen_is_a_gap(lab):
     wait_until(lambda: tracer.status()["gaps"])
     tracer.interrupt()
     assert [(r["pid"], r["count"], r["gap_ns"] > 0) for r in records("t.tn")] == [(child, 0, True)]
+
+
+def test_exe_moves_on_to_a_rebuilt_file(lab):
+    program = lab.private_copy()
+    tracer = lab.attach(program, "-o", "t.tn", "-X", "maximal=net")
+    lab.private_copy(name="new").rename(program)
+    wait_until(lambda: tracer.status()["gaps"])
+    puppet = lab.start(program)
+    puppet.ask("hit net.2")
+    tracer.interrupt()
+    assert hits("t.tn") == [(puppet.pid, "read 1")]
+
+
+def test_a_brief_process_records_its_librarys_hit_or_leaves_a_gap(lab):
+    program, plugin = lab.private_copy(), lab.private_copy("plugins/plugin.so")
+    tracer = lab.attach(program, "-X", "count=plugin")
+    run(program, "exit 0", env={"LD_PRELOAD": str(plugin)})
+    wait_until(lambda: tracer.counts().get("plugin.loaded") or tracer.status()["gaps"])

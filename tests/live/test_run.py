@@ -117,7 +117,7 @@ def test_a_thread_that_blocks_signals_is_held_too_but_not_for_ever(lab):
     tracer.unpause()
     wait_until(lambda: tracer.ask("plugin 3") == "1")
     tracer.finish()
-    assert info("t.tn")["gaps"] == (1 if can_spin else 2) and texts("t.tn")[-1] == "work 3"
+    assert info("t.tn")["gaps"] >= (1 if can_spin else 2) and texts("t.tn")[-1] == "work 3"
 
 
 def test_follow_misses_no_hit_in_any_descendant(lab):

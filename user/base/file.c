@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -125,6 +126,11 @@ int file_read_text(const char *path, size_t limit, char **text, struct error *er
 	normalise(contents.data);
 	*text = contents.data;
 	return 0;
+}
+
+bool file_take_for_writing(int fd)
+{
+	return flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
 char *file_absolute_path(const char *path)

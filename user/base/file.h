@@ -1,6 +1,7 @@
 /* Whole reads and writes. Failures are a negative errno. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -16,6 +17,8 @@ int file_read_at(int directory, const char *path, size_t limit, struct buffer *o
  * UTF-16 is converted, and CRLF, CR and no-break spaces are replaced. The caller frees `*text`.
  */
 int file_read_text(const char *path, size_t limit, char **text, struct error *error);
+/* Locks a file until it is closed. False only if someone else has done so. */
+bool file_take_for_writing(int fd);
 /* Relative to the working directory. The caller frees it. */
 char *file_absolute_path(const char *path);
 

@@ -89,11 +89,37 @@ static int watch_exe(struct follower *follower, const char *path, struct error *
 			error, -ENOEXEC,
 			"%s is a library, which no process runs; give --exe a program that loads it",
 			path);
+	follower->watched_exe = status;
 	follower->lifecycle.shared->exe_size = status.st_size;
 	__atomic_store_n(&follower->lifecycle.shared->exe_inode, status.st_ino, __ATOMIC_SEQ_CST);
 	if (exe.object)
 		emit(follower, mapped, 0, &(mapped_vector){ &exe, 1, 1 });
 	return 0;
+}
+
+static bool is_same_version(const struct stat *a, const struct stat *b)
+{
+	return a->st_ino == b->st_ino && a->st_size == b->st_size &&
+	       a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+/* It waits until the new file has stood still for a tick, so as not to read half of one. */
+void follower_check_exe(struct follower *follower)
+{
+	const struct stat before = follower->exe_at_last_tick, *now = &follower->exe_at_last_tick;
+	const char *path = follower->options.scope.exe;
+	struct error error;
+
+	if (stat(path, &follower->exe_at_last_tick) || !is_same_version(&before, now) ||
+	    is_same_version(&follower->watched_exe, now))
+		return;
+	follower->watched_exe = *now;
+	file_close(&follower->exe);
+	if (watch_exe(follower, path, &error) || enrol_others(follower, &error))
+		follower_warn(follower, &error);
+	emit(follower, gap, 0,
+	     (uint64_t)now->st_ctim.tv_sec * SECOND + now->st_ctim.tv_nsec - clock_wall_offset(),
+	     "the file given to --exe was replaced");
 }
 
 int follower_find_processes(struct follower *follower, struct error *error)

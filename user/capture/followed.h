@@ -1,6 +1,8 @@
 /* What the follower's files share. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "capture/attach.h"
 #include "capture/follower.h"
 #include "target/holder.h"
@@ -17,7 +19,9 @@ struct followed_process {
 	struct loader loader; /* under `run` */
 	bool is_starting;     /* it is held at exec or still in its loader, and scanned when that is
 				 done */
-	bool is_unexamined;   /* it has not been scanned since its exec */
+	uint32_t program;     /* its program_number */
+	uint64_t unexamined_since; /* its exec, until a scan has seen all that it starts with; then
+				      0 */
 	UT_hash_handle hh;
 };
 
@@ -29,11 +33,16 @@ struct follower {
 	struct followed_process *processes;
 	pid_t pid_filter;
 	int exe;
+	struct stat watched_exe;
+	struct stat exe_at_last_tick;
+	uint32_t examined_programs[256]; /* by program_number; their libraries are all attached */
+	bool has_lost_mappings;          /* since unused objects were last looked for */
 	uint64_t missed_changes;
 	bool is_running;
 	bool has_been_ready;
 	struct holder holder;
 	struct watch holds;
+	uint64_t last_hold_gap;   /* one gap covers all the holds that had run out by then */
 	struct attach_set *hooks; /* on the loader of each process, by pid */
 };
 
@@ -51,6 +60,9 @@ void follower_warn(const struct follower *follower, const struct error *error);
 
 /* Adds the processes that are running already. */
 int follower_find_processes(struct follower *follower, struct error *error);
+/* With --exe, moves on to a new file at that path. */
+void follower_check_exe(struct follower *follower);
+void followed_mark_examined(struct follower *follower, struct followed_process *process);
 struct followed_process *followed_add(struct follower *follower, pid_t pid, uint64_t time);
 
 int holds_start(struct follower *follower, struct error *error);

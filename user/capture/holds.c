@@ -29,9 +29,10 @@ static bool finish_starting(struct follower *follower, struct followed_process *
 			    struct hold *hold)
 {
 	struct error error;
-	const int result = followed_scan(follower, process, hold->deadline, &error);
+	const int result = followed_scan(follower, process, UINT64_MAX, &error);
 
 	process->is_starting = false;
+	followed_mark_examined(follower, process);
 	hold->lets_go = process_has_leak_checker(hold->tid);
 	if (hold->lets_go)
 		attach_set_remove(follower->hooks, process->pid);
@@ -44,11 +45,9 @@ static bool finish_starting(struct follower *follower, struct followed_process *
 	return true;
 }
 
-static bool handle_hold(struct follower *follower, struct followed_process *process,
-			struct hold *hold)
+static bool examine_held(struct follower *follower, struct followed_process *process,
+			 struct hold *hold)
 {
-	if (!process)
-		return true;
 	if (hold->reason == HOLD_EXECUTED ||
 	    (hold->reason == HOLD_FORKED && process->loader.fd < 0))
 		hook_loader(follower, process, hold->tid);
@@ -64,8 +63,25 @@ static bool handle_hold(struct follower *follower, struct followed_process *proc
 		return true;
 	if (process->is_starting)
 		return finish_starting(follower, process, hold);
-	followed_scan_and_warn(follower, process, hold->deadline);
+	followed_scan_and_warn(follower, process, UINT64_MAX);
 	return true;
+}
+
+/*
+ * Returns whether to release the thread. One that has gone on may have loaded, fired and unloaded.
+ */
+static bool handle_hold(struct follower *follower, struct followed_process *process,
+			struct hold *hold)
+{
+	const uint64_t since = process ? process->known_until : hold->deadline;
+	const bool releases = !process || examine_held(follower, process, hold);
+
+	if (clock_now() > hold->deadline && hold->deadline > follower->last_hold_gap) {
+		follower->last_hold_gap = clock_now();
+		emit(follower, gap, process ? process->pid : 0, since,
+		     "the command could not be held while it loaded a file");
+	}
+	return releases;
 }
 
 void holds_take_spinning(struct follower *follower, struct followed_process *process,

@@ -17,10 +17,8 @@ static int fail_full(struct error *error)
 		MAX_SLOTS);
 }
 
-static uint32_t span_number(const struct tracepoint *tracepoint)
+static uint32_t span_number(const struct tracepoint *tracepoint, const char *span)
 {
-	const char *span = tracepoint->spans.items[0];
-
 	return crc32(
 		crc32(0, (const Bytef *)tracepoint->component, strlen(tracepoint->component) + 1),
 		(const Bytef *)span, strlen(span));
@@ -36,7 +34,9 @@ static void write_config(struct tracepoint_config *config, struct tracepoint_slo
 
 	if (plan->is_paired && tracepoint->spans.count) {
 		flags |= tracepoint->type == TYPE_ENTRY ? FLAG_SPAN_ENTRY : FLAG_SPAN_EXIT;
-		config->span = span_number(tracepoint);
+		for (size_t i = 0; i < tracepoint->spans.count && i < MAX_CLOSED_SPANS; i++)
+			config->spans[i] =
+				span_number(tracepoint, tracepoint->spans.items[i]) | 1U << 31;
 	}
 	slot->banks[second_bank].destinations = plan->destinations;
 	config->triggers = plan->triggers;

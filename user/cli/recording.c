@@ -85,9 +85,7 @@ static int read_options(struct recording *recording, struct option_effects *effe
 	}
 	if (!result && recording->output)
 		result = settings_set_output(settings, recording->output, error);
-	settings_add_default(settings, settings->output.path[0] || recording->in_background
-					       ? TO_MAXIMAL
-					       : TO_PRINT);
+	settings_add_default(settings, !settings->output.path[0] && !recording->in_background);
 	recording->options.starts_suspended = effects->suspension == SUSPEND_ALL;
 	return result;
 }

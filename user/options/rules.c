@@ -117,19 +117,33 @@ void settings_remember(struct settings *settings, struct piece option)
 						       : MAX_REMEMBERED_LENGTH));
 }
 
-void settings_add_default(struct settings *settings, enum destination destination)
+static void insert_default(struct settings *settings, const char *option,
+			   enum destination destination)
 {
-	const char *option = destination == TO_PRINT ? "iprint=all{level5}" : "maximal=all{level5}";
 	struct rule rule = { .bits = destination };
 	struct error unused;
 
-	if (settings->has_selection)
-		return;
 	selector_parse(&(struct syntax){ option, &unused }, piece_of(strchr(option, '=') + 1),
 		       &rule.selector);
 	vector_insert(&settings->rules, 0, rule);
 	vector_insert(&settings->accepted, 0, string_copy(option));
-	settings->indent |= destination == TO_PRINT;
+}
+
+void settings_add_default(struct settings *settings, bool prints)
+{
+	bool needs_history = !prints;
+
+	if (settings->has_selection)
+		return;
+	/* A trigger's snap would otherwise be empty. */
+	for (size_t slot = 0; slot < MAX_TRIGGERS; slot++)
+		needs_history |= settings->triggers[slot].serial &&
+				 settings->triggers[slot].action == ACTION_SNAP;
+	if (needs_history)
+		insert_default(settings, "maximal=all{level5}", TO_MAXIMAL);
+	if (prints)
+		insert_default(settings, "iprint=all{level5}", TO_PRINT);
+	settings->indent |= prints;
 	settings->has_selection = true;
 }
 

@@ -83,7 +83,7 @@ static int parse_buffers(const struct option_parser *parser, struct piece value)
 		if (!parse_option_size(field, true, &size) || size < 1000)
 			return parser_fail(
 				parser, field,
-				"expected a size of at least 1000 bytes, such as 64k or 4m");
+				"expected a size in bytes, k or m, of at least 1000 bytes, such as 64k or 4m");
 		result = need_command_line(parser, field, "the size of buffers");
 		parser->settings->thread_buffer_size = size;
 	}

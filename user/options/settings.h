@@ -88,8 +88,8 @@ int settings_apply(struct settings *settings, const struct option_request *reque
 		   struct option_effects *effects, struct error *error);
 /* As output=PATH, but commas and braces are part of the name. */
 int settings_set_output(struct settings *settings, const char *path, struct error *error);
-/* If nothing is selected, puts all{level5} in front of the rules. */
-void settings_add_default(struct settings *settings, enum destination destination);
+/* If nothing is selected, puts all{level5} in front of the rules, for iprint or for maximal. */
+void settings_add_default(struct settings *settings, bool prints);
 /* Checks the rules after serial `since`. An unknown component is only a warning. */
 int settings_check(const struct settings *settings, uint64_t since, const struct catalog *catalog,
 		   struct buffer *warnings, struct error *error);

@@ -26,7 +26,7 @@ void recorder_count_hits(void *context, struct summary *summary)
 				&summary->counts,
 				(struct hit_count){
 					string_copy((*each)->full_name),
-					recorder->is_detached
+					recorder->has_all_records
 						? recorder_hits(recorder, *each)
 						: capture_hits_given(recorder->capture, *each) });
 	}

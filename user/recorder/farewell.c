@@ -72,6 +72,9 @@ void recorder_say_summary(struct recorder *recorder)
 	if (recorder->print->lost > recorder->lost)
 		buffer_printf(&text, ", %llu not printed",
 			      (unsigned long long)recorder->print->lost);
+	if (output_lost(&recorder->output) > recorder->lost)
+		buffer_printf(&text, ", %llu not written",
+			      (unsigned long long)output_lost(&recorder->output));
 	if (recorder->output.path)
 		buffer_printf(&text, "; %llu written to %s",
 			      (unsigned long long)output_records(&recorder->output),

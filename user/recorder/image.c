@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/heap.h"
 #include "options/settings.h"
 #include "recorder/history_file.h"
@@ -148,6 +149,15 @@ static int publish(const char *temporary, const char *path, bool keeps_existing)
 	return rename(temporary, path) ? errno_code() : 0;
 }
 
+static bool is_being_written(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	const bool is_taken = fd >= 0 && !file_take_for_writing(fd);
+
+	file_close(&fd);
+	return is_taken;
+}
+
 int snapshot_write(struct snapshot *snapshot, const char *path, bool keeps_existing,
 		   struct error *error)
 {
@@ -160,6 +170,9 @@ int snapshot_write(struct snapshot *snapshot, const char *path, bool keeps_exist
 		return error_set(error, -EINVAL,
 				 "%s is not a regular file, and will not be replaced; name a file",
 				 path);
+	if (!keeps_existing && is_being_written(path))
+		return error_set(error, -EBUSY,
+				 "%s is being written by a recorder; choose another file", path);
 	temporary =
 		string_format("%.*s.tracenote-XXXXXX", slash ? (int)(slash + 1 - path) : 0, path);
 	fd = mkostemp(temporary, O_CLOEXEC);

@@ -39,7 +39,7 @@ int output_open(struct output *output, const struct output_setting *setting, uin
 		const struct output_source *source, struct error *error)
 {
 	/* A name that the user did not spell out could have been planted as a link. */
-	const int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY |
+	const int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK |
 			  (setting->size || strchr(setting->path, '%') ? O_NOFOLLOW : 0);
 	struct stat status;
 	char *path;
@@ -55,13 +55,19 @@ int output_open(struct output *output, const struct output_setting *setting, uin
 	output->was_created = output->fd >= 0;
 	if (output->fd < 0 && errno == EEXIST)
 		output->fd = open(path, flags | O_CREAT, 0600);
-	if (output->fd < 0 || fstat(output->fd, &status))
+	if (output->fd < 0 && errno == ENXIO)
+		result = error_set(error, -ENXIO, "nothing is reading %s; start its reader first",
+				   path);
+	else if (output->fd < 0 || fstat(output->fd, &status))
 		result = describe_failure(output, errno_code(), error);
 	else if (setting->size && !S_ISREG(status.st_mode))
 		result = error_set(
 			error, -EINVAL,
 			"%s is not a regular file, so it cannot have a size; leave the size out",
 			path);
+	else if (S_ISREG(status.st_mode) && !file_take_for_writing(output->fd))
+		result = error_set(error, -EBUSY,
+				   "%s is being written by a recorder; choose another file", path);
 	output->was_opened = true;
 	free(path);
 	return result;
@@ -133,6 +139,7 @@ static void rotate(struct output *output)
 	output->fd = open(path, O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0600);
 	if (output->fd < 0)
 		note_failure(output, errno_code());
+	file_take_for_writing(output->fd);
 	free(path);
 	output_begin(output);
 }
@@ -206,14 +213,6 @@ uint64_t output_records(const struct output *output)
 uint64_t output_lost(const struct output *output)
 {
 	return output->lost + (output->writer ? trace_writer_failed_records(output->writer) : 0);
-}
-
-bool output_is_same_file(const struct output *one, const struct output *other)
-{
-	struct stat a, b;
-
-	return fstat(one->fd, &a) == 0 && fstat(other->fd, &b) == 0 && S_ISREG(a.st_mode) &&
-	       a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 void output_close(struct output *output)

@@ -43,6 +43,5 @@ int output_finish(struct output *output, struct error *error);
 /* Records that have been written, to any of the files. */
 uint64_t output_records(const struct output *output);
 uint64_t output_lost(const struct output *output);
-bool output_is_same_file(const struct output *one, const struct output *other);
 /* If it never began, leaves things as they were found. */
 void output_close(struct output *output);

@@ -38,6 +38,7 @@ struct snaps {
 	uint64_t written;
 	bool has_failed_for_death;
 	struct throttle automatic;
+	struct throttle deaths;
 	struct throttle requested; /* by the program */
 	/* The automatic ones that are being held back, to be taken as one. */
 	char *held_reason;
@@ -60,7 +61,8 @@ struct recorder {
 
 	bool is_live; /* selections are attached as they come */
 	bool is_stopping;
-	bool is_detached;
+	bool has_been_ready; /* a command has been let past its start */
+	bool has_all_records;
 	bool has_moved_old_history;
 	bool names_are_checked;
 	bool wants_drain;

@@ -44,10 +44,11 @@ static bool command_ready(void *context, const struct error *failure)
 {
 	struct recorder *recorder = context;
 
+	recorder->has_been_ready = true;
 	if (failure) {
 		recorder->refusal = *failure;
 		recorder->refusal_code = -ENOEXEC;
-	} else if (catalog_has_own_tracepoints(recorder->catalog)) {
+	} else if (!recorder->refusal_code && catalog_has_own_tracepoints(recorder->catalog)) {
 		recorder->refusal_code = recorder_check_names(recorder, &recorder->refusal);
 	}
 	if (recorder->refusal_code) {
@@ -81,9 +82,11 @@ static void process_ended(void *context, pid_t pid, int status)
 	reason = string_format("process %d died of signal %d (SIG%s)", pid, WTERMSIG(status),
 			       name ? name : "RT");
 	recorder_drain(recorder);
-	if (pid == recorder->pid)
+	if (pid == recorder->pid || throttle_take_allowance(&recorder->snaps.deaths, clock_now()))
 		recorder_snap_as_is(recorder,
-				    &(struct snap_request){ .reason = reason, .dead_pid = pid });
+				    &(struct snap_request){ .reason = reason,
+							    .dead_pid = pid,
+							    .is_automatic = pid != recorder->pid });
 	else
 		recorder_snap_automatically(recorder, reason, 1, pid);
 	free(reason);

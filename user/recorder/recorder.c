@@ -130,10 +130,6 @@ static int open_outputs(struct recorder *recorder, struct error *error)
 	if (!result)
 		result = output_open(&recorder->exception_output,
 				     &recorder->settings->exception_output, pid, &source, error);
-	if (!result && output_is_same_file(&recorder->output, &recorder->exception_output))
-		return error_set(error, -EINVAL,
-				 "output and exception.output are both %s; give each its own file",
-				 recorder->output.path);
 	return result;
 }
 
@@ -225,6 +221,13 @@ static int start_on_running(struct recorder *recorder, struct error *error)
 	return 0;
 }
 
+static void warn_of_unused(struct recorder *recorder, const struct output *output,
+			   const char *options)
+{
+	recorder_say(recorder, "warning: nothing is selected for %s yet; select it with %s",
+		     output->path, options);
+}
+
 int recorder_start(struct recorder *recorder, struct error *error)
 {
 	int result;
@@ -242,10 +245,9 @@ int recorder_start(struct recorder *recorder, struct error *error)
 			"an earlier recorder of this name died; its history is kept for `tracenote recover --name %s`",
 			recorder->home.name);
 	if (!result && recorder->output.path && !recorder_selects(recorder, TO_BUFFER | TO_COUNT))
-		recorder_say(
-			recorder,
-			"warning: nothing is selected for %s yet; select it with maximal= or minimal=",
-			recorder->output.path);
+		warn_of_unused(recorder, &recorder->output, "maximal= or minimal=");
+	if (!result && recorder->exception_output.path && !recorder_selects(recorder, TO_EXCEPTION))
+		warn_of_unused(recorder, &recorder->exception_output, "exception=");
 	return result;
 }
 
@@ -334,18 +336,20 @@ static void set_flag(void *flag)
 
 int recorder_finish(struct recorder *recorder, struct error *error)
 {
+	bool is_detached = false;
 	int result;
 
 	recorder->is_stopping = true;
 	capture_stop(recorder->capture);
 	follower_stop(recorder->follower);
 	/* Once the links are closed, no hit is still on its way to a ring. */
-	capture_when_closed(recorder->capture, set_flag, &recorder->is_detached);
-	while (!recorder->is_detached)
+	capture_when_closed(recorder->capture, set_flag, &is_detached);
+	while (!is_detached)
 		loop_run_once(recorder->options.loop, clock_now() + SECOND);
 	recorder_drain(recorder);
 	capture_tick(recorder->capture);
 	recorder_drain(recorder);
+	recorder->has_all_records = true;
 	app_serve_requests(recorder);
 	recorder_release_held_snap(recorder, true);
 	while (recorder->snaps.writing)

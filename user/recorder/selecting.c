@@ -181,7 +181,10 @@ static bool attach_or_warn(struct recorder *recorder, const struct object *objec
 	struct error error;
 	const int result = attach(recorder, object, &error);
 
-	if (result < 0 && result != -ESRCH) {
+	if (result < 0 && recorder->options.scope.command && !recorder->has_been_ready) {
+		recorder->refusal = error;
+		recorder->refusal_code = result;
+	} else if (result < 0 && result != -ESRCH) {
 		recorder_say(recorder, "warning: %s", error.text);
 		recorder_mark_gap(recorder, pid, clock_now(),
 				  "a file could not be attached, and is not traced from here on");

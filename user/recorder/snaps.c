@@ -124,6 +124,11 @@ static void finish_snap(void *context)
 		recorder_say(recorder, "warning: %s", snap->error.text);
 	if (!snap->result && !snap->request.path)
 		recorder_say(recorder, "snap written to %s (%s)", snap->path, snap->reason);
+	if (!snap->result && !snap->snapshot.image.records &&
+	    !recorder_selects(recorder, TO_BUFFER | TO_EXCEPTION))
+		recorder_say(
+			recorder,
+			"warning: that snap is empty, as nothing goes to the history; select it with maximal=");
 	snapshot_free(&snap->snapshot);
 	free(snap->reason);
 	free(snap->path);

@@ -62,7 +62,7 @@ int file_set_load(struct file_set *set, int fd, const char *path, const char *ro
 		*object = known->object;
 		return 0;
 	}
-	if (set->catalog->objects.count < MAX_OBJECTS)
+	if (set->with_probes.count < MAX_OBJECTS)
 		result = catalog_load(set->catalog, &request, &loaded, error);
 	else
 		result = error_set(
@@ -142,19 +142,39 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 	return failure;
 }
 
+static const struct object *forget(struct file_set *set, size_t index)
+{
+	struct known_file *file = set->with_probes.items[index];
+	const struct object *object = file->object;
+
+	vector_remove(&set->with_probes, index);
+	HASH_DEL(set->files, file);
+	free(file);
+	return object;
+}
+
 const struct object *file_set_take_changed(struct file_set *set)
 {
 	for (size_t i = 0; i < set->with_probes.count; i++) {
-		struct known_file *file = set->with_probes.items[i];
-		const struct object *object = file->object;
-		const struct file_identity now = identify(object->fd);
+		const struct known_file *file = set->with_probes.items[i];
+		const struct file_identity now = identify(file->object->fd);
 
-		if (memcmp(&now, &file->identity, sizeof(now)) != 0) {
-			vector_remove(&set->with_probes, i);
-			HASH_DEL(set->files, file);
-			free(file);
-			return object;
-		}
+		if (memcmp(&now, &file->identity, sizeof(now)) != 0)
+			return forget(set, i);
+	}
+	return NULL;
+}
+
+const struct object *file_set_take_unused(struct file_set *set,
+					  bool (*is_mapped)(void *context, uint64_t inode),
+					  void *context)
+{
+	for (size_t i = 0; i < set->with_probes.count; i++) {
+		struct stat status;
+
+		if (fstat(set->with_probes.items[i]->object->fd, &status) == 0 &&
+		    !status.st_nlink && !is_mapped(context, status.st_ino))
+			return forget(set, i);
 	}
 	return NULL;
 }

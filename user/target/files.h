@@ -34,4 +34,8 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 		  struct error *error);
 /* An object whose file has been written to since, so that its offsets are now wrong. Or NULL. */
 const struct object *file_set_take_changed(struct file_set *set);
+/* An object whose file is deleted and not in use, so that it can never be mapped again. Or NULL. */
+const struct object *file_set_take_unused(struct file_set *set,
+					  bool (*is_mapped)(void *context, uint64_t inode),
+					  void *context);
 void file_set_free(struct file_set *set);

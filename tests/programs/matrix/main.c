@@ -26,6 +26,23 @@ template <class T> inline void in_template(T value)
 	TN_EVENT(matrix, generic, "generic %d", value);
 }
 
+/* Its text is spoilt as it is destroyed, so a site that fires too late shows it. */
+struct temporary {
+	volatile char letters[2];
+
+	explicit temporary(char letter) : letters{ letter, '\0' }
+	{
+	}
+	~temporary()
+	{
+		letters[0] = '!';
+	}
+	const char *text() const
+	{
+		return const_cast<const char *>(letters);
+	}
+};
+
 static void in_cplusplus(int value)
 {
 	const auto lambda = [value]() { TN_EVENT(matrix, lambda, "lambda %d", value); };
@@ -33,6 +50,8 @@ static void in_cplusplus(int value)
 	in_template(shade::dark);
 	in_template(value);
 	lambda();
+	TN_EVENT(matrix, fleeting, "%s %s %d", temporary('a').text(), temporary('b').text(),
+		 [value]() { return value; }());
 	TN_EVENT(matrix, raw, R"x(raw "\n" %p)x", nullptr);
 }
 #endif
