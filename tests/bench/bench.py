@@ -67,6 +67,11 @@ def hit_cost(lab):
             with_tracenote("-X", "maximal=bench"),
         ),
         (
+            "query, count() by key",
+            "integers 1 20000",
+            with_script([TRACENOTE, "query"], "integers", count_by_key),
+        ),
+        (
             "bpftrace, count() by key",
             "integers 1 20000",
             with_script(["bpftrace"], "integers", count_by_key),
@@ -99,8 +104,8 @@ def cpu_seconds(pid):
     return time.clock_gettime((~pid << 3) | 2)
 
 
-def resident_mib(pid):
-    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+def memory_mib(pid, field="VmRSS"):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 def flood(lab):
@@ -111,14 +116,14 @@ def flood(lab):
         tracer = lab.attach(workload, *options, small=False)
         tracer_before, end = cpu_seconds(tracer.pid), time.monotonic() + FLOOD_SECONDS
         workload.ask(f"integers {cores} {1000000 // cores}")
-        memory = resident_mib(tracer.pid)
+        memory = memory_mib(tracer.pid)
         while time.monotonic() < end:
             workload.ask(f"integers {cores} 500000")
         status, hits = tracer.status(), sum(tracer.counts().values())
         share = (cpu_seconds(tracer.pid) - tracer_before) / cpu_seconds(workload.pid)
         print(
             f"Flat out to {name}: {hits:,} hits, {status['lost']} lost; tracer CPU {share:.1%} of the workload's; "
-            f"resident {memory:.1f} MiB after 1,000,000 hits and {resident_mib(tracer.pid):.1f} at the end"
+            f"resident {memory:.1f} MiB after 1,000,000 hits and {memory_mib(tracer.pid):.1f} at the end"
         )
         tracer.interrupt()
     records = info("flood.tn")["records"]
@@ -131,6 +136,27 @@ def flood(lab):
         print(
             f"{' '.join(['format', *flags])}: {records / (time.monotonic() - start) / 1e6:.1f} million records a second"
         )
+
+
+def query_start(lab):
+    """From starting a query on a busy site to its first line."""
+    workload = start_workload(lab)
+    workload.tell("integers 1 1000000000000")
+    script = f'usdt:{workload.path}:bench:integers /!@seen/ {{ @seen = 1; printf("hit\\n"); }}'
+    commands = {"query": [TRACENOTE, "query"], "bpftrace": ["bpftrace"]}
+    results = {name: [] for name in commands}
+    for _ in range(7):
+        for name, command in commands.items():
+            start = time.monotonic()
+            tracer = Process(*command, "-p", workload.pid, "-e", script, stderr=subprocess.DEVNULL)
+            while tracer.line() != "hit":
+                pass
+            results[name].append((time.monotonic() - start, memory_mib(tracer.pid, "VmHWM")))
+            tracer.popen.kill()
+            tracer.finish(None)
+    for name, runs in results.items():
+        seconds, memory = map(statistics.median, zip(*runs))
+        print(f"{name}, to its first hit: {seconds * 1000:.0f} ms, {memory:.0f} MiB at most")
 
 
 def idle(lab):
@@ -173,7 +199,8 @@ def hotspot(lab):
 
 
 def main():
-    sections = {section.__name__: section for section in (hit_cost, flood, idle, hotspot)}
+    in_order = (hit_cost, flood, query_start, idle, hotspot)
+    sections = {section.__name__: section for section in in_order}
     model = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
     print(
         f"{os.cpu_count()} x {model or os.uname().machine}; {run('bpftrace', '--version').stdout.strip()}"

@@ -59,7 +59,9 @@ def test_a_child_that_crashes_is_snapped_and_the_rest_go_on(lab):
     tracer = lab.attach(puppet, "--follow", "-X", "maximal=db,trigger=tpnid{net.2,snap}")
     puppet.ask("hit net.2 net.2 net.2")
     child = int(puppet.ask(f"fork each hit db.0;raise {signal.SIGSEGV:d}"))
-    [summary] = wait_until(lambda: [s for s in map(info, lab.snaps()) if "died" in s["snap_reason"]])
+    [summary] = wait_until(
+        lambda: [s for s in map(info, lab.snaps()) if "died" in s["snap_reason"]]
+    )
     # It was not held back with the triggers' storm.
     assert summary["snap_reason"] == f"process {child} died of signal 11 (SIGSEGV)"
     assert [(span["pid"], span["name"]) for span in summary["open_spans"]] == [(child, "db.query")]

@@ -14,6 +14,7 @@ import pytest
 
 from harness import (
     TIMEOUT,
+    TRACENOTE,
     Process,
     assert_accounted_for,
     info,
@@ -183,6 +184,19 @@ def test_every_statement_under_pgbench_has_its_text(lab, server, protocol):
             assert Counter(texts_of(found, name)) == dict.fromkeys(
                 statements, CLIENTS * TRANSACTIONS
             )
+
+
+@pytest.mark.parametrize("protocol", ["simple", "extended", "prepared"])
+def test_a_query_with_follow_counts_the_same(lab, server, protocol):
+    script = 'BEGIN { printf("live\\n"); } usdt:postgresql:query__execute__start { @ = count(); }'
+    tracer = lab.attach(server.pid, "--follow", "-X", "count=postgresql.query__execute__start")
+    query = lab.keep(Process(TRACENOTE, "query", "-p", server.pid, "--follow", "-e", script))
+    while query.line() != "live":
+        pass
+    server.pgbench(protocol, "SELECT 1;")
+    hits = tracer.counts()["postgresql.query__execute__start"]
+    query.signal(signal.SIGINT)
+    assert hits == CLIENTS * TRANSACTIONS and query.finish()[0].split() == ["@:", str(hits)]
 
 
 def test_attach_with_follow_prints_the_sql_of_old_and_new_connections(lab, server):
