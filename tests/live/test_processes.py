@@ -148,7 +148,12 @@ def test_a_main_thread_that_has_exited(lab, monkeypatch, exits_first, disabled):
 def assert_can_be_recorded(lab, puppet, pid, **options):
     assert "net.read" in tracenote("list", "-p", pid).stdout
     tracer = lab.attach(pid, "-o", "t.tn", "-X", "maximal=net.2", **options)
+    script = "usdt:net:read { @[pid] = sum(args.n); }"
+    query = lab.keep(Process(TRACENOTE, "query", "-p", pid, "-e", script))
+    assert query.line().startswith("Attaching")
     puppet.ask("hit net.2")
+    query.signal(signal.SIGINT)
+    assert query.finish()[0].split() == [f"@[{pid}]:", "1"]
     tracer.interrupt()
     assert [(r["pid"], r["tid"], r["text"]) for r in records("t.tn")] == [(pid, pid, "read 1")]
 

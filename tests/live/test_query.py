@@ -204,3 +204,27 @@ def test_one_liners(script):
     assert len(ONE_LINERS) >= 20
     result = query(script, mode="spin" if script.startswith("profile") else "")
     assert re.search("[1-9]", result.stdout) and not result.stderr
+
+
+@pytest.mark.heavy
+def test_cplusplus_names_plain_floats_and_go(lab):
+    source = """#include <sys/sdt.h>
+        namespace shop { __attribute__((noipa)) int price(int n) { return n * 2; } }
+        int main() {
+            volatile float ratio = 1.5f;
+            STAP_PROBE3(plain, call, shop::price, shop::price(3), ratio);
+        }"""
+    run("g++", "-O1", "-xc++", "-", "-o", "program", input=source)
+    on_return = 'uretprobe:"shop::price" { printf("%s %d\\n", func, retval); }'
+    script = on_return + ' usdt:plain:call { printf("%s %.1f\\n", usym(arg0), args.arg2); }'
+    assert lines(tracenote("query", "-q", "-c", "./program", "-e", script)) == [
+        "shop::price(int) 6", "shop::price(int) 1.5"]
+    run("objcopy", "--add-section", ".go.buildinfo=program", "program", "go")
+    assert "Go " in tracenote("query", "-c", "./go", "-e", on_return, status=1).stderr
+
+
+def test_a_trace_is_queried_without_privileges(lab):
+    os.chmod(record(), 0o644)
+    command = lab.private_copy(TRACENOTE)
+    answer = run(command, "query", "-r", "all.tn", "-e", COUNT, user="nobody")
+    assert lines(answer) == lines(query(COUNT)) != []
