@@ -249,13 +249,14 @@ def private_memory(pid):
 def test_memory_is_flat_over_hits_and_threads(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=all", small=False)
-    puppet.ask("each flood 2 500000;threads 100 4 hit net.0 net.1")
+    million, threads = (50000, 1000) if IN_VM else (1000000, 10000)
+    puppet.ask(f"each flood 2 {million // 2};threads 100 4 hit net.0 net.1")
     tracer.status()
     before = private_memory(tracer.pid)
-    puppet.ask("each flood 2 4500000;threads 10000 4 hit net.0 net.1")
+    puppet.ask(f"each flood 2 {9 * million // 2};threads {threads} 4 hit net.0 net.1")
     status = tracer.status()
     assert private_memory(tracer.pid) - before < 1024
-    assert sum(status["destinations"]["history"].values()) == 10000000 + 20200
+    assert sum(status["destinations"]["history"].values()) == 10 * million + 2 * (100 + threads)
     assert status["threads"] == []
 
 

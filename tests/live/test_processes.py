@@ -249,6 +249,16 @@ def test_bad_targets(lab):
     assert list((lab.folder / "runtime").iterdir()) == [] and puppet.ask("enabled") == "0"
 
 
+def test_a_later_note_version_is_refused_before_anything_is_attached(lab):
+    program = lab.private_copy()
+    note = b"tracenote\0\0\0"
+    program.write_bytes(program.read_bytes().replace(note + b"\1\0\0\0", note + b"\2\0\0\0"))
+    assert_one_line_error(tracenote("attach", "-p", lab.start(program).pid, status=1), "upgrade")
+    refused = tracenote("run", program, status=1)
+    assert_one_line_error(refused, "version 2")
+    assert refused.stdout == ""
+
+
 def unprivileged(lab, capabilities=None):
     """The start of a command line that runs as nobody, who may use the runtime directory."""
     (lab.folder / "runtime").mkdir(exist_ok=True)

@@ -212,7 +212,7 @@ def test_cplusplus_names_plain_floats_and_go(lab):
         namespace shop { __attribute__((noipa)) int price(int n) { return n * 2; } }
         int main() {
             volatile float ratio = 1.5f;
-            STAP_PROBE3(plain, call, shop::price, shop::price(3), ratio);
+            STAP_PROBE3(plain, call, &shop::price, shop::price(3), ratio);
         }"""
     run("g++", "-O1", "-xc++", "-", "-o", "program", input=source)
     on_return = 'uretprobe:"shop::price" { printf("%s %d\\n", func, retval); }'
