@@ -83,7 +83,7 @@ static inline struct cursor cursor_take(struct cursor *cursor, uint64_t length)
 		length = 0;
 	}
 	cursor->next += length;
-	return cursor_over(cursor->next - length, length);
+	return (struct cursor){ .next = cursor->next - length, .end = cursor->next };
 }
 
 static inline struct cursor cursor_bytes(struct cursor *cursor)

@@ -62,6 +62,10 @@ void follower_warn(const struct follower *follower, const struct error *error);
 int follower_find_processes(struct follower *follower, struct error *error);
 /* With --exe, moves on to a new file at that path. */
 void follower_check_exe(struct follower *follower);
+void followed_enter_program(struct follower *follower, struct followed_process *process,
+			    const struct process_change *change);
+/* Marks a gap if the program may have had libraries that were never attached. */
+void followed_leave_program(struct follower *follower, struct followed_process *process);
 void followed_mark_examined(struct follower *follower, struct followed_process *process);
 struct followed_process *followed_add(struct follower *follower, pid_t pid, uint64_t time);
 

@@ -30,7 +30,10 @@ struct follower_events {
 	 * particular.
 	 */
 	bool (*mapped)(void *context, pid_t pid, const mapped_vector *objects);
-	/* Detach from this object for good: its file has been overwritten, or deleted and left. */
+	/*
+	 * Detach from this object for good: its file has been overwritten, or is a memfd that
+	 * nobody uses.
+	 */
 	void (*retired)(void *context, const struct object *object);
 	/* Hits since then may have been missed. */
 	void (*gap)(void *context, pid_t pid, uint64_t since, const char *cause);

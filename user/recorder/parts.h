@@ -97,9 +97,11 @@ struct recorder {
 	bool has_runtime;
 };
 
-/* recorder.c */
+/* running.c */
 /* Takes in every hit made before now, unless a stalled thread holds up a ring for long. */
 void recorder_drain(struct recorder *recorder);
+
+/* messages.c */
 void recorder_say_rendered(struct recorder *recorder, const struct buffer *text);
 
 /* routing.c: where records go */

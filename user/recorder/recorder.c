@@ -1,9 +1,6 @@
-/* A recorder's life: setting up, the loop, and finishing. */
+/* Setting a recorder up, and taking it down. */
 #include "recorder/recorder.h"
 
-#include <poll.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -11,41 +8,9 @@
 #include "base/file.h"
 #include "recorder/parts.h"
 
-#define FLUSH_INTERVAL (250 * MILLISECOND)
-#define DRAIN_PATIENCE (2 * SECOND)
-#define CUT_THREAD_LIFETIME (10 * SECOND)
 #define PRINT_BACKLOG (64 * MIB)
 /* Busy threads would otherwise keep us from the CPU for longer than a ring lasts. */
 #define TRACER_NICENESS (-10)
-
-void recorder_say_rendered(struct recorder *recorder, const struct buffer *text)
-{
-	stream_add_text(recorder->messages, text);
-}
-
-void recorder_say(struct recorder *recorder, const char *format, ...)
-{
-	struct buffer line = { 0 };
-	va_list arguments;
-	char text[1024];
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	notice_render(&line, text);
-	recorder_say_rendered(recorder, &line);
-	buffer_free(&line);
-	if (recorder->recent_messages.count == RECENT_MESSAGE_COUNT) {
-		free(recorder->recent_messages.items[0]);
-		vector_remove(&recorder->recent_messages, 0);
-	}
-	vector_push(&recorder->recent_messages, string_copy(text));
-}
-
-void recorder_flush_messages(struct recorder *recorder)
-{
-	stream_wait(recorder->messages, SECOND);
-}
 
 static void add_process(void *writer, pid_t pid, const char *command)
 {
@@ -248,124 +213,6 @@ int recorder_start(struct recorder *recorder, struct error *error)
 		warn_of_unused(recorder, &recorder->output, "maximal= or minimal=");
 	if (!result && recorder->exception_output.path && !recorder_selects(recorder, TO_EXCEPTION))
 		warn_of_unused(recorder, &recorder->exception_output, "exception=");
-	return result;
-}
-
-void recorder_drain(struct recorder *recorder)
-{
-	const uint64_t deadline = clock_now() + DRAIN_PATIENCE;
-
-	while (!capture_drain(recorder->capture) && clock_now() < deadline)
-		usleep(100);
-	recorder_flush_streams(recorder);
-}
-
-static void flush_outputs(struct recorder *recorder)
-{
-	struct error error;
-	const bool has_failed = output_flush(&recorder->exception_output, &error) |
-				output_flush(&recorder->output, &error);
-
-	if (has_failed && !recorder->has_told_of_write_failure)
-		recorder_say(recorder, "warning: %s", error.text);
-	recorder->has_told_of_write_failure |= has_failed;
-}
-
-/* As after `| head`. If printing is all that there is to do, that is the end. */
-static bool has_lost_its_reader(const struct recorder *recorder)
-{
-	return outbox_failure(recorder->print->outbox) &&
-	       !settings_use(recorder->settings, ~(uint64_t)TO_PRINT);
-}
-
-static void tick(struct recorder *recorder, uint64_t now)
-{
-	recorder->next_tick = now + FOLLOWER_TICK;
-	follower_tick(recorder->follower);
-	recorder->wants_drain = !capture_drain(recorder->capture);
-	capture_tick(recorder->capture);
-	recorder_release_held_snap(recorder, false);
-	if (now > CUT_THREAD_LIFETIME && !recorder->snaps.held_count)
-		recorder_forget_cut_threads(recorder, now - CUT_THREAD_LIFETIME);
-	if (now >= recorder->next_flush) {
-		recorder->next_flush = now + FLUSH_INTERVAL;
-		flush_outputs(recorder);
-	}
-	recorder->is_stopping |= has_lost_its_reader(recorder);
-}
-
-bool recorder_step(struct recorder *recorder, uint64_t deadline)
-{
-	const bool has_work = recorder->wants_drain || recorder->app_requests.count;
-	const uint64_t due = has_work ? clock_now() + MILLISECOND : recorder->next_tick;
-	uint64_t now;
-
-	loop_run_once(recorder->options.loop, due < deadline ? due : deadline);
-	now = clock_now();
-	if (recorder->refusal_code)
-		return false;
-	if (now >= recorder->next_tick)
-		tick(recorder, now);
-	else if (recorder->wants_drain)
-		recorder->wants_drain = !capture_drain(recorder->capture);
-	recorder_flush_streams(recorder);
-	app_serve_requests(recorder);
-	return !recorder->is_stopping && !follower_is_done(recorder->follower) && now < deadline;
-}
-
-void recorder_request_stop(struct recorder *recorder)
-{
-	recorder->is_stopping = true;
-}
-
-bool recorder_is_stopping(const struct recorder *recorder)
-{
-	return recorder->is_stopping;
-}
-
-int recorder_refusal(const struct recorder *recorder, struct error *error)
-{
-	*error = recorder->refusal;
-	return recorder->refusal_code;
-}
-
-static void set_flag(void *flag)
-{
-	*(bool *)flag = true;
-}
-
-int recorder_finish(struct recorder *recorder, struct error *error)
-{
-	bool is_detached = false;
-	int result;
-
-	recorder->is_stopping = true;
-	capture_stop(recorder->capture);
-	follower_stop(recorder->follower);
-	/* Once the links are closed, no hit is still on its way to a ring. */
-	capture_when_closed(recorder->capture, set_flag, &is_detached);
-	while (!is_detached)
-		loop_run_once(recorder->options.loop, clock_now() + SECOND);
-	recorder_drain(recorder);
-	capture_tick(recorder->capture);
-	recorder_drain(recorder);
-	recorder->has_all_records = true;
-	app_serve_requests(recorder);
-	recorder_release_held_snap(recorder, true);
-	while (recorder->snaps.writing)
-		loop_run_once(recorder->options.loop, clock_now() + SECOND);
-	result = output_finish(&recorder->exception_output, error);
-	result = output_finish(&recorder->output, error) ?: result;
-	recorder_say_summary(recorder);
-	/* If the snap of a crash could not be written, the history is all that is left of it. */
-	if (recorder->snaps.has_failed_for_death)
-		recorder_say(
-			recorder,
-			"the history is kept; save it with `tracenote recover --name %s -o FILE`",
-			recorder->home.name);
-	else
-		home_remove(&recorder->home);
-	home_close(&recorder->home);
 	return result;
 }
 

@@ -170,10 +170,12 @@ const struct object *file_set_take_unused(struct file_set *set,
 					  void *context)
 {
 	for (size_t i = 0; i < set->with_probes.count; i++) {
+		const struct object *object = set->with_probes.items[i]->object;
 		struct stat status;
 
-		if (fstat(set->with_probes.items[i]->object->fd, &status) == 0 &&
-		    !status.st_nlink && !is_mapped(context, status.st_ino))
+		/* Only for a memfd are stat and /proc/PID/maps sure to give the same inode. */
+		if (object->is_registered && fstat(object->fd, &status) == 0 && !status.st_nlink &&
+		    !is_mapped(context, status.st_ino))
 			return forget(set, i);
 	}
 	return NULL;

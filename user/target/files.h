@@ -34,7 +34,7 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 		  struct error *error);
 /* An object whose file has been written to since, so that its offsets are now wrong. Or NULL. */
 const struct object *file_set_take_changed(struct file_set *set);
-/* An object whose file is deleted and not in use, so that it can never be mapped again. Or NULL. */
+/* An object from tn_register that no process has mapped any more. Or NULL. */
 const struct object *file_set_take_unused(struct file_set *set,
 					  bool (*is_mapped)(void *context, uint64_t inode),
 					  void *context);

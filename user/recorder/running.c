@@ -1,0 +1,126 @@
+/* The recorder's loop, and how it finishes. */
+#include <unistd.h>
+
+#include "recorder/parts.h"
+
+#define FLUSH_INTERVAL (250 * MILLISECOND)
+#define DRAIN_PATIENCE (2 * SECOND)
+#define CUT_THREAD_LIFETIME (10 * SECOND)
+
+void recorder_drain(struct recorder *recorder)
+{
+	const uint64_t deadline = clock_now() + DRAIN_PATIENCE;
+
+	while (!capture_drain(recorder->capture) && clock_now() < deadline)
+		usleep(100);
+	recorder_flush_streams(recorder);
+}
+
+static void flush_outputs(struct recorder *recorder)
+{
+	struct error error;
+	const bool has_failed = output_flush(&recorder->exception_output, &error) |
+				output_flush(&recorder->output, &error);
+
+	if (has_failed && !recorder->has_told_of_write_failure)
+		recorder_say(recorder, "warning: %s", error.text);
+	recorder->has_told_of_write_failure |= has_failed;
+}
+
+/* As after `| head`. If printing is all that there is to do, that is the end. */
+static bool has_lost_its_reader(const struct recorder *recorder)
+{
+	return outbox_failure(recorder->print->outbox) &&
+	       !settings_use(recorder->settings, ~(uint64_t)TO_PRINT);
+}
+
+static void tick(struct recorder *recorder, uint64_t now)
+{
+	recorder->next_tick = now + FOLLOWER_TICK;
+	follower_tick(recorder->follower);
+	recorder->wants_drain = !capture_drain(recorder->capture);
+	capture_tick(recorder->capture);
+	recorder_release_held_snap(recorder, false);
+	if (now > CUT_THREAD_LIFETIME && !recorder->snaps.held_count)
+		recorder_forget_cut_threads(recorder, now - CUT_THREAD_LIFETIME);
+	if (now >= recorder->next_flush) {
+		recorder->next_flush = now + FLUSH_INTERVAL;
+		flush_outputs(recorder);
+	}
+	recorder->is_stopping |= has_lost_its_reader(recorder);
+}
+
+bool recorder_step(struct recorder *recorder, uint64_t deadline)
+{
+	const bool has_work = recorder->wants_drain || recorder->app_requests.count;
+	const uint64_t due = has_work ? clock_now() + MILLISECOND : recorder->next_tick;
+	uint64_t now;
+
+	loop_run_once(recorder->options.loop, due < deadline ? due : deadline);
+	now = clock_now();
+	if (recorder->refusal_code)
+		return false;
+	if (now >= recorder->next_tick)
+		tick(recorder, now);
+	else if (recorder->wants_drain)
+		recorder->wants_drain = !capture_drain(recorder->capture);
+	recorder_flush_streams(recorder);
+	app_serve_requests(recorder);
+	return !recorder->is_stopping && !follower_is_done(recorder->follower) && now < deadline;
+}
+
+void recorder_request_stop(struct recorder *recorder)
+{
+	recorder->is_stopping = true;
+}
+
+bool recorder_is_stopping(const struct recorder *recorder)
+{
+	return recorder->is_stopping;
+}
+
+int recorder_refusal(const struct recorder *recorder, struct error *error)
+{
+	*error = recorder->refusal;
+	return recorder->refusal_code;
+}
+
+static void set_flag(void *flag)
+{
+	*(bool *)flag = true;
+}
+
+int recorder_finish(struct recorder *recorder, struct error *error)
+{
+	bool is_detached = false;
+	int result;
+
+	recorder->is_stopping = true;
+	capture_stop(recorder->capture);
+	follower_stop(recorder->follower);
+	/* Once the links are closed, no hit is still on its way to a ring. */
+	capture_when_closed(recorder->capture, set_flag, &is_detached);
+	while (!is_detached)
+		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+	recorder_drain(recorder);
+	capture_tick(recorder->capture);
+	recorder_drain(recorder);
+	recorder->has_all_records = true;
+	app_serve_requests(recorder);
+	recorder_release_held_snap(recorder, true);
+	while (recorder->snaps.writing)
+		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+	result = output_finish(&recorder->exception_output, error);
+	result = output_finish(&recorder->output, error) ?: result;
+	recorder_say_summary(recorder);
+	/* If the snap of a crash could not be written, the history is all that is left of it. */
+	if (recorder->snaps.has_failed_for_death)
+		recorder_say(
+			recorder,
+			"the history is kept; save it with `tracenote recover --name %s -o FILE`",
+			recorder->home.name);
+	else
+		home_remove(&recorder->home);
+	home_close(&recorder->home);
+	return result;
+}
