@@ -162,9 +162,10 @@ static __noinline void wait_for_tracer(uint32_t pid, uint32_t tid, uint64_t pati
 
 /*
  * On the dynamic loader's debugger hook, under `run` only. The signal stops the thread for the
- * holder, which swallows it. With no holder it is ignored, as SIGURG is by default.
+ * holder, which swallows it. With no holder it is ignored, as SIGURG is by default. It is
+ * sleepable so that a spin does not hold up RCU, which attaching may wait for.
  */
-SEC("uprobe")
+SEC("uprobe.s")
 int hold_loader(const void *context)
 {
 	const struct task_struct *task = current_task();

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness import (
+    IN_VM,
     PROGRAMS,
     ROOT,
     assert_one_line_error,
@@ -108,16 +109,17 @@ def test_a_thread_that_blocks_signals_is_held_too_but_not_for_ever(lab):
     later = lab.private_copy("plugins/plugin.so")
     tracer = lab.launch("-o", "t.tn", PUPPET)
     tracer.ask(f"each block-signals;dlopen {PLUGIN};plugin 1")
-    can_spin = len(os.sched_getaffinity(0)) > 1
-    if can_spin:
+    wait_until(lambda: "plugin.work" in tracer.counts())
+    gaps = tracer.status()["gaps"]
+    # The wait can run out under emulation, and there is none with one CPU. Then a gap must say so.
+    if not gaps or (len(os.sched_getaffinity(0)) > 1 and not IN_VM):
         assert texts(tracer.snap()) == ["loaded", "work 1"]
-    tracer.status()
     tracer.pause()
     assert tracer.ask(f"each dlopen {later};plugin 2") == "0"
     tracer.unpause()
     wait_until(lambda: tracer.ask("plugin 3") == "1")
     tracer.finish()
-    assert info("t.tn")["gaps"] >= (1 if can_spin else 2) and texts("t.tn")[-1] == "work 3"
+    assert info("t.tn")["gaps"] > gaps and texts("t.tn")[-1] == "work 3"
 
 
 def test_follow_misses_no_hit_in_any_descendant(lab):
