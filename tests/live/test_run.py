@@ -158,3 +158,12 @@ def test_a_wrong_name_stops_the_command_before_it_runs_and_spoils_no_file(lab):
         assert result.stdout == "" and "did you mean read?" in result.stderr
     assert (lab.folder / "old.tn").read_text() == "precious"
     assert not (lab.folder / "new.tn").exists()
+
+
+def test_a_load_that_is_held_is_never_taken_for_a_gap(lab):
+    """Enough loads in a row that the tracer's periodic look falls in the middle of one."""
+    count = 10 if IN_VM else 150
+    plugins = [lab.private_copy("plugins/plugin.so", f"{i}.so") for i in range(count)]
+    script = "each " + ";".join(f"dlopen {plugin}" for plugin in plugins)
+    tracenote("run", "-o", "t.tn", "-X", "maximal=plugin", PUPPET, script)
+    assert [record.get("text") for record in records("t.tn")] == ["loaded"] * count

@@ -112,6 +112,9 @@ static void handle_change(struct follower *follower, const struct process_change
 	} else if (change->kind == CHANGE_EXECUTED || change->kind == CHANGE_THREAD_EXECUTED) {
 		handle_exec(follower, change);
 	} else if (change->kind == CHANGE_LEADER_EXITED) {
+		/* A perf link, and so the hook on the loader, dies with the first thread. */
+		if (process && !follower->options.features->multi_link)
+			file_close(&process->loader.fd);
 		drop_pid_filter(follower, change, !follower->options.features->multi_link);
 	} else if (change->kind == CHANGE_LOADING && process) {
 		holds_take_spinning(follower, process, change);

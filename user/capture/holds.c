@@ -34,8 +34,10 @@ static bool finish_starting(struct follower *follower, struct followed_process *
 	process->is_starting = false;
 	followed_mark_examined(follower, process);
 	hold->lets_go = process_has_leak_checker(hold->tid);
-	if (hold->lets_go)
+	if (hold->lets_go) {
 		attach_set_remove(follower->hooks, process->pid);
+		file_close(&process->loader.fd);
+	}
 	if (!follower->has_been_ready) {
 		follower->has_been_ready = true;
 		return emit(follower, ready, result ? &error : NULL);

@@ -103,7 +103,10 @@ static void poll_process(struct follower *follower, struct followed_process *pro
 			process->known_until = now - FOLLOWER_TICK;
 	} else if (now >= process->next_full_scan ||
 		   process_status_field(process->pid, "VmLib") != process->library_size) {
-		followed_scan_and_warn(follower, process, 0);
+		/* With a hook, a file seen here is still loading, and is held before it runs. */
+		followed_scan_and_warn(follower, process,
+				       follower->holder.pid && process->loader.fd >= 0 ? UINT64_MAX
+										       : 0);
 	}
 }
 
