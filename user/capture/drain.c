@@ -103,6 +103,8 @@ static void take_hit(struct capture *capture, const struct source *source,
 	record.cpu = source->cpu;
 	record.flags = message->flags & HIT_AFTER_BREAK ? RECORD_AFTER_BREAK : 0;
 	record.payload = capture->payload;
+	record.caller = NULL;
+	record.stack_depth = 0;
 	record.payload_size = site_payload_from_hit(slot->site, message->unreadable, body, size,
 						    capture->payload);
 	capture->slots.items[slot->tracepoint].given++;

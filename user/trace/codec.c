@@ -118,6 +118,9 @@ static void decode_hit(struct codec *codec, struct cursor *stream, struct record
 	payload = cursor_bytes(stream);
 	record->payload = (const char *)payload.next;
 	record->payload_size = cursor_left(&payload);
+	record->caller = NULL;
+	record->stack = NULL;
+	record->stack_depth = 0;
 }
 
 static void decode_fields(struct codec *codec, struct entry *entry, struct record *record)

@@ -30,7 +30,19 @@ struct loss {
 	const char *cause;
 };
 
-/* What it points to lasts until its source gives the next record. */
+/* A place in a program's code. Any string may be NULL, and `line` 0, where it is not known. */
+struct frame {
+	const char *function;
+	const char *file;
+	const char *object; /* the path of the program or library */
+	uint64_t offset;    /* the address in the object, as its symbols count */
+	uint32_t line;
+};
+
+/*
+ * What it points to lasts until its source gives the next record, but each frame from a trace
+ * reader lasts until the reader is closed.
+ */
 struct record {
 	uint64_t time;           /* monotonic */
 	int64_t wall_offset;     /* to wall-clock time */
@@ -41,6 +53,9 @@ struct record {
 	uint32_t flags;
 	const char *payload; /* the arguments, packed */
 	size_t payload_size;
+	const struct frame *caller;       /* where a span's function was called from, or NULL */
+	const struct frame *const *stack; /* innermost first */
+	size_t stack_depth;
 };
 
 struct sink {
