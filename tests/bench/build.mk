@@ -2,16 +2,32 @@ BENCH := $(BUILD)/tests/bench
 
 .PHONY: bench bench-programs
 
+# ONLY names the parts to run. PAGE is a Markdown file whose tables are replaced by the new ones.
 bench:
-	$(Q)scripts/install-packages build test bench
-	$(Q)$(MAKE) $(JOBS) bench-programs
-	$(Q)BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests tests/bench/bench.py $(ONLY)
+	$(Q)scripts/install-packages build test real bench
+	$(Q)$(MAKE) $(JOBS) bench-programs $(BENCH)/workload-lttng $(BENCH)/many-sites
+	$(Q)BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests tests/bench/bench.py \
+		$(addprefix --page=,$(PAGE)) $(ONLY)
 
 bench-programs: all $(BENCH)/workload $(BENCH)/floor
 
+# A loop of a few instructions is otherwise as fast as its place in the cache line lets it be.
+COMPILE_WORKLOAD = $(COMPILE_TRACED) -falign-loops=64 -falign-jumps=64 -pthread
+
 $(BENCH)/workload: tests/bench/workload.c
 	$(call say,CC,$<)
-	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -o $@ $< -pthread
+	$(Q)mkdir -p $(@D) && $(COMPILE_WORKLOAD) -o $@ $<
+
+$(BENCH)/workload-lttng: tests/bench/workload.c
+	$(call say,CC,$@)
+	$(Q)mkdir -p $(@D) && $(COMPILE_WORKLOAD) -DWITH_LTTNG -iquote $(<D) -o $@ $< -llttng-ust -ldl
+
+$(BENCH)/many-sites.c: tests/bench/many_sites.py
+	$(Q)mkdir -p $(@D) && $< >$@
+
+$(BENCH)/many-sites: $(BENCH)/many-sites.c
+	$(call say,CC,$<)
+	$(Q)$(COMPILE_TRACED) -O0 -g0 -o $@ $<
 
 $(BENCH)/floor: $(BENCH)/floor.o $(CORE)
 	$(call say,LINK,$@)

@@ -1,4 +1,7 @@
-/* Answers each line, LOOP THREADS COUNT, with the nanoseconds of CPU time that one pass took. */
+/*
+ * Answers each line, LOOP THREADS COUNT, with the nanoseconds of CPU time that one pass took.
+ * Built with -DWITH_LTTNG, it has LTTng-UST's tracepoints in place of ours.
+ */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,16 +9,75 @@
 #include <time.h>
 #include <tracenote.h>
 
-#define MAX_THREADS 256
+#ifdef WITH_LTTNG
+#define LTTNG_UST_TRACEPOINT_CREATE_PROBES
+#define LTTNG_UST_TRACEPOINT_DEFINE
+#include "lttng_provider.h"
+#define EVENT(name, template, ...) lttng_ust_tracepoint(bench, name, __VA_ARGS__)
+#else
+#define EVENT(name, template, ...) TN_EVENT(bench, name, template, __VA_ARGS__)
+#endif
+
+struct loop {
+	const char *name;
+	void (*run)(long count);
+};
 
 struct run {
-	char loop;
+	const struct loop *loop;
 	long count;
 	double nanoseconds;
 	pthread_t thread;
 };
 
 static char customer[] = "a-customer-of-21-char";
+static long threads_not_ready;
+
+static void run_empty(long count)
+{
+	for (long i = 0; i < count; i++)
+		__asm__ __volatile__("" : : "r"(i));
+}
+
+static void run_integers(long count)
+{
+	for (long i = 0; i < count; i++)
+		EVENT(integers, "%ld %ld %ld", i, i & 7, i * 3);
+}
+
+static void run_string(long count)
+{
+	for (long i = 0; i < count; i++)
+		EVENT(string, "%ld %ld %s", i, i & 7, customer);
+}
+
+/* Five records a pass. */
+static void run_spans(long count)
+{
+	for (long i = 0; i < count; i++) {
+		TN_ENTRY(bench, request, "%ld", i);
+		TN_ENTRY(bench, lookup, "%s", customer);
+		TN_EVENT(bench, found, "%ld %ld", i, i & 7);
+		TN_EXIT(bench, lookup, "");
+		TN_EXIT(bench, request, "%ld", i & 1);
+	}
+}
+
+static const struct loop *find_loop(const char *name)
+{
+	static const struct loop loops[] = {
+		{ "empty", run_empty },
+		{ "integers", run_integers },
+		{ "string", run_string },
+		{ "spans", run_spans },
+	};
+
+	for (size_t i = 0; i < sizeof(loops) / sizeof(*loops); i++) {
+		if (strcmp(loops[i].name, name) == 0)
+			return &loops[i];
+	}
+	return NULL;
+}
 
 static double cpu_time(void)
 {
@@ -25,47 +87,67 @@ static double cpu_time(void)
 	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
-static void *run_loop(void *context)
+static void *time_loop(void *context)
 {
 	struct run *run = context;
-	const long count = run->count;
-	const double start = cpu_time();
+	double start;
 
-	if (run->loop == 'e') {
-		for (long i = 0; i < count; i++)
-			__asm__ __volatile__("");
-	} else if (run->loop == 'i') {
-		for (long i = 0; i < count; i++)
-			TN_EVENT(bench, integers, "%ld %ld %ld", i, i & 7, i * 3);
-	} else {
-		for (long i = 0; i < count; i++)
-			TN_EVENT(bench, string, "%ld %ld %s", i, i & 7, customer);
-	}
-	run->nanoseconds = (cpu_time() - start) / (double)count;
+	__atomic_sub_fetch(&threads_not_ready, 1, __ATOMIC_RELAXED);
+	while (__atomic_load_n(&threads_not_ready, __ATOMIC_RELAXED))
+		;
+	start = cpu_time();
+	run->loop->run(run->count);
+	run->nanoseconds = (cpu_time() - start) / (double)run->count;
 	return NULL;
+}
+
+/* Each thread has a CPU of its own and they start together, or short runs would not overlap. */
+static double time_threads(const struct loop *loop, long threads, long count,
+			   const cpu_set_t *allowed)
+{
+	static struct run runs[CPU_SETSIZE];
+	double total = 0;
+
+	threads_not_ready = threads;
+	for (long i = 0, cpu = 0; i < threads; i++, cpu++) {
+		pthread_attr_t attributes;
+		cpu_set_t own;
+
+		while (!CPU_ISSET(cpu, allowed))
+			cpu++;
+		CPU_ZERO(&own);
+		CPU_SET(cpu, &own);
+		pthread_attr_init(&attributes);
+		pthread_attr_setaffinity_np(&attributes, sizeof(own), &own);
+		runs[i] = (struct run){ loop, count };
+		if (pthread_create(&runs[i].thread, &attributes, time_loop, &runs[i]))
+			exit(EXIT_FAILURE);
+		pthread_attr_destroy(&attributes);
+	}
+	for (long i = 0; i < threads; i++) {
+		pthread_join(runs[i].thread, NULL);
+		total += runs[i].nanoseconds;
+	}
+	return total / (double)threads;
 }
 
 int main(void)
 {
-	static struct run runs[MAX_THREADS];
+	cpu_set_t allowed;
 	char line[128];
 
+	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+		return EXIT_FAILURE;
 	for (puts("ready"); !fflush(stdout) && fgets(line, sizeof(line), stdin);) {
-		char *rest = line + strcspn(line, " ");
-		const long threads = strtol(rest, &rest, 10), count = strtol(rest, NULL, 10);
-		double total = 0;
+		char *rest = line;
+		const struct loop *loop = find_loop(strsep(&rest, " "));
+		const long threads = rest ? strtol(rest, &rest, 10) : 0;
 
-		if (threads < 1 || threads > MAX_THREADS)
+		if (!loop || threads < 1 || threads > CPU_COUNT(&allowed)) {
+			fputs("give a loop, at most a thread for each CPU, and a count\n", stderr);
 			return EXIT_FAILURE;
-		for (long i = 0; i < threads; i++) {
-			runs[i] = (struct run){ line[0], count };
-			pthread_create(&runs[i].thread, NULL, run_loop, &runs[i]);
 		}
-		for (long i = 0; i < threads; i++) {
-			pthread_join(runs[i].thread, NULL);
-			total += runs[i].nanoseconds;
-		}
-		printf("%f\n", total / (double)threads);
+		printf("%f\n", time_threads(loop, threads, strtol(rest, NULL, 10), &allowed));
 	}
 	return EXIT_SUCCESS;
 }

@@ -1,0 +1,148 @@
+"""What a site costs the thread that passes it."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from figures import Table, ratios, take_turns
+from harness import ROOT, Lab, run
+from tracers import BPFTRACE, BUILT, CORES, QUERY, Lttng, Workload, lttng_daemon
+
+ROUNDS = 101
+HITS = 20000
+COUNT_BY_KEY = "@[arg1] = count()"
+PRINTF = r'printf("%ld %ld %s\n", arg0, arg1, str(arg2))'
+
+FLOOR = "the floor"
+COUNT = "`count=`"
+KEYED = "`query`, `count()` by key"
+INTEGERS = "recording three integers"
+STRING = "recording two integers and a string"
+PEER_KEYED = "bpftrace, `count()` by key"
+PEER_PRINTF = "bpftrace, `printf` of two integers and a string"
+LTTNG_INTEGERS = "LTTng-UST, three integers"
+LTTNG_STRING = "LTTng-UST, two integers and a string"
+
+
+def instructions_when_off(lttng: Lttng, program: str) -> int:
+    """What callgrind counts in a pass of a loop with a site, beyond a pass of an empty one."""
+    passes = 1000000
+    path = lttng.lab.private_copy(BUILT / program)
+
+    def executed(loop: str) -> int:
+        callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={lttng.home}/counted"]
+        only_the_loop = f"--toggle-collect=run_{loop}"
+        log = run(*lttng.prefix, *callgrind, only_the_loop, path, input=f"{loop} 1 {passes}\n")
+        count = sum(map(int, re.findall(r"Collected : (\d+)", log.stderr)))
+        assert count > passes
+        return count
+
+    return round((executed("integers") - executed("empty")) / passes)
+
+
+def arm64_instructions_when_off() -> int:
+    """Those before the return of a function that holds only a site. The rest is out of line."""
+    source = '#include <tracenote.h>\nvoid f(long n) { TN_EVENT(a, b, "%ld %ld", n, n * 3); }'
+    flags = ["--target=aarch64-linux-gnu", "-ffreestanding", "-O2", "-S", "-I", ROOT / "include"]
+    assembly = run("clang", *flags, "-xc", "-", "-o", "-", input=source).stdout
+    return re.findall(r"^\t([a-z][\w.]*)\s", assembly, re.M).index("ret")
+
+
+def site_off(lab: Lab) -> Iterator[Table]:
+    table = Table("A site that is off")
+    with lttng_daemon(lab) as lttng:
+        ours, peer = Workload(lab), lttng.workload()
+        jobs = {
+            "a pass of an empty loop": partial(ours.fire, "empty", 10000000),
+            "with our site": partial(ours.fire, "integers", 10000000),
+            "with LTTng-UST's": partial(peer.fire, "integers", 10000000),
+        }
+        times = take_turns(ROUNDS, jobs)
+        for name, samples in times.items():
+            table.add(name, samples, " ns")
+        relative = ratios(times["with our site"], times["with LTTng-UST's"])
+        table.add("ours ÷ LTTng-UST's", relative, "×", ("at most", 1))
+        most = 2 if run("uname", "-m").stdout == "x86_64\n" else 3
+        executed = instructions_when_off(lttng, "workload")
+        table.add("instructions executed", [executed], "", ("at most", most))
+        executed = instructions_when_off(lttng, "workload-lttng")
+        table.add("instructions executed, LTTng-UST", [executed])
+    table.add(
+        "instructions compiled for arm64", [arm64_instructions_when_off()], "", ("at most", 3)
+    )
+    yield table
+
+
+def our_workloads(lab: Lab) -> dict[str, tuple[Workload, str]]:
+    """Each with the loop that it is to run."""
+    return {
+        FLOOR: (Workload(lab).under_floor(), "integers"),
+        COUNT: (Workload(lab).under_recorder("count=bench"), "integers"),
+        KEYED: (Workload(lab).under_script(QUERY, "integers", COUNT_BY_KEY), "integers"),
+        INTEGERS: (Workload(lab).under_recorder("maximal=bench"), "integers"),
+        STRING: (Workload(lab).under_recorder("maximal=bench"), "string"),
+    }
+
+
+def assert_nothing_lost(workloads: dict[str, tuple[Workload, str]]) -> None:
+    """A hit that is lost costs less than one that is recorded."""
+    for name in (INTEGERS, STRING):
+        assert workloads[name][0].recorder.status()["lost"] == 0
+
+
+def hit_cost(lab: Lab) -> Iterator[Table]:
+    with lttng_daemon(lab) as lttng:
+        in_process = lttng.workload()
+        lttng.record(in_process)
+        workloads = our_workloads(lab) | {
+            PEER_KEYED: (
+                Workload(lab).under_script(BPFTRACE, "integers", COUNT_BY_KEY),
+                "integers",
+            ),
+            PEER_PRINTF: (Workload(lab).under_script(BPFTRACE, "string", PRINTF), "string"),
+            LTTNG_INTEGERS: (in_process.wait_until_traced("integers"), "integers"),
+            LTTNG_STRING: (in_process, "string"),
+        }
+        jobs = {name: partial(each.fire, loop, HITS) for name, (each, loop) in workloads.items()}
+        times = take_turns(ROUNDS, jobs)
+    assert_nothing_lost(workloads)
+    table = Table("One hit")
+    for name, samples in times.items():
+        table.add(name, samples, " ns")
+    yield table
+
+    table = Table("One hit, compared")
+    for above, below, target in (
+        (COUNT, FLOOR, ("at most", 1.1)),
+        (KEYED, FLOOR, ("at most", 1.2)),
+        (INTEGERS, FLOOR, ("at most", 1.3)),
+        (STRING, FLOOR, ("at most", 1.6)),
+        (COUNT, PEER_KEYED, ("under", 1)),
+        (KEYED, PEER_KEYED, ("under", 1)),
+        (PEER_PRINTF, STRING, ("at least", 10)),
+        (PEER_PRINTF, FLOOR, None),
+        (STRING, LTTNG_STRING, None),
+    ):
+        table.add(f"{above} ÷ {below}", ratios(times[above], times[below]), "×", target)
+    yield table
+
+
+def two_threads(lab: Lab) -> Iterator[Table]:
+    if CORES < 2:
+        print("Two threads cannot be compared with one on a single core.\n")
+        return
+    workloads = our_workloads(lab)
+    jobs = {
+        (name, threads): partial(workload.fire, loop, HITS, threads)
+        for name, (workload, loop) in workloads.items()
+        for threads in (1, 2)
+    }
+    times = take_turns(ROUNDS, jobs)
+    assert_nothing_lost(workloads)
+    growth = {name: ratios(times[name, 2], times[name, 1]) for name in workloads}
+    floor = growth.pop(FLOOR)
+    table = Table("A hit with two threads ÷ with one")
+    table.add(FLOOR, floor, "×")
+    for name, samples in growth.items():
+        table.add(f"{name}, beyond that", ratios(samples, floor), "×", ("at most", 1.15))
+    yield table

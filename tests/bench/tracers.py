@@ -1,0 +1,119 @@
+"""The workload, and the tracers that are put on it: ours, the peers and the floor."""
+
+import os
+import pwd
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import BUILD, TIMEOUT, TRACENOTE, Lab, Process, run, wait_until
+
+BUILT = BUILD / "tests/bench"
+CORES = len(os.sched_getaffinity(0))
+QUERY = [str(TRACENOTE), "query"]
+BPFTRACE = ["bpftrace"]
+# No site that is off takes this many nanoseconds, and no hit takes fewer.
+LEAST_HIT_COST = 15
+
+
+def cpu_seconds(pid: int) -> float:
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def memory_mib(pid: int, field: str = "VmRSS") -> float:
+    found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    assert found
+    return int(found[1]) / 1024
+
+
+class Workload:
+    """Each runs a file of its own, so that no tracer's probes are on another's."""
+
+    def __init__(self, lab: Lab, program: str = "workload", prefix: tuple[str, ...] = ()) -> None:
+        self.lab = lab
+        self.path = lab.private_copy(BUILT / program, name=f"workload{len(lab.processes)}")
+        self.process = lab.keep(Process(*prefix, self.path))
+        self.pid = self.process.pid
+        assert self.process.line() == "ready"
+
+    def fire(self, loop: str, count: int, threads: int = 1) -> float:
+        """Returns the nanoseconds of CPU time that one pass took."""
+        return float(self.process.ask(f"{loop} {threads} {count}"))
+
+    def fire_for_ever(self, loop: str, threads: int = 1) -> None:
+        self.process.tell(f"{loop} {threads} {2**60}")
+
+    def wait_until_traced(self, loop: str) -> "Workload":
+        wait_until(lambda: self.fire(loop, 10000) > LEAST_HIT_COST)
+        return self
+
+    def script(self, site: str, rest: str) -> str:
+        return f"usdt:{self.path}:bench:{site} {rest}"
+
+    def under_floor(self) -> "Workload":
+        self.lab.start(BUILT / "floor", self.pid, self.path)
+        return self.wait_until_traced("integers")
+
+    def under_recorder(self, options: str) -> "Workload":
+        self.recorder = self.lab.attach(self.pid, "-X", options, small=False)
+        return self.wait_until_traced("integers")
+
+    def under_script(self, command: list[str], site: str, action: str) -> "Workload":
+        script = self.script(site, f"{{ {action}; }}")
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.lab.keep(Process(*command, "-p", self.pid, "-e", script, **quiet))
+        return self.wait_until_traced(site)
+
+
+class Lttng:
+    """
+    A session daemon that sees only our workloads. As root it would be the machine's own, so it
+    runs as nobody. It always opens a TCP port for Java and Python agents, so it gets no network.
+    """
+
+    def __init__(self, lab: Lab) -> None:
+        nobody = pwd.getpwnam("nobody")
+        self.lab = lab
+        self.home = lab.folder / "lttng"
+        self.home.mkdir()
+        os.chown(self.home, nobody.pw_uid, nobody.pw_gid)
+        lab.folder.chmod(0o755)
+        hide_shared_folders = (
+            'mount -t tmpfs none /dev/shm && mount -t tmpfs none /run && exec "$@"'
+        )
+        self.prefix = (
+            *("unshare", "--net", "--mount", "sh", "-c", hide_shared_folders, "sh"),
+            *("setpriv", f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}", "--clear-groups"),
+            *("env", f"LTTNG_HOME={self.home}", f"HOME={self.home}"),
+        )
+        self.daemon = lab.keep(Process(*self.prefix, "lttng-sessiond", "--no-kernel", "--quiet"))
+
+    def command(self, words: str, status: int | None = 0) -> subprocess.CompletedProcess[str]:
+        return run(*self.prefix, "lttng", "--no-sessiond", *words.split(), status=status)
+
+    def workload(self) -> Workload:
+        return Workload(self.lab, "workload-lttng", self.prefix)
+
+    def record(self, workload: Workload) -> Path:
+        """Returns the trace's folder. The default buffers would discard events."""
+        self.command(f"create bench --output={self.home}/trace")
+        self.command("enable-channel --userspace --subbuf-size=4M --num-subbuf=8 events")
+        self.command(f"track --userspace --vpid={workload.pid}")
+        self.command("enable-event --userspace --channel=events bench:*")
+        self.command("start")
+        return self.home / "trace"
+
+
+@contextmanager
+def lttng_daemon(lab: Lab) -> Iterator[Lttng]:
+    lttng = Lttng(lab)
+    try:
+        wait_until(lambda: lttng.command("list", status=None).returncode == 0)
+        yield lttng
+    finally:
+        # Asked rather than killed, it takes its consumer daemon with it.
+        lttng.daemon.popen.terminate()
+        lttng.daemon.popen.wait(TIMEOUT)
