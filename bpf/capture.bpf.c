@@ -106,7 +106,7 @@ __noinline int serve_runtime_call(struct thread_state *thread)
 		suspend_process(thread->message.pid, thread->body.words[1]);
 	} else if (thread->body.words[0] == CALL_COUNT_CHANGED) {
 		process->count_offset = (int64_t)thread->body.words[1];
-		thread->epoch = 0;
+		refresh_thread(thread, thread->epoch);
 	} else if (thread->body.words[0] == CALL_REQUEST) {
 		bpf_copy_from_user(&byte, 1, (const void *)thread->body.words[3]);
 		request = bpf_ringbuf_reserve(&notices, sizeof(*request), 0);

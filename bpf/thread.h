@@ -139,6 +139,8 @@ __noinline int refresh_thread(struct thread_state *thread, uint64_t epoch)
 		thread->message.pid = 0;
 		return 0;
 	}
+	/* A suspension breaks its spans, even one that came and went between two hits. */
+	thread->has_break |= thread->is_counted && thread->suspension != process->suspension;
 	thread->suspension = process->suspension;
 	copied = read_library_count(process);
 	if (!thread->is_counted && BPF_CORE_READ(task, start_time) >= state.initial_count_since)
@@ -153,6 +155,7 @@ __noinline int refresh_thread(struct thread_state *thread, uint64_t epoch)
 		thread->resets = control->resets;
 		thread->count = state.initial_count;
 	}
+	thread->has_break |= thread->count < 0;
 	return 0;
 }
 

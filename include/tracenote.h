@@ -10,6 +10,15 @@
  *	TN_POINT(EVENT, shop, retry, 5, "net,pay", "attempt %d", n);
  *	if (TN_ENABLED(shop, order)) { costly preparation }
  *
+ *	TN_SCOPE(shop, checkout, "cart %d", id);	an entry now, and an exit with the block
+ *	TN_TAG(shop, user, "%s", name);			on the innermost open span
+ *	TN_LINK_OUT(shop, handoff, job);		from that span...
+ *	TN_LINK_IN(shop, handoff, job);			...to this one, on any thread or process
+ *	TN_ALLOC(shop, buffer, bytes);			charged to the innermost open span
+ *	TN_COUNTER(shop, queue_depth, n);		an integer, a float or a double
+ *	TN_COUNTER_DEFINE(shop, sent, "bytes", 1024, TN_COUNTER_INCREMENTAL);
+ *	TN_EVENT_AT(ns, CLOCK_REALTIME, shop, tick, "n %d", n);	with at most 10 arguments
+ *
  * A site takes a component, a name, a literal template and up to 12 arguments. TN_POINT takes
  * the type of any other macro, a level from 0 (vital) to 9, and groups; the others use level 3.
  * While a site is off it is a compare and an untaken branch, and its arguments are not evaluated.
@@ -27,21 +36,47 @@
 
 /* Names are quoted here, in the outermost macro, so that `linux` or `errno` is not expanded. */
 #define TN_EVENT(component, name, ...) \
-	TN_I_SITE(TN_I_TYPE_EVENT, #component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+	TN_I_POINT_EVENT(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
 #define TN_EXCEPTION(component, name, ...) \
-	TN_I_SITE(TN_I_TYPE_EXCEPTION, #component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+	TN_I_POINT_EXCEPTION(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
 #define TN_ENTRY(component, name, ...) \
-	TN_I_SITE(TN_I_TYPE_ENTRY, #component, #name TN_I_SUFFIX_ENTRY, 3, "", #__VA_ARGS__, \
-		  __VA_ARGS__)
+	TN_I_POINT_ENTRY(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
 #define TN_EXIT(component, name, ...) \
-	TN_I_SITE(TN_I_TYPE_EXIT, #component, #name TN_I_SUFFIX_EXIT, 3, "", #__VA_ARGS__, \
-		  __VA_ARGS__)
+	TN_I_POINT_EXIT(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
 #define TN_EXCEPTION_EXIT(component, name, ...) \
-	TN_I_SITE(TN_I_TYPE_EXCEPTION_EXIT, #component, #name TN_I_SUFFIX_EXCEPTION_EXIT, 3, "", \
-		  #__VA_ARGS__, __VA_ARGS__)
+	TN_I_POINT_EXCEPTION_EXIT(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+#define TN_SCOPE(component, name, ...) \
+	TN_I_POINT_SCOPE(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+#define TN_TAG(component, key, ...) \
+	TN_I_POINT_TAG(#component, #key, 3, "", #__VA_ARGS__, __VA_ARGS__)
+#define TN_LINK_OUT(component, name, ...) \
+	TN_I_POINT_LINK_OUT(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+#define TN_LINK_IN(component, name, ...) \
+	TN_I_POINT_LINK_IN(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+#define TN_ALLOC(component, name, ...) \
+	TN_I_POINT_ALLOC(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
+#define TN_COUNTER(component, name, ...) \
+	TN_I_POINT_COUNTER(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__)
 #define TN_POINT(type, component, name, level, groups, ...) \
-	TN_I_SITE(TN_I_TYPE_##type, #component, #name TN_I_SUFFIX_##type, level, groups, \
-		  #__VA_ARGS__, __VA_ARGS__)
+	TN_I_POINT_##type(#component, #name, level, groups, #__VA_ARGS__, __VA_ARGS__)
+
+#define TN_EVENT_AT(ns, clock, component, name, ...) \
+	TN_I_AT_EVENT(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__, TN_I_TIME(ns, clock))
+#define TN_ENTRY_AT(ns, clock, component, name, ...) \
+	TN_I_AT_ENTRY(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__, TN_I_TIME(ns, clock))
+#define TN_EXIT_AT(ns, clock, component, name, ...) \
+	TN_I_AT_EXIT(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__, TN_I_TIME(ns, clock))
+#define TN_COUNTER_AT(ns, clock, component, name, ...) \
+	TN_I_AT_COUNTER(#component, #name, 3, "", #__VA_ARGS__, __VA_ARGS__, TN_I_TIME(ns, clock))
+#define TN_POINT_AT(ns, clock, type, component, name, level, groups, ...) \
+	TN_I_AT_##type(#component, #name, level, groups, #__VA_ARGS__, __VA_ARGS__, \
+		       TN_I_TIME(ns, clock))
+
+/* Each value is added to the track, instead of replacing its last one. */
+#define TN_COUNTER_INCREMENTAL 1
+/* In or outside a function. The assembler works out the multiplier, so it is made of literals. */
+#define TN_COUNTER_DEFINE(component, name, unit, multiplier, flags) \
+	TN_I_COUNTER_DEFINE(#component, #name, unit, multiplier, flags)
 
 /* Nonzero while a tracer is attached to that tracepoint, or to any tracepoint of that span. */
 #define TN_ENABLED(component, name) TN_I_ENABLED(#component, #name)
@@ -52,18 +87,31 @@
 #define TN_I_NOTE_SITE 0x746e01
 #define TN_I_NOTE_TEXT 0x746e02
 #define TN_I_NOTE_RUNTIME 0x746e03
+#define TN_I_NOTE_COUNTER 0x746e04
 
 #define TN_I_TYPE_EVENT 0
 #define TN_I_TYPE_EXCEPTION 1
 #define TN_I_TYPE_ENTRY 2
 #define TN_I_TYPE_EXIT 4
 #define TN_I_TYPE_EXCEPTION_EXIT 5
+#define TN_I_TYPE_TAG 6
+#define TN_I_TYPE_LINK_OUT 7
+#define TN_I_TYPE_LINK_IN 8
+#define TN_I_TYPE_COUNTER 9
+#define TN_I_TYPE_ALLOC 10
 
-#define TN_I_SUFFIX_EVENT ""
-#define TN_I_SUFFIX_EXCEPTION ""
+/* The last two arguments are a time and its clock. */
+#define TN_I_FLAG_TIMED 1
+/* The first argument is a name that stands for the tracepoint's. Only libtracenote has these. */
+#define TN_I_FLAG_NAMED 2
+/* There is one value, and the tracer makes a template for its type. */
+#define TN_I_FLAG_BARE 4
+
 #define TN_I_SUFFIX_ENTRY "__entry"
 #define TN_I_SUFFIX_EXIT "__exit"
 #define TN_I_SUFFIX_EXCEPTION_EXIT "__fail"
+#define TN_I_SUFFIX_LINK_OUT "__out"
+#define TN_I_SUFFIX_LINK_IN "__in"
 
 /* An argument's kind is one of these classes plus its size in bytes. */
 #define TN_I_SIGNED 0x10
@@ -71,6 +119,41 @@
 #define TN_I_FLOAT 0x30
 #define TN_I_POINTER 0x40
 #define TN_I_BOOL 0x50
+
+/* ---- Each type of site: its number, its flags, how it is checked, and its name ---- */
+
+#define TN_I_POINT_EVENT(...) TN_I_PRINTF(TN_I_TYPE_EVENT, "", __VA_ARGS__)
+#define TN_I_POINT_EXCEPTION(...) TN_I_PRINTF(TN_I_TYPE_EXCEPTION, "", __VA_ARGS__)
+#define TN_I_POINT_ENTRY(...) TN_I_PRINTF(TN_I_TYPE_ENTRY, TN_I_SUFFIX_ENTRY, __VA_ARGS__)
+#define TN_I_POINT_EXIT(...) TN_I_PRINTF(TN_I_TYPE_EXIT, TN_I_SUFFIX_EXIT, __VA_ARGS__)
+#define TN_I_POINT_EXCEPTION_EXIT(...) \
+	TN_I_PRINTF(TN_I_TYPE_EXCEPTION_EXIT, TN_I_SUFFIX_EXCEPTION_EXIT, __VA_ARGS__)
+#define TN_I_POINT_TAG(...) TN_I_PRINTF(TN_I_TYPE_TAG, "", __VA_ARGS__)
+#define TN_I_POINT_SCOPE(...) TN_I_SCOPE(__COUNTER__, __VA_ARGS__)
+#define TN_I_POINT_LINK_OUT(...) \
+	TN_I_BARE(TN_I_TYPE_LINK_OUT, 0, TN_I_CHECK_ID, TN_I_SUFFIX_LINK_OUT, __VA_ARGS__)
+#define TN_I_POINT_LINK_IN(...) \
+	TN_I_BARE(TN_I_TYPE_LINK_IN, 0, TN_I_CHECK_ID, TN_I_SUFFIX_LINK_IN, __VA_ARGS__)
+#define TN_I_POINT_ALLOC(...) TN_I_BARE(TN_I_TYPE_ALLOC, 0, TN_I_CHECK_SIZE, "", __VA_ARGS__)
+#define TN_I_POINT_COUNTER(...) TN_I_BARE(TN_I_TYPE_COUNTER, 0, TN_I_CHECK_NUMBER, "", __VA_ARGS__)
+
+#define TN_I_AT_EVENT(...) TN_I_TIMED(TN_I_TYPE_EVENT, "", __VA_ARGS__)
+#define TN_I_AT_EXCEPTION(...) TN_I_TIMED(TN_I_TYPE_EXCEPTION, "", __VA_ARGS__)
+#define TN_I_AT_ENTRY(...) TN_I_TIMED(TN_I_TYPE_ENTRY, TN_I_SUFFIX_ENTRY, __VA_ARGS__)
+#define TN_I_AT_EXIT(...) TN_I_TIMED(TN_I_TYPE_EXIT, TN_I_SUFFIX_EXIT, __VA_ARGS__)
+#define TN_I_AT_EXCEPTION_EXIT(...) \
+	TN_I_TIMED(TN_I_TYPE_EXCEPTION_EXIT, TN_I_SUFFIX_EXCEPTION_EXIT, __VA_ARGS__)
+#define TN_I_AT_COUNTER(...) \
+	TN_I_BARE(TN_I_TYPE_COUNTER, TN_I_FLAG_TIMED, TN_I_CHECK_TIMED_NUMBER, "", __VA_ARGS__)
+
+#define TN_I_PRINTF(type, suffix, component, name, ...) \
+	TN_I_SITE(type, 0, TN_I_CHECK_PLAIN, component, name suffix, __VA_ARGS__)
+#define TN_I_TIMED(type, suffix, component, name, ...) \
+	TN_I_SITE(type, TN_I_FLAG_TIMED, TN_I_CHECK_TIMED, component, name suffix, __VA_ARGS__)
+#define TN_I_BARE(type, flags, check, suffix, component, name, level, groups, source, ...) \
+	TN_I_SITE(type, flags + TN_I_FLAG_BARE, check, component, name suffix, level, groups, \
+		  source, "", __VA_ARGS__)
+#define TN_I_TIME(ns, clock) TN_I_CAST(unsigned long long, ns), TN_I_CAST(int, clock)
 
 /* ---- Walking the arguments ---- */
 
@@ -160,6 +243,7 @@ template <class T> inline T *type_of(T) { return nullptr; }
 }
 
 #define TN_I_ASSERT static_assert
+#define TN_I_CAST(type, value) static_cast<type>(value)
 /* decltype would refuse an argument that holds a lambda. */
 #define TN_I_DECLARE(n, value) \
 	auto *const tn_i_type_##n = true ? nullptr : ::tn_i::type_of(value); \
@@ -175,6 +259,7 @@ extern "C" int tn_i_printf(const char *, ...) __attribute__((__format__(__printf
 #else
 
 #define TN_I_ASSERT __extension__ _Static_assert
+#define TN_I_CAST(type, value) ((type)(value))
 /* The comma makes arrays decay and bit-fields copyable. */
 #define TN_I_DECLARE(n, value) __typeof__(((void)0, (value))) tn_i_##n;
 #define TN_I_IS_FLOAT(v) (__builtin_classify_type(v) == 8)
@@ -230,30 +315,50 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 	TN_I_ASSERT(TN_I_KIND(tn_i_##n) != 0, \
 		    "tracenote takes integers of up to 64 bits, enums, pointers, float and double");
 
-/* The space lets an empty template pass, and refuses one that is not a literal. */
-#define TN_I_CHECK(level, groups, ...) \
+#define TN_I_CHECK(check, level, groups, ...) \
 	TN_I_ASSERT((level) >= 0 && (level) <= 9, "a tracepoint's level is from 0 to 9"); \
 	TN_I_ASSERT(sizeof("" groups) > 0, "a tracepoint's groups are a string literal"); \
 	TN_I_EACH(TN_I_CHECK_KIND, __VA_ARGS__) \
+	check(__VA_ARGS__)
+
+/* The space lets an empty template pass, and refuses one that is not a literal. */
+#define TN_I_CHECK_FORMAT(tail, ...) \
 	_Pragma("GCC diagnostic push") \
 	_Pragma("GCC diagnostic error \"-Wformat\"") \
 	TN_I_FORMAT_PRAGMAS \
-	(void)(0 && __extension__ tn_i_printf(" " TN_I_FIRST(__VA_ARGS__, ~) \
+	(void)(0 && __extension__ tn_i_printf(" " TN_I_FIRST(__VA_ARGS__, ~) tail \
 					      TN_I_EACH(TN_I_PRINTF_ARGUMENT, __VA_ARGS__))); \
 	_Pragma("GCC diagnostic pop")
+#define TN_I_CHECK_PLAIN(...) TN_I_CHECK_FORMAT("", __VA_ARGS__)
+#define TN_I_CHECK_TIMED(...) TN_I_CHECK_FORMAT(" at %llu on %d", __VA_ARGS__)
+
+#define TN_I_IS(n, class_) ((TN_I_KIND(tn_i_##n) & 0xf0) == (class_))
+#define TN_I_CHECK_ID(text, id) \
+	TN_I_ASSERT(!TN_I_IS(1, TN_I_FLOAT), "a link's id is an integer or a pointer");
+#define TN_I_CHECK_SIZE(text, bytes) \
+	TN_I_ASSERT(TN_I_IS(1, TN_I_SIGNED) || TN_I_IS(1, TN_I_UNSIGNED), "a size is an integer");
+#define TN_I_CHECK_NUMBER(text, value) \
+	TN_I_ASSERT(!TN_I_IS(1, TN_I_POINTER), "a counter's value is a number");
+#define TN_I_CHECK_TIMED_NUMBER(text, value, ns, clock) \
+	TN_I_ASSERT(!TN_I_IS(3, TN_I_POINTER), "a counter's value is a number");
+#define TN_I_CHECK_COUNTER(unit, multiplier, flags) \
+	TN_I_ASSERT(sizeof("" unit) > 0 && (multiplier) > 0 && ((flags) | 1) == 1, \
+		    "a counter has a literal unit, a multiplier above 0, and known flags")
 
 #if defined(TN_DISABLE) || !defined(__linux__) || !defined(__LP64__) || \
 	!(defined(__x86_64__) || defined(__aarch64__))
 
 #define TN_I_ENABLED(component, name) 0
-#define TN_I_SITE(type, component, name, level, groups, source, ...) \
+#define TN_I_SITE(type, flags, check, component, name, level, groups, source, ...) \
 	do { \
 		if (0) { \
 			TN_I_EACH(TN_I_DECLARE, __VA_ARGS__) \
 			TN_I_WITH_ARGUMENTS(__VA_ARGS__) (void)0; \
-			TN_I_CHECK(level, groups, __VA_ARGS__) \
+			TN_I_CHECK(check, level, groups, __VA_ARGS__) \
 		} \
 	} while (0)
+#define TN_I_SCOPE(number, ...) TN_I_POINT_ENTRY(__VA_ARGS__)
+#define TN_I_COUNTER_DEFINE(component, name, ...) TN_I_CHECK_COUNTER(__VA_ARGS__)
 
 #else
 
@@ -282,6 +387,8 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 #define TN_I_LARGEST_PAGE "4096"
 /* Old tools use the short nop. A recent kernel turns the long one into a call, with no trap. */
 #define TN_I_NOP ".byte 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
+#define TN_I_STUB_ADDRESS "leaq 7477f(%%rip), %0\n"
+#define TN_I_STUB_START "endbr64\n"
 #define TN_I_TEST(result, s) \
 	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "cmpw $0, " s "(%%rip)" : "=@ccne"(result))
 #define TN_I_LOAD(result, s) \
@@ -290,6 +397,8 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 #define TN_I_NO_RELOCATION "R_AARCH64_NONE"
 #define TN_I_LARGEST_PAGE "65536"
 #define TN_I_NOP "nop\n"
+#define TN_I_STUB_ADDRESS "adrp %0, 7477f\nadd %0, %0, #:lo12:7477f\n"
+#define TN_I_STUB_START "hint 34\n" /* bti c */
 #define TN_I_LOAD(result, s) \
 	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "adrp %x0, " s "\nldrh %w0, [%x0, #:lo12:" s "]" \
 		 : "=r"(result))
@@ -365,38 +474,37 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
  * semaphores on file pages of their own: the kernel raises the wrong copy of one that shares a
  * page with the RELRO segment.
  */
-#define TN_I_PROBE(key, type, component, name, level, ...) \
-	TN_I_ASM(".ifndef _.stapsdt.base\n" \
-		 ".pushsection .stapsdt.base,\"aG\",\"progbits\",.stapsdt.base,comdat\n" \
-		 ".weak _.stapsdt.base\n.hidden _.stapsdt.base\n" \
-		 "_.stapsdt.base: .zero 1\n.size _.stapsdt.base, 1\n" \
-		 ".popsection\n.endif\n" \
-		 TN_I_DEFINE("tn_semaphore_page", ".probes", "aw", TN_I_LARGEST_PAGE, "2") \
-		 TN_I_DEFINE_SEMAPHORE(TN_I_SEMAPHORE(component, name)) \
-		 ".pushsection .data.tracenote,\"aw?\",\"progbits\"\n7475: .byte 0\n.popsection\n" \
-		 "7470: " TN_I_NOP \
-		 ".reloc 7470b, " TN_I_NO_RELOCATION ", _.stapsdt.base\n" \
-		 ".reloc 7470b, " TN_I_NO_RELOCATION ", tn_semaphore_page\n" \
-		 ".reloc 7470b, " TN_I_NO_RELOCATION ", 7475b\n" \
-		 TN_I_KEEP_UNDER_GOLD("7470b") \
-		 TN_I_NOTE(".note.stapsdt", "stapsdt", 3, \
-			".8byte 7470b, _.stapsdt.base, " TN_I_SEMAPHORE(component, name) "\n" \
-			".asciz \"" component "\", \"" name "\"\n" \
-			TN_I_EACH(TN_I_USDT_ARGUMENT, __VA_ARGS__) ".byte 0\n") \
-		 TN_I_OWN_NOTE(TN_I_NOTE_SITE, \
-			".4byte " key "\n" \
-			".asciz \"" component "\", \"" name "\"\n" \
-			".8byte 7470b\n" \
-			".4byte -1\n" \
-			".byte " TN_I_QUOTE(type) ", %c[importance], " \
-				TN_I_QUOTE(TN_I_COUNT(__VA_ARGS__)) "\n" \
-			TN_I_EACH(TN_I_KIND_BYTE, __VA_ARGS__)) \
-		 : \
-		 : [importance] "n"(level) TN_I_EACH(TN_I_OPERAND, __VA_ARGS__) \
-		 : "memory")
+#define TN_I_PROBE(key, type, flags, component, name, ...) \
+	".ifndef _.stapsdt.base\n" \
+	".pushsection .stapsdt.base,\"aG\",\"progbits\",.stapsdt.base,comdat\n" \
+	".weak _.stapsdt.base\n.hidden _.stapsdt.base\n" \
+	"_.stapsdt.base: .zero 1\n.size _.stapsdt.base, 1\n" \
+	".popsection\n.endif\n" \
+	TN_I_DEFINE("tn_semaphore_page", ".probes", "aw", TN_I_LARGEST_PAGE, "2") \
+	TN_I_DEFINE_SEMAPHORE(TN_I_SEMAPHORE(component, name)) \
+	".pushsection .data.tracenote,\"aw?\",\"progbits\"\n7475: .byte 0\n.popsection\n" \
+	"7470: " TN_I_NOP \
+	".reloc 7470b, " TN_I_NO_RELOCATION ", _.stapsdt.base\n" \
+	".reloc 7470b, " TN_I_NO_RELOCATION ", tn_semaphore_page\n" \
+	".reloc 7470b, " TN_I_NO_RELOCATION ", 7475b\n" \
+	TN_I_KEEP_UNDER_GOLD("7470b") \
+	TN_I_NOTE(".note.stapsdt", "stapsdt", 3, \
+		".8byte 7470b, _.stapsdt.base, " TN_I_SEMAPHORE(component, name) "\n" \
+		".asciz \"" component "\", \"" name "\"\n" \
+		TN_I_EACH(TN_I_USDT_ARGUMENT, __VA_ARGS__) ".byte 0\n") \
+	TN_I_OWN_NOTE(TN_I_NOTE_SITE, \
+		".4byte " key "\n" \
+		".asciz \"" component "\", \"" name "\"\n" \
+		".8byte 7470b\n" \
+		".4byte -1\n" \
+		".byte " TN_I_QUOTE(type) ", %c[importance], " \
+			TN_I_QUOTE(TN_I_COUNT(__VA_ARGS__)) "\n" \
+		TN_I_EACH(TN_I_KIND_BYTE, __VA_ARGS__) \
+		".byte " TN_I_QUOTE(flags) "\n")
 
-#define TN_I_SITE(...) TN_I_SITE_(TN_I_QUOTE(__LINE__) ", " TN_I_QUOTE(__COUNTER__), __VA_ARGS__)
-#define TN_I_SITE_(key, type, component, name, level, groups, source, ...) \
+#define TN_I_KEY(number) TN_I_QUOTE(__LINE__) ", " TN_I_QUOTE(number)
+#define TN_I_SITE(...) TN_I_SITE_(TN_I_KEY(__COUNTER__), (void)0, __VA_ARGS__)
+#define TN_I_SITE_(key, after, type, flags, check, component, name, level, groups, source, ...) \
 	do { \
 		int tn_i_on; \
 		TN_I_TEST(tn_i_on, TN_I_SEMAPHORE(component, name)); \
@@ -406,11 +514,75 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 				TN_I_EACH(TN_I_CONVERT, __VA_ARGS__) \
 				TN_I_TEXT_NOTE(key, component, name, groups, source, \
 					       TN_I_FIRST(__VA_ARGS__, ~)); \
-				TN_I_PROBE(key, type, component, name, level, __VA_ARGS__); \
+				TN_I_ASM(TN_I_PROBE(key, type, flags, component, name, __VA_ARGS__) \
+					 : \
+					 : [importance] "n"(level) TN_I_EACH(TN_I_OPERAND, __VA_ARGS__) \
+					 : "memory"); \
 			}); \
-			TN_I_CHECK(level, groups, __VA_ARGS__) \
+			after; \
+			TN_I_CHECK(check, level, groups, __VA_ARGS__) \
 		} \
 	} while (0)
+
+#define TN_I_COUNTER_DEFINE(component, name, unit, multiplier, flags) \
+	TN_I_CHECK_COUNTER(unit, multiplier, flags); \
+	__asm__(TN_I_OWN_NOTE(TN_I_NOTE_COUNTER, \
+		".4byte 0, 0\n" \
+		".asciz \"" component "\", \"" name "\"\n" \
+		".if (" TN_I_QUOTE(multiplier) ") > 0\n.8byte " TN_I_QUOTE(multiplier) "\n.endif\n" \
+		".4byte " TN_I_QUOTE(flags) "\n" \
+		TN_I_SPELLING(unit)))
+
+/* ---- Scopes ---- */
+
+/* A cleanup function cannot be told a name, so each scope's exit is a stub for it to call. */
+typedef void tn_i_stub(void);
+
+#ifdef __clang__
+__attribute__((__no_sanitize__("function", "cfi")))
+#endif
+__attribute__((__always_inline__, __unused__))
+static __inline__ void tn_i_leave(tn_i_stub *const *tn_i_exit)
+{
+	if (__builtin_expect(!!*tn_i_exit, 0))
+		(*tn_i_exit)();
+}
+
+#define TN_I_STUB(stub, key, component, name, level, groups) \
+	TN_I_TEXT_NOTE(key, component, name, groups, "", ""); \
+	TN_I_ASM(TN_I_STUB_ADDRESS \
+		 ".pushsection .text.tracenote,\"ax?\",\"progbits\"\n" \
+		 ".balign 16\n7477: " TN_I_STUB_START \
+		 TN_I_PROBE(key, TN_I_TYPE_EXIT, 0, component, name, "") \
+		 "ret\n.popsection\n" \
+		 : "=r"(stub) : [importance] "n"(level))
+
+/* In C, gcc lets a jump skip the variable's value, but not into the scope of a type like this. */
+#if defined(__cplusplus) || defined(__clang__)
+#define TN_I_FORBID_JUMPS(number)
+#else
+#define TN_I_FORBID_JUMPS(number) \
+	_Pragma("GCC diagnostic push") \
+	_Pragma("GCC diagnostic ignored \"-Wvla\"") \
+	__attribute__((__unused__)) typedef char tn_i_no_jump_past_TN_SCOPE_##number[((void)0, 1)]; \
+	_Pragma("GCC diagnostic pop")
+#endif
+
+#ifdef __cplusplus
+#define TN_I_NO_STUB nullptr
+#else
+#define TN_I_NO_STUB 0
+#endif
+
+#define TN_I_SCOPE(number, ...) TN_I_SCOPE_(number, __VA_ARGS__)
+#define TN_I_SCOPE_(number, component, name, level, groups, ...) \
+	TN_I_FORBID_JUMPS(number) \
+	__attribute__((__cleanup__(tn_i_leave))) tn_i_stub *tn_i_scope_##number = TN_I_NO_STUB; \
+	TN_I_SITE_(TN_I_KEY(number), \
+		   TN_I_STUB(tn_i_scope_##number, TN_I_KEY(number), component, \
+			     name TN_I_SUFFIX_EXIT, level, groups), \
+		   TN_I_TYPE_ENTRY, 0, TN_I_CHECK_PLAIN, component, name TN_I_SUFFIX_ENTRY, level, \
+		   groups, __VA_ARGS__)
 
 #endif
 

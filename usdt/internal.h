@@ -7,6 +7,17 @@
 
 #include "template/template.h"
 
+/* For a mark that has no explicit time. */
+#define NO_CLOCK (-1)
+
+/* Sites of the component `tn`, whose first argument is a name. Timed ones end with TN_I_TIME. */
+#define NAMED_SITE(type, name, ...)                                                       \
+	TN_I_SITE(TN_I_TYPE_##type, TN_I_FLAG_NAMED, TN_I_CHECK_PLAIN, "tn", name, 3, "", \
+		  #__VA_ARGS__, __VA_ARGS__)
+#define NAMED_SITE_AT(ns, clock, type, name, ...)                                              \
+	TN_I_SITE(TN_I_TYPE_##type, TN_I_FLAG_NAMED + TN_I_FLAG_TIMED, TN_I_CHECK_TIMED, "tn", \
+		  name, 3, "", #__VA_ARGS__, __VA_ARGS__, TN_I_TIME(ns, clock))
+
 /* control.c */
 /* 0 if a tracer is listening, -EPERM if it refuses us, and -ENOTCONN if there is none. */
 int tracer_state(void);

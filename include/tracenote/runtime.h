@@ -77,6 +77,66 @@ struct tn_value {
 /* -EINVAL for a wrong handle, id, count or type, even while tracing is off. */
 int tn_tracev(int handle, int id, const struct tn_value *values, size_t count);
 
+/*
+ * ---- Marks, for names that are known only at run time. They are the component `tn`. ----
+ *
+ * Each costs a call and a compare while it is off. Strings are read during the call.
+ */
+
+#define TN_NO_TAG_ID INT64_MIN
+#define TN_NO_LINK INT64_MIN
+
+/* The optional parts of a mark. Zeroed, or as NULL, there are none. */
+struct tn_mark {
+	const char *sub_name; /* shown as name.sub_name */
+	const char *tag_name; /* there is a tag if this is not NULL; "" for one with only an id */
+	int64_t tag_id;       /* or TN_NO_TAG_ID */
+	uint64_t at_ns;       /* on CLOCK_MONOTONIC; 0 for now */
+};
+
+/* Tasks are spans, and nest on their thread. */
+void tn_task_start(const char *name, const struct tn_mark *mark);
+/* Ends the innermost task. The name may be NULL, and is used only if the start was not recorded. */
+void tn_task_stop(const char *name, const struct tn_mark *mark);
+/* An instant, which keeps its own tag. */
+void tn_event(const char *name, const struct tn_mark *mark);
+
+/* These go on the thread's innermost open span. tn_tag's keys are "tag" and "id". */
+void tn_tag(const char *name, int64_t id);
+void tn_tag_int(const char *key, int64_t value);
+void tn_tag_int2(const char *key, int64_t first, int64_t second);
+void tn_tag_string(const char *key, const char *value);
+
+/*
+ * Starts a link at the innermost open span, and returns an id for any number of tn_link_in calls in
+ * any thread or process. While tracing is off it is TN_NO_LINK, which links nothing.
+ */
+int64_t tn_link_out(void);
+void tn_link_in(int64_t link);
+
+/*
+ * A counter track. One thread at a time may use a counter; counters with one name share a track.
+ * `unit` may be NULL, and `flags` is 0 or TN_COUNTER_INCREMENTAL. NULL for bad arguments or no
+ * memory.
+ */
+struct tn_counter *tn_counter_new(const char *name, const char *unit, int32_t multiplier,
+				  uint32_t flags);
+void tn_counter_free(struct tn_counter *counter);
+/*
+ * The time of the next emit only. `clock` is CLOCK_REALTIME or CLOCK_MONOTONIC, either's _COARSE,
+ * CLOCK_MONOTONIC_RAW or CLOCK_BOOTTIME. This and the next four return their counter, and pass NULL
+ * on.
+ */
+struct tn_counter *tn_counter_timestamp(struct tn_counter *counter, uint64_t ns, int clock);
+struct tn_counter *tn_counter_value_i32(struct tn_counter *counter, int32_t value);
+struct tn_counter *tn_counter_value_i64(struct tn_counter *counter, int64_t value);
+struct tn_counter *tn_counter_value_float(struct tn_counter *counter, float value);
+struct tn_counter *tn_counter_value_double(struct tn_counter *counter, double value);
+/*
+ * Records the last value set. -EINVAL, with nothing recorded, for NULL, no value or another clock.
+ */
+int tn_counter_emit(struct tn_counter *counter);
+
 /* int tn_trace(int handle, int id, ...): the same, with up to 12 arguments as for printf. */
 /* clang-format off */
 #define tn_trace(handle, ...) \

@@ -21,8 +21,10 @@ EXPECTED = [
     "2",
     "left 3",
     "right 4",
+    *("outer 2", "", "ada", "2", "2", "8 bytes", "", "", "3", "0.1", "past 3 x", ""),
 ]
 EXPECTED_IN_CPLUSPLUS = ["generic -2", "generic 6", "lambda 6", "a b 6", 'raw "\\n" (nil)']
+EXPECTED_IN_CPLUSPLUS += ["throwing 6", "", "caught 6"]
 
 pytestmark = pytest.mark.heavy
 
@@ -65,4 +67,26 @@ def test_build(program):
     assert [r["container"] for r in found[10:12]] == [
         None,
         "half" if "shared" in program.name else None,
+    ]
+    marks = found[15:27]
+    assert [(r["name"], r["type"]) for r in marks[:8]] == [
+        ("outer__entry", "entry"),
+        ("inner__entry", "entry"),
+        ("user", "tag"),
+        ("job__out", "link_out"),
+        ("job__in", "link_in"),
+        ("buffer", "alloc"),
+        ("inner__exit", "exit"),
+        ("outer__exit", "exit"),
+    ]
+    assert (marks[6]["level"], marks[6]["groups"]) == (4, ["deep"])
+    assert [(r["unit"], r["multiplier"], r["incremental"]) for r in marks[8:10]] == [
+        ("k%B", 1024, True),
+        ("C", 1, False),
+    ]
+    assert [(r["args"], r.get("at_ns")) for r in marks[8:]] == [
+        ([3], None),
+        ([0.1], "1000"),
+        ([3, "x"], "2000"),
+        ([], "3000"),
     ]

@@ -59,6 +59,37 @@ def test_a_wrong_site_does_not_compile(compiler, flags):
 
 
 @every_compiler
+@pytest.mark.parametrize("flags", [[], ["-DTN_DISABLE"]], ids=["on", "disabled"])
+def test_a_wrong_mark_does_not_compile(compiler, flags):
+    ten = '"' + "%d" * 10 + '"' + ", n" * 10
+    good = f'TN_EVENT_AT(1U, 0, a, b, {ten}); TN_SCOPE(a, c, "%d", n); TN_LINK_IN(a, d, v);'
+    good += 'TN_COUNTER_DEFINE(a, e, "", 1, 0); TN_COUNTER(a, e, 1.5); TN_ALLOC(a, f, n);'
+    compile_body(compiler, good, "-c", *STRICT, *flags)
+    for body in [
+        'TN_SCOPE(a, b, "%s", n);',
+        'TN_TAG(a, b, "%d");',
+        "TN_COUNTER(a, b, *v);",
+        "TN_COUNTER(a, b, n, n);",
+        "TN_COUNTER_AT(1, 0, a, b, *v);",
+        "TN_LINK_OUT(a, b, 1.5);",
+        "TN_ALLOC(a, b, v);",
+        'TN_EVENT_AT(1, 0, a, b, "%llu");',
+        'TN_ENTRY_AT(1, 0, a, b, "", n);',
+        f'TN_EVENT_AT(1, 0, a, b, "%d" {ten}, n);',
+        'TN_COUNTER_DEFINE(a, b, "", 0, 0);',
+        'TN_COUNTER_DEFINE(a, b, "", 1, 2);',
+    ]:
+        assert compile_body(compiler, body, "-fsyntax-only", *flags, status=None).returncode, body
+
+
+@every_compiler
+def test_a_jump_past_a_scope_does_not_compile(compiler):
+    """It would leave the block through an exit that was never chosen."""
+    compile_body(compiler, 'if (n) goto out; TN_SCOPE(a, b, ""); out: return 0;', "-c", status=1)
+    compile_body(compiler, 'TN_SCOPE(a, b, ""); if (n) goto out; out: return 0;', "-c", *STRICT)
+
+
+@every_compiler
 def test_off_and_disabled_sites_evaluate_nothing(compiler):
     body = 'int calls = 0; TN_EVENT(a, b, "%d", ++calls); return calls + TN_ENABLED(a, b);'
     compile_body(compiler, body, *STRICT)
@@ -123,13 +154,13 @@ def test_two_files_with_a_site_on_the_same_line_keep_their_own_templates(lab):
 
 
 def test_the_library_exports_only_its_versioned_functions():
-    declared = set(
-        re.findall(r"^\w+ (tn_\w+)\(", (ROOT / "include/tracenote/runtime.h").read_text(), re.M)
-    )
+    header = (ROOT / "include/tracenote/runtime.h").read_text()
     exported = run("nm", "-D", "--defined-only", BUILD / "libtracenote.so").stdout
-    assert set(re.findall(r" [A-Z] (\S+)", exported)) == {
-        f"{name}@@TRACENOTE_0.1" for name in declared
-    } | {"TRACENOTE_0.1"}
+    versions = dict(re.findall(r" [B-Z] (\w+)(?:@@(\S+))?", exported))
+    assert set(versions) == set(re.findall(r"^\w[\w ]* \*?(tn_\w+)\(", header, re.M))
+    assert set(versions.values()) == {"TRACENOTE_0.1", "TRACENOTE_0.2"}
+    first = "micros register resume resume_this set snap suspend suspend_this tracev"
+    assert all(versions[f"tn_{name}"] == "TRACENOTE_0.1" for name in first.split())
 
 
 def test_a_program_builds_against_what_is_installed(lab, monkeypatch):

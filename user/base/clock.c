@@ -5,24 +5,43 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 
-static int64_t namespace_offset;
+static struct clock_shifts own_shifts;
 
-static void read_namespace_offset(void)
+static void parse_shift(const char *line, const char *clock, int64_t *shift)
 {
-	FILE *offsets = fopen("/proc/self/timens_offsets", "re");
+	char *rest;
+
+	if (!text_starts_with(line, clock))
+		return;
+	*shift = (int64_t)((uint64_t)strtoll(line + strlen(clock), &rest, 10) * SECOND);
+	*shift += strtoll(rest, NULL, 10);
+}
+
+struct clock_shifts clock_read_shifts(uint32_t pid)
+{
+	char *path = pid ? string_format("/proc/%u/timens_offsets", pid)
+			 : string_copy("/proc/self/timens_offsets");
+	FILE *offsets = fopen(path, "re");
+	struct clock_shifts shifts = { 0 };
 	char line[128];
 
+	free(path);
 	if (!offsets)
-		return;
-	if (fgets(line, sizeof(line), offsets) && text_starts_with(line, "monotonic")) {
-		char *rest;
-
-		namespace_offset = strtoll(line + strlen("monotonic"), &rest, 10) * (int64_t)SECOND;
-		namespace_offset += strtoll(rest, NULL, 10);
+		return shifts;
+	while (fgets(line, sizeof(line), offsets)) {
+		parse_shift(line, "monotonic", &shifts.monotonic);
+		parse_shift(line, "boottime", &shifts.boot);
 	}
 	fclose(offsets);
+	return shifts;
+}
+
+static void read_own_shifts(void)
+{
+	own_shifts = clock_read_shifts(0);
 }
 
 static uint64_t read_clock(clockid_t clock)
@@ -37,8 +56,8 @@ uint64_t clock_now(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, read_namespace_offset);
-	return read_clock(CLOCK_MONOTONIC) - namespace_offset;
+	pthread_once(&once, read_own_shifts);
+	return read_clock(CLOCK_MONOTONIC) - own_shifts.monotonic;
 }
 
 uint64_t clock_wall(void)
@@ -47,21 +66,35 @@ uint64_t clock_wall(void)
 }
 
 /* Takes the tightest of a few readings, in case this thread is preempted during one. */
-int64_t clock_wall_offset(void)
+static int64_t offset_of(clockid_t clock)
 {
 	uint64_t tightest = UINT64_MAX;
 	int64_t offset = 0;
 
 	for (int attempt = 0; attempt < 3; attempt++) {
-		const uint64_t before = clock_now(), wall = clock_wall(),
+		const uint64_t before = clock_now(), other = read_clock(clock),
 			       spread = clock_now() - before;
 
 		if (spread < tightest) {
 			tightest = spread;
-			offset = (int64_t)(wall - before - spread / 2);
+			offset = (int64_t)(other - before - spread / 2);
 		}
 	}
 	return offset;
+}
+
+int64_t clock_wall_offset(void)
+{
+	return offset_of(CLOCK_REALTIME);
+}
+
+struct clock_offsets clock_read_offsets(void)
+{
+	const struct clock_offsets seen = { offset_of(CLOCK_BOOTTIME),
+					    offset_of(CLOCK_MONOTONIC_RAW) };
+
+	return (struct clock_offsets){ seen.boot - own_shifts.boot,
+				       seen.raw - own_shifts.monotonic };
 }
 
 void clock_add_time_of_day(struct buffer *out, uint64_t wall_time, unsigned int digits)

@@ -16,6 +16,23 @@ uint64_t clock_wall(void);
 /* What to add to clock_now() to get wall-clock time. It changes when the clock is set. */
 int64_t clock_wall_offset(void);
 
+/* What to add to clock_now() to get each of the host's other clocks. */
+struct clock_offsets {
+	int64_t boot;
+	int64_t raw;
+};
+
+struct clock_offsets clock_read_offsets(void);
+
+/* How far a process's time namespace is ahead of the host. */
+struct clock_shifts {
+	int64_t monotonic; /* the raw and coarse ones too */
+	int64_t boot;
+};
+
+/* 0 is this process. One that has gone has none. */
+struct clock_shifts clock_read_shifts(uint32_t pid);
+
 /* UTC, as 09:30:05.120 with that many `digits` after the point. */
 void clock_add_time_of_day(struct buffer *out, uint64_t wall_time, unsigned int digits);
 /* UTC, as 2026-12-25T09:30:05.120000417Z. */

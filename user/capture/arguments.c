@@ -60,7 +60,7 @@ static struct fetch fetch_of(const struct site *site, size_t index, const struct
 void site_config_fill(struct site_config *config, const struct site *site,
 		      const struct features *features)
 {
-	*config = (struct site_config){ .argument_count = site->parsed.argument_count };
+	*config = (struct site_config){ .argument_count = site->argument_count };
 	for (size_t i = 0; i < config->argument_count; i++) {
 		const struct fetch fetch = fetch_of(site, i, features);
 
@@ -138,7 +138,7 @@ size_t site_payload_from_hit(const struct site *site, uint16_t unreadable, const
 			     size_t size, char *payload)
 {
 	static struct demangling demanglings[TEMPLATE_MAX_ARGUMENTS];
-	const size_t count = site->parsed.argument_count;
+	const size_t count = site->argument_count;
 	struct cursor strings = cursor_over(body, size);
 	struct value values[TEMPLATE_MAX_ARGUMENTS];
 

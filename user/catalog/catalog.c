@@ -13,6 +13,11 @@ const char *type_name(uint64_t type)
 		[TYPE_ENTRY] = "entry",
 		[TYPE_EXIT] = "exit",
 		[TYPE_EXCEPTION_EXIT] = "exception_exit",
+		[TYPE_TAG] = "tag",
+		[TYPE_LINK_OUT] = "link_out",
+		[TYPE_LINK_IN] = "link_in",
+		[TYPE_COUNTER] = "counter",
+		[TYPE_ALLOC] = "alloc",
 	};
 
 	return type < ARRAY_SIZE(names) ? names[type] : NULL;
@@ -25,7 +30,7 @@ struct catalog *catalog_new(void)
 
 static void free_site_contents(struct site *site)
 {
-	for (size_t i = 0; site->arguments && i < site->parsed.argument_count; i++) {
+	for (size_t i = 0; i < site->argument_count; i++) {
 		free(site->arguments[i].name);
 		free(site->arguments[i].value_names);
 	}
@@ -34,6 +39,7 @@ static void free_site_contents(struct site *site)
 	free(site->text);
 	free(site->file);
 	free(site->container);
+	free(site->counter.unit);
 }
 
 static void free_tracepoint_contents(struct tracepoint *tracepoint)
@@ -41,6 +47,7 @@ static void free_tracepoint_contents(struct tracepoint *tracepoint)
 	free(tracepoint->full_name);
 	string_vector_free(&tracepoint->groups);
 	string_vector_free(&tracepoint->spans);
+	free(tracepoint->link);
 	free(tracepoint->label);
 	free(tracepoint->label_probe);
 	free(tracepoint->needs);
@@ -115,6 +122,16 @@ static struct component *find_or_add_component(struct catalog *catalog, const ch
 	return component;
 }
 
+static char *link_name(enum tracepoint_type type, const char *name)
+{
+	const char *suffix = type == TYPE_LINK_OUT ? "__out" : "__in";
+
+	if (type != TYPE_LINK_OUT && type != TYPE_LINK_IN)
+		return NULL;
+	return string_slice(name,
+			    strlen(name) - (text_ends_with(name, suffix) ? strlen(suffix) : 0));
+}
+
 static struct tracepoint *add_tracepoint(struct catalog *catalog, struct site_draft *draft)
 {
 	struct component *component = find_or_add_component(catalog, draft->component);
@@ -126,6 +143,7 @@ static struct tracepoint *add_tracepoint(struct catalog *catalog, struct site_dr
 	tracepoint->component = component->name;
 	tracepoint->full_name = string_format("%s.%s", draft->component, draft->name);
 	tracepoint->name = tracepoint->full_name + strlen(draft->component) + 1;
+	tracepoint->link = link_name(tracepoint->type, tracepoint->name);
 	if (tracepoint->id >= component->id_count)
 		component->id_count = tracepoint->id + 1;
 	HASH_ADD_STR(catalog->by_name, full_name, tracepoint);
@@ -136,6 +154,7 @@ static struct tracepoint *add_tracepoint(struct catalog *catalog, struct site_dr
 struct site *catalog_add_site(struct catalog *catalog, struct object *object,
 			      struct site_draft *draft)
 {
+	const enum tracepoint_type type = draft->tracepoint.type;
 	const struct tracepoint *known = catalog_find(catalog, draft->component, draft->name);
 	struct tracepoint *tracepoint =
 		known ? catalog->tracepoints.items[known->index] : add_tracepoint(catalog, draft);
@@ -144,6 +163,7 @@ struct site *catalog_add_site(struct catalog *catalog, struct object *object,
 	draft->site = (struct site){ 0 };
 	site_draft_free(draft);
 	site->index = catalog->sites.count;
+	site->type = type;
 	site->tracepoint = tracepoint;
 	site->object = object;
 	vector_push(&catalog->sites, site);
@@ -158,10 +178,29 @@ const char *site_draft_set_template(struct site_draft *draft, char *text)
 	const char *problem = template_parse(&site->parsed, text);
 
 	site->text = text;
-	site->arguments = memory_zeroed(site->parsed.argument_count, sizeof(*site->arguments));
-	for (size_t i = 0; i < site->parsed.argument_count; i++)
+	site->argument_count = site->parsed.argument_count;
+	site->arguments = memory_zeroed(site->argument_count, sizeof(*site->arguments));
+	for (size_t i = 0; i < site->argument_count; i++)
 		site->arguments[i].operand = i;
 	return problem;
+}
+
+bool site_draft_add_time(struct site_draft *draft)
+{
+	struct site *site = &draft->site;
+	const uint8_t first = site->argument_count;
+
+	if (first + 2 > TEMPLATE_MAX_ARGUMENTS)
+		return false;
+	site->is_timed = true;
+	site->argument_count += 2;
+	site->arguments =
+		memory_resize(site->arguments, site->argument_count, sizeof(*site->arguments));
+	site->arguments[first] =
+		(struct argument){ string_copy("at_ns"), CLASS_SIGNED + sizeof(int64_t), first };
+	site->arguments[first + 1] = (struct argument){ string_copy("clock"),
+							CLASS_SIGNED + sizeof(int32_t), first + 1 };
+	return true;
 }
 
 void site_draft_free(struct site_draft *draft)

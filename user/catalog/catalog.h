@@ -17,6 +17,8 @@
 #define MAX_LEVEL 9
 /* The component of libtracenote's own probes, which nobody selects. */
 #define RESERVED_COMPONENT "tracenote"
+/* The component of libtracenote's tasks, events, tags, links and counters. */
+#define MARKS_COMPONENT "tn"
 
 /* Stored in notes and traces. */
 enum tracepoint_type {
@@ -25,6 +27,12 @@ enum tracepoint_type {
 	TYPE_ENTRY = 2,
 	TYPE_EXIT = 4,
 	TYPE_EXCEPTION_EXIT = 5,
+	TYPE_TAG = 6,
+	TYPE_LINK_OUT = 7,
+	TYPE_LINK_IN = 8,
+	TYPE_COUNTER = 9,
+	TYPE_ALLOC = 10,
+	TYPE_COUNT
 };
 
 /* As in JSON and in template files. NULL for a number that is no type. */
@@ -57,6 +65,7 @@ struct tracepoint {
 	string_vector groups;
 	/* The span that an entry opens, or those that an exit may close. */
 	string_vector spans;
+	char *link;        /* what the two ends of a link are both called, or NULL */
 	char *label;       /* the argument that names the span, or NULL */
 	char *label_probe; /* or the earlier probe whose first argument does */
 	char *needs;       /* a probe of the same component that must be on for this one to fire */
@@ -75,14 +84,30 @@ struct argument {
 	char *value_names; /* "0=idle,1=busy", or NULL */
 };
 
+/* How to read a counter's values. */
+struct counter_track {
+	char *unit; /* or NULL */
+	int64_t multiplier;
+	bool is_incremental;
+};
+
 struct site {
 	uint32_t index; /* in catalog.sites */
 	const struct tracepoint *tracepoint;
 	const struct object *object;
 	char *text;
 	struct parsed_template parsed;
-	/* One for each of parsed.argument_count. */
+	/* Its own: a tag or a counter may share its name with an event. */
+	enum tracepoint_type type;
+	/*
+	 * After the template's arguments come a time in ns and its clock, which is -1 when one of
+	 * libtracenote's marks has no explicit time after all.
+	 */
+	bool is_timed;
+	bool is_named; /* its first argument stands for the tracepoint's name */
+	uint8_t argument_count;
 	struct argument *arguments;
+	struct counter_track counter;
 	char *file; /* these two may be NULL */
 	char *container;
 	uint32_t line;
@@ -139,6 +164,8 @@ struct site *catalog_add_site(struct catalog *catalog, struct object *object,
 
 /* Sets the template and makes room for its arguments. Takes over `text`. Returns what is wrong. */
 const char *site_draft_set_template(struct site_draft *draft, char *text);
+/* Adds the two arguments of an explicit time. False if there is no room for them. */
+bool site_draft_add_time(struct site_draft *draft);
 void site_draft_free(struct site_draft *draft);
 /* Adds the names in a list such as "net, pay" that are not there yet. */
 void names_add_list(string_vector *names, const char *list);

@@ -4,16 +4,13 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "catalog/own.h"
 #include "catalog/plain.h"
 #include "elf/notes.h"
-#include "elf/spelling.h"
 #include "elf/symbols.h"
 
 #define MAX_WARNINGS 10
-#define MAX_SPELLING 16384
 #define X86_PAGE_SIZE 4096
-
-static const char damaged_note[] = "its note is damaged; rebuild the file";
 
 struct loading {
 	const struct load_request *request;
@@ -90,84 +87,6 @@ static const char *locate(struct loading *loading, const struct probe_note *note
 	return NULL;
 }
 
-static const char *describe_arguments(const struct probe_note *note, struct site *site)
-{
-	const size_t count = site->parsed.argument_count;
-	string_vector names = { 0 };
-
-	if (count != note->site.argument_count || count != site->operand_count)
-		return "its template does not take as many arguments as it is given; correct the template";
-	for (size_t i = 0; i < count; i++) {
-		const uint8_t kind = note->site.kinds[i], wanted = site->parsed.kinds[i];
-
-		if (!kind_is_valid(kind) || !template_accepts(&site->parsed, i, kind))
-			return "its template does not match the types of its arguments; correct the template";
-		site->arguments[i].kind =
-			kind_is_integer(kind) || kind_class(kind) == CLASS_FLOAT ? kind : wanted;
-	}
-	/*
-	 * The first is the template. A macro that stands for several arguments hides their names.
-	 */
-	spelling_split_arguments(note->text.source, &names);
-	for (size_t i = 0; i < count; i++)
-		site->arguments[i].name =
-			names.count == count + 1
-				? string_slice(names.items[i + 1], CATALOG_MAX_NAME)
-				: string_format("arg%zu", i);
-	string_vector_free(&names);
-	return NULL;
-}
-
-static void name_span(struct site_draft *draft)
-{
-	static const char *const suffixes[] = {
-		[TYPE_ENTRY] = "__entry",
-		[TYPE_EXIT] = "__exit",
-		[TYPE_EXCEPTION_EXIT] = "__fail",
-	};
-	const char *suffix = suffixes[draft->tracepoint.type];
-
-	if (suffix && text_ends_with(draft->name, suffix))
-		vector_push(&draft->tracepoint.spans,
-			    string_slice(draft->name, strlen(draft->name) - strlen(suffix)));
-}
-
-static char *decode(const char *spelling)
-{
-	return strnlen(spelling, MAX_SPELLING) < MAX_SPELLING ? spelling_decode_literal(spelling)
-							      : NULL;
-}
-
-/* Returns what is wrong, which the caller frees. */
-static char *describe_ours(const struct probe_note *note, struct site_draft *draft)
-{
-	char *text = decode(note->text.text), *groups = decode(note->text.groups);
-	const char *problem;
-
-	if (groups)
-		names_add_list(&draft->tracepoint.groups, groups);
-	free(groups);
-	if (!text || !type_name(note->site.type) || note->site.level > MAX_LEVEL ||
-	    note->site.id >= CATALOG_MAX_SITES) {
-		free(text);
-		return string_copy(damaged_note);
-	}
-	problem = site_draft_set_template(draft, text);
-	if (problem)
-		return string_format("in its template, %s; change the template", problem);
-	draft->id = note->site.id < 0 ? -1 : note->site.id;
-	draft->tracepoint.type = note->site.type;
-	draft->tracepoint.level = note->site.level;
-	draft->site.file = decode(note->text.file);
-	draft->site.line = note->site.line;
-	if (*note->text.container == '"')
-		draft->site.container = decode(note->text.container);
-	else if (*note->text.container)
-		draft->site.container = string_slice(note->text.container, CATALOG_MAX_NAME);
-	name_span(draft);
-	return string_copy(describe_arguments(note, &draft->site));
-}
-
 static void leave_out(struct loading *loading, struct site_draft *draft, char *problem)
 {
 	if (loading->left_out++ < MAX_WARNINGS)
@@ -177,7 +96,8 @@ static void leave_out(struct loading *loading, struct site_draft *draft, char *p
 	site_draft_free(draft);
 }
 
-static void add_draft(struct loading *loading, const struct probe_note *note)
+static void add_draft(struct loading *loading, const struct notes *notes,
+		      const struct probe_note *note)
 {
 	struct site_draft draft = { .id = -1 };
 	char *problem;
@@ -190,7 +110,7 @@ static void add_draft(struct loading *loading, const struct probe_note *note)
 	draft.name = string_slice(note->name, CATALOG_MAX_NAME);
 	problem = string_copy(locate(loading, note, &draft.site));
 	if (!problem && note->is_ours)
-		problem = describe_ours(note, &draft);
+		problem = own_describe(notes, note, &draft);
 	if (problem)
 		leave_out(loading, &draft, problem);
 	else
@@ -348,7 +268,7 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 			"%s takes the number of sites past the limit of %d; build it with fewer",
 			request->path, CATALOG_MAX_SITES);
 	for (size_t i = 0; !result && i < notes.probes.count; i++)
-		add_draft(&loading, &notes.probes.items[i]);
+		add_draft(&loading, &notes, &notes.probes.items[i]);
 	resolve_folded_sites(&loading);
 	if (loading.left_out > MAX_WARNINGS)
 		warn(&loading, string_format("%s: %zu more sites are left out", request->path,

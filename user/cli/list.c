@@ -64,6 +64,7 @@ static void add_site_json(struct json *json, const struct site *site)
 		json_null(json, "line");
 	json_string(json, "object", site->object->path);
 	json_string(json, "container", site->container);
+	counter_add_json(json, site);
 	json_close_object(json);
 }
 
@@ -73,7 +74,7 @@ static void add_json(const struct tracepoint *tracepoint, struct buffer *out)
 
 	json_open_object(&json, NULL);
 	json_string(&json, "component", tracepoint->component);
-	tracepoint_add_json(&json, tracepoint);
+	tracepoint_add_json(&json, tracepoint, tracepoint->type);
 	if (tracepoint->hint)
 		json_string(&json, "hint", tracepoint->hint);
 	json_open_array(&json, "sites");

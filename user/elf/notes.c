@@ -72,6 +72,8 @@ static bool parse_site(struct reading *reading, struct note_key key, struct curs
 		return false;
 	for (size_t i = 0; i < site.argument_count; i++)
 		site.kinds[i] = cursor_fixed(&body, 1);
+	if (cursor_left(&body))
+		site.flags = cursor_fixed(&body, 1);
 	if (!body.failed)
 		vector_push(&reading->sites, (struct keyed_site){ key, site });
 	return !body.failed;
@@ -87,6 +89,18 @@ static bool parse_text(struct reading *reading, struct note_key key, struct curs
 	text.source = cursor_terminated(&body);
 	if (!body.failed)
 		vector_push(&reading->texts, (struct keyed_text){ key, text });
+	return !body.failed;
+}
+
+static bool parse_counter(struct reading *reading, struct note_key key, struct cursor body)
+{
+	struct counter_note counter = { key.component, key.name };
+
+	counter.multiplier = (int64_t)cursor_fixed(&body, 8);
+	counter.flags = cursor_fixed(&body, 4);
+	counter.unit = cursor_terminated(&body);
+	if (!body.failed)
+		vector_push(&reading->notes->counters, counter);
 	return !body.failed;
 }
 
@@ -112,6 +126,8 @@ static bool parse_ours(struct reading *reading, uint32_t type, struct cursor bod
 	key.name = cursor_terminated(&body);
 	if (type == TN_I_NOTE_SITE)
 		return parse_site(reading, key, body);
+	if (type == TN_I_NOTE_COUNTER)
+		return parse_counter(reading, key, body);
 	return type == TN_I_NOTE_TEXT && parse_text(reading, key, body);
 }
 
@@ -256,6 +272,25 @@ static void pair_notes(struct reading *reading)
 		reading->notes->damaged = reading->sites.count - paired;
 }
 
+static int compare_counters(const void *left, const void *right)
+{
+	const struct counter_note *a = left, *b = right;
+	const int order = strcmp(a->name, b->name);
+
+	return order ? order : strcmp(a->component, b->component);
+}
+
+const struct counter_note *notes_find_counter(const struct notes *notes, const char *component,
+					      const char *name)
+{
+	const struct counter_note wanted = { component, name };
+
+	return notes->counters.count
+		       ? bsearch(&wanted, notes->counters.items, notes->counters.count,
+				 sizeof(wanted), compare_counters)
+		       : NULL;
+}
+
 int notes_read(const struct elf_file *file, struct notes *notes, struct error *error)
 {
 	struct reading reading = { .notes = notes };
@@ -277,6 +312,7 @@ int notes_read(const struct elf_file *file, struct notes *notes, struct error *e
 		notes_free(notes);
 	else
 		pair_notes(&reading);
+	vector_sort(&notes->counters, compare_counters);
 	vector_free(&reading.texts);
 	vector_free(&reading.sites);
 	return result;
@@ -285,4 +321,5 @@ int notes_read(const struct elf_file *file, struct notes *notes, struct error *e
 void notes_free(struct notes *notes)
 {
 	vector_free(&notes->probes);
+	vector_free(&notes->counters);
 }

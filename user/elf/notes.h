@@ -23,6 +23,15 @@ struct site_note {
 	uint8_t level;
 	uint8_t argument_count;
 	uint8_t kinds[MAX_OPERANDS];
+	uint8_t flags;
+};
+
+struct counter_note {
+	const char *component;
+	const char *name;
+	const char *unit; /* as spelt in the source */
+	int64_t multiplier;
+	uint32_t flags;
 };
 
 struct probe_note {
@@ -38,10 +47,13 @@ struct probe_note {
 
 struct notes {
 	VECTOR(struct probe_note) probes;
-	size_t damaged;         /* how many were left out */
+	VECTOR(struct counter_note) counters; /* sorted */
+	size_t damaged;                       /* how many were left out */
 	uint64_t runtime_state; /* the address of libtracenote's struct tn_runtime_state, or 0 */
 };
 
 /* Fails only for a version that this build does not know, or a section past the size limit. */
 int notes_read(const struct elf_file *file, struct notes *notes, struct error *error);
+const struct counter_note *notes_find_counter(const struct notes *notes, const char *component,
+					      const char *name);
 void notes_free(struct notes *notes);

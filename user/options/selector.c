@@ -187,7 +187,9 @@ static bool matches_name(const struct selector *selector, const struct tracepoin
 		if (text_matches(pattern, *span))
 			return true;
 	}
-	return !selector->spans_only && text_matches(pattern, tracepoint->name);
+	return !selector->spans_only &&
+	       (text_matches(pattern, tracepoint->name) ||
+		(tracepoint->link && text_matches(pattern, tracepoint->link)));
 }
 
 /* Types count as groups. An exception exit is both an exit and an exception. */
@@ -274,7 +276,7 @@ static int check_group(const struct selector *selector, struct piece group,
 	struct suggestion suggestion = { .word = name };
 
 	piece_copy(group, name, sizeof(name));
-	for (int type = 0; type <= TYPE_EXCEPTION_EXIT; type++) {
+	for (int type = 0; type < TYPE_COUNT; type++) {
 		if (type_name(type) && piece_is(group, type_name(type)))
 			return 0;
 		if (type_name(type))

@@ -93,6 +93,8 @@ void recorder_suspend(struct recorder *recorder, bool suspended)
 {
 	__atomic_store_n(&capture_state(recorder->capture)->suspension,
 			 suspension_at(clock_now(), suspended), __ATOMIC_SEQ_CST);
+	if (suspended)
+		recorder_begin_generation(recorder, 0);
 }
 
 int recorder_suspend_thread(struct recorder *recorder, pid_t tid, bool suspended,
@@ -107,5 +109,7 @@ int recorder_suspend_thread(struct recorder *recorder, pid_t tid, bool suspended
 			error, -E2BIG,
 			"%d threads are already suspended or resumed singly; suspend them all instead",
 			MAX_SLOTS);
+	if (suspended)
+		recorder_begin_generation(recorder, tid);
 	return 0;
 }

@@ -12,6 +12,14 @@ uint64_t recorder_hits(const struct recorder *recorder, const struct tracepoint 
 	return hits;
 }
 
+/* Every program that links libtracenote has its marks, and most use none of them. */
+static bool is_listed(const struct recorder *recorder, const struct tracepoint *tracepoint)
+{
+	return capture_has_counted(recorder->capture, tracepoint) &&
+	       (strcmp(tracepoint->component, MARKS_COMPONENT) != 0 ||
+		recorder_hits(recorder, tracepoint));
+}
+
 /*
  * At the end the kernel's own figures are used, so that they check the records rather than echo
  * them.
@@ -21,7 +29,7 @@ void recorder_count_hits(void *context, struct summary *summary)
 	const struct recorder *recorder = context;
 
 	vector_for_each(each, &recorder->catalog->tracepoints) {
-		if (capture_has_counted(recorder->capture, *each))
+		if (is_listed(recorder, *each))
 			vector_push(
 				&summary->counts,
 				(struct hit_count){
@@ -105,7 +113,7 @@ void recorder_add_counts(struct recorder *recorder, enum report_format format, b
 			"# HELP tracenote_hits_total Hits of a tracepoint while it was selected.\n"
 			"# TYPE tracenote_hits_total counter\n");
 	vector_for_each(each, &recorder->catalog->tracepoints) {
-		if (!capture_has_counted(recorder->capture, *each))
+		if (!is_listed(recorder, *each))
 			continue;
 		if (format == REPORT_JSON)
 			add_json(recorder, *each, per_cpu, &json);

@@ -15,6 +15,10 @@
 struct thread_history {
 	struct chain chain;
 	struct span_stack spans;
+	uint64_t generation; /* the recorder's, at its last record */
+	unsigned int untold; /* the destinations that have yet to hear of a break */
+	bool has_shifts;
+	struct clock_shifts shifts;
 };
 
 /* A thread that ended inside spans, kept for a moment in case its whole process is dying. */
@@ -59,7 +63,8 @@ struct recorder {
 	pid_t pid;     /* the process that was named, or 0 */
 	char *command; /* its latest */
 
-	bool is_live; /* selections are attached as they come */
+	bool is_live;     /* selections are attached as they come */
+	bool has_applied; /* the settings, since then */
 	bool is_stopping;
 	bool has_been_ready; /* a command has been let past its start */
 	bool has_all_records;
@@ -75,6 +80,10 @@ struct recorder {
 	VECTOR(bool) retired;                /* by object */
 	site_vector declared;                /* by index, or NULL */
 	size_t planned_sites;
+	uint64_t generation; /* spans are not paired from one into the next */
+	bool spans_have_changed;
+	struct clock_offsets clocks;
+	uint64_t clocks_read_at;
 	uint64_t trigger_serials[MAX_TRIGGERS];
 
 	struct history *history;
@@ -107,9 +116,16 @@ void recorder_say_rendered(struct recorder *recorder, const struct buffer *text)
 /* routing.c: where records go */
 extern const struct capture_events recorder_capture_events;
 void recorder_mark_gap(void *recorder, pid_t pid, uint64_t since, const char *cause);
+/* Breaks the spans of one thread, or with 0 of all, after the hits made so far. */
+void recorder_begin_generation(struct recorder *recorder, uint32_t tid);
 void recorder_flush_streams(struct recorder *recorder);
 void recorder_forget_unpaired_spans(struct recorder *recorder);
 void recorder_forget_cut_threads(struct recorder *recorder, uint64_t before);
+
+/* times.c */
+/* Puts a timed record's explicit time on the trace's clock. It lasts until the next call. */
+void recorder_convert_time(struct recorder *recorder, struct thread_history *own,
+			   struct record *record);
 
 /* processes.c: what the follower reports */
 extern const struct follower_events recorder_follower_events;

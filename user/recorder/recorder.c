@@ -42,6 +42,8 @@ static void describe_session(struct recorder *recorder)
 		.recorder = string_copy(recorder->options.name),
 		.options = settings_text(recorder->settings),
 		.start_time = clock_wall(),
+		.has_clocks = true,
+		.clocks = clock_read_offsets(),
 	};
 }
 

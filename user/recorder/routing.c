@@ -3,18 +3,44 @@
 
 #define MAX_CUT_THREADS 4096
 
-static struct thread_history *history_of(struct live_thread *thread)
+static struct thread_history *history_of(const struct recorder *recorder,
+					 struct live_thread *thread)
 {
 	if (!thread->data)
-		thread->data = memory_zeroed(1, sizeof(struct thread_history));
+		thread->data =
+			memory_copy(&(struct thread_history){ .generation = recorder->generation },
+				    sizeof(struct thread_history));
 	return thread->data;
 }
 
-static void add_to_history(struct recorder *recorder, const struct record *record,
-			   struct live_thread *thread, unsigned int destinations)
+/* The first record after a break may be one that is only printed, so each store is told in turn. */
+static void pass_on_break(const struct recorder *recorder, struct thread_history *own,
+			  struct record *record, unsigned int destinations)
 {
-	struct thread_history *own = record->site ? history_of(thread) : NULL;
+	if (record->flags & RECORD_AFTER_BREAK)
+		own->spans.depth = 0;
+	if ((record->flags & RECORD_AFTER_BREAK) || own->generation != recorder->generation)
+		own->untold = TO_BUFFER | TO_EXCEPTION;
+	own->generation = recorder->generation;
+	if (own->untold & destinations)
+		record->flags |= RECORD_AFTER_BREAK;
+	own->untold &= ~(destinations & TO_BUFFER ? TO_BUFFER | destinations : destinations);
+}
 
+void recorder_begin_generation(struct recorder *recorder, uint32_t tid)
+{
+	recorder_drain(recorder);
+	recorder->generation += !tid;
+	for (struct live_thread *thread = tid ? capture_threads(recorder->capture) : NULL; thread;
+	     thread = thread->hh.next) {
+		if (thread->identity.tid == tid)
+			history_of(recorder, thread)->untold = TO_BUFFER | TO_EXCEPTION;
+	}
+}
+
+static void add_to_history(struct recorder *recorder, const struct record *record,
+			   struct thread_history *own, unsigned int destinations)
+{
 	history_add(recorder->history, own ? &own->chain : NULL, record, destinations);
 	if (own && recorder->selections.items[record->site->tracepoint->index].is_paired_in_history)
 		span_stack_take(&own->spans, record);
@@ -24,6 +50,7 @@ static void route(void *context, struct record *record, struct live_thread *thre
 		  unsigned int destinations)
 {
 	struct recorder *recorder = context;
+	struct thread_history *own = record->site ? history_of(recorder, thread) : NULL;
 
 	if (!record->site) {
 		recorder->lost += record->loss.count;
@@ -31,11 +58,13 @@ static void route(void *context, struct record *record, struct live_thread *thre
 			record->loss.pid = recorder->pid;
 	} else if (!(destinations & TO_ANY_WITH_ARGUMENTS)) {
 		record->flags |= RECORD_MINIMAL;
+	} else if (record->site->is_timed) {
+		recorder_convert_time(recorder, own, record);
 	}
-	if (record->site && thread->data && (record->flags & RECORD_AFTER_BREAK))
-		history_of(thread)->spans.depth = 0;
+	if (own)
+		pass_on_break(recorder, own, record, destinations);
 	if (destinations & (TO_BUFFER | TO_EXCEPTION))
-		add_to_history(recorder, record, thread, destinations);
+		add_to_history(recorder, record, own, destinations);
 	if ((destinations & TO_BUFFER) && recorder->output.path) {
 		const struct record minimal = record_as_minimal(record);
 
@@ -105,7 +134,8 @@ void recorder_forget_unpaired_spans(struct recorder *recorder)
 	for (struct live_thread *thread = capture_threads(recorder->capture); thread;
 	     thread = thread->hh.next) {
 		if (thread->data)
-			span_stack_prune(&history_of(thread)->spans, is_unpaired, recorder);
+			span_stack_prune(&history_of(recorder, thread)->spans, is_unpaired,
+					 recorder);
 	}
 }
 

@@ -111,17 +111,29 @@ static void declare(struct recorder *recorder, const struct site *site)
 	output_declare(&recorder->exception_output, site);
 }
 
+static void choose_plan(struct recorder *recorder, const struct tracepoint *tracepoint)
+{
+	const uint64_t plan = settings_plan(recorder->settings, tracepoint);
+	struct selection *selection;
+
+	if (recorder->selections.count == tracepoint->index)
+		vector_push(&recorder->selections, (struct selection){ 0 });
+	selection = &recorder->selections.items[tracepoint->index];
+	if (tracepoint->type == TYPE_ENTRY || type_is_exit(tracepoint->type))
+		recorder->spans_have_changed |=
+			!(plan & TO_BUFFER) != !(selection->plan & TO_BUFFER) ||
+			((plan ^ selection->plan) & TO_EXCEPTION);
+	selection->plan = plan;
+}
+
 /* Works out the plans of the tracepoints from `first` on, and writes them all. */
 static int write_plans(struct recorder *recorder, size_t first, struct error *error)
 {
 	const uint32_t slow = slow_trigger_bits(recorder->settings);
 	int failure = 0;
 
-	recorder->selections.count = first;
 	for (size_t i = first; i < recorder->catalog->tracepoints.count; i++)
-		vector_push(&recorder->selections,
-			    (struct selection){ settings_plan(
-				    recorder->settings, recorder->catalog->tracepoints.items[i]) });
+		choose_plan(recorder, recorder->catalog->tracepoints.items[i]);
 	pair_spans(recorder);
 	vector_for_each(each, &recorder->catalog->tracepoints) {
 		const struct selection *selection = &recorder->selections.items[(*each)->index];
@@ -160,10 +172,16 @@ int recorder_apply(struct recorder *recorder, struct error *error)
 	recorder->print->printer.indent = recorder->settings->indent;
 	string_replace(&recorder->session.options, settings_text(recorder->settings));
 	write_triggers(recorder);
+	recorder->spans_have_changed = !recorder->has_applied;
+	recorder->has_applied = recorder->is_live;
 	result = write_plans(recorder, 0, error);
+	recorder->generation += recorder->spans_have_changed;
 	recorder_forget_unpaired_spans(recorder);
 	for (size_t i = 0; result >= 0 && i < recorder->catalog->objects.count; i++)
 		result = attach(recorder, recorder->catalog->objects.items[i], error);
+	/* While sites were being attached one by one, an entry could be seen and its exit not. */
+	if (recorder->spans_have_changed)
+		recorder_begin_generation(recorder, 0);
 	return result < 0 ? result : 0;
 }
 

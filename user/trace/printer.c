@@ -7,6 +7,23 @@
 #define MAX_SHOWN_DEPTH 100
 #define NAME_WIDTH 20
 
+static const struct {
+	const char *title;
+	char live_mark;
+	char formatted_mark;
+} looks[TYPE_COUNT] = {
+	[TYPE_EVENT] = { "Event     ", '-', ' ' },
+	[TYPE_EXCEPTION] = { "Exception ", '*', ' ' },
+	[TYPE_ENTRY] = { "Entry     ", '>', '>' },
+	[TYPE_EXIT] = { "Exit      ", '<', '<' },
+	[TYPE_EXCEPTION_EXIT] = { "Exit      ", '<', '<' },
+	[TYPE_TAG] = { "Tag       ", '#', ' ' },
+	[TYPE_LINK_OUT] = { "Link out  ", '~', ' ' },
+	[TYPE_LINK_IN] = { "Link in   ", '~', ' ' },
+	[TYPE_COUNTER] = { "Counter   ", '=', ' ' },
+	[TYPE_ALLOC] = { "Alloc     ", '+', ' ' },
+};
+
 /* Only threads inside a span have one. */
 struct thread_depth {
 	uint32_t tid;
@@ -106,7 +123,7 @@ static void add_live_columns(struct printer *printer, const struct record *recor
 			     struct buffer *out)
 {
 	const struct site *site = record->site;
-	const enum tracepoint_type type = site->tracepoint->type;
+	const enum tracepoint_type type = site->type;
 	const size_t component_width = strlen(site->tracepoint->component) +
 				       (site->container ? strlen(site->container) + 2 : 0);
 	size_t start;
@@ -121,14 +138,14 @@ static void add_live_columns(struct printer *printer, const struct record *recor
 	buffer_add_string(out, type_is_exception(type) ? "* " : "  ");
 	if (printer->indent)
 		buffer_fill(out, ' ', advance_depth(printer, record) + 1);
-	buffer_add_char(out, "-*>><<"[type]);
+	buffer_add_char(out, looks[type].live_mark);
 	buffer_add_char(out, ' ');
 }
 
 static void add_formatted_columns(struct printer *printer, const struct record *record,
 				  struct buffer *out)
 {
-	const enum tracepoint_type type = record->site->tracepoint->type;
+	const enum tracepoint_type type = record->site->type;
 	size_t start;
 
 	buffer_add_char(out, ' ');
@@ -138,14 +155,11 @@ static void add_formatted_columns(struct printer *printer, const struct record *
 	buffer_pad(out, start, 19);
 	buffer_add_char(out, ' ');
 	add_column(out, record->site->tracepoint->name, NAME_WIDTH);
-	buffer_add_string(out, type == TYPE_EVENT       ? "Event     "
-			       : type == TYPE_EXCEPTION ? "Exception "
-			       : type == TYPE_ENTRY     ? "Entry     "
-							: "Exit      ");
+	buffer_add_string(out, looks[type].title);
 	if (printer->indent)
 		buffer_fill(out, ' ', 2 * advance_depth(printer, record));
 	buffer_add_string(out, type_is_exception(type) ? " *" : " ");
-	buffer_add_char(out, "  >><<"[type]);
+	buffer_add_char(out, looks[type].formatted_mark);
 }
 
 static void add_loss(const struct loss *loss, struct buffer *out)
@@ -160,6 +174,17 @@ static void add_loss(const struct loss *loss, struct buffer *out)
 	buffer_add_string(out, " (");
 	text_escape_string(out, loss->cause);
 	buffer_add_string(out, ") ***");
+}
+
+static void add_explicit_time(const struct record *record, struct buffer *out)
+{
+	int64_t time;
+
+	if (!record_explicit_time(record, &time))
+		return;
+	buffer_add_string(out, " (at ");
+	clock_add_timestamp(out, (uint64_t)time + (uint64_t)record->wall_offset);
+	buffer_add_char(out, ')');
 }
 
 void printer_add_heading(struct buffer *out)
@@ -181,6 +206,8 @@ void printer_add(struct printer *printer, const struct record *record, struct bu
 					      : add_formatted_columns)(printer, record, out);
 		record_add_text(record, &printer->text);
 		text_escape(out, printer->text.data, printer->text.length);
+		if (record->site->is_timed)
+			add_explicit_time(record, out);
 	} else {
 		add_loss(&record->loss, out);
 	}

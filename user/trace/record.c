@@ -12,7 +12,7 @@ static bool is_stored(enum value_status status)
 
 size_t payload_pack(const struct site *site, const struct value *values, char *out)
 {
-	const size_t count = site->parsed.argument_count;
+	const size_t count = site->argument_count;
 	uint32_t statuses = 0;
 	char *end;
 
@@ -78,7 +78,7 @@ const struct value *record_unpack(const struct record *record, struct record_val
 
 	if (record->flags & RECORD_MINIMAL)
 		return NULL;
-	for (size_t i = 0; i < record->site->parsed.argument_count; i++, statuses >>= STATUS_BITS) {
+	for (size_t i = 0; i < record->site->argument_count; i++, statuses >>= STATUS_BITS) {
 		const struct argument *argument = &record->site->arguments[i];
 		struct value *value = &storage->items[i];
 
@@ -93,6 +93,25 @@ const struct value *record_unpack(const struct record *record, struct record_val
 				       sizeof(storage->unnamed[i]));
 	}
 	return storage->items;
+}
+
+bool record_explicit_time(const struct record *record, int64_t *time)
+{
+	struct record_values storage;
+	const struct value *values =
+		record->site && record->site->is_timed ? record_unpack(record, &storage) : NULL;
+
+	if (!values || values[record->site->parsed.argument_count].status != VALUE_OK)
+		return false;
+	*time = (int64_t)values[record->site->parsed.argument_count].bits;
+	return true;
+}
+
+int64_t record_event_time(const struct record *record)
+{
+	int64_t time;
+
+	return record_explicit_time(record, &time) ? time : (int64_t)record->time;
 }
 
 void record_add_text(const struct record *record, struct buffer *out)

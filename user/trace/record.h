@@ -76,6 +76,13 @@ struct record_values {
 size_t payload_pack(const struct site *site, const struct value *values, char *out);
 /* One value for each of the site's arguments, or NULL for a minimal record. */
 const struct value *record_unpack(const struct record *record, struct record_values *storage);
+/*
+ * The explicit time, on the same clock as `time`. False if there is none. It is signed, since it
+ * can be from before the host started.
+ */
+bool record_explicit_time(const struct record *record, int64_t *time);
+/* When it happened: its explicit time, or else when it was captured. */
+int64_t record_event_time(const struct record *record);
 /* Points the text of a number at its entry in `names`, or else at its digits, put in `digits`. */
 void value_set_name(struct value *value, const char *names, char *digits, size_t size);
 /* Appends the formatted template, with nothing escaped. */

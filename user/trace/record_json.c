@@ -15,11 +15,12 @@ void json_timestamp(struct json *json, const char *key, uint64_t wall_time)
 	buffer_add_char(json->out, '"');
 }
 
-void tracepoint_add_json(struct json *json, const struct tracepoint *tracepoint)
+void tracepoint_add_json(struct json *json, const struct tracepoint *tracepoint,
+			 enum tracepoint_type type)
 {
 	json_unsigned(json, "id", tracepoint->id);
 	json_string(json, "name", tracepoint->name);
-	json_string(json, "type", type_name(tracepoint->type));
+	json_string(json, "type", type_name(type));
 	json_unsigned(json, "level", tracepoint->level);
 	json_open_array(json, "groups");
 	vector_for_each(group, &tracepoint->groups)
@@ -42,22 +43,42 @@ void process_add_json(struct json *json, uint32_t pid, const char *command)
 	json_close_object(json);
 }
 
-static void add_value(struct json *json, uint8_t kind, const struct value *value)
+void value_add_json(struct json *json, const char *key, uint8_t kind, const struct value *value)
 {
 	if (value->status == VALUE_NULL || value->status == VALUE_UNREADABLE)
-		json_null(json, NULL);
+		json_null(json, key);
 	else if (kind_class(kind) == CLASS_STRING)
-		json_bytes(json, NULL, value->text, value->length);
+		json_bytes(json, key, value->text, value->length);
 	else if (kind == CLASS_FLOAT + sizeof(float))
-		json_float(json, NULL, (float)value->real);
+		json_float(json, key, (float)value->real);
 	else if (kind_class(kind) == CLASS_FLOAT)
-		json_double(json, NULL, value->real);
+		json_double(json, key, value->real);
 	else if (kind_class(kind) == CLASS_POINTER)
-		json_pointer(json, NULL, value->bits);
+		json_pointer(json, key, value->bits);
 	else if (kind_class(kind) == CLASS_SIGNED)
-		json_signed(json, NULL, (int64_t)value->bits);
+		json_signed(json, key, (int64_t)value->bits);
 	else
-		json_unsigned(json, NULL, value->bits);
+		json_unsigned(json, key, value->bits);
+}
+
+void counter_add_json(struct json *json, const struct site *site)
+{
+	/* The library's counters have these among their arguments. */
+	if (site->type != TYPE_COUNTER || site->is_named)
+		return;
+	json_string(json, "unit", site->counter.unit);
+	json_signed(json, "multiplier", site->counter.multiplier);
+	json_bool(json, "incremental", site->counter.is_incremental);
+}
+
+/* It is null for a clock that cannot be converted. */
+static void add_explicit_time(struct json *json, const struct record *record,
+			      const struct value *time)
+{
+	if (time->status == VALUE_OK)
+		json_quoted_unsigned(json, "at_ns", time->bits + (uint64_t)record->wall_offset);
+	else if (time->status != VALUE_NULL)
+		json_null(json, "at_ns");
 }
 
 static void add_arguments(struct json *json, const struct site *site, const struct value *values)
@@ -71,7 +92,7 @@ static void add_arguments(struct json *json, const struct site *site, const stru
 	}
 	json_open_array(json, "args");
 	for (size_t i = 0; i < count; i++) {
-		add_value(json, site->arguments[i].kind, &values[i]);
+		value_add_json(json, NULL, site->arguments[i].kind, &values[i]);
 		all_whole &= values[i].status == VALUE_OK;
 	}
 	json_close_array(json);
@@ -93,11 +114,14 @@ static void add_hit(struct json *json, const struct record *record, struct buffe
 	json_unsigned(json, "cpu", record->cpu);
 	json_string(json, "component", site->tracepoint->component);
 	json_string(json, "container", site->container);
-	tracepoint_add_json(json, site->tracepoint);
+	tracepoint_add_json(json, site->tracepoint, site->type);
 	json_string(json, "template", site->text);
 	add_arguments(json, site, values);
 	template_format(&site->parsed, values, text);
 	json_bytes(json, "text", text->data, text->length);
+	counter_add_json(json, site);
+	if (site->is_timed && values)
+		add_explicit_time(json, record, &values[site->parsed.argument_count]);
 }
 
 static void add_loss(struct json *json, const struct loss *loss)

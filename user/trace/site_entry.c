@@ -3,6 +3,12 @@
 /* An object is looked for among the latest few only, so that a hostile file stays quick. */
 #define OBJECT_SEARCH_DEPTH 256
 
+enum site_flags {
+	SITE_TIMED = 1,
+	SITE_NAMED = 2,
+	SITE_INCREMENTAL = 4,
+};
+
 static void encode_names(const string_vector *names, struct buffer *out)
 {
 	struct buffer list = { 0 };
@@ -34,7 +40,7 @@ void site_entry_encode(const struct site *site, struct buffer *out)
 	wire_add_string(out, tracepoint->component);
 	wire_add_string(out, tracepoint->name);
 	wire_add_number(out, tracepoint->id);
-	wire_add_number(out, tracepoint->type);
+	wire_add_number(out, site->type);
 	wire_add_number(out, tracepoint->level);
 	encode_names(&tracepoint->groups, out);
 	encode_names(&tracepoint->spans, out);
@@ -47,6 +53,10 @@ void site_entry_encode(const struct site *site, struct buffer *out)
 	wire_add_string(out, site->text);
 	for (size_t i = 0; i < site->parsed.argument_count; i++)
 		encode_argument(&site->arguments[i], out);
+	wire_add_number(out, (site->is_timed ? SITE_TIMED : 0) | (site->is_named ? SITE_NAMED : 0) |
+				     (site->counter.is_incremental ? SITE_INCREMENTAL : 0));
+	wire_add_string(out, site->counter.unit);
+	wire_add_number(out, site->counter.multiplier);
 	entry_end(out, start);
 }
 
@@ -89,6 +99,22 @@ static bool decode_argument(struct cursor fields, struct argument *argument)
 	return !fields.failed && kind_is_valid(argument->kind);
 }
 
+/* Format 1.0 ends before these. */
+static bool decode_marks(struct cursor *fields, struct site_draft *draft)
+{
+	struct site *site = &draft->site;
+	uint64_t flags;
+
+	if (!cursor_left(fields))
+		return true;
+	flags = cursor_number(fields);
+	site->is_named = flags & SITE_NAMED;
+	site->counter.is_incremental = flags & SITE_INCREMENTAL;
+	site->counter.unit = cursor_optional_string(fields);
+	site->counter.multiplier = (int64_t)cursor_number(fields);
+	return !(flags & SITE_TIMED) || site_draft_add_time(draft);
+}
+
 static bool decode_site(struct cursor *fields, struct site_draft *draft)
 {
 	struct site *site = &draft->site;
@@ -102,7 +128,7 @@ static bool decode_site(struct cursor *fields, struct site_draft *draft)
 		if (!decode_argument(cursor_bytes(fields), &site->arguments[i]))
 			return false;
 	}
-	return !fields->failed;
+	return decode_marks(fields, draft) && !fields->failed;
 }
 
 static struct object *find_or_add_object(struct catalog *catalog, const char *path)

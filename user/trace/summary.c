@@ -17,6 +17,10 @@ void session_encode(const struct session *session, struct buffer *out)
 	wire_add_string(out, session->options);
 	wire_add_string(out, session->snap_reason);
 	wire_add_number(out, session->start_time);
+	if (session->has_clocks) {
+		wire_add_number(out, zigzag_encode(session->clocks.boot));
+		wire_add_number(out, zigzag_encode(session->clocks.raw));
+	}
 	entry_end(out, start);
 }
 
@@ -31,6 +35,11 @@ static void decode_session(struct session *session, struct cursor *fields)
 	session->options = cursor_string(fields);
 	session->snap_reason = cursor_optional_string(fields);
 	session->start_time = cursor_number(fields);
+	session->has_clocks = cursor_left(fields) > 0;
+	if (session->has_clocks) {
+		session->clocks.boot = zigzag_decode(cursor_number(fields));
+		session->clocks.raw = zigzag_decode(cursor_number(fields));
+	}
 }
 
 void process_encode(uint32_t pid, const char *command, struct buffer *out)
@@ -137,10 +146,16 @@ void facts_decode(struct trace_facts *facts, struct entry *entry)
 struct session session_copy(const struct session *session, const char *snap_reason)
 {
 	return (struct session){
-		string_copy(session->version),  string_copy(session->host),
-		string_copy(session->kernel),   string_copy(session->machine),
-		string_copy(session->recorder), string_copy(session->options),
-		string_copy(snap_reason),       session->start_time,
+		string_copy(session->version),
+		string_copy(session->host),
+		string_copy(session->kernel),
+		string_copy(session->machine),
+		string_copy(session->recorder),
+		string_copy(session->options),
+		string_copy(snap_reason),
+		session->start_time,
+		session->has_clocks,
+		session->clocks,
 	};
 }
 

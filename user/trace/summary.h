@@ -1,6 +1,7 @@
 /* What a trace says about itself: the session at its start, and the summary at its end. */
 #pragma once
 
+#include "base/clock.h"
 #include "trace/codec.h"
 
 struct session {
@@ -12,6 +13,8 @@ struct session {
 	char *options;
 	char *snap_reason;   /* NULL unless it is a snap */
 	uint64_t start_time; /* wall-clock, as are all times here */
+	bool has_clocks;     /* format 1.0 has none */
+	struct clock_offsets clocks;
 };
 
 struct traced_process {

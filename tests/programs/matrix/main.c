@@ -43,6 +43,12 @@ struct temporary {
 	}
 };
 
+template <class T> inline void throws(T value)
+{
+	TN_SCOPE(matrix, thrown, "throwing %d", value);
+	throw value;
+}
+
 static void in_cplusplus(int value)
 {
 	const auto lambda = [value]() { TN_EVENT(matrix, lambda, "lambda %d", value); };
@@ -53,8 +59,40 @@ static void in_cplusplus(int value)
 	TN_EVENT(matrix, fleeting, "%s %s %d", temporary('a').text(), temporary('b').text(),
 		 [value]() { return value; }());
 	TN_EVENT(matrix, raw, R"x(raw "\n" %p)x", nullptr);
+	try {
+		throws(value);
+	} catch (int caught) {
+		TN_EVENT(matrix, caught, "caught %d", caught);
+	}
 }
 #endif
+
+TN_COUNTER_DEFINE(matrix, sent, "k%B", 1 << 10, TN_COUNTER_INCREMENTAL);
+
+static int scoped(int value)
+{
+	TN_SCOPE(matrix, outer, "outer %d", value);
+	TN_POINT(SCOPE, matrix, inner, 4, "deep", "");
+	TN_TAG(matrix, user, "%s", "ada");
+	TN_LINK_OUT(matrix, job, value);
+	TN_LINK_IN(matrix, job, value);
+	TN_ALLOC(matrix, buffer, sizeof(double));
+	if (value > 1)
+		return 1;
+	TN_EVENT(matrix, unreached, "");
+	return 0;
+}
+
+static void marks(int value)
+{
+	TN_COUNTER_DEFINE(matrix, heat, "C", 1, 0);
+
+	value += scoped(value);
+	TN_COUNTER(matrix, sent, value);
+	TN_COUNTER_AT(1000U, 0, matrix, heat, 0.1F);
+	TN_ENTRY_AT(2000U, 0, matrix, past, "past %d %s", value, "x");
+	TN_EXIT_AT(3000U, 0, matrix, past, "");
+}
 
 static int evaluations;
 
@@ -92,6 +130,7 @@ int main(int argc, char **argv)
 	other_half(2);
 	twin_left(3);
 	twin_right(4);
+	marks(argc + 1);
 #ifdef __cplusplus
 	in_cplusplus(6);
 #endif
