@@ -10,6 +10,7 @@
 #include "spans/stack.h"
 
 #define RECENT_MESSAGE_COUNT 8
+#define TO_HISTORY (TO_BUFFER | TO_EXCEPTION)
 
 /* The `data` of a struct live_thread. */
 struct thread_history {

@@ -3,13 +3,12 @@
 
 #define MAX_CUT_THREADS 4096
 
-static struct thread_history *history_of(const struct recorder *recorder,
-					 struct live_thread *thread)
+/* A thread starts with a break, in case its tid was another's, or it has executed a new program. */
+static struct thread_history *history_of(struct live_thread *thread)
 {
 	if (!thread->data)
-		thread->data =
-			memory_copy(&(struct thread_history){ .generation = recorder->generation },
-				    sizeof(struct thread_history));
+		thread->data = memory_copy(&(struct thread_history){ .untold = TO_HISTORY },
+					   sizeof(struct thread_history));
 	return thread->data;
 }
 
@@ -20,7 +19,7 @@ static void pass_on_break(const struct recorder *recorder, struct thread_history
 	if (record->flags & RECORD_AFTER_BREAK)
 		own->spans.depth = 0;
 	if ((record->flags & RECORD_AFTER_BREAK) || own->generation != recorder->generation)
-		own->untold = TO_BUFFER | TO_EXCEPTION;
+		own->untold = TO_HISTORY;
 	own->generation = recorder->generation;
 	if (own->untold & destinations)
 		record->flags |= RECORD_AFTER_BREAK;
@@ -34,7 +33,7 @@ void recorder_begin_generation(struct recorder *recorder, uint32_t tid)
 	for (struct live_thread *thread = tid ? capture_threads(recorder->capture) : NULL; thread;
 	     thread = thread->hh.next) {
 		if (thread->identity.tid == tid)
-			history_of(recorder, thread)->untold = TO_BUFFER | TO_EXCEPTION;
+			history_of(thread)->untold = TO_HISTORY;
 	}
 }
 
@@ -50,7 +49,7 @@ static void route(void *context, struct record *record, struct live_thread *thre
 		  unsigned int destinations)
 {
 	struct recorder *recorder = context;
-	struct thread_history *own = record->site ? history_of(recorder, thread) : NULL;
+	struct thread_history *own = record->site ? history_of(thread) : NULL;
 
 	if (!record->site) {
 		recorder->lost += record->loss.count;
@@ -63,7 +62,7 @@ static void route(void *context, struct record *record, struct live_thread *thre
 	}
 	if (own)
 		pass_on_break(recorder, own, record, destinations);
-	if (destinations & (TO_BUFFER | TO_EXCEPTION))
+	if (destinations & TO_HISTORY)
 		add_to_history(recorder, record, own, destinations);
 	if ((destinations & TO_BUFFER) && recorder->output.path) {
 		const struct record minimal = record_as_minimal(record);
@@ -134,8 +133,7 @@ void recorder_forget_unpaired_spans(struct recorder *recorder)
 	for (struct live_thread *thread = capture_threads(recorder->capture); thread;
 	     thread = thread->hh.next) {
 		if (thread->data)
-			span_stack_prune(&history_of(recorder, thread)->spans, is_unpaired,
-					 recorder);
+			span_stack_prune(&history_of(thread)->spans, is_unpaired, recorder);
 	}
 }
 

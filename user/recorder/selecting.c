@@ -1,8 +1,6 @@
 /* Turns the settings into plans and links, at the start and at each change. */
 #include "recorder/parts.h"
 
-#define TO_HISTORY (TO_BUFFER | TO_EXCEPTION)
-
 static uint32_t slow_trigger_bits(const struct settings *settings)
 {
 	uint32_t bits = 0;

@@ -34,15 +34,6 @@ static void open_span(struct span_stack *stack, const struct record *record)
 		frame->flags |= RECORD_MINIMAL;
 }
 
-bool span_is_closed_by(const struct tracepoint *entry, const struct tracepoint *exit)
-{
-	for (size_t i = 0; type_is_exit(exit->type) && i < exit->spans.count; i++) {
-		if (tracepoint_opens(entry, exit->component, exit->spans.items[i]))
-			return true;
-	}
-	return false;
-}
-
 static void close_span(struct span_stack *stack, const char *component, const char *span)
 {
 	for (size_t i = stack->depth; i-- > 0;) {

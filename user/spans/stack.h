@@ -29,6 +29,3 @@ void span_stack_prune(struct span_stack *stack,
 /* The frame's entry, with no thread or CPU. */
 struct record span_frame_record(const struct span_frame *frame);
 void span_stack_free(struct span_stack *stack);
-
-/* Whether `exit` can close the span that `entry` opens. */
-bool span_is_closed_by(const struct tracepoint *entry, const struct tracepoint *exit);

@@ -16,6 +16,7 @@ struct trace_reader {
 	char *path;
 	int fd;
 	int read_failure;
+	uint64_t bytes_read;
 	struct buffer input; /* read, and used up to `position` */
 	size_t position;
 	struct buffer entries;
@@ -53,6 +54,7 @@ static const char *peek(struct trace_reader *reader, size_t size)
 			reader->read_failure = (int)got;
 		else
 			reader->input.length += got;
+		reader->bytes_read += got > 0 ? got : 0;
 	}
 	return available(reader) >= size ? reader->input.data + reader->position : NULL;
 }
@@ -275,6 +277,16 @@ const struct catalog *trace_reader_catalog(const struct trace_reader *reader)
 const struct trace_facts *trace_reader_facts(const struct trace_reader *reader)
 {
 	return &reader->facts;
+}
+
+uint64_t trace_reader_damage(const struct trace_reader *reader)
+{
+	return reader->damaged_places;
+}
+
+uint64_t trace_reader_bytes(const struct trace_reader *reader)
+{
+	return reader->bytes_read;
 }
 
 int trace_reader_check(const struct trace_reader *reader, struct error *error)

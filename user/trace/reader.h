@@ -24,5 +24,9 @@ const struct trace_facts *trace_reader_facts(const struct trace_reader *reader);
 size_t trace_reader_site_end(const struct trace_reader *reader);
 const struct site *trace_reader_site(const struct trace_reader *reader, uint64_t index);
 
+/* How many damaged places have been passed, and how many bytes read. */
+uint64_t trace_reader_damage(const struct trace_reader *reader);
+uint64_t trace_reader_bytes(const struct trace_reader *reader);
+
 /* After the last record: fails if some of the file is damaged or missing. */
 int trace_reader_check(const struct trace_reader *reader, struct error *error);
