@@ -60,6 +60,24 @@ struct file {
 	struct inode *f_inode;
 };
 
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct pt_regs {
+#ifdef __TARGET_ARCH_x86
+	unsigned long r10, r8, dx, orig_ax, ip;
+#else
+	uint64_t regs[31], pc;
+	int32_t syscallno;
+#endif
+};
+
 struct linux_binprm {
 	struct file *file;
 };
@@ -79,6 +97,8 @@ struct task_struct {
 	int tgid;
 	int exit_code;
 	struct task_struct *group_leader;
+	struct task_struct *parent; /* or the one that traces it with ptrace */
+	struct files_struct *files;
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	sigset_t blocked;

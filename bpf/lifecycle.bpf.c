@@ -7,14 +7,45 @@
 
 #define SIGNAL_GROUP_EXIT 4
 #define MAX_LOOP_ROUNDS (1 << 23) /* the most that bpf_loop takes */
-#define SPIN_LOOPS 32             /* of those, which outlast any patience */
+#define SPIN_LOOPS 8              /* of those, which outlast the patience */
+#define SPIN_PATIENCE 2000000000  /* nanoseconds */
+#define PROT_EXEC 4
+#define MAP_SHARED 1
+#define MAP_ANONYMOUS 0x20
+#define MAP_DENYWRITE 0x800
+
+#ifdef __TARGET_ARCH_x86
+#define is_in_mmap(registers) ((registers)->orig_ax == 9)
+#define mmap_protection(registers) ((registers)->dx)
+#define mmap_flags(registers) ((registers)->r10)
+#define mmap_descriptor(registers) ((registers)->r8)
+#define instruction_pointer(registers) ((registers)->ip)
+#else
+#define is_in_mmap(registers) ((registers)->syscallno == 222)
+#define mmap_protection(registers) ((registers)->regs[2])
+#define mmap_flags(registers) ((registers)->regs[3])
+#define mmap_descriptor(registers) ((registers)->regs[4])
+#define instruction_pointer(registers) ((registers)->pc)
+#endif
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 512 << 10);
 } changes SEC(".maps");
 
-/* The tids that hold_loader is holding, so that the holder can tell our SIGURG from others. */
+/* Of struct mapping_notice. They wake nobody, and a flood of them cannot crowd out a change. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 256 << 10);
+} mappings SEC(".maps");
+
+/* The tids that spin until the holder has interrupted them. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 64 << 10);
+} spinners SEC(".maps");
+
+/* The tids that are on their way to a hold, so that the holder can tell our SIGURG from others. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1024);
@@ -130,6 +161,29 @@ int on_exit(const void *context)
 	return 0;
 }
 
+static __always_inline const struct pt_regs *user_registers(void)
+{
+	return (const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+/*
+ * The signal stops the thread for the holder, which swallows it. If the holder dies first it is
+ * ignored, as SIGURG is by default. Returns whether it was sent.
+ */
+__noinline int signal_for_holder(uint32_t holder, uint32_t tid)
+{
+	const struct task_struct *task = current_task();
+
+	if ((BPF_CORE_READ(task, blocked.sig[0]) & (1UL << (SIGURG - 1))) ||
+	    process_number(BPF_CORE_READ(task, parent)) != holder ||
+	    bpf_map_update_elem(&held, &tid, &holder, BPF_ANY))
+		return false;
+	if (bpf_send_signal_thread(SIGURG) == 0)
+		return true;
+	bpf_map_delete_elem(&held, &tid);
+	return false;
+}
+
 struct spin {
 	uint64_t deadline;
 	uint32_t tid;
@@ -138,47 +192,99 @@ struct spin {
 
 static long spin_once(uint32_t round, struct spin *spin)
 {
+	const struct shared_state *state = shared_state();
 	const uint32_t tid = spin->tid;
+	uint8_t byte;
 
-	if (bpf_map_lookup_elem(&held, &tid) && bpf_ktime_get_ns() < spin->deadline)
+	/* Unlike other reads, this gives the CPU to any task that is owed it, on every kernel. */
+	bpf_copy_from_user_task(&byte, 1, (const void *)instruction_pointer(user_registers()),
+				bpf_get_current_task_btf(), 0);
+	if (state && state->holder && bpf_map_lookup_elem(&held, &tid) &&
+	    bpf_ktime_get_ns() < spin->deadline)
 		return 0;
 	spin->is_over = true;
 	return 1;
 }
 
 /*
- * A program cannot sleep until it is told, so it spins until the tracer takes the tid out of
- * `held`.
+ * A program cannot sleep until it is told, so it spins until the holder has interrupted the thread
+ * and taken it out of `held`. Returns whether that happened.
  */
-static __noinline void wait_for_tracer(uint32_t pid, uint32_t tid, uint64_t patience)
+static __noinline bool spin_for_holder(uint32_t tid)
 {
-	struct spin spin = { bpf_ktime_get_ns() + patience, tid };
+	struct spin spin = { bpf_ktime_get_ns() + SPIN_PATIENCE, tid };
 
-	report(CHANGE_LOADING, pid, tid, 0);
+	if (bpf_map_update_elem(&held, &spin.tid, &spin.tid, BPF_ANY))
+		return false;
+	spin.is_over = bpf_ringbuf_output(&spinners, &spin.tid, sizeof(tid), BPF_RB_FORCE_WAKEUP);
 	for (int i = 0; i < SPIN_LOOPS && !spin.is_over; i++)
 		bpf_loop(MAX_LOOP_ROUNDS, spin_once, &spin, 0);
-	bpf_map_delete_elem(&held, &tid);
+	return bpf_map_delete_elem(&held, &spin.tid) != 0;
 }
 
-/*
- * On the dynamic loader's debugger hook, under `run` only. The signal stops the thread for the
- * holder, which swallows it. With no holder it is ignored, as SIGURG is by default. It is
- * sleepable so that a spin does not hold up RCU, which attaching may wait for.
- */
+/* On the dynamic loader's debugger hook, under `run` only. */
 SEC("uprobe.s")
 int hold_loader(const void *context)
 {
 	const struct task_struct *task = current_task();
 	const uint32_t pid = process_number(task), tid = task_number((uint64_t)task);
-	const bool is_blocked = BPF_CORE_READ(task, blocked.sig[0]) & (1UL << (SIGURG - 1));
 	const struct shared_state *state = shared_state();
 
-	if (!state || state->holds_are_over || !bpf_map_lookup_elem(&processes, &pid))
+	if (state && state->holder && lookup_by_number(&processes, pid) &&
+	    !signal_for_holder(state->holder, tid) && !spin_for_holder(tid))
+		report(CHANGE_NOT_HELD, pid, 0, 0);
+	return 0;
+}
+
+static __noinline const struct inode *inode_of(uint32_t descriptor)
+{
+	const struct task_struct *task = current_task();
+	const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	const struct file *file = NULL;
+
+	if (descriptor < BPF_CORE_READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
+	return BPF_CORE_READ(file, f_inode);
+}
+
+static __noinline void notify(uint32_t pid, const struct inode *inode, enum mapper mapper)
+{
+	struct mapping_notice *notice = bpf_ringbuf_reserve(&mappings, sizeof(*notice), 0);
+
+	if (!notice) {
+		count_missed_change();
+		return;
+	}
+	*notice = (struct mapping_notice){ bpf_ktime_get_ns(), BPF_CORE_READ(inode, i_ino),
+					   BPF_CORE_READ(inode, i_size), pid, mapper };
+	bpf_ringbuf_submit(notice, BPF_RB_NO_WAKEUP);
+}
+
+/*
+ * mmap has no tracepoint of its own, short of one that slows every system call on the host. But it
+ * always writes to the maple tree that holds the process's mappings.
+ */
+SEC("raw_tp/ma_write")
+int on_mapping(const void *context)
+{
+	const struct pt_regs *registers = user_registers();
+	enum mapper mapper = MAPPER_UNKNOWN;
+	const struct shared_state *state;
+	uint32_t pid;
+
+	if (!is_in_mmap(registers) || !(mmap_protection(registers) & PROT_EXEC) ||
+	    (mmap_flags(registers) & (MAP_SHARED | MAP_ANONYMOUS)))
 		return 0;
-	if (bpf_map_update_elem(&held, &tid, &pid, BPF_ANY))
-		report(CHANGE_LOADING, pid, 0, 0);
-	else if (is_blocked || bpf_send_signal_thread(SIGURG))
-		wait_for_tracer(pid, tid, state->spin_patience);
+	state = shared_state();
+	pid = process_number(current_task());
+	if (!state || !lookup_by_number(&processes, pid))
+		return 0;
+	if (mmap_flags(registers) & MAP_DENYWRITE)
+		mapper = MAPPER_LOADER;
+	else if (state->holder &&
+		 signal_for_holder(state->holder, task_number((uint64_t)current_task())))
+		mapper = MAPPER_HELD;
+	notify(pid, inode_of(mmap_descriptor(registers)), mapper);
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -78,6 +79,12 @@ def process_state(pid):
         return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
         return None
+
+
+def code_in_memory(pid, library):
+    [(start, end)] = re.findall(rf"(\w+)-(\w+) r-xp .* {library}", open(f"/proc/{pid}/maps").read())
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16))
 
 
 class Process:

@@ -38,8 +38,8 @@ struct shared_state {
 	uint32_t follows;
 	uint64_t exe_inode; /* with --exe, what tells the file at exec */
 	uint64_t exe_size;
-	uint64_t holds_are_over;
-	uint64_t spin_patience; /* how long a thread that cannot be signalled waits at the hook */
+	uint32_t holder; /* the pid of the process that holds a command; 0 while there is none */
+	uint32_t unused;
 };
 
 enum change_kind {
@@ -48,7 +48,7 @@ enum change_kind {
 	CHANGE_THREAD_EXECUTED, /* by a thread other than the first */
 	CHANGE_LEFT,            /* it executed a file other than --exe's */
 	CHANGE_LEADER_EXITED,
-	CHANGE_LOADING, /* a thread is at the loader's hook, and cannot be signalled */
+	CHANGE_NOT_HELD, /* a thread went past the loader's hook */
 	CHANGE_EXITED,
 };
 
@@ -59,8 +59,23 @@ struct process_change {
 	uint64_t time;
 	uint32_t kind;
 	uint32_t pid;
-	uint32_t other; /* the parent of a fork, the thread that is loading, or a program_number */
+	uint32_t other; /* the parent of a fork, or a program_number */
 	int32_t status; /* as wait gives it */
+};
+
+enum mapper {
+	MAPPER_UNKNOWN,
+	MAPPER_LOADER, /* glibc's, which calls its hook before the code runs */
+	MAPPER_HELD,   /* it stops for the holder as mmap returns */
+};
+
+/* A process is mapping a file as code. It may be told of several times. */
+struct mapping_notice {
+	uint64_t time;
+	uint64_t inode;
+	int64_t size;
+	uint32_t pid;
+	uint32_t mapper;
 };
 
 /* ---- What to do at a site ---- */

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, ROOT, json_lines, records, run, texts, tracenote
+from harness import (
+    PROGRAMS,
+    ROOT,
+    code_in_memory,
+    json_lines,
+    records,
+    run,
+    texts,
+    tracenote,
+    wait_until,
+)
 
 OPERANDS = PROGRAMS / "operands"
 PLAIN = PROGRAMS / "plain"
@@ -173,11 +183,12 @@ def test_a_faulty_note_costs_only_its_site():
     ]
     assert result.stdout.split("\n")[1] == "1 0 1"
     warnings = [line for line in result.stderr.splitlines() if "warning" in line]
-    assert len(warnings) == 3
+    assert len(warnings) == 3 + IS_X86
     for name, cause in [
         ("not_a_nop", "is not a nop"),
         ("read_only", "writable data"),
         ("folded_b", "same address as notes.folded_a"),
+        *[("five_byte_nop", "5-byte nop")] * IS_X86,
     ]:
         assert any(f"notes.{name} is left out" in line and cause in line for line in warnings)
     listed = json_lines(tracenote("list", "--json", OPERANDS, "notes").stdout)
@@ -185,28 +196,58 @@ def test_a_faulty_note_costs_only_its_site():
 
 
 def test_a_semaphore_in_a_page_that_is_mapped_twice(lab):
-    """It is raised if the loader has finished with the library. If not, the trace says so."""
+    library = lab.private_copy("plain/guarded.so")
+    tracer = lab.launch("-o", "t.tn", "-X", "maximal=guarded", PROGRAMS / "puppet")
+    assert tracer.ask(f"each dlopen {library};plugin 1") == "1"
+    assert tracer.ask(f"each dlclose;block-signals;dlopen {library};plugin 2") == "1"
+    tracer.detach()
+    assert tracer.ask("plugin 3") == "0"
+    assert code_in_memory(int(tracer.greeting), library) in library.read_bytes() + bytes(65536)
+    tracer.finish()
+    assert [each.get("text") for each in records("t.tn")] == ["", "1", "", "2"]
+
+
+@pytest.mark.heavy
+def test_such_a_semaphore_under_attach(lab):
     library = lab.private_copy("plain/guarded.so")
     process = lab.start()
-    assert process.ask(f"dlopen {library}") == "0"
-    tracer = lab.attach(process, "-o", "t.tn", "-X", "maximal=guarded")
-    assert process.ask("plugin 5") != "0"
-    assert "RELRO" not in "".join(tracer.warnings) + tracer.interrupt()[1]
-    assert texts("t.tn") == ["5"] and process.ask("plugin 5") == "0"
+    process.ask(f"dlopen {library}")
+    tracer = lab.attach(process, "-o", "t.tn", "-X", "maximal=guarded.work")
+    assert process.ask("plugin 1") == "1"
+    process.ask("dlclose")
+    descriptors = Path(f"/proc/{tracer.pid}/fd")
+    wait_until(lambda: library not in [each.resolve() for each in descriptors.iterdir()])
+    process.ask(f"dlopen {library}")
+    wait_until(lambda: process.ask("plugin 2") == "1")
+    assert tracer.status()["gaps"] == 1
 
-    result = tracenote(
-        "run",
-        "-o",
-        "t.tn",
-        "-X",
-        "maximal=guarded",
-        PROGRAMS / "puppet",
-        input=f"dlopen {library}\nplugin 6\n",
-    )
-    assert result.stdout.split()[-1] == "0"
-    assert "guarded.work may stay silent" in result.stderr and "RELRO" in result.stderr
-    [gap] = records("t.tn")
-    assert gap["type"] == "lost" and "semaphores" in gap["cause"]
+    tracer.pause()
+    assert process.ask(f"each dlclose;dlopen {library};plugin 3") == "0"
+    tracer.unpause()
+    assert "RELRO" in tracer.wait_for_message("guarded.work may stay silent")
+    tracer.interrupt()
+    assert texts("t.tn") == ["1", "2"] and "semaphores" in records("t.tn")[-1]["cause"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("linking", ["-fuse-ld=lld", "-fuse-ld=mold", "-fuse-ld=lld -static-pie"])
+def test_such_a_semaphore_in_a_program(lab, linking):
+    source = """#include <stdio.h>
+        int plugin_work(int);
+        int main(void) { do printf("%d\\n", plugin_work(7)), fflush(stdout); while (getchar() > 0); }"""
+    guarded = ROOT / "tests/programs/plain/guarded.c"
+    run("gcc", "-O2", *linking.split(), "-o", "program", guarded, "-xc", "-", input=source)
+    program = lab.folder / "program"
+    tracenote("run", "-o", "t.tn", "-X", "maximal=guarded", program)
+    assert [each.get("text") for each in records("t.tn")] == ["", "7"]
+    script = "usdt:guarded:work { @ = sum(arg0); }"
+    assert tracenote("query", "-q", "-c", program, "-e", script).stdout.split() == ["1", "@:", "7"]
+
+    tracer = lab.attach(program, "-o", "t.tn", "-X", "maximal=guarded.work")
+    process = lab.start(program)
+    wait_until(lambda: process.ask("") == "1")
+    tracer.kill()
+    wait_until(lambda: process.ask("") == "0")
 
 
 @pytest.mark.heavy
@@ -232,4 +273,4 @@ def test_the_advice_for_such_a_semaphore_works(linker):
         PROGRAMS / "puppet",
         input="dlopen ./guarded.so\nplugin 6\n",
     )
-    assert [each.get("text") for each in records("t.tn")] == ["6"]
+    assert [each.get("text") for each in records("t.tn")] == ["", "6"]

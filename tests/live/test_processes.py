@@ -12,6 +12,7 @@ from harness import (
     TRACENOTE,
     Process,
     assert_one_line_error,
+    code_in_memory,
     info,
     process_state,
     records,
@@ -98,6 +99,48 @@ def test_a_library_is_picked_up_and_the_gap_marked(lab):
     assert texts("t.tn")[-3:] == ["work 1", "loaded", "work 2"]
 
 
+def test_a_library_that_came_and_went_between_two_looks_is_a_gap(lab):
+    plugin = lab.private_copy("plugins/plugin.so")
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=plugin")
+    tracer.pause()
+    puppet.ask(f"each dlopen {plugin};dlclose")
+    tracer.unpause()
+    wait_until(lambda: tracer.status()["gaps"])
+    tracer.interrupt()
+    assert [(r["pid"], r["count"]) for r in records("t.tn")] == [(puppet.pid, 0)]
+
+
+@pytest.mark.heavy
+def test_each_process_that_loaded_a_library_before_it_was_attached_has_a_gap(lab):
+    plugin = lab.private_copy("plugins/plugin.so")
+    puppet = lab.start(lab.private_copy())
+    tracer = lab.attach(puppet, "--follow", "-o", "t.tn", "-X", "maximal=plugin")
+    tracer.pause()
+    children = [lab.keep_pid(int(puppet.ask(f"spawn each dlopen {plugin};pause"))) for _ in "ab"]
+    for child in children:
+        wait_until(lambda: str(plugin) in open(f"/proc/{child}/maps").read())
+        wait_until(lambda: process_state(child) == "S")
+    tracer.unpause()
+    wait_until(lambda: tracer.status()["gaps"] >= 2)
+    tracer.interrupt()
+    assert sorted(record["pid"] for record in records("t.tn")) == sorted(children)
+
+
+@pytest.mark.heavy
+def test_a_query_gives_way_to_the_writer_of_a_file_that_it_names(lab):
+    plugin = lab.private_copy("plugins/plugin.so")
+    script = f"usdt:{plugin}:plugin:work {{ @ = count(); }}"
+    query = lab.keep(Process(TRACENOTE, "query", "-e", script, stderr=subprocess.PIPE))
+    assert query.line().startswith("Attaching")
+    shutil.copyfile(PROGRAMS / "plugins/successor.so", plugin)
+    puppet = lab.start()
+    puppet.ask(f"dlopen {plugin}")
+    assert code_in_memory(puppet.pid, plugin) in plugin.read_bytes()
+    query.signal(signal.SIGINT)
+    assert "is being overwritten" in query.finish()[1]
+
+
 def test_a_library_that_is_overwritten_is_not_probed_at_its_old_offsets(lab):
     plugin = lab.private_copy("plugins/plugin.so")
     puppet = lab.start()
@@ -105,8 +148,11 @@ def test_a_library_that_is_overwritten_is_not_probed_at_its_old_offsets(lab):
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=plugin")
     puppet.ask("each plugin 1;dlclose")
     shutil.copyfile(PROGRAMS / "plugins/successor.so", plugin)
-    tracer.set("maximal=plugin")
-    puppet.ask(f"dlopen {plugin}")
+    # Were the old probes still attached, nothing could take them off before the new code ran.
+    tracer.pause()
+    assert puppet.ask(f"each dlopen {plugin};plugin 2") == "0"
+    assert code_in_memory(puppet.pid, plugin) in plugin.read_bytes()
+    tracer.unpause()
     wait_until(lambda: puppet.ask("plugin 2") == "1")
     tracer.interrupt()
     assert texts("t.tn") == ["work 1", "new work 2"]

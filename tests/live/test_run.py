@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import signal
 
 import pytest
@@ -10,6 +11,7 @@ from harness import (
     IN_VM,
     PROGRAMS,
     ROOT,
+    TRACENOTE,
     assert_one_line_error,
     info,
     process_state,
@@ -105,21 +107,51 @@ def test_no_hit_is_missed_through_wrappers_execs_and_libraries(lab):
     ]
 
 
-def test_a_thread_that_blocks_signals_is_held_too_but_not_for_ever(lab):
-    later = lab.private_copy("plugins/plugin.so")
+@pytest.mark.parametrize("cpus", ["one", pytest.param("all", marks=pytest.mark.heavy)])
+def test_a_thread_that_blocks_signals_is_held_too(lab, cpus):
+    prefix = ["taskset", "-c", min(os.sched_getaffinity(0))] if cpus == "one" else []
+    other = lab.private_copy("plugins/plugin.so")
+    script = f"each block-signals;dlopen {PLUGIN};plugin 1;on 1 dlopen {other};plugin 2;exit 0"
+    run(*prefix, TRACENOTE, "run", "-o", "t.tn", PUPPET, script)
+    assert [each.get("text") for each in records("t.tn")] == [
+        "loaded",
+        "work 1",
+        "loaded",
+        "work 2",
+    ]
+
+
+@pytest.mark.heavy
+def test_a_held_thread_sleeps_and_outlives_the_tracer(lab):
     tracer = lab.launch("-o", "t.tn", PUPPET)
-    tracer.ask(f"each block-signals;dlopen {PLUGIN};plugin 1")
-    wait_until(lambda: "plugin.work" in tracer.counts())
-    gaps = tracer.status()["gaps"]
-    # The wait can run out under emulation, and there is none with one CPU. Then a gap must say so.
-    if not gaps or (len(os.sched_getaffinity(0)) > 1 and not IN_VM):
-        assert texts(tracer.snap()) == ["loaded", "work 1"]
+    pid = lab.keep_pid(int(tracer.greeting))
     tracer.pause()
-    assert tracer.ask(f"each dlopen {later};plugin 2") == "0"
+    tracer.tell(f"each block-signals;dlopen {PLUGIN}")
+    wait_until(lambda: process_state(pid) == "t")
+    tracer.kill()
+    assert tracer.line() == "0"
+    wait_until(lambda: tracer.ask("plugin 1") == "0")
+
+
+@pytest.mark.heavy
+def test_a_hold_that_runs_out_is_a_gap(lab):
+    tracer = lab.launch("-o", "t.tn", PUPPET)
+    tracer.pause()
+    assert tracer.ask(f"each block-signals;dlopen {PLUGIN};plugin 1") == "0"
     tracer.unpause()
-    wait_until(lambda: tracer.ask("plugin 3") == "1")
+    wait_until(lambda: tracer.ask("plugin 2") == "1")
     tracer.finish()
-    assert info("t.tn")["gaps"] > gaps and texts("t.tn")[-1] == "work 3"
+    assert info("t.tn")["gaps"] and texts("t.tn") == ["work 2"]
+
+
+def test_a_file_that_is_mapped_by_hand_is_held_or_else_a_gap(lab):
+    first, second = (lab.private_copy("plugins/bare.so", name) for name in ("a.so", "b.so"))
+    [site] = re.findall(rb"(?s)stapsdt\0(.{8}).{16}bare\0", first.read_bytes())
+    # The site is the function's first instruction, and its address is its offset.
+    offset = int.from_bytes(site, "little")
+    script = f"each by-hand {first} {offset} 1;block-signals;by-hand {second} {offset} 2;exit 0"
+    tracenote("run", "-o", "t.tn", PUPPET, script)
+    assert texts("t.tn")[0] == "1" and info("t.tn")["gaps"] == 1
 
 
 def test_follow_misses_no_hit_in_any_descendant(lab):
@@ -133,11 +165,17 @@ def test_follow_misses_no_hit_in_any_descendant(lab):
 
 @pytest.mark.heavy
 def test_a_program_that_checks_for_leaks_still_can(lab):
-    source = lab.folder / "checked.c"
-    source.write_text('#include <tracenote.h>\nint main(void) { TN_EVENT(a, b, "hi"); }\n')
-    run("gcc", "-fsanitize=address", "-I", ROOT / "include", source, "-o", "checked")
-    tracenote("run", "-o", "t.tn", "./checked")
-    assert texts("t.tn") == ["hi"]
+    source = ROOT / "tests/programs/puppet.c"
+    run("gcc", "-fsanitize=address", "-D_GNU_SOURCE", "-I", ROOT / "include", source, "-o", "asan")
+    other = lab.private_copy("plugins/plugin.so")
+    script = f"each hit net.2;dlopen {PLUGIN};on 1 dlopen {other};plugin 1;exit 0"
+    tracenote("run", "-o", "t.tn", "./asan", script)
+    assert [each.get("text") for each in records("t.tn")] == [
+        "read 1",
+        "loaded",
+        "loaded",
+        "work 1",
+    ]
 
 
 def test_a_command_that_cannot_run(lab):

@@ -63,6 +63,7 @@ static void fire_registers(void)
 }
 
 #define OTHER_INSTRUCTION "mov %rax, %rax\n"
+#define UNSAFE_NOP "80: .byte 0x0f, 0x1f, 0x44, 0, 0\n" NOTE("notes", "five_byte_nop", "80b", "0", "0", "")
 #define CONSTANT "-4@$"
 #else
 static void fire_forms(void)
@@ -104,6 +105,7 @@ static void fire_registers(void)
 }
 
 #define OTHER_INSTRUCTION "mov x0, x0\n"
+#define UNSAFE_NOP
 #define CONSTANT "-4@"
 #endif
 
@@ -130,6 +132,7 @@ static void fire_odd_notes(void)
 		NOTE("notes", "folded_b", "80b", "0", "second", CONSTANT "3")
 		NOTE("notes", "folded_c", "80b", "0", "0", CONSTANT "4")
 		SITE("notes", "read_only", "base", "")
+		UNSAFE_NOP
 		"80: " OTHER_INSTRUCTION NOTE("notes", "not_a_nop", "80b", "0", "0", ""));
 }
 /* clang-format on */

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -291,6 +292,18 @@ static void *serve(void *first_answer)
 	exit(0);
 }
 
+/* Maps a library's code and calls a function that needs nothing else. Takes PATH OFFSET VALUE. */
+static long call_by_hand(char *rest)
+{
+	const int fd = open(strsep(&rest, " "), O_RDONLY);
+	const long offset = number_from(&rest), size = lseek(fd, 0, SEEK_END);
+	char *code = mmap(NULL, size, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+	const long answer = ((int (*)(int))(code + offset))((int)number_from(&rest));
+
+	close(fd);
+	return munmap(code, size) ? -1 : answer;
+}
+
 static long run_process_command(const char *name, char *rest)
 {
 	static void *plugin;
@@ -315,6 +328,8 @@ static long run_process_command(const char *name, char *rest)
 		return plugin ? dlclose(plugin) : -1;
 	if (!strcmp(name, "plugin"))
 		return ((int (*)(int))dlsym(plugin, "plugin_work"))((int)number_from(&rest));
+	if (!strcmp(name, "by-hand"))
+		return call_by_hand(rest);
 	if (!strcmp(name, "block-signals"))
 		return sigfillset(&all) || pthread_sigmask(SIG_BLOCK, &all, NULL);
 	if (!strcmp(name, "pause"))

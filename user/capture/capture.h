@@ -69,12 +69,7 @@ int capture_set_plan(struct capture *capture, const struct tracepoint *tracepoin
 		     const struct capture_plan *plan, struct error *error);
 /* Brings an object's links into line with the plans. Returns as attach_set_update does. */
 int capture_attach(struct capture *capture, const struct object *object, struct error *error);
-/*
- * An attached site whose semaphore is still 0 in that process, or NULL. The kernel raises the first
- * writable copy of its page, which can be the RELRO segment's until the loader has protected that.
- */
-const struct site *capture_find_unraised(const struct capture *capture, pid_t pid,
-					 const struct mapped_object *mapped);
+bool capture_is_on(const struct capture *capture, const struct site *site);
 void capture_detach(struct capture *capture, const struct object *object);
 /* Ends all recording at once, and starts to close the links. */
 void capture_stop(struct capture *capture);

@@ -82,7 +82,7 @@ static int watch_exe(struct follower *follower, const char *path, struct error *
 		return error_set(error, -ENOENT, "cannot open %s: %s; check the path", path,
 				 strerror(-follower->exe));
 	result = file_set_load(&follower->files, follower->exe, path, NULL, &exe.object, error);
-	if (result)
+	if (result && result != -EAGAIN)
 		return result;
 	if (exe.object && exe.object->is_library)
 		return error_set(
@@ -136,9 +136,9 @@ int follower_find_processes(struct follower *follower, struct error *error)
 	     process = process->hh.next) {
 		emit(follower, started, process->pid, process->command);
 		if (process->pid == scope->pid)
-			result = followed_scan(follower, process, UINT64_MAX, error);
+			result = followed_scan(follower, process, LOOK_FIRST, error);
 		else
-			followed_scan_and_warn(follower, process, UINT64_MAX);
+			followed_scan_and_warn(follower, process, LOOK_FIRST);
 	}
 	return result;
 }

@@ -28,6 +28,7 @@ struct followed_process *followed_add(struct follower *follower, pid_t pid, uint
 						      .loader.fd = -1 };
 		process->command = process_command(pid);
 		HASH_ADD_INT(follower->processes, pid, process);
+		notices_adopt(follower, process);
 	}
 	return process;
 }
@@ -35,6 +36,8 @@ struct followed_process *followed_add(struct follower *follower, pid_t pid, uint
 static void free_process(struct followed_process *process)
 {
 	mappings_free(&process->mappings);
+	vector_free(&process->notices);
+	vector_free(&process->doubted);
 	file_close(&process->loader.fd);
 	free(process->command);
 	free(process);
@@ -42,7 +45,7 @@ static void free_process(struct followed_process *process)
 
 static void end_process(struct follower *follower, struct followed_process *process, int status)
 {
-	followed_leave_program(follower, process);
+	followed_leave_program(follower, process, UINT64_MAX);
 	emit(follower, ended, process->pid, status);
 	if (follower->hooks)
 		attach_set_remove(follower->hooks, process->pid);
@@ -78,6 +81,9 @@ static void inherit(struct followed_process *child, const struct followed_proces
 	string_replace(&child->command, string_copy(parent->command));
 	/* Whatever the parent had mapped unseen, the child has too. */
 	child->known_until = parent->known_until;
+	child->is_let_go = parent->is_let_go;
+	vector_for_each(doubted, &parent->doubted)
+		vector_push(&child->doubted, *doubted);
 	vector_for_each(mapping, &parent->mappings)
 		vector_push(&child->mappings,
 			    (struct mapping){ mapping->start, .inode = mapping->inode });
@@ -93,10 +99,12 @@ static void handle_exec(struct follower *follower, const struct process_change *
 	followed_enter_program(follower, process, change);
 	emit(follower, started, process->pid, process->command);
 	process->is_starting =
-		follower->holder.pid &&
+		follower->holder.pid && !process->is_let_go &&
 		process_status_field(process->pid, "TracerPid") == follower->holder.pid;
-	if (!process->is_starting)
-		followed_scan_and_warn(follower, process, 0);
+	if (!process->is_starting) {
+		holds_hook_late(follower, process);
+		followed_scan_and_warn(follower, process, LOOK_LATER);
+	}
 	/* Its libraries are about to be mapped. */
 	process->next_full_scan = 0;
 }
@@ -108,6 +116,8 @@ static void handle_change(struct follower *follower, const struct process_change
 	if (change->kind == CHANGE_FORKED && !process) {
 		process = followed_add(follower, (pid_t)change->pid, change->time);
 		inherit(process, followed_find(follower, (pid_t)change->other));
+		if (process->is_let_go)
+			holds_hook_late(follower, process);
 		emit(follower, started, process->pid, process->command);
 	} else if (change->kind == CHANGE_EXECUTED || change->kind == CHANGE_THREAD_EXECUTED) {
 		handle_exec(follower, change);
@@ -116,8 +126,8 @@ static void handle_change(struct follower *follower, const struct process_change
 		if (process && !follower->options.features->multi_link)
 			file_close(&process->loader.fd);
 		drop_pid_filter(follower, change, !follower->options.features->multi_link);
-	} else if (change->kind == CHANGE_LOADING && process) {
-		holds_take_spinning(follower, process, change);
+	} else if (change->kind == CHANGE_NOT_HELD && process) {
+		holds_take_missed(follower, process, change->time);
 	} else if ((change->kind == CHANGE_EXITED || change->kind == CHANGE_LEFT) && process) {
 		end_process(follower, process, change->status);
 	}
@@ -130,7 +140,8 @@ static void resynchronise(struct follower *follower)
 	struct process_state unused;
 	pid_vector pids = { 0 };
 
-	emit(follower, gap, 0, clock_now() - FOLLOWER_TICK, "too many processes started at once");
+	emit(follower, gap, 0, clock_now() - FOLLOWER_TICK,
+	     "too many processes started, or loaded files, at once");
 	lifecycle_list(&follower->lifecycle, &pids);
 	vector_for_each(pid, &pids)
 		followed_add(follower, *pid, clock_now())->cpu_time = 0;
@@ -205,6 +216,8 @@ void follower_free(struct follower *follower)
 	attach_set_free(follower->hooks);
 	hash_release_all(follower->processes, free_process);
 	file_set_free(&follower->files);
+	vector_free(&follower->attached_at);
+	vector_free(&follower->early_notices);
 	file_close(&follower->exe);
 	lifecycle_close(&follower->lifecycle);
 	free(follower);

@@ -31,10 +31,11 @@ struct follower_events {
 	 */
 	bool (*mapped)(void *context, pid_t pid, const mapped_vector *objects);
 	/*
-	 * Detach from this object for good: its file has been overwritten, or is a memfd that
-	 * nobody uses.
+	 * Detach from this object for good: its file is being overwritten, or nobody uses it. Keep
+	 * `guard` up until the links are closed (target/guard.h).
 	 */
-	void (*retired)(void *context, const struct object *object);
+	void (*retired)(void *context, const struct object *object, int guard);
+	bool (*is_on)(void *context, const struct site *site);
 	/* Hits since then may have been missed. */
 	void (*gap)(void *context, pid_t pid, uint64_t since, const char *cause);
 	/*

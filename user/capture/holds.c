@@ -1,8 +1,9 @@
 /* Under `run`: attaches to each file while the command is held, so that no hit is missed. */
-#include <sched.h>
-
 #include "base/file.h"
 #include "capture/followed.h"
+
+/* Relocating a library takes a few system calls, each of which stops twice. */
+#define MAX_STEPS 2000
 
 /* The hook always has a pid filter, as every other process on the host runs the same loader. */
 static void hook_loader(struct follower *follower, struct followed_process *process, pid_t thread)
@@ -21,23 +22,43 @@ static void hook_loader(struct follower *follower, struct followed_process *proc
 	vector_push(&request.points, (struct probe_point){ process->loader.hook_offset });
 	if (attach_set_update(follower->hooks, &request, &error) < 0)
 		file_close(&process->loader.fd);
+	process->hooked_at = clock_now();
 	vector_free(&request.points);
+}
+
+void holds_hook_late(struct follower *follower, struct followed_process *process)
+{
+	process->is_let_go = true;
+	if (follower->holder.pid)
+		hook_loader(follower, process, process_live_thread(process->pid));
+}
+
+static void mark_missed(struct follower *follower, pid_t pid, uint64_t since, uint64_t time)
+{
+	if (time <= follower->last_hold_gap)
+		return;
+	follower->last_hold_gap = clock_now();
+	emit(follower, gap, pid, since, "the command could not be held while it loaded a file");
+}
+
+void holds_take_missed(struct follower *follower, struct followed_process *process, uint64_t time)
+{
+	const uint64_t since = process->known_until < time ? process->known_until : time;
+
+	followed_scan_and_warn(follower, process, LOOK_LATER);
+	mark_missed(follower, process->pid, since, time);
 }
 
 /* Returns whether to release the thread. */
 static bool finish_starting(struct follower *follower, struct followed_process *process,
-			    struct hold *hold)
+			    const struct hold *hold)
 {
 	struct error error;
-	const int result = followed_scan(follower, process, UINT64_MAX, &error);
+	const int result = followed_scan(follower, process, LOOK_FIRST, &error);
 
 	process->is_starting = false;
 	followed_mark_examined(follower, process);
-	hold->lets_go = process_has_leak_checker(hold->tid);
-	if (hold->lets_go) {
-		attach_set_remove(follower->hooks, process->pid);
-		file_close(&process->loader.fd);
-	}
+	process->is_let_go = process_has_leak_checker(hold->tid);
 	if (!follower->has_been_ready) {
 		follower->has_been_ready = true;
 		return emit(follower, ready, result ? &error : NULL);
@@ -48,8 +69,11 @@ static bool finish_starting(struct follower *follower, struct followed_process *
 }
 
 static bool examine_held(struct follower *follower, struct followed_process *process,
-			 struct hold *hold)
+			 const struct hold *hold)
 {
+	if (hold->reason == HOLD_STEPPED)
+		return true;
+	process->steps = 0;
 	if (hold->reason == HOLD_EXECUTED ||
 	    (hold->reason == HOLD_FORKED && process->loader.fd < 0))
 		hook_loader(follower, process, hold->tid);
@@ -65,46 +89,40 @@ static bool examine_held(struct follower *follower, struct followed_process *pro
 		return true;
 	if (process->is_starting)
 		return finish_starting(follower, process, hold);
-	followed_scan_and_warn(follower, process, UINT64_MAX);
+	followed_scan_and_warn(follower, process, LOOK_LATER);
 	return true;
 }
 
 /*
- * Returns whether to release the thread. One that has gone on may have loaded, fired and unloaded.
+ * A loader calls its hook before it relocates, and so before it protects RELRO pages. Semaphores
+ * that wait for that are tried again at each system call, which is still before any constructor.
  */
+static bool must_step(struct follower *follower, struct followed_process *process,
+		      const struct hold *hold)
+{
+	if (!process->doubted.count || !loader_is_consistent(&process->loader, hold->tid))
+		return false;
+	semaphores_settle(follower, process,
+			  ++process->steps < MAX_STEPS && clock_now() + SECOND < hold->deadline
+				  ? PATIENCE_HELD
+				  : PATIENCE_OVER);
+	return process->doubted.count;
+}
+
+/* Returns whether to release the thread. */
 static bool handle_hold(struct follower *follower, struct followed_process *process,
 			struct hold *hold)
 {
 	const uint64_t since = process ? process->known_until : hold->deadline;
 	const bool releases = !process || examine_held(follower, process, hold);
 
-	if (clock_now() > hold->deadline && hold->deadline > follower->last_hold_gap) {
-		follower->last_hold_gap = clock_now();
-		emit(follower, gap, process ? process->pid : 0, since,
-		     "the command could not be held while it loaded a file");
+	if (process && releases) {
+		hold->steps = must_step(follower, process, hold);
+		hold->lets_go = process->is_let_go;
 	}
+	if (clock_now() > hold->deadline)
+		mark_missed(follower, process ? process->pid : 0, since, hold->deadline);
 	return releases;
-}
-
-void holds_take_spinning(struct follower *follower, struct followed_process *process,
-			 const struct process_change *change)
-{
-	const uint64_t patience = change->other ? follower->lifecycle.shared->spin_patience : 0;
-	/* The program read the clock for its own deadline a little earlier. */
-	struct hold hold = { change->time + patience - patience / 8, HOLD_LOADING,
-			     (pid_t)change->other };
-
-	if (handle_hold(follower, process, &hold))
-		lifecycle_take_held(follower->lifecycle.held_map, hold.tid);
-}
-
-/* With one CPU, a spinning thread may keep the tracer from running at all. */
-static uint64_t choose_spin_patience(void)
-{
-	cpu_set_t allowed;
-
-	return sched_getaffinity(0, sizeof(allowed), &allowed) || CPU_COUNT(&allowed) > 1 ? SECOND
-											  : 0;
 }
 
 static void take_holds(void *context)
@@ -130,8 +148,8 @@ int holds_start(struct follower *follower, struct error *error)
 {
 	const struct follower_options *options = &follower->options;
 	const pid_t pid = options->scope.command->pid;
-	const struct holder_options holding = { pid, options->scope.follows, lifecycle_take_held,
-						follower->lifecycle.held_map };
+	const struct holder_options holding = { pid, options->scope.follows,
+						lifecycle_hold_requests(&follower->lifecycle) };
 	int result = holder_start(&follower->holder, &holding, error);
 
 	if (result)
@@ -139,7 +157,7 @@ int holds_start(struct follower *follower, struct error *error)
 	follower->hooks = attach_set_new(options->loop, options->features,
 					 follower->lifecycle.hold_program, false);
 	follower->holds = (struct watch){ follower->holder.channel, take_holds, follower };
-	follower->lifecycle.shared->spin_patience = choose_spin_patience();
+	follower->lifecycle.shared->holder = follower->holder.pid;
 	follower->pid_filter = options->scope.follows ? 0 : pid;
 	result = loop_add(options->loop, &follower->holds, EPOLLIN);
 	if (!result)
@@ -160,12 +178,14 @@ void holds_stop(struct follower *follower)
 	 * The links take a while to close, and a signal sent meanwhile would have nobody to swallow
 	 * it.
 	 */
-	follower->lifecycle.shared->holds_are_over = true;
+	follower->lifecycle.shared->holder = 0;
 	if (follower->hooks)
 		attach_set_remove_all(follower->hooks);
 	loop_remove(follower->options.loop, &follower->holds);
 	holder_stop(&follower->holder);
 	for (struct followed_process *process = follower->processes; process;
-	     process = process->hh.next)
+	     process = process->hh.next) {
 		process->is_starting = false;
+		file_close(&process->loader.fd);
+	}
 }

@@ -1,6 +1,7 @@
 #include "capture/lifecycle.h"
 
 #include <bpf/bpf.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -25,6 +26,11 @@ void array_unmap(const struct bpf_map *map, void *memory)
 		munmap(memory, array_size(map));
 }
 
+static int open_ring(struct ring *ring, const struct bpf_map *map)
+{
+	return ring_open(ring, bpf_map__fd(map), bpf_map__max_entries(map));
+}
+
 static int load(struct lifecycle *lifecycle, const struct features *features)
 {
 	struct lifecycle_bpf *skeleton = lifecycle->skeleton = lifecycle_bpf__open();
@@ -35,6 +41,7 @@ static int load(struct lifecycle *lifecycle, const struct features *features)
 		return errno_code();
 	features_prepare_uprobe(features, skeleton->progs.hold_loader);
 	bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
+	bpf_program__set_autoattach(skeleton->progs.on_mapping, false);
 	result = lifecycle_bpf__load(skeleton);
 	if (result)
 		return result;
@@ -47,9 +54,17 @@ static int load(struct lifecycle *lifecycle, const struct features *features)
 	lifecycle->shared_map = bpf_map__fd(skeleton->maps.shared);
 	lifecycle->held_map = bpf_map__fd(skeleton->maps.held);
 	lifecycle->hold_program = bpf_program__fd(skeleton->progs.hold_loader);
-	result = ring_open(&lifecycle->changes, bpf_map__fd(skeleton->maps.changes),
-			   bpf_map__max_entries(skeleton->maps.changes));
-	return result ? result : lifecycle_bpf__attach(skeleton);
+	result = open_ring(&lifecycle->changes, skeleton->maps.changes);
+	if (!result)
+		result = open_ring(&lifecycle->mappings, skeleton->maps.mappings);
+	if (!result)
+		result = open_ring(&lifecycle->spinners, skeleton->maps.spinners);
+	if (!result)
+		result = lifecycle_bpf__attach(skeleton);
+	if (!result)
+		skeleton->links.on_mapping = bpf_program__attach(skeleton->progs.on_mapping);
+	lifecycle->sees_mappings = skeleton->links.on_mapping != NULL;
+	return result;
 }
 
 int lifecycle_open(struct lifecycle *lifecycle, const struct features *features,
@@ -67,6 +82,8 @@ void lifecycle_close(struct lifecycle *lifecycle)
 	if (!lifecycle->skeleton)
 		return;
 	ring_close(&lifecycle->changes);
+	ring_close(&lifecycle->mappings);
+	ring_close(&lifecycle->spinners);
 	array_unmap(lifecycle->skeleton->maps.shared, lifecycle->shared);
 	lifecycle_bpf__destroy(lifecycle->skeleton);
 	lifecycle->skeleton = NULL;
@@ -107,19 +124,29 @@ bool lifecycle_get(const struct lifecycle *lifecycle, pid_t pid, struct process_
 	return bpf_map_lookup_elem(lifecycle->processes_map, &pid, state) == 0;
 }
 
-bool lifecycle_next_change(struct lifecycle *lifecycle, struct process_change *change)
+static bool take_message(struct ring *ring, void *message, size_t size)
 {
 	enum ring_state state;
 
-	/* A tracepoint's program is not preempted, so this wait is short. */
-	while ((state = ring_peek(&lifecycle->changes)) == RING_BUSY)
-		continue;
+	/* A program is seldom preempted while it writes one, so this wait is short. */
+	while ((state = ring_peek(ring)) == RING_BUSY)
+		sched_yield();
 	if (state == RING_EMPTY)
 		return false;
-	*change = *(const struct process_change *)lifecycle->changes.message;
-	ring_skip(&lifecycle->changes);
-	ring_release(&lifecycle->changes);
+	memcpy(message, ring->message, size);
+	ring_skip(ring);
+	ring_release(ring);
 	return true;
+}
+
+bool lifecycle_next_change(struct lifecycle *lifecycle, struct process_change *change)
+{
+	return take_message(&lifecycle->changes, change, sizeof(*change));
+}
+
+bool lifecycle_next_mapping(struct lifecycle *lifecycle, struct mapping_notice *notice)
+{
+	return take_message(&lifecycle->mappings, notice, sizeof(*notice));
 }
 
 void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
@@ -133,7 +160,29 @@ void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 			       &options);
 }
 
-bool lifecycle_take_held(int held_map, pid_t tid)
+static bool claim_thread(void *context, pid_t tid)
 {
-	return bpf_map_delete_elem(held_map, &tid) == 0;
+	const struct lifecycle *lifecycle = context;
+
+	return bpf_map_delete_elem(lifecycle->held_map, &tid) == 0;
+}
+
+static bool next_spinner(void *context, pid_t *tid)
+{
+	struct lifecycle *lifecycle = context;
+
+	return take_message(&lifecycle->spinners, tid, sizeof(*tid));
+}
+
+static void end_requests(void *context)
+{
+	const struct lifecycle *lifecycle = context;
+
+	lifecycle->shared->holder = 0;
+}
+
+struct hold_requests lifecycle_hold_requests(struct lifecycle *lifecycle)
+{
+	return (struct hold_requests){ claim_thread, next_spinner,        end_requests,
+				       lifecycle,    lifecycle->held_map, lifecycle->spinners.fd };
 }

@@ -7,12 +7,16 @@
 
 #include "capture/features.h"
 #include "capture/ring.h"
+#include "target/holder.h"
 #include "target/process.h"
 
 struct lifecycle {
 	struct lifecycle_bpf *skeleton;
 	struct shared_state *shared;
 	struct ring changes;
+	struct ring mappings;
+	struct ring spinners; /* read by the holder */
+	bool sees_mappings;
 	/*
 	 * For other programs to share: struct process_state by pid, and the one struct
 	 * shared_state.
@@ -32,13 +36,14 @@ void lifecycle_remove(const struct lifecycle *lifecycle, pid_t pid);
 void lifecycle_list(const struct lifecycle *lifecycle, pid_vector *pids);
 bool lifecycle_get(const struct lifecycle *lifecycle, pid_t pid, struct process_state *state);
 bool lifecycle_next_change(struct lifecycle *lifecycle, struct process_change *change);
+bool lifecycle_next_mapping(struct lifecycle *lifecycle, struct mapping_notice *notice);
 /* Has every thread look again at what it keeps a copy of. */
 void lifecycle_advance_epoch(const struct lifecycle *lifecycle);
 /* Passes on what libtracenote remembered, unless the process has changed it since. */
 void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 			       const struct process_state *remembered);
-/* Ends the kernel's side of a hold at the loader's hook. Returns whether there was one. */
-bool lifecycle_take_held(int held_map, pid_t tid);
+/* The kernel's side of holds. */
+struct hold_requests lifecycle_hold_requests(struct lifecycle *lifecycle);
 
 /* Maps all of an array that was made with BPF_F_MMAPABLE. NULL on failure. */
 struct bpf_map;

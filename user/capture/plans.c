@@ -107,23 +107,11 @@ int capture_attach(struct capture *capture, const struct object *object, struct 
 	return result;
 }
 
-const struct site *capture_find_unraised(const struct capture *capture, pid_t pid,
-					 const struct mapped_object *mapped)
+bool capture_is_on(const struct capture *capture, const struct site *site)
 {
-	vector_for_each(each, &mapped->object->sites) {
-		const struct site *site = *each;
-		const uint32_t slot =
-			slot_index_get(&capture->slot_of_tracepoint, site->tracepoint->index);
-		uint16_t count;
+	const uint32_t slot = slot_index_get(&capture->slot_of_tracepoint, site->tracepoint->index);
 
-		if (site->doubled_semaphore && slot && capture->slots.items[slot - 1].is_on &&
-		    process_read_memory(process_live_thread(pid),
-					mapped->bias + site->doubled_semaphore, &count,
-					sizeof(count)) &&
-		    !count)
-			return site;
-	}
-	return NULL;
+	return slot && capture->slots.items[slot - 1].is_on;
 }
 
 void capture_detach(struct capture *capture, const struct object *object)

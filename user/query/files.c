@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "elf/symbols.h"
 #include "query/symbolizer.h"
+#include "target/guard.h"
 
 #define MAX_FUNCTION_SITES 16384
 
@@ -34,7 +35,7 @@ static struct probed_file *find_file(struct probed_files *files, int fd, const c
 	}
 	file = memory_zeroed(1, sizeof(*file));
 	*file = (struct probed_file){ status.st_dev, status.st_ino, string_copy(path),
-				      fcntl(fd, F_DUPFD_CLOEXEC, 0) };
+				      fcntl(fd, F_DUPFD_CLOEXEC, 0), -1 };
 	file->is_named = memory_zeroed(files->plan->script->probes.count, sizeof(bool));
 	vector_push(&files->items, file);
 	return file;
@@ -70,6 +71,8 @@ static int add_file(struct probed_files *files, size_t index, int fd, const char
 	int result = 0;
 
 	file->is_named[index] = true;
+	if (file->guard < 0)
+		file->guard = guard_open(fd);
 	if (files->plan->script->probes.items[index].kind == PROBE_USDT && !file->object) {
 		result = catalog_load(files->catalog, &request, &object, error);
 		file->object = object;
@@ -353,7 +356,8 @@ int probed_files_bind(struct probed_files *files, struct error *error)
 void probed_files_free(struct probed_files *files)
 {
 	vector_for_each(file, &files->items) {
-		close((*file)->fd);
+		file_close(&(*file)->fd);
+		file_close(&(*file)->guard);
 		vector_free(&(*file)->sites);
 		free((*file)->is_named);
 		free((*file)->path);

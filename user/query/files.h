@@ -8,6 +8,7 @@ struct probed_file {
 	ino_t inode;
 	char *path;
 	int fd;
+	int guard;                   /* for a file that a probe names; otherwise negative */
 	const struct object *object; /* NULL if it has no USDT probes, or they have not been read */
 	bool *is_named;              /* for each probe: whether it is one of this file's */
 	bool is_bound;               /* what its probes match has been added to the plan */

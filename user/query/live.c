@@ -1,10 +1,10 @@
 /* Runs a query on live processes: attaches as the follower finds files, and prints what comes. */
 #include <inttypes.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "query/engine.h"
 #include "query/programs.h"
+#include "target/guard.h"
 
 #define DRAIN_PERIOD (5 * MILLISECOND)
 #define OBSERVE_PERIOD SECOND
@@ -82,16 +82,33 @@ static bool on_mapped(void *context, pid_t pid, const mapped_vector *objects)
 	return result > 0;
 }
 
-static void on_retired(void *context, const struct object *object)
+static void on_retired(void *context, const struct object *object, int guard)
 {
 	struct live *live = context;
 
 	vector_for_each(file, &live->files.items) {
-		if ((*file)->object != object)
-			continue;
-		programs_retire(&live->programs, *file);
-		(*file)->inode = 0;
+		if ((*file)->object == object)
+			programs_retire(&live->programs, *file, guard);
 	}
+}
+
+/* The follower does this for the USDT probes that it has found, and attaches to the new file. */
+static void give_way_to_writers(struct live *live)
+{
+	vector_for_each(file, &live->files.items) {
+		if (!guard_has_writer((*file)->guard))
+			continue;
+		notice("warning: %s is being overwritten, so the probes that name it are detached; start the query again",
+		       (*file)->path);
+		programs_retire(&live->programs, *file, (*file)->guard);
+	}
+}
+
+static bool is_on(void *context, const struct site *site)
+{
+	const struct live *live = context;
+
+	return plan_find_site(&live->engine.plan, site) != NULL;
 }
 
 static void on_gap(void *context, pid_t pid, uint64_t since, const char *cause)
@@ -234,11 +251,14 @@ static void run_loop(struct live *live)
 		if (live->has_begun)
 			engine_run_intervals(engine, now);
 		engine_flush(engine);
-		if (!live->follower || now < next_tick)
+		if (now < next_tick)
+			continue;
+		next_tick = now + FOLLOWER_TICK;
+		engine->output.wall_offset = clock_wall_offset();
+		give_way_to_writers(live);
+		if (!live->follower)
 			continue;
 		follower_tick(live->follower);
-		engine->output.wall_offset = clock_wall_offset();
-		next_tick = now + FOLLOWER_TICK;
 		if (now >= next_observation) {
 			follower_each_process(live->follower, observe, live);
 			next_observation = now + OBSERVE_PERIOD;
@@ -252,20 +272,16 @@ static void run_loop(struct live *live)
 static int start(struct live *live, struct error *error)
 {
 	const struct query_options *options = live->engine.options;
-	const struct follower_options following = {
-		live->programs.loop,
-		&live->kernel.features,
-		live->files.catalog,
-		options->descriptions,
-		options->scope,
-		{ observe, on_mapped, on_retired, on_gap, on_ready, on_ended, warn, live }
-	};
-	struct rlimit files;
+	const struct follower_options following = { live->programs.loop,
+						    &live->kernel.features,
+						    live->files.catalog,
+						    options->descriptions,
+						    options->scope,
+						    { observe, on_mapped, on_retired, is_on, on_gap,
+						      on_ready, on_ended, warn, live } };
 	sigset_t signals;
 	int result = 0;
 
-	if (!getrlimit(RLIMIT_NOFILE, &files))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	signal(SIGPIPE, SIG_IGN);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);

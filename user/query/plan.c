@@ -85,7 +85,14 @@ struct probe_site *plan_add_usdt(struct plan *plan, const struct site *site, con
 					tracepoint->component, tracepoint->name));
 		made->site = site;
 	}
+	vector_reach(&plan->by_site, site->index);
+	plan->by_site.items[site->index] = made;
 	return made;
+}
+
+struct probe_site *plan_find_site(const struct plan *plan, const struct site *site)
+{
+	return site->index < plan->by_site.count ? plan->by_site.items[site->index] : NULL;
 }
 
 /* All that the checker and the lowering can see of a site. */
@@ -210,6 +217,7 @@ void plan_free(struct plan *plan)
 		free(*site);
 	}
 	vector_free(&plan->sites);
+	vector_free(&plan->by_site);
 	vector_free(&plan->intervals);
 	vector_free(&plan->actions);
 }

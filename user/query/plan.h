@@ -26,7 +26,8 @@ struct plan {
 	action_vector actions;
 	probe_site_vector sites;
 	probe_site_vector intervals;
-	size_t compiled_count; /* of `sites` */
+	probe_site_vector by_site; /* by index in the catalog; NULL where no probe matches */
+	size_t compiled_count;     /* of `sites` */
 	struct planned_routine *routines;
 };
 
@@ -39,6 +40,8 @@ void plan_bind(struct plan *plan, struct probe_site **site, struct probe *probe,
  * site's file; if it is NULL, the paths are compared as text.
  */
 struct probe_site *plan_add_usdt(struct plan *plan, const struct site *site, const bool *in_file);
+/* NULL if no probe matches it. */
+struct probe_site *plan_find_site(const struct plan *plan, const struct site *site);
 /* Compiles the sites that were added since the last time. */
 int plan_compile(struct plan *plan, struct error *error);
 void plan_free(struct plan *plan);

@@ -6,6 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "target/guard.h"
+
 #define SITES_PER_PROGRAM 512
 
 static int load_some(struct query_programs *programs, struct probed_file *file,
@@ -113,14 +116,18 @@ int programs_attach(struct query_programs *programs, pid_t pid_filter, struct er
 	return failure ? failure : adds;
 }
 
-void programs_retire(struct query_programs *programs, const struct probed_file *file)
+void programs_retire(struct query_programs *programs, struct probed_file *file, int guard)
 {
 	vector_for_each(program, &programs->items) {
 		if (program->file == file) {
 			attach_set_remove_all(program->set);
+			attach_set_when_closed(program->set, guard_release, guard_keep(guard));
 			program->file = NULL;
 		}
 	}
+	file_close(&file->guard);
+	file_close(&file->fd);
+	file->inode = 0;
 }
 
 void programs_free(struct query_programs *programs)

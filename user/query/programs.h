@@ -27,6 +27,7 @@ int programs_load(struct query_programs *programs, struct probed_file *file,
 		  const probe_site_vector *sites, struct error *error);
 /* Brings every link up to date. Returns 1 if anything is newly attached. */
 int programs_attach(struct query_programs *programs, pid_t pid_filter, struct error *error);
-void programs_retire(struct query_programs *programs, const struct probed_file *file);
+/* Detaches from the file for good, and keeps `guard` up until that is done. */
+void programs_retire(struct query_programs *programs, struct probed_file *file, int guard);
 /* Returns once no program is running. */
 void programs_free(struct query_programs *programs);

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "recorder/parts.h"
+#include "target/guard.h"
 
 static void process_started(void *context, pid_t pid, const char *command)
 {
@@ -21,6 +22,21 @@ static void process_started(void *context, pid_t pid, const char *command)
 static bool objects_mapped(void *context, pid_t pid, const mapped_vector *objects)
 {
 	return recorder_extend(context, pid, objects);
+}
+
+static void object_retired(void *context, const struct object *object, int guard)
+{
+	struct recorder *recorder = context;
+
+	recorder_retire(recorder, object);
+	capture_when_closed(recorder->capture, guard_release, guard_keep(guard));
+}
+
+static bool site_is_on(void *context, const struct site *site)
+{
+	const struct recorder *recorder = context;
+
+	return capture_is_on(recorder->capture, site);
 }
 
 int recorder_check_names(struct recorder *recorder, struct error *error)
@@ -100,7 +116,8 @@ static void warn(void *context, const char *text)
 const struct follower_events recorder_follower_events = {
 	.started = process_started,
 	.mapped = objects_mapped,
-	.retired = recorder_retire,
+	.retired = object_retired,
+	.is_on = site_is_on,
 	.gap = recorder_mark_gap,
 	.ready = command_ready,
 	.ended = process_ended,

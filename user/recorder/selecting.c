@@ -208,22 +208,6 @@ static bool attach_or_warn(struct recorder *recorder, const struct object *objec
 	return result > 0;
 }
 
-static void check_semaphores(struct recorder *recorder, pid_t pid,
-			     const struct mapped_object *mapped)
-{
-	const struct site *site = capture_find_unraised(recorder->capture, pid, mapped);
-
-	if (!site)
-		return;
-	recorder_say(
-		recorder,
-		"warning: %s may stay silent in process %d, as its semaphore shares a page of %s with the RELRO segment; attach once the file is loaded, or link it with -z separate-loadable-segments",
-		site->tracepoint->full_name, pid, mapped->object->path);
-	recorder_mark_gap(
-		recorder, pid, clock_now(),
-		"a file's semaphores could not be raised, so its guarded probes are silent from here on");
-}
-
 bool recorder_extend(struct recorder *recorder, pid_t pid, const mapped_vector *objects)
 {
 	/* tn_register waits for its probes, if the library could reach us. */
@@ -247,8 +231,6 @@ bool recorder_extend(struct recorder *recorder, pid_t pid, const mapped_vector *
 		if (attach_or_warn(recorder, mapped->object, pid) &&
 		    has_selected_site(recorder, mapped->object))
 			may_have_missed |= !(mapped->object->is_registered && registrations_wait);
-		if (pid)
-			check_semaphores(recorder, pid, mapped);
 	}
 	return may_have_missed;
 }

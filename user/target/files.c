@@ -3,30 +3,39 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
+#include "target/guard.h"
 
 #define MAX_OBJECTS 4096
 #define MAX_FILES_WITHOUT_PROBES 8192
+#define WRITER_PATIENCE (10 * SECOND)
 
 struct file_identity {
-	uint64_t device;
-	uint64_t inode;
+	uint64_t inode; /* the first two are all that the kernel's notices have */
 	int64_t size;
+	uint64_t device;
 	int64_t modified;
 };
 
 struct known_file {
 	struct file_identity identity;
 	const struct object *object;
+	uint64_t mapped_inode; /* as /proc/PID/maps has it, which on overlayfs may differ */
+	int guard;
 	UT_hash_handle hh;
+	UT_hash_handle by_inode;
 };
+
+#define INODE_KEY_SIZE offsetof(struct file_identity, device)
 
 static struct file_identity identify(int fd)
 {
 	struct stat status = { 0 };
 
 	fstat(fd, &status);
-	return (struct file_identity){ status.st_dev, status.st_ino, status.st_size,
+	return (struct file_identity){ status.st_ino, status.st_size, status.st_dev,
 				       (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000 +
 						 status.st_mtim.tv_nsec) };
 }
@@ -42,9 +51,30 @@ static void remember(struct file_set *set, struct file_identity identity,
 	file = memory_zeroed(1, sizeof(*file));
 	file->identity = identity;
 	file->object = object;
+	file->mapped_inode = identity.inode;
+	file->guard = object && !object->is_registered ? guard_open(object->fd) : -1;
 	HASH_ADD(hh, set->files, identity, sizeof(identity), file);
+	HASH_ADD(by_inode, set->files_by_inode, identity, INODE_KEY_SIZE, file);
 	if (object)
 		vector_push(&set->with_probes, file);
+}
+
+static bool is_being_written(struct file_set *set, int fd, uint64_t inode)
+{
+	for (size_t i = set->rewritten.count; i-- > 0;) {
+		const struct rewritten_file *file = &set->rewritten.items[i];
+
+		if (file->deadline < clock_now()) {
+			vector_remove(&set->rewritten, i);
+		} else if (file->inode == inode) {
+			const int guard = guard_open(fd);
+
+			if (guard >= 0)
+				close(guard);
+			return guard == -EAGAIN;
+		}
+	}
+	return false;
 }
 
 int file_set_load(struct file_set *set, int fd, const char *path, const char *root,
@@ -62,6 +92,9 @@ int file_set_load(struct file_set *set, int fd, const char *path, const char *ro
 		*object = known->object;
 		return 0;
 	}
+	*object = NULL;
+	if (is_being_written(set, fd, identity.inode))
+		return -EAGAIN;
 	if (set->with_probes.count < MAX_OBJECTS)
 		result = catalog_load(set->catalog, &request, &loaded, error);
 	else
@@ -103,14 +136,19 @@ static int load_mapping(struct file_set *set, pid_t thread, struct mapping *mapp
 				 mapping->path, strerror(-fd));
 	root = string_format("/proc/%d/root", thread);
 	result = file_set_load(set, fd, mapping->path, root, &object, error);
+	vector_for_each(file, &set->with_probes) {
+		if ((*file)->object == object)
+			(*file)->mapped_inode = mapping->inode;
+	}
 	if (object)
 		vector_push(found,
 			    (struct mapped_object){ object, mapping->start - mapping->offset -
 								    object->code_skew });
 	free(root);
 	close(fd);
+	set->awaits_writer |= result == -EAGAIN;
 	/* Programs map all sorts of files as code. */
-	return result == -ENOEXEC ? 0 : result;
+	return result == -ENOEXEC || result == -EAGAIN ? 0 : result;
 }
 
 int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapped_vector *found,
@@ -119,6 +157,7 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 	mapping_vector now = { 0 };
 	int failure = 0;
 
+	set->awaits_writer = false;
 	/* A process that has just exited has nothing new to show. */
 	if (process_read_mappings(thread, &now))
 		return 0;
@@ -142,47 +181,75 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 	return failure;
 }
 
-static const struct object *forget(struct file_set *set, size_t index)
+bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
+		    const struct object **object)
 {
-	struct known_file *file = set->with_probes.items[index];
-	const struct object *object = file->object;
+	const struct file_identity identity = { inode, size };
+	const struct known_file *known;
 
-	vector_remove(&set->with_probes, index);
-	HASH_DEL(set->files, file);
-	free(file);
-	return object;
+	HASH_FIND(by_inode, set->files_by_inode, &identity, INODE_KEY_SIZE, known);
+	*object = known ? known->object : NULL;
+	return known;
 }
 
-const struct object *file_set_take_changed(struct file_set *set)
+static bool forget(struct file_set *set, size_t index, struct stale_object *stale)
+{
+	struct known_file *file = set->with_probes.items[index];
+
+	*stale = (struct stale_object){ file->object, file->guard };
+	vector_remove(&set->with_probes, index);
+	HASH_DELETE(by_inode, set->files_by_inode, file);
+	HASH_DEL(set->files, file);
+	free(file);
+	return true;
+}
+
+bool file_set_take_changed(struct file_set *set, struct stale_object *stale)
 {
 	for (size_t i = 0; i < set->with_probes.count; i++) {
 		const struct known_file *file = set->with_probes.items[i];
 		const struct file_identity now = identify(file->object->fd);
+		const bool has_writer = guard_has_writer(file->guard);
 
-		if (memcmp(&now, &file->identity, sizeof(now)) != 0)
-			return forget(set, i);
+		if (has_writer)
+			vector_push(&set->rewritten,
+				    (struct rewritten_file){ now.inode,
+							     clock_now() + WRITER_PATIENCE });
+		if (has_writer || memcmp(&now, &file->identity, sizeof(now)) != 0)
+			return forget(set, i, stale);
 	}
-	return NULL;
+	return false;
 }
 
-const struct object *file_set_take_unused(struct file_set *set,
-					  bool (*is_mapped)(void *context, uint64_t inode),
-					  void *context)
+bool file_set_take_unused(struct file_set *set,
+			  bool (*is_for_one_use)(void *context, const struct object *object),
+			  bool (*is_mapped)(void *context, uint64_t inode), void *context,
+			  struct stale_object *stale)
 {
 	for (size_t i = 0; i < set->with_probes.count; i++) {
-		const struct object *object = set->with_probes.items[i]->object;
+		const struct known_file *file = set->with_probes.items[i];
+		const struct object *object = file->object;
 		struct stat status;
+		const bool is_memfd = object->is_registered && fstat(object->fd, &status) == 0 &&
+				      !status.st_nlink;
 
-		/* Only for a memfd are stat and /proc/PID/maps sure to give the same inode. */
-		if (object->is_registered && fstat(object->fd, &status) == 0 && !status.st_nlink &&
-		    !is_mapped(context, status.st_ino))
-			return forget(set, i);
+		if ((is_memfd || is_for_one_use(context, object)) &&
+		    !is_mapped(context, file->mapped_inode))
+			return forget(set, i, stale);
 	}
-	return NULL;
+	return false;
+}
+
+static void free_file(struct known_file *file)
+{
+	file_close(&file->guard);
+	free(file);
 }
 
 void file_set_free(struct file_set *set)
 {
-	hash_release_all(set->files, free);
+	HASH_CLEAR(by_inode, set->files_by_inode);
+	hash_release_all(set->files, free_file);
 	vector_free(&set->with_probes);
+	vector_free(&set->rewritten);
 }

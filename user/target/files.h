@@ -12,6 +12,17 @@ struct mapped_object {
 
 typedef VECTOR(struct mapped_object) mapped_vector;
 
+/* A file that a writer has asked for, and that is not read again until it is done. */
+struct rewritten_file {
+	uint64_t inode;
+	uint64_t deadline;
+};
+
+struct stale_object {
+	const struct object *object;
+	int guard; /* for the taker to close; may be negative */
+};
+
 /* Fill in the first four, and zero the rest. */
 struct file_set {
 	struct catalog *catalog;
@@ -19,11 +30,17 @@ struct file_set {
 	void (*warn)(void *context, const char *text);
 	void *context;
 	struct known_file *files;
+	struct known_file *files_by_inode;
 	VECTOR(struct known_file *) with_probes;
 	size_t without_probes;
+	VECTOR(struct rewritten_file) rewritten;
+	bool awaits_writer; /* the last scan has left a file for the next */
 };
 
-/* Sets `*object` to NULL for a file with no probes, or one that has failed before. */
+/*
+ * Sets `*object` to NULL for a file with no probes, or one that has failed before. Gives -EAGAIN
+ * while the file is being overwritten.
+ */
 int file_set_load(struct file_set *set, int fd, const char *path, const char *root,
 		  const struct object **object, struct error *error);
 /*
@@ -32,10 +49,14 @@ int file_set_load(struct file_set *set, int fd, const char *path, const char *ro
  */
 int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapped_vector *found,
 		  struct error *error);
-/* An object whose file has been written to since, so that its offsets are now wrong. Or NULL. */
-const struct object *file_set_take_changed(struct file_set *set);
-/* An object from tn_register that no process has mapped any more. Or NULL. */
-const struct object *file_set_take_unused(struct file_set *set,
-					  bool (*is_mapped)(void *context, uint64_t inode),
-					  void *context);
+/* Whether such a file has been read. `*object` is NULL unless it has probes. */
+bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
+		    const struct object **object);
+/* An object whose file is about to be written to, or has been, which makes its offsets wrong. */
+bool file_set_take_changed(struct file_set *set, struct stale_object *stale);
+/* An object that no process has mapped any more, if it is from tn_register or for one use. */
+bool file_set_take_unused(struct file_set *set,
+			  bool (*is_for_one_use)(void *context, const struct object *object),
+			  bool (*is_mapped)(void *context, uint64_t inode), void *context,
+			  struct stale_object *stale);
 void file_set_free(struct file_set *set);

@@ -12,16 +12,70 @@
 #include "base/file.h"
 #include "base/vector.h"
 
+#define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
+
+/* Only a thread with one of these set has an entry. */
+struct marked_thread {
+	pid_t tid;
+	bool is_interrupted;
+	bool is_borrowed; /* it is detached as soon as may be */
+	bool is_stepping;
+};
+
 struct holding {
 	const struct holder_options *options;
 	int channel;
 	bool tracer_is_stalled;    /* so nothing is held until it answers again */
 	VECTOR(struct hold) holds; /* oldest first */
+	VECTOR(struct marked_thread) marks;
 };
 
-static void resume(pid_t tid, int signal_number)
+/* Removes the thread's entry, to be changed and put back. */
+static struct marked_thread take_mark(struct holding *holding, pid_t tid)
 {
-	ptrace(PTRACE_CONT, tid, NULL, (void *)(long)signal_number);
+	for (size_t i = 0; i < holding->marks.count; i++) {
+		const struct marked_thread mark = holding->marks.items[i];
+
+		if (mark.tid == tid) {
+			vector_remove(&holding->marks, i);
+			return mark;
+		}
+	}
+	return (struct marked_thread){ tid };
+}
+
+static void put_mark(struct holding *holding, struct marked_thread mark)
+{
+	if (mark.is_interrupted || mark.is_borrowed || mark.is_stepping)
+		vector_push(&holding->marks, mark);
+}
+
+static void resume(struct holding *holding, pid_t tid, int signal_number)
+{
+	const struct marked_thread mark = take_mark(holding, tid);
+	const bool detaches = mark.is_borrowed && !mark.is_stepping && !mark.is_interrupted;
+
+	ptrace(detaches           ? PTRACE_DETACH
+	       : mark.is_stepping ? PTRACE_SYSCALL
+				  : PTRACE_CONT,
+	       tid, NULL, (void *)(long)signal_number);
+	if (!detaches)
+		put_mark(holding, mark);
+}
+
+static void release(struct holding *holding, const struct hold *answer)
+{
+	struct marked_thread mark = take_mark(holding, answer->tid);
+
+	mark.is_borrowed |= answer->lets_go;
+	mark.is_stepping = answer->steps;
+	put_mark(holding, mark);
+	resume(holding, answer->tid, 0);
+}
+
+static bool tell_tracer(const struct holding *holding, const struct hold *hold)
+{
+	return send(holding->channel, hold, sizeof(*hold), MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
 }
 
 static void hold_thread(struct holding *holding, pid_t tid, enum hold_reason reason)
@@ -29,11 +83,33 @@ static void hold_thread(struct holding *holding, pid_t tid, enum hold_reason rea
 	const struct hold hold = { clock_now() + (holding->tracer_is_stalled ? 0 : HOLD_TIMEOUT),
 				   reason, tid };
 
-	if (send(holding->channel, &hold, sizeof(hold), MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ||
-	    holding->tracer_is_stalled)
-		resume(tid, 0);
+	if (!tell_tracer(holding, &hold) || holding->tracer_is_stalled)
+		release(holding, &hold);
 	else
 		vector_push(&holding->holds, hold);
+}
+
+/* Once it is claimed, the thread stops before it runs another instruction of its own. */
+static void interrupt_spinner(struct holding *holding, pid_t tid)
+{
+	const struct hold_requests *requests = &holding->options->requests;
+	struct marked_thread mark = take_mark(holding, tid);
+
+	mark.is_borrowed |= ptrace(PTRACE_SEIZE, tid, NULL, (void *)PTRACE_O_TRACESYSGOOD) == 0;
+	mark.is_interrupted = ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
+	put_mark(holding, mark);
+	if (requests->claim(requests->context, tid) && !mark.is_interrupted)
+		tell_tracer(holding, &(struct hold){ clock_now(), HOLD_LOADING, tid });
+}
+
+static bool was_interrupted(struct holding *holding, pid_t tid)
+{
+	struct marked_thread mark = take_mark(holding, tid);
+	const bool is_interrupted = mark.is_interrupted;
+
+	mark.is_interrupted = false;
+	put_mark(holding, mark);
+	return is_interrupted;
 }
 
 /* A new task's first stop looks the same as a task waking from a job-control stop. */
@@ -46,32 +122,35 @@ static void handle_first_stop(struct holding *holding, pid_t tid)
 	else if (is_other_process)
 		ptrace(PTRACE_DETACH, tid, NULL, NULL);
 	else
-		resume(tid, 0);
+		resume(holding, tid, 0);
 }
 
 static void handle_stop(struct holding *holding, pid_t tid, int status)
 {
+	const struct hold_requests *requests = &holding->options->requests;
 	const int event = status >> 16, signal_number = WSTOPSIG(status);
+	const bool is_trap = event == PTRACE_EVENT_STOP && signal_number == SIGTRAP;
 
 	if (event == PTRACE_EVENT_EXEC)
 		hold_thread(holding, tid, HOLD_EXECUTED);
-	else if (event == PTRACE_EVENT_STOP && signal_number == SIGTRAP)
+	else if (is_trap ? was_interrupted(holding, tid)
+			 : !event && signal_number == SIGURG &&
+				   requests->claim(requests->context, tid))
+		hold_thread(holding, tid, HOLD_LOADING);
+	else if (is_trap)
 		handle_first_stop(holding, tid);
 	else if (event == PTRACE_EVENT_STOP)
 		ptrace(PTRACE_LISTEN, tid, NULL, NULL);
-	else if (event)
-		resume(tid, 0);
-	else if (signal_number == SIGURG &&
-		 holding->options->claims_signal(holding->options->claims_fd, tid))
-		hold_thread(holding, tid, HOLD_LOADING);
+	else if (signal_number == SYSTEM_CALL_STOP)
+		hold_thread(holding, tid, HOLD_STEPPED);
 	else
-		resume(tid, signal_number);
+		resume(holding, tid, event ? 0 : signal_number);
 }
 
-static void end_hold(struct holding *holding, size_t index, bool lets_go)
+static void end_hold(struct holding *holding, size_t index, struct hold answer)
 {
-	ptrace(lets_go ? PTRACE_DETACH : PTRACE_CONT, holding->holds.items[index].tid, NULL, NULL);
 	vector_remove(&holding->holds, index);
+	release(holding, &answer);
 }
 
 /* Returns false once the tracer is gone. */
@@ -85,7 +164,7 @@ static bool take_answers(struct holding *holding)
 		for (size_t i = holding->holds.count; i-- > 0;) {
 			if (holding->holds.items[i].tid == answer.tid &&
 			    holding->holds.items[i].deadline == answer.deadline)
-				end_hold(holding, i, answer.lets_go);
+				end_hold(holding, i, answer);
 		}
 	}
 	return got < 0 && errno == EAGAIN;
@@ -93,7 +172,10 @@ static bool take_answers(struct holding *holding)
 
 static void serve(struct holding *holding, int stops)
 {
-	struct pollfd sources[] = { { holding->channel, POLLIN }, { stops, POLLIN } };
+	const struct hold_requests *requests = &holding->options->requests;
+	struct pollfd sources[] = { { holding->channel, POLLIN },
+				    { stops, POLLIN },
+				    { requests->spinners_fd, POLLIN } };
 
 	while (take_answers(holding)) {
 		struct signalfd_siginfo unused;
@@ -104,32 +186,45 @@ static void serve(struct holding *holding, int stops)
 		for (pid_t tid; (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0;) {
 			if (WIFSTOPPED(status))
 				handle_stop(holding, tid, status);
+			else
+				take_mark(holding, tid);
 		}
+		for (pid_t tid; requests->next_spinner(requests->context, &tid);)
+			interrupt_spinner(holding, tid);
 		while (holding->holds.count && holding->holds.items[0].deadline <= clock_now()) {
 			holding->tracer_is_stalled = true;
-			end_hold(holding, 0, false);
+			end_hold(holding, 0, holding->holds.items[0]);
 		}
 		poll(sources, ARRAY_SIZE(sources), holding->holds.count ? 100 : -1);
 	}
-	while (holding->holds.count)
-		end_hold(holding, 0, true);
+	requests->end(requests->context);
+	vector_for_each(hold, &holding->holds)
+		ptrace(PTRACE_DETACH, hold->tid, NULL, NULL);
+}
+
+static int compare_descriptors(const void *left, const void *right)
+{
+	return compare_numbers(*(const int *)left, *(const int *)right);
 }
 
 /* The holder must not keep the tracer's links, or its terminal, open. */
-static void close_all_but(unsigned int first, unsigned int second)
+static void close_all_but(int *kept, size_t count)
 {
-	const unsigned int low = first < second ? first : second, high = first ^ second ^ low;
+	int next = 0;
 
-	if (low)
-		close_range(0, low - 1, 0);
-	close_range(low + 1, high - 1, 0);
-	close_range(high + 1, ~0U, 0);
+	qsort(kept, count, sizeof(*kept), compare_descriptors);
+	for (size_t i = 0; i < count; next = kept[i++] + 1) {
+		if (next < kept[i])
+			close_range(next, kept[i] - 1, 0);
+	}
+	close_range(next, ~0U, 0);
 }
 
 static _Noreturn void run_holder(const struct holder_options *options, int channel)
 {
 	const long follow_options = options->follows ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0;
 	struct holding holding = { options, channel };
+	int kept[] = { channel, options->requests.claims_fd, options->requests.spinners_fd };
 	sigset_t signals;
 	int failure, stops;
 
@@ -137,13 +232,13 @@ static _Noreturn void run_holder(const struct holder_options *options, int chann
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	setsid();
 	prctl(PR_SET_NAME, "tracenote-hold");
-	close_all_but(channel, options->claims_fd);
+	close_all_but(kept, ARRAY_SIZE(kept));
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
 	stops = signalfd(-1, &signals, SFD_NONBLOCK);
 	failure = stops < 0 || ptrace(PTRACE_SEIZE, options->pid, NULL,
 				      (void *)(PTRACE_O_TRACEEXEC | PTRACE_O_TRACECLONE |
-					       follow_options))
+					       PTRACE_O_TRACESYSGOOD | follow_options))
 			  ? errno
 			  : 0;
 	if (send(channel, &failure, sizeof(failure), MSG_NOSIGNAL) > 0 && !failure)

@@ -21,21 +21,37 @@ enum hold_reason {
 	HOLD_FORKED, /* a new process, when following */
 	HOLD_EXECUTED,
 	HOLD_LOADING,
+	HOLD_STEPPED, /* at a system call, as the last answer asked */
 };
 
 struct hold {
 	uint64_t deadline;
 	uint32_t reason;
 	pid_t tid;
-	bool lets_go; /* in the answer: stop tracing this thread with ptrace */
+	/* These two are in the answer. */
+	bool lets_go; /* from now on, trace this thread with ptrace only while it is held */
+	bool steps;   /* hold it again at its next system call */
+};
+
+/*
+ * A thread asks to be held by taking a SIGURG or, if it cannot, by spinning until it is claimed.
+ * These run in the holder.
+ */
+struct hold_requests {
+	/* Ends the thread's request. Returns whether it had one. */
+	bool (*claim)(void *context, pid_t tid);
+	bool (*next_spinner)(void *context, pid_t *tid);
+	/* Nobody is left to answer. */
+	void (*end)(void *context);
+	void *context;
+	int claims_fd;   /* these two stay open there */
+	int spinners_fd; /* readable when there is one */
 };
 
 struct holder_options {
 	pid_t pid;
 	bool follows;
-	/* Whether a SIGURG came from the hook in the dynamic loader. It runs in the holder. */
-	bool (*claims_signal)(int fd, pid_t tid);
-	int claims_fd; /* stays open there */
+	struct hold_requests requests;
 };
 
 struct holder {

@@ -199,15 +199,25 @@ bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t siz
 	return is_read;
 }
 
+bool process_write_memory(pid_t thread, uint64_t address, const void *bytes, size_t size)
+{
+	const int fd = open(proc_path(thread, "mem").text, O_WRONLY | O_CLOEXEC);
+	const bool is_written = fd >= 0 && pwrite(fd, bytes, size, (off_t)address) == (ssize_t)size;
+
+	if (fd >= 0)
+		close(fd);
+	return is_written;
+}
+
 /* start-end permissions offset device inode path */
-static bool parse_mapping(char *line, struct mapping *mapping)
+static bool parse_mapping(char *line, char permission, struct mapping *mapping)
 {
 	char *fields[5];
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		fields[i] = strsep(&line, " ");
 	/* Uprobes do not go into shared mappings. */
-	if (!line || !text_ends_with(fields[1], "xp"))
+	if (!line || !strchr(fields[1], permission) || !text_ends_with(fields[1], "p"))
 		return false;
 	mapping->start = strtoull(fields[0], &fields[0], 16);
 	mapping->end = strtoull(fields[0] + (*fields[0] == '-'), NULL, 16);
@@ -217,7 +227,7 @@ static bool parse_mapping(char *line, struct mapping *mapping)
 	return mapping->inode;
 }
 
-int process_read_mappings(pid_t thread, mapping_vector *mappings)
+int process_read_mappings_with(pid_t thread, char permission, mapping_vector *mappings)
 {
 	struct buffer maps = { 0 };
 	const int result =
@@ -226,11 +236,16 @@ int process_read_mappings(pid_t thread, mapping_vector *mappings)
 	struct mapping mapping;
 
 	for (char *line; !result && (line = strsep(&rest, "\n"));) {
-		if (parse_mapping(line, &mapping))
+		if (parse_mapping(line, permission, &mapping))
 			vector_push(mappings, mapping);
 	}
 	buffer_free(&maps);
 	return result;
+}
+
+int process_read_mappings(pid_t thread, mapping_vector *mappings)
+{
+	return process_read_mappings_with(thread, 'x', mappings);
 }
 
 void mappings_free(mapping_vector *mappings)

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/vector.h"
 
-/* An executable mapping of a file. */
+/* A private mapping of a file. */
 struct mapping {
 	uint64_t start;
 	uint64_t end;
@@ -39,7 +39,11 @@ int64_t process_status_field(pid_t thread, const char *name);
 /* An entry of its auxiliary vector, or 0. */
 uint64_t process_auxiliary_value(pid_t thread, uint64_t type);
 bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size);
+bool process_write_memory(pid_t thread, uint64_t address, const void *bytes, size_t size);
+/* The executable ones. */
 int process_read_mappings(pid_t thread, mapping_vector *mappings);
+/* Those with a permission, such as 'w'. */
+int process_read_mappings_with(pid_t thread, char permission, mapping_vector *mappings);
 void mappings_free(mapping_vector *mappings);
 /* Opens the very file that is mapped, even if it was deleted or is in another mount namespace. */
 int process_open_mapping(pid_t thread, const struct mapping *mapping);

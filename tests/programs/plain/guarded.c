@@ -5,10 +5,16 @@ SEMAPHORE(work);
 
 int plugin_work(int value);
 
+__attribute__((constructor)) static void loaded(void)
+{
+	if (work)
+		__asm__ __volatile__(SITE("guarded", "loaded", "work", ""));
+}
+
 /* Gives whether its probe is on. */
 int plugin_work(int value)
 {
-	const int is_on = work;
+	const int is_on = work != 0;
 
 	if (is_on)
 		__asm__ __volatile__(SITE("guarded", "work", "work", "-4@%0") : : "r"(value));
