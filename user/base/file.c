@@ -135,7 +135,7 @@ bool file_take_for_writing(int fd)
 
 char *file_absolute_path(const char *path)
 {
-	char *directory = path[0] == '/' ? NULL : get_current_dir_name();
+	char *directory = path[0] == '/' ? NULL : getcwd(NULL, 0);
 	char *absolute;
 
 	if (!directory)
@@ -145,6 +145,33 @@ char *file_absolute_path(const char *path)
 			   : string_format("%s/%s", directory[1] ? directory : "", path);
 	free(directory);
 	return absolute;
+}
+
+/* Takes over `from`. */
+static int descend(int from, const char *name, bool follows_links)
+{
+	const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC | (follows_links ? 0 : O_NOFOLLOW);
+	int folder = openat(from, name, flags);
+
+	if (folder < 0)
+		folder = errno_code();
+	if (folder == -ENOTDIR && readlinkat(from, name, &(char){ 0 }, 1) > 0)
+		folder = -ELOOP;
+	file_close(&from);
+	return folder;
+}
+
+int file_open_parent(const char *path, bool follows_links)
+{
+	char *folders = string_slice(path, basename(path) - path), *rest = folders;
+	int folder = descend(AT_FDCWD, *path == '/' ? "/" : ".", true);
+
+	for (const char *name; folder >= 0 && (name = strsep(&rest, "/"));) {
+		if (*name)
+			folder = descend(folder, name, follows_links);
+	}
+	free(folders);
+	return folder;
 }
 
 struct descriptor_path file_descriptor_path(int fd)

@@ -22,6 +22,12 @@ bool file_take_for_writing(int fd);
 /* Relative to the working directory. The caller frees it. */
 char *file_absolute_path(const char *path);
 
+/*
+ * An O_PATH descriptor for the folder that holds `path`. Without `follows_links`, a symbolic link
+ * on the way gives -ELOOP.
+ */
+int file_open_parent(const char *path, bool follows_links);
+
 /* A name for what a descriptor refers to, for calls that take only a path. */
 struct descriptor_path {
 	char text[32];

@@ -1,5 +1,6 @@
 #include "base/job.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -63,4 +64,31 @@ void job_start(struct loop *loop, void (*work)(void *context), void (*done)(void
 		work(context);
 		complete(job);
 	}
+}
+
+static atomic_size_t closes_in_progress;
+
+static void *close_and_free(void *fd)
+{
+	file_close(fd);
+	free(fd);
+	closes_in_progress--;
+	return NULL;
+}
+
+void job_close(int fd)
+{
+	int *copy = memory_copy(&fd, sizeof(fd));
+	pthread_t thread;
+
+	closes_in_progress++;
+	if (thread_start(&thread, close_and_free, copy) == 0)
+		pthread_detach(thread);
+	else
+		close_and_free(copy);
+}
+
+size_t job_closes_in_progress(void)
+{
+	return closes_in_progress;
 }

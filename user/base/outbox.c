@@ -1,28 +1,33 @@
 #include "base/outbox.h"
 
+#include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "base/file.h"
+#include "base/error.h"
 #include "base/job.h"
 #include "base/memory.h"
 
 /* The backlog shrinks in steps of this size, so that a slow reader's progress shows. */
 #define WRITE_SIZE 65536
+#define STALL_CHECK_MS 200
 
 struct outbox {
 	int fd;
 	pthread_t thread;
 	atomic_size_t backlog;
 	atomic_int failure;
+	struct buffer batch;  /* the thread's own */
 	pthread_mutex_t lock; /* guards what follows */
 	pthread_cond_t changed;
 	struct buffer queued;
 	bool closing;
 };
 
-static bool take_queued(struct outbox *outbox, struct buffer *batch)
+static bool take_queued(struct outbox *outbox)
 {
+	struct buffer *batch = &outbox->batch;
 	const struct buffer spent = { .data = batch->data, .capacity = batch->capacity };
 
 	pthread_mutex_lock(&outbox->lock);
@@ -42,21 +47,35 @@ static size_t next_write_size(const char *bytes, size_t left)
 	return line_end ? (size_t)(line_end - bytes) + 1 : left;
 }
 
+/* It wakes now and then, to see whether it has been abandoned. */
+static void write_piece(struct outbox *outbox, const char *bytes, size_t size)
+{
+	while (size && !outbox->failure) {
+		const ssize_t written = write(outbox->fd, bytes, size);
+
+		if (written >= 0) {
+			bytes += written;
+			size -= written;
+		} else if (errno == EAGAIN) {
+			poll(&(struct pollfd){ outbox->fd, POLLOUT }, 1, STALL_CHECK_MS);
+		} else if (errno != EINTR) {
+			outbox->failure = errno_code();
+		}
+	}
+}
+
 static void *write_queued(void *context)
 {
 	struct outbox *outbox = context;
-	struct buffer batch = { 0 };
+	const struct buffer *batch = &outbox->batch;
 
-	while (take_queued(outbox, &batch)) {
-		for (size_t done = 0, size; done < batch.length; done += size) {
-			size = next_write_size(batch.data + done, batch.length - done);
-			if (!outbox->failure)
-				outbox->failure =
-					file_write_all(outbox->fd, batch.data + done, size);
+	while (take_queued(outbox)) {
+		for (size_t done = 0, size; done < batch->length; done += size) {
+			size = next_write_size(batch->data + done, batch->length - done);
+			write_piece(outbox, batch->data + done, size);
 			outbox->backlog -= size;
 		}
 	}
-	buffer_free(&batch);
 	return NULL;
 }
 
@@ -96,6 +115,18 @@ int outbox_failure(const struct outbox *outbox)
 	return outbox->failure;
 }
 
+/* The wait until half empty makes losses come in a few long runs. */
+bool outbox_has_room(const struct outbox *outbox, size_t limit, bool has_overflowed)
+{
+	return outbox->backlog < (has_overflowed ? limit / 2 : limit);
+}
+
+void outbox_abandon(struct outbox *outbox)
+{
+	outbox->failure = -ECANCELED;
+	outbox_close(outbox);
+}
+
 int outbox_close(struct outbox *outbox)
 {
 	int failure;
@@ -107,6 +138,7 @@ int outbox_close(struct outbox *outbox)
 	pthread_join(outbox->thread, NULL);
 	failure = outbox->failure;
 	buffer_free(&outbox->queued);
+	buffer_free(&outbox->batch);
 	free(outbox);
 	return failure;
 }

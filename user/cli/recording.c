@@ -57,12 +57,14 @@ static int check_flags(const struct command_kind *kind, struct recording *record
 		return usage_error(kind, "--ring-size must be a power of two from 64k to 1g");
 	options->ring_size = ring_size;
 	options->allows_app_control = !recording->forbids_app_control;
-	options->snap_directory =
-		file_absolute_path(recording->snap_directory ? recording->snap_directory : ".");
+	/* Links are resolved once, so that nobody can redirect the snaps with one later. */
+	options->snap_directory = recording->snap_directory
+					  ? realpath(recording->snap_directory, NULL)
+					  : file_absolute_path(".");
 	/* Better now than when the crash comes. */
 	if (recording->snap_directory &&
-	    (stat(options->snap_directory, &status) || !S_ISDIR(status.st_mode) ||
-	     eaccess(options->snap_directory, W_OK))) {
+	    (!options->snap_directory || stat(options->snap_directory, &status) ||
+	     !S_ISDIR(status.st_mode) || eaccess(options->snap_directory, W_OK))) {
 		notice("cannot write snaps to %s; give --snap-dir a folder that exists and is writable",
 		       recording->snap_directory);
 		return EXIT_FAILURE;
@@ -138,7 +140,7 @@ static void handle_signal(void *context)
 	if (!signal_number)
 		return;
 	if (!handling->command || !process_live_thread(handling->command->pid))
-		recorder_request_stop(handling->recorder);
+		recorder_interrupt(handling->recorder);
 	else if (!from_terminal || signal_number == SIGHUP)
 		kill(handling->command->pid, signal_number);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/fuse.h"
 #include "elf/symbols.h"
 
 #define MAX_SEGMENTS 1024
@@ -154,6 +155,10 @@ int open_regular_file(int directory, const char *path)
 
 	if (handle < 0)
 		return errno_code();
+	if (fuse_is_foreign(handle)) {
+		close(handle);
+		return -EREMOTE;
+	}
 	if (fstat(handle, &status) || !S_ISREG(status.st_mode)) {
 		close(handle);
 		return -ENOEXEC;

@@ -8,11 +8,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/job.h"
 #include "base/text.h"
 #include "recorder/parts.h"
 
 #define MAX_QUEUED_REQUESTS 1024
 #define MAX_REQUESTS_IN_PROGRESS 64
+#define MAX_CLOSES_IN_PROGRESS 256
 #define PIDFD_FOR_THREAD O_EXCL /* PIDFD_THREAD, from Linux 6.9 */
 
 struct app_call {
@@ -87,16 +89,17 @@ static int take_socket(const struct request_message *request)
 {
 	int process, socket;
 
-	if (!looks_like_socket(request))
+	if (job_closes_in_progress() >= MAX_CLOSES_IN_PROGRESS || !looks_like_socket(request))
 		return -1;
 	process = pidfd_open((pid_t)request->message.tid, PIDFD_FOR_THREAD);
 	if (process < 0)
 		process = pidfd_open((pid_t)request->message.pid, 0);
 	socket = process < 0 ? -1 : pidfd_getfd(process, (int)request->socket, 0);
 	file_close(&process);
-	if (socket >= 0 && !is_own_pair(socket, (pid_t)request->message.pid))
-		file_close(&socket);
-	return socket;
+	if (socket < 0 || is_own_pair(socket, (pid_t)request->message.pid))
+		return socket;
+	job_close(socket);
+	return -1;
 }
 
 static void answer(int socket, int32_t value)
@@ -107,7 +110,7 @@ static void answer(int socket, int32_t value)
 static void end_call(struct app_call *call, int result)
 {
 	answer(call->socket, result);
-	close(call->socket);
+	job_close(call->socket);
 	call->recorder->app_requests_in_progress--;
 	free(call);
 }
@@ -190,15 +193,17 @@ static void serve(struct recorder *recorder, const struct request_message *reque
 		struct runtime_request head;
 		char text[REQUEST_MAX_TEXT + 1];
 	} received;
-	int socket = take_socket(request), result;
-	const ssize_t size =
-		socket < 0 ? -1
-			   : recv(socket, &received, sizeof(received.head) + REQUEST_MAX_TEXT,
-				  MSG_PEEK | MSG_DONTWAIT);
+	const int socket = take_socket(request);
 	struct app_call *call;
+	ssize_t size;
+	int result;
 
+	if (socket < 0)
+		return;
+	size = recv(socket, &received, sizeof(received.head) + REQUEST_MAX_TEXT,
+		    MSG_PEEK | MSG_DONTWAIT);
 	if (size < (ssize_t)sizeof(received.head) || received.head.nonce != request->nonce) {
-		file_close(&socket);
+		job_close(socket);
 		return;
 	}
 	received.text[size - sizeof(received.head)] = '\0';

@@ -74,7 +74,8 @@ void home_remove(const struct home *home)
 	rmdir(home->path);
 }
 
-static bool has_records(const struct home *home)
+/* All zeros if there is no history, or it was never set up. */
+static struct history_header read_history_header(const struct home *home)
 {
 	int fd = openat(home->fd, HOME_HISTORY, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 	struct history_header header = { 0 };
@@ -82,7 +83,25 @@ static bool has_records(const struct home *home)
 	if (fd >= 0)
 		file_read_fully(fd, &header, sizeof(header));
 	file_close(&fd);
+	return header;
+}
+
+static bool has_records(const struct home *home)
+{
+	const struct history_header header = read_history_header(home);
+
 	return header.records || header.lost;
+}
+
+static bool has_file(const struct home *home, const char *file)
+{
+	return faccessat(home->fd, file, F_OK, AT_EACCESS) == 0;
+}
+
+static bool died_while_starting(const struct home *home)
+{
+	return !home->is_alive && has_file(home, HOME_DEFINITIONS) &&
+	       !read_history_header(home).magic[0];
 }
 
 static int move_aside(int runtime, const char *name, struct error *error)
@@ -219,11 +238,12 @@ static int compare_homes(const void *left, const void *right)
 int homes_list(home_vector *homes, struct error *error)
 {
 	DIR *runtime = opendir(runtime_directory());
-	bool was_refused = false;
+	bool was_refused = false, may_tidy;
 	struct home home;
 
 	if (!runtime)
 		return errno == ENOENT ? 0 : fail_runtime(error);
+	may_tidy = flock(dirfd(runtime), LOCK_SH | LOCK_NB) == 0;
 	for (const struct dirent *entry; (entry = readdir(runtime));) {
 		const int result = entry->d_name[0] == '.'
 					   ? -ENOENT
@@ -232,7 +252,9 @@ int homes_list(home_vector *homes, struct error *error)
 		was_refused |= result == -EACCES;
 		if (result)
 			continue;
-		if (faccessat(home.fd, HOME_HISTORY, F_OK, AT_EACCESS) == 0)
+		if (may_tidy && died_while_starting(&home))
+			home_remove(&home);
+		if (has_file(&home, HOME_HISTORY))
 			vector_push(homes, home);
 		else
 			home_close(&home);
@@ -257,7 +279,7 @@ void homes_free(home_vector *homes)
 static bool is_meant(const struct home *home, const struct who *who)
 {
 	return who->name ? strcmp(home->name, who->name) == 0
-			 : faccessat(home->fd, pid_file(who->pid).name, F_OK, AT_EACCESS) == 0;
+			 : has_file(home, pid_file(who->pid).name);
 }
 
 static int fail_to_find(const struct who *who, bool wants_alive, const struct home *other,

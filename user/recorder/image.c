@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/draft.h"
 #include "base/file.h"
 #include "base/heap.h"
 #include "options/settings.h"
@@ -139,16 +140,6 @@ static int write_trace(struct snapshot *snapshot, int fd)
 	return result;
 }
 
-static int publish(const char *temporary, const char *path, bool keeps_existing)
-{
-	if (keeps_existing && renameat2(AT_FDCWD, temporary, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
-		return 0;
-	/* Some file systems cannot refuse. Renaming never follows a link, so that is still safe. */
-	if (keeps_existing && errno != EINVAL)
-		return errno_code();
-	return rename(temporary, path) ? errno_code() : 0;
-}
-
 static bool is_being_written(const char *path)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -161,10 +152,9 @@ static bool is_being_written(const char *path)
 int snapshot_write(struct snapshot *snapshot, const char *path, bool keeps_existing,
 		   struct error *error)
 {
-	const char *slash = strrchr(path, '/');
 	struct stat existing;
-	char *temporary;
-	int fd, result;
+	struct draft draft;
+	int result;
 
 	if (!keeps_existing && lstat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
 		return error_set(error, -EINVAL,
@@ -173,24 +163,17 @@ int snapshot_write(struct snapshot *snapshot, const char *path, bool keeps_exist
 	if (!keeps_existing && is_being_written(path))
 		return error_set(error, -EBUSY,
 				 "%s is being written by a recorder; choose another file", path);
-	temporary =
-		string_format("%.*s.tracenote-XXXXXX", slash ? (int)(slash + 1 - path) : 0, path);
-	fd = mkostemp(temporary, O_CLOEXEC);
-	result = fd < 0 ? errno_code() : write_trace(snapshot, fd);
-	if (!result && fdatasync(fd))
-		result = errno_code();
-	if (!result)
-		result = publish(temporary, path, keeps_existing);
-	if (fd >= 0 && result)
-		unlink(temporary);
-	if (fd >= 0)
-		close(fd);
-	free(temporary);
+	result = draft_open(&draft, path, keeps_existing);
+	result = result ? result : write_trace(snapshot, draft.fd);
+	result = result ? result : draft_publish(&draft);
+	draft_close(&draft);
 	if (result)
 		error_describe(
 			error,
 			"cannot write %s: %s; choose another place, as the history is still there",
-			path, strerror(-result));
+			path,
+			result == -ELOOP ? "a symbolic link has taken the place of a folder"
+					 : strerror(-result));
 	return result;
 }
 

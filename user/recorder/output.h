@@ -1,6 +1,10 @@
-/* An output file, or a set of them that take turns once each is full. */
+/*
+ * An output file, or a set of them that take turns once each is full. A pipe is written from
+ * another thread, and loses records if its reader falls behind.
+ */
 #pragma once
 
+#include "base/outbox.h"
 #include "options/settings.h"
 #include "trace/writer.h"
 
@@ -18,7 +22,10 @@ struct output {
 	uint64_t file_size;
 	unsigned int generations;
 	unsigned int generation;
+	int directory; /* held open, so that no link can redirect the later files */
 	int fd;
+	struct outbox *outbox;    /* unless it is a regular file */
+	struct record unreported; /* the loss that there has been no room to tell of */
 	bool was_created;
 	bool was_opened;
 	struct trace_writer *writer; /* NULL until it begins */
@@ -37,9 +44,13 @@ void output_begin(struct output *output);
 void output_add(struct output *output, const struct record *record);
 void output_declare(struct output *output, const struct site *site);
 void output_add_process(struct output *output, uint32_t pid, const char *command);
-/* These two return the first failure so far. */
+/* Returns the first failure so far. */
 int output_flush(struct output *output, struct error *error);
-int output_finish(struct output *output, struct error *error);
+void output_finish(struct output *output);
+/* After output_finish: whether a pipe's reader has yet to take some of it. */
+bool output_is_pending(const struct output *output);
+/* Returns the first failure, and fails too if anything is still pending. */
+int output_settle(struct output *output, struct error *error);
 /* Records that have been written, to any of the files. */
 uint64_t output_records(const struct output *output);
 uint64_t output_lost(const struct output *output);

@@ -67,6 +67,8 @@ struct recorder {
 	bool is_live;     /* selections are attached as they come */
 	bool has_applied; /* the settings, since then */
 	bool is_stopping;
+	bool is_detached;    /* every link is closed */
+	bool is_impatient;   /* it was interrupted while it was stopping */
 	bool has_been_ready; /* a command has been let past its start */
 	bool has_all_records;
 	bool has_moved_old_history;

@@ -34,6 +34,8 @@ int recorder_start(struct recorder *recorder, struct error *error);
  */
 bool recorder_step(struct recorder *recorder, uint64_t deadline);
 void recorder_request_stop(struct recorder *recorder);
+/* The same, for a signal. One that comes while it is stopping ends its wait for a pipe's reader. */
+void recorder_interrupt(struct recorder *recorder);
 bool recorder_is_stopping(const struct recorder *recorder);
 /* Fails if the command was refused before it ran. Do not finish such a recorder. */
 int recorder_refusal(const struct recorder *recorder, struct error *error);

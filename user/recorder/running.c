@@ -5,6 +5,7 @@
 
 #define FLUSH_INTERVAL (250 * MILLISECOND)
 #define DRAIN_PATIENCE (2 * SECOND)
+#define HIT_PATIENCE (3 * SECOND)
 #define CUT_THREAD_LIFETIME (10 * SECOND)
 
 void recorder_drain(struct recorder *recorder)
@@ -74,6 +75,12 @@ void recorder_request_stop(struct recorder *recorder)
 	recorder->is_stopping = true;
 }
 
+void recorder_interrupt(struct recorder *recorder)
+{
+	recorder->is_impatient = recorder->is_stopping;
+	recorder->is_stopping = true;
+}
+
 bool recorder_is_stopping(const struct recorder *recorder)
 {
 	return recorder->is_stopping;
@@ -90,28 +97,83 @@ static void set_flag(void *flag)
 	*(bool *)flag = true;
 }
 
+static bool has_hit_in_progress(struct recorder *recorder)
+{
+	recorder_drain(recorder);
+	vector_for_each(each, &recorder->catalog->tracepoints) {
+		if (recorder_hits(recorder, *each) != capture_hits_given(recorder->capture, *each))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Once the links are closed, no hit is still on its way to a ring. But a hit keeps its link open
+ * while it waits for a page, and the process may be the one that serves that page.
+ */
+static bool wait_for_last_hits(struct recorder *recorder)
+{
+	const uint64_t start = clock_now();
+
+	capture_when_closed(recorder->capture, set_flag, &recorder->is_detached);
+	while (!recorder->is_detached) {
+		if (clock_now() > start + HIT_PATIENCE && has_hit_in_progress(recorder)) {
+			recorder_say(
+				recorder,
+				"warning: a thread is stuck in a tracepoint, waiting for a page; the trace ends without that hit");
+			recorder_mark_gap(recorder, 0, start, "a thread was stuck in a tracepoint");
+			return false;
+		}
+		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+	}
+	return true;
+}
+
+static void wait_for_reader(struct recorder *recorder, const struct output *output)
+{
+	uint64_t tell_at = clock_now() + SECOND;
+
+	recorder->is_impatient = false;
+	while (output_is_pending(output) && !recorder->is_impatient) {
+		loop_run_once(recorder->options.loop, clock_now() + 5 * MILLISECOND);
+		if (clock_now() > tell_at) {
+			recorder_say(recorder, "waiting for the reader of %s; Ctrl-C gives up",
+				     output->path);
+			tell_at = UINT64_MAX;
+		}
+	}
+}
+
+static int finish_outputs(struct recorder *recorder, struct error *error)
+{
+	int result;
+
+	output_finish(&recorder->exception_output);
+	output_finish(&recorder->output);
+	wait_for_reader(recorder, &recorder->exception_output);
+	wait_for_reader(recorder, &recorder->output);
+	result = output_settle(&recorder->exception_output, error);
+	return output_settle(&recorder->output, error) ?: result;
+}
+
 int recorder_finish(struct recorder *recorder, struct error *error)
 {
-	bool is_detached = false;
+	bool has_last_hits;
 	int result;
 
 	recorder->is_stopping = true;
 	capture_stop(recorder->capture);
 	follower_stop(recorder->follower);
-	/* Once the links are closed, no hit is still on its way to a ring. */
-	capture_when_closed(recorder->capture, set_flag, &is_detached);
-	while (!is_detached)
-		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+	has_last_hits = wait_for_last_hits(recorder);
 	recorder_drain(recorder);
 	capture_tick(recorder->capture);
 	recorder_drain(recorder);
-	recorder->has_all_records = true;
+	recorder->has_all_records = has_last_hits;
 	app_serve_requests(recorder);
 	recorder_release_held_snap(recorder, true);
 	while (recorder->snaps.writing)
 		loop_run_once(recorder->options.loop, clock_now() + SECOND);
-	result = output_finish(&recorder->exception_output, error);
-	result = output_finish(&recorder->output, error) ?: result;
+	result = finish_outputs(recorder, error);
 	recorder_say_summary(recorder);
 	/* If the snap of a crash could not be written, the history is all that is left of it. */
 	if (recorder->snaps.has_failed_for_death)

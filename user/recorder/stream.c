@@ -18,11 +18,9 @@ struct line_stream *stream_new(int fd, enum print_style style, size_t backlog_li
 	return stream;
 }
 
-/* Once it has overflowed it waits until half empty, so that losses come in a few long runs. */
 static bool has_room(const struct line_stream *stream)
 {
-	return outbox_backlog(stream->outbox) < stream->backlog_limit >>
-	       (stream->unreported.time ? 1 : 0);
+	return outbox_has_room(stream->outbox, stream->backlog_limit, stream->unreported.time);
 }
 
 static void report_loss(struct line_stream *stream)
@@ -32,16 +30,23 @@ static void report_loss(struct line_stream *stream)
 	stream->unreported = (struct record){ 0 };
 }
 
+uint64_t slow_reader_loses(struct record *loss, const struct record *record)
+{
+	const uint64_t count = record->site ? 1 : record->loss.count;
+
+	loss->time = record->time;
+	loss->wall_offset = record->wall_offset;
+	loss->loss.count += count;
+	loss->loss.cause = "reader too slow";
+	return count;
+}
+
 void stream_add(struct line_stream *stream, const struct record *record)
 {
 	const uint64_t count = record->site ? 1 : record->loss.count;
 
 	if (!has_room(stream)) {
-		stream->unreported.time = record->time;
-		stream->unreported.wall_offset = record->wall_offset;
-		stream->unreported.loss.count += count;
-		stream->unreported.loss.cause = "reader too slow";
-		stream->lost += count;
+		stream->lost += slow_reader_loses(&stream->unreported, record);
 		return;
 	}
 	report_loss(stream);

@@ -17,6 +17,9 @@ struct line_stream {
 	struct record unreported; /* the loss that there has been no room to tell of */
 };
 
+/* Adds a record that there is no room for to `loss`, and returns how many hits that was. */
+uint64_t slow_reader_loses(struct record *loss, const struct record *record);
+
 /* Borrows `fd`. Returns NULL if no thread can be started. */
 struct line_stream *stream_new(int fd, enum print_style style, size_t backlog_limit);
 void stream_add(struct line_stream *stream, const struct record *record);

@@ -130,6 +130,11 @@ static int load_mapping(struct file_set *set, pid_t thread, struct mapping *mapp
 		mapping->inode = 0;
 	if (fd == -ENOENT || fd == -ESRCH || fd == -ENOEXEC)
 		return 0;
+	if (fd == -EREMOTE)
+		return error_set(
+			error, fd,
+			"%s is on another user's FUSE mount, which could stall the tracer; copy it to a local disk",
+			mapping->path);
 	if (fd < 0)
 		return error_set(error, fd,
 				 "cannot open %s, which the process has mapped: %s; run as root",

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -163,14 +164,22 @@ uint64_t process_cpu_time(pid_t pid)
 	return used.tv_sec * SECOND + used.tv_nsec;
 }
 
+/* It takes what the kernel has cached, as any user's stalled file system could be the one asked. */
+static bool identify_exe(pid_t thread, struct statx *status)
+{
+	return statx(AT_FDCWD, proc_path(thread, "exe").text, AT_STATX_DONT_SYNC, STATX_INO,
+		     status) == 0;
+}
+
 bool process_runs_file(pid_t pid, int fd)
 {
-	struct stat wanted, running;
+	struct statx running;
+	struct stat wanted;
 
 	return fstat(fd, &wanted) == 0 &&
-	       (stat(proc_path(pid, "exe").text, &running) == 0 ||
-		stat(proc_path(process_live_thread(pid), "exe").text, &running) == 0) &&
-	       wanted.st_dev == running.st_dev && wanted.st_ino == running.st_ino;
+	       (identify_exe(pid, &running) || identify_exe(process_live_thread(pid), &running)) &&
+	       wanted.st_dev == makedev(running.stx_dev_major, running.stx_dev_minor) &&
+	       wanted.st_ino == running.stx_ino;
 }
 
 uint64_t process_auxiliary_value(pid_t thread, uint64_t type)

@@ -12,6 +12,8 @@
 
 struct trace_writer {
 	int fd;
+	int (*send)(void *context, struct buffer *chunk);
+	void *context;
 	int failure;
 	uint64_t size;
 	uint32_t sequence;
@@ -52,6 +54,13 @@ struct trace_writer *trace_writer_new(int fd, const struct session *session)
 	session_encode(session, &writer->session);
 	start_chunk(writer);
 	return writer;
+}
+
+void trace_writer_divert(struct trace_writer *writer, int (*send)(void *context, struct buffer *),
+			 void *context)
+{
+	writer->send = send;
+	writer->context = context;
 }
 
 void trace_writer_free(struct trace_writer *writer)
@@ -128,17 +137,20 @@ static void take_back_chunk(struct trace_writer *writer, int failure)
 
 int trace_writer_flush(struct trace_writer *writer)
 {
+	size_t size;
 	int result;
 
 	if (!writer->entries.length)
 		return writer->failure;
 	result = build_frame(writer);
+	size = writer->frame.length;
 	if (!result)
-		result = file_write_all(writer->fd, writer->frame.data, writer->frame.length);
+		result = writer->send ? writer->send(writer->context, &writer->frame)
+				      : file_write_all(writer->fd, writer->frame.data, size);
 	if (result) {
 		take_back_chunk(writer, result);
 	} else {
-		writer->size += writer->frame.length;
+		writer->size += size;
 		writer->sequence++;
 		start_chunk(writer);
 	}

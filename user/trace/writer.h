@@ -11,6 +11,9 @@ struct trace_writer;
 
 /* Borrows `fd`. */
 struct trace_writer *trace_writer_new(int fd, const struct session *session);
+/* Gives each chunk to `send`, in place of writing it. `send` returns a negative errno or 0. */
+void trace_writer_divert(struct trace_writer *writer, int (*send)(void *context, struct buffer *),
+			 void *context);
 void trace_writer_free(struct trace_writer *writer);
 
 void trace_writer_add(struct trace_writer *writer, const struct record *record);
