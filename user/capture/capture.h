@@ -64,6 +64,9 @@ int capture_new(const struct capture_options *options, struct capture **capture,
 		struct error *error);
 void capture_free(struct capture *capture);
 
+/* Fails if these cannot all be selected. It uses up nothing, as trying would. */
+int capture_check_room(const struct capture *capture, const struct site *const *sites, size_t count,
+		       struct error *error);
 /* Takes effect at once on the sites that are attached. Follow it with capture_attach. */
 int capture_set_plan(struct capture *capture, const struct tracepoint *tracepoint,
 		     const struct capture_plan *plan, struct error *error);

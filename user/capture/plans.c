@@ -17,6 +17,16 @@ static int fail_full(struct error *error)
 		MAX_SLOTS);
 }
 
+int capture_check_room(const struct capture *capture, const struct site *const *sites, size_t count,
+		       struct error *error)
+{
+	size_t needed = capture->site_slots.count;
+
+	for (size_t i = 0; i < count; i++)
+		needed += !slot_index_get(&capture->slot_of_site, sites[i]->index);
+	return needed > MAX_SLOTS ? fail_full(error) : 0;
+}
+
 static uint32_t span_number(const struct tracepoint *tracepoint, const char *span)
 {
 	return crc32(

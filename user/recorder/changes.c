@@ -62,6 +62,23 @@ static int switch_settings(struct recorder *recorder, struct settings **settings
 	return 0;
 }
 
+static int check_room(const struct recorder *recorder, const struct settings *settings,
+		      struct error *error)
+{
+	site_vector wanted = { 0 };
+	int result;
+
+	if (recorder->catalog->sites.count <= MAX_SLOTS)
+		return 0;
+	vector_for_each(site, &recorder->catalog->sites) {
+		if ((*site)->object->fd >= 0 && settings_plan(settings, (*site)->tracepoint))
+			vector_push(&wanted, *site);
+	}
+	result = capture_check_room(recorder->capture, wanted.items, wanted.count, error);
+	vector_free(&wanted);
+	return result;
+}
+
 int recorder_set(struct recorder *recorder, struct set_request *request, struct error *error)
 {
 	const struct option_request options = { request->text, request->origin,
@@ -75,6 +92,8 @@ int recorder_set(struct recorder *recorder, struct set_request *request, struct 
 	follower_tick(recorder->follower);
 	result = settings_apply(settings, &options, &effects, error);
 	request->is_misspelt = result != 0;
+	if (!result)
+		result = check_room(recorder, settings, error);
 	if (!result)
 		result = switch_settings(recorder, &settings, &effects, request, error);
 	if (!result)
