@@ -5,7 +5,7 @@ TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 TEST_LIBRARIES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/programs/plugins/*.c))
 JOBS := -j$(shell nproc)
 
-.PHONY: demo test test-programs test-kernels test-real build-arm64 test-arm64 lint
+.PHONY: demo test test-programs test-faults test-kernels test-real build-arm64 test-arm64 lint
 
 # A sub-make builds, so that it sees the packages that were just installed.
 demo:
@@ -22,6 +22,11 @@ test-kernels:
 	$(Q)scripts/install-packages build test vm
 	$(Q)$(MAKE) $(JOBS) test-programs
 	$(Q)BUILD=$(BUILD) scripts/run-tests kernels
+
+test-faults:
+	$(Q)scripts/install-packages build test
+	$(Q)$(MAKE) $(JOBS) test-programs
+	$(Q)BUILD=$(BUILD) scripts/run-tests faults
 
 test-real:
 	$(Q)scripts/install-packages build test real

@@ -56,6 +56,16 @@ def assert_accounted_for(summary):
     assert hits == summary["records"] + summary["lost"] + summary["overwritten"], summary
 
 
+def assert_ticks_are_whole(found):
+    """Each load.tick record is intact, and no thread has one twice or out of order."""
+    latest = {}
+    for record in found:
+        if record.get("name") == "tick":
+            _, serial, triple = record["args"]
+            assert triple == 3 * serial and serial > latest.get(record["tid"], -1), record
+            latest[record["tid"]] = serial
+
+
 def assert_one_line_error(result, *words):
     """The line names the cause and, after a semicolon, the next step."""
     assert result.returncode != 0
@@ -85,6 +95,35 @@ def code_in_memory(pid, library):
     [(start, end)] = re.findall(rf"(\w+)-(\w+) r-xp .* {library}", open(f"/proc/{pid}/maps").read())
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         return os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16))
+
+
+def build_plain_probes(count, operands=""):
+    """A program with the USDT probes many:p0, many:p1 and so on, which waits for its input to end."""
+    source = f"""
+        .macro probe
+        1: nop
+        .pushsection .note.stapsdt, "", "note"
+        .4byte 8, 3f - 2f, 3
+        .asciz "stapsdt"
+        2: .8byte 1b, 0, 0
+        .asciz "many", "p\\@", "{operands}"
+        3: .balign 4
+        .popsection
+        .endm
+        .rept {count}
+        probe
+        .endr
+        .section .note.GNU-stack, "", "progbits"
+    """
+    Path("many.s").write_text(source)
+    main = 'int main(void) { puts(""); fflush(stdout); getchar(); }'
+    run("gcc", "many.s", "-include", "stdio.h", "-xc", "-", "-o", "many", input=main)
+    return Path("many").resolve()
+
+
+def private_memory(pid):
+    """In KiB. The rings and the history are fixed mappings, and are not part of this."""
+    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 class Process:

@@ -5,7 +5,6 @@ import random
 import re
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
@@ -16,6 +15,7 @@ from harness import (
     assert_one_line_error,
     info,
     json_lines,
+    private_memory,
     records,
     texts,
     tracenote,
@@ -238,11 +238,6 @@ def test_killing_the_tracer_at_any_moment_harms_nothing(lab):
                 ticks == sorted(ticks) and all(triple == 3 * i for _, i, triple in ticks) and ticks
             )
     assert int(puppet.ask("stop")) > 0
-
-
-def private_memory(pid):
-    """In KiB. The rings and the history are fixed mappings, and are not part of this."""
-    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 @pytest.mark.heavy
