@@ -4,6 +4,7 @@
 # make lint     formatting, clang-tidy, shellcheck, flake8 and the direction of includes
 # make bench    the cost of a site, beside an empty BPF program and bpftrace
 # make install  into PREFIX, under DESTDIR; `make uninstall` undoes it
+# make deb      a Debian package, in build/; `make dist` is an archive of the source
 # V=1 shows the commands. BUILD, CC, CLANG, EXTRA_CFLAGS and EXTRA_LDFLAGS can be set.
 
 VERSION := 0.1.0
@@ -38,7 +39,7 @@ CLI_SOURCES := $(wildcard user/cli/*.c)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
 CORE := $(BUILD)/core.a
 
-.PHONY: all install uninstall clean
+.PHONY: all clean
 all: $(BUILD)/tracenote
 
 $(BUILD)/tracenote: $(CLI_SOURCES:%.c=$(BUILD)/%.o) $(CORE)
@@ -68,27 +69,8 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(Q)$(BPFTOOL) gen skeleton $< name $*_bpf >$@
 
-PREFIX ?= /usr/local
-LIBDIR ?= $(PREFIX)/lib
-INSTALLED := $(PREFIX)/bin/tracenote $(PREFIX)/include/tracenote.h \
-	$(PREFIX)/include/tracenote/runtime.h $(LIBDIR)/libtracenote.a $(LIBDIR)/libtracenote.so \
-	$(LIBDIR)/libtracenote.so.0 $(LIBDIR)/pkgconfig/tracenote.pc
-
-install: all
-	install -D $(BUILD)/tracenote -t $(DESTDIR)$(PREFIX)/bin
-	install -Dm644 include/tracenote.h -t $(DESTDIR)$(PREFIX)/include
-	install -Dm644 include/tracenote/runtime.h -t $(DESTDIR)$(PREFIX)/include/tracenote
-	install -Dm644 $(BUILD)/libtracenote.a $(BUILD)/$(RUNTIME_SONAME) -t $(DESTDIR)$(LIBDIR)
-	ln -sf $(RUNTIME_SONAME) $(DESTDIR)$(LIBDIR)/libtracenote.so
-	install -d $(DESTDIR)$(LIBDIR)/pkgconfig
-	$(call pkg_config_file,$(LIBDIR),$(PREFIX)/include) >$(DESTDIR)$(LIBDIR)/pkgconfig/tracenote.pc
-
-uninstall:
-	rm -f $(addprefix $(DESTDIR),$(INSTALLED))
-	-rmdir $(DESTDIR)$(PREFIX)/include/tracenote
-
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard usdt/build.mk examples/build.mk tests/build.mk)
+include $(wildcard usdt/build.mk examples/build.mk packaging/build.mk tests/build.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

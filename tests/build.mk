@@ -5,7 +5,7 @@ TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 TEST_LIBRARIES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/programs/plugins/*.c))
 JOBS := -j$(shell nproc)
 
-.PHONY: demo test test-programs test-faults test-kernels test-real build-arm64 test-arm64 lint
+.PHONY: demo test test-programs test-faults test-install test-kernels test-real build-arm64 test-arm64 lint
 
 # A sub-make builds, so that it sees the packages that were just installed.
 demo:
@@ -27,6 +27,11 @@ test-faults:
 	$(Q)scripts/install-packages build test
 	$(Q)$(MAKE) $(JOBS) test-programs
 	$(Q)BUILD=$(BUILD) scripts/run-tests faults
+
+test-install:
+	$(Q)scripts/install-packages build test deb install
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)BUILD=$(BUILD) scripts/run-tests install
 
 test-real:
 	$(Q)scripts/install-packages build test real

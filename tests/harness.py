@@ -21,11 +21,10 @@ TIMEOUT = 600 if IN_VM else 60
 def run(*command, status=0, **options):
     """Runs a command to its end and checks its exit status, unless that is None."""
     options.setdefault("text", True)
+    options.setdefault("timeout", TIMEOUT)
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run(
-        [str(word) for word in command], capture_output=True, timeout=TIMEOUT, **options
-    )
+    result = subprocess.run([str(word) for word in command], capture_output=True, **options)
     assert status is None or result.returncode == status, (command, result.stdout, result.stderr)
     return result
 

@@ -163,20 +163,6 @@ def test_the_library_exports_only_its_versioned_functions():
     assert all(versions[f"tn_{name}"] == "TRACENOTE_0.1" for name in first.split())
 
 
-def test_a_program_builds_against_what_is_installed(lab, monkeypatch):
-    prefix = lab.folder / "prefix"
-    make = ["make", "-C", ROOT, f"BUILD={BUILD.relative_to(ROOT)}", f"PREFIX={prefix}"]
-    run(*make, "install")
-    monkeypatch.setenv("PKG_CONFIG_PATH", str(prefix / "lib/pkgconfig"))
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(prefix / "lib"))
-    flags = run("pkg-config", "--cflags", "--libs", "tracenote").stdout.split()
-    run("gcc", ROOT / "examples/hello.c", *flags)
-    assert "not connected" in run("./a.out", status=1).stderr
-    run(prefix / "bin/tracenote", "--version")
-    run(*make, "uninstall")
-    assert [path for path in prefix.rglob("*") if not path.is_dir()] == []
-
-
 def test_no_bpf_frame_is_large_enough_for_a_per_cpu_stack():
     """The kernel rounds a frame up to 16 bytes, and shares those of 64 or more between threads."""
     code = subprocess.check_output(

@@ -1,0 +1,23 @@
+# Installing and packaging. packaging/install is the one list of what is installed.
+
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+# The man pages are made from this program's help. For a cross build, name one that runs here.
+HELP_FROM ?= $(BUILD)/tracenote
+PACKAGING = BUILD='$(BUILD)' VERSION='$(VERSION)' HELP_FROM='$(HELP_FROM)'
+
+.PHONY: install uninstall deb dist
+
+install uninstall: all
+	$(Q)$(PACKAGING) packaging/$@ '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)'
+
+deb:
+	$(Q)scripts/install-packages build deb
+	$(Q)$(MAKE) $(JOBS) all
+	$(Q)$(PACKAGING) packaging/deb
+
+dist:
+	$(Q)git diff --quiet HEAD || echo 'The archive holds the last commit, without your changes.' >&2
+	$(Q)mkdir -p $(BUILD)
+	$(Q)git archive --prefix=tracenote-$(VERSION)/ -o $(BUILD)/tracenote-$(VERSION).tar.gz HEAD
+	@echo $(BUILD)/tracenote-$(VERSION).tar.gz
