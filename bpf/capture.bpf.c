@@ -2,7 +2,8 @@
 /*
  * The program on every selected site. Its cookie is the site's slot, below the link's generation.
  */
-#include "arguments.h"
+#include "jumps.h"
+#include "stacks.h"
 #include "triggers.h"
 
 struct {
@@ -74,11 +75,13 @@ static __noinline void record_hit(struct thread_state *thread, const struct site
 	if (!found)
 		return;
 	send_name_if_new(thread);
-	thread->message.kind = MESSAGE_HIT;
 	thread->message.flags = thread->has_break ? HIT_AFTER_BREAK : 0;
+	thread->has_lost_piece = false;
+	if (flags & (FLAG_CALLER | FLAG_STACK))
+		send_origin(thread, site, registers, flags);
+	thread->message.kind = MESSAGE_HIT;
 	thread->message.destinations = flags & TO_ANY;
 	thread->message.unreadable = 0;
-	thread->has_lost_piece = false;
 	thread->used = 0;
 	if (flags & TO_ANY_WITH_ARGUMENTS) {
 		read_arguments(thread, site, registers);
@@ -131,16 +134,26 @@ static __always_inline void keep_current(struct thread_state *thread)
 }
 
 /*
- * Resuming comes before the record and everything else after, so both boundary hits are recorded.
+ * Resuming comes before the record and suspending after, so both boundary hits are recorded.
+ * Returns flags for this hit.
  */
-__noinline int before_record(struct thread_state *thread, uint32_t triggers)
+__noinline int before_record(struct thread_state *thread,
+			     const struct tracepoint_config *tracepoint)
 {
-	if (!thread)
+	bool wants_stack;
+
+	if (!thread || !tracepoint)
 		return 0;
-	run_triggers(thread, triggers, true);
+	run_triggers(thread, tracepoint->triggers, true);
+	for (int i = 0; i < MAX_CLOSED_SPANS && (tracepoint->triggers & tracepoint->slow_triggers);
+	     i++) {
+		if (tracepoint->spans[i] && thread->is_in_span)
+			count_if_slow(thread, tracepoint->spans[i]);
+	}
+	wants_stack = thread->actions & 1 << ACTION_STACK;
 	run_actions(thread);
 	keep_current(thread);
-	return 0;
+	return wants_stack ? FLAG_STACK : 0;
 }
 
 __noinline int after_record(struct thread_state *thread, const struct tracepoint_config *tracepoint)
@@ -192,13 +205,17 @@ int capture_hit(const uint64_t *registers)
 	keep_current(thread);
 	if (!thread->message.pid)
 		return 0;
-	if (flags & FLAG_RUNTIME_CALL) {
-		read_arguments(thread, site, registers);
-		return serve_runtime_call(thread);
+	if (flags & (FLAG_RUNTIME_CALL | FLAG_GUARDED)) {
+		if (flags & FLAG_RUNTIME_CALL) {
+			read_arguments(thread, site, registers);
+			return serve_runtime_call(thread);
+		}
+		if (!passes_guard(thread, site, registers))
+			return 0;
 	}
 	thread->message.site = slot;
 	if (tracepoint->triggers)
-		before_record(thread, tracepoint->triggers);
+		flags |= before_record(thread, tracepoint);
 	if (is_suspended(thread))
 		thread->has_break = true;
 	else

@@ -92,6 +92,10 @@ struct thread_struct {
 #endif
 };
 
+struct mm_struct {
+	unsigned long start_stack;
+};
+
 struct task_struct {
 	int pid;
 	int tgid;
@@ -99,6 +103,7 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct task_struct *parent; /* or the one that traces it with ptrace */
 	struct files_struct *files;
+	struct mm_struct *mm;
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	sigset_t blocked;

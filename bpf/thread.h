@@ -26,6 +26,7 @@ struct thread_state {
 	bool has_break;
 	bool is_in_span;
 	bool has_lost_piece;
+	bool is_looping; /* its next probe is on the entry of a function that it is already in */
 	uint64_t name[THREAD_NAME_SIZE / 8];
 	struct message message; /* its pid is 0 if the thread is not ours */
 	union {
@@ -72,22 +73,29 @@ struct {
 const volatile uint32_t wake_shift;
 struct capture_state state;
 
+/* The flag for a message of `size` bytes that is about to go into the ring. */
+static __always_inline uint64_t choose_wakeup(void *ring, uint64_t size)
+{
+	uint64_t waiting = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+
+	waiting ^= waiting + ((size + BPF_RINGBUF_HDR_SZ + 7) & ~7UL);
+	return waiting >> wake_shift ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
 /* Sends the thread's message and `size` bytes of its body. Returns 0 if there was room. */
 static __noinline long send(struct thread_state *thread, uint64_t size)
 {
 	const uint32_t cpu = bpf_get_smp_processor_id();
 	void *ring = bpf_map_lookup_elem(&rings, &cpu);
-	uint64_t waiting;
+	uint64_t wakeup;
 
 	KEEP_CHECKS(size);
 	if (!ring || size > BODY_SIZE)
 		return -1;
 	size += sizeof(thread->message);
-	waiting = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
-	waiting ^= waiting + ((size + BPF_RINGBUF_HDR_SZ + 7) & ~7UL);
+	wakeup = choose_wakeup(ring, size);
 	thread->message.time = bpf_ktime_get_ns();
-	return bpf_ringbuf_output(ring, &thread->message, size,
-				  waiting >> wake_shift ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+	return bpf_ringbuf_output(ring, &thread->message, size, wakeup);
 }
 
 /* A thread can be renamed at any time, by itself or by another. */
@@ -105,14 +113,18 @@ static __always_inline void send_name_if_new(struct thread_state *thread)
 	}
 }
 
+static __always_inline uint64_t read_thread_pointer(void)
+{
+#ifdef __TARGET_ARCH_x86
+	return BPF_CORE_READ(current_task(), thread.fsbase);
+#else
+	return BPF_CORE_READ(current_task(), thread.uw.tp_value);
+#endif
+}
+
 static __always_inline int32_t read_library_count(const struct process_state *process)
 {
-	const struct task_struct *task = current_task();
-#ifdef __TARGET_ARCH_x86
-	const uint64_t thread_pointer = BPF_CORE_READ(task, thread.fsbase);
-#else
-	const uint64_t thread_pointer = BPF_CORE_READ(task, thread.uw.tp_value);
-#endif
+	const uint64_t thread_pointer = read_thread_pointer();
 	int32_t count = 0;
 
 	if (process->count_offset)

@@ -88,8 +88,8 @@ static __always_inline void count_for_thread(struct thread_state *thread, uint64
 __noinline int run_triggers(struct thread_state *thread, uint32_t triggers, bool before)
 {
 	for (uint64_t i = 0; thread && i < MAX_TRIGGERS && triggers >> i; i++) {
-		if (((triggers >> i) & 1) &&
-		    (state.triggers[i].action <= ACTION_RESUME_THIS) == before)
+		if (((triggers >> i) & 1) && !state.triggers[i].slower_than &&
+		    (ACTIONS_BEFORE_RECORD >> state.triggers[i].action & 1) == before)
 			count_for_thread(thread, i, thread->message.site, 0);
 	}
 	return 0;
@@ -103,6 +103,12 @@ __noinline int is_late(uint64_t number, uint64_t start, uint64_t duration)
 	       duration > state.triggers[number].slower_than;
 }
 
+/* Such a trigger counts a span only at its exit, and before that is recorded. */
+__noinline int takes_stack(uint64_t number)
+{
+	return number < MAX_TRIGGERS && state.triggers[number].action == ACTION_STACK;
+}
+
 __noinline int close_frame(struct thread_state *thread, struct span_frame *frame)
 {
 	uint64_t duration;
@@ -113,7 +119,7 @@ __noinline int close_frame(struct thread_state *thread, struct span_frame *frame
 	pending = __sync_lock_test_and_set(&frame->pending, 0);
 	duration = bpf_ktime_get_ns() - frame->start;
 	for (uint64_t i = 0; i < MAX_TRIGGERS && pending >> i; i++) {
-		if (((pending >> i) & 1) && is_late(i, frame->start, duration))
+		if (((pending >> i) & 1) && !takes_stack(i) && is_late(i, frame->start, duration))
 			count_for_thread(thread, i, frame->site, duration);
 	}
 	return 0;
@@ -191,6 +197,11 @@ __noinline int has_open_span(const struct span_stack *stack, uint32_t span)
 	return false;
 }
 
+static __always_inline bool has_overflowed(const struct span_stack *stack, uint32_t span)
+{
+	return stack->overflow && (stack->overflow_names & name_bits(span)) == name_bits(span);
+}
+
 /* Closes the innermost span of that name and all inside it, or nothing if there is none. */
 __noinline int close_span(struct thread_state *thread, uint32_t span)
 {
@@ -198,7 +209,7 @@ __noinline int close_span(struct thread_state *thread, uint32_t span)
 
 	if (!stack)
 		return 0;
-	if (stack->overflow && (stack->overflow_names & name_bits(span)) == name_bits(span)) {
+	if (has_overflowed(stack, span)) {
 		stack->overflow--;
 		return 0;
 	}
@@ -220,6 +231,32 @@ __noinline int close_span(struct thread_state *thread, uint32_t span)
 	return 0;
 }
 
+__noinline int count_for_stacks(struct thread_state *thread, const struct span_frame *frame)
+{
+	if (!thread || !frame)
+		return 0;
+	for (uint64_t i = 0; i < MAX_TRIGGERS && (uint32_t)frame->pending >> i; i++) {
+		if (((frame->pending >> i) & 1) && takes_stack(i) &&
+		    is_late(i, frame->start, bpf_ktime_get_ns() - frame->start))
+			count_for_thread(thread, i, frame->site, 0);
+	}
+	return 0;
+}
+
+/* For the span that an exit is about to close. */
+__noinline int count_if_slow(struct thread_state *thread, uint32_t span)
+{
+	struct span_stack *stack = thread ? find_stack(thread) : NULL;
+
+	if (!stack || has_overflowed(stack, span))
+		return 0;
+	for (uint64_t i = MAX_SPAN_DEPTH; i-- > 0;) {
+		if (i < stack->depth && stack->frames[i].span == span)
+			return count_for_stacks(thread, &stack->frames[i]);
+	}
+	return 0;
+}
+
 __noinline int check_frame(struct span_frame *frame, uint64_t thread)
 {
 	for (uint64_t i = 0; frame && i < MAX_TRIGGERS; i++) {
@@ -229,7 +266,7 @@ __noinline int check_frame(struct span_frame *frame, uint64_t thread)
 
 		if (!((uint32_t)pending >> i))
 			break;
-		if (((pending >> i) & 1) && is_late(i, start, duration) &&
+		if (((pending >> i) & 1) && !takes_stack(i) && is_late(i, start, duration) &&
 		    __sync_val_compare_and_swap(&frame->pending, pending, pending ^ (1UL << i)) ==
 			    pending)
 			count_towards(i, thread, frame->site | STILL_OPEN, duration);

@@ -104,6 +104,9 @@ enum tracepoint_flag {
 	FLAG_SPAN_ENTRY = 0x200,
 	FLAG_SPAN_EXIT = 0x400,
 	FLAG_RUNTIME_CALL = 0x800,
+	FLAG_GUARDED = 0x1000, /* a site's probe may fire when there is no hit */
+	FLAG_CALLER = 0x2000,
+	FLAG_STACK = 0x4000, /* never stored: a trigger adds it for one hit */
 };
 
 struct tracepoint_config {
@@ -148,6 +151,46 @@ struct fetch {
 	uint32_t unused;
 };
 
+enum caller_base {
+	CALLER_UNKNOWN,
+	CALLER_FROM_STACK_POINTER,
+	CALLER_FROM_FRAME_POINTER,
+	CALLER_IN_LINK_REGISTER,
+};
+
+/* The return address is stored at base + offset, or `follow_offset` from the address there. */
+struct caller_rule {
+	int32_t offset;
+	int16_t follow_offset;
+	uint8_t base;
+	uint8_t follows;
+};
+
+/* The operand of a test is what the site's first fetch gives. */
+enum guard_test {
+	GUARD_NONE,
+	GUARD_FLAGS, /* `bits` has one for each state of the condition flags that passes */
+	GUARD_ZERO,  /* in those `bits` of the operand */
+	GUARD_NOT_ZERO,
+	GUARD_LEAVES,      /* the operand is an address in none of the `parts` */
+	GUARD_NOT_LOOPING, /* for an entry: the thread did not come by a jump that `loops` */
+};
+
+#define MAX_FUNCTION_PARTS 2
+
+struct code_range {
+	int64_t start; /* from the site */
+	uint64_t size;
+};
+
+/* When a probe on an instruction of a function is a hit. */
+struct guard {
+	uint64_t bits;
+	struct code_range parts[MAX_FUNCTION_PARTS];
+	uint32_t test;
+	uint32_t loops; /* it is never one, but jumps to the function's entry if the test passes */
+};
+
 struct site_config {
 	uint32_t tracepoint;
 	uint32_t argument_count;
@@ -155,6 +198,8 @@ struct site_config {
 	uint16_t indirect; /* likewise, for those that are more than a register */
 	uint8_t registers[WIRE_MAX_ARGUMENTS];
 	struct fetch fetches[WIRE_MAX_ARGUMENTS];
+	struct caller_rule caller;
+	struct guard guard;
 };
 
 enum trigger_action {
@@ -165,7 +210,10 @@ enum trigger_action {
 	ACTION_ABORT,
 	ACTION_SEGV,
 	ACTION_SNAP,
+	ACTION_STACK,
 };
+
+#define ACTIONS_BEFORE_RECORD (1 << ACTION_RESUME | 1 << ACTION_RESUME_THIS | 1 << ACTION_STACK)
 
 /* A trigger sends at most this many notices between two ticks, and counts the rest. */
 #define TRIGGER_NOTICES_PER_TICK 16
@@ -208,6 +256,10 @@ enum message_kind {
 	MESSAGE_THREAD_EXIT,
 	MESSAGE_TRIGGER,
 	MESSAGE_REQUEST,
+	/* These come before a hit that has HIT_HAS_CALLER or HIT_HAS_STACK. */
+	MESSAGE_CALLER,    /* a return address follows, or 0 */
+	MESSAGE_REGISTERS, /* the start of struct pt_regs follows */
+	MESSAGE_STACK,
 };
 
 enum hit_flag {
@@ -217,6 +269,8 @@ enum hit_flag {
 	HIT_CONTINUES = 1,
 	HIT_IS_CONTINUATION = 2,
 	HIT_AFTER_BREAK = 4,
+	HIT_HAS_CALLER = 8,
+	HIT_HAS_STACK = 16,
 };
 
 struct message {
@@ -242,6 +296,16 @@ enum string_status {
 struct name_message {
 	struct message message;
 	char name[THREAD_NAME_SIZE];
+};
+
+#define STACK_PIECE_SIZE 1024
+#define STACK_COPY_SIZE (128 << 10)
+
+/* They come in order of address. Those that cannot be read are left out. */
+struct stack_message {
+	struct message message;
+	uint64_t address;
+	uint8_t bytes[STACK_PIECE_SIZE];
 };
 
 struct trigger_message {

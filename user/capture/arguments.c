@@ -1,9 +1,6 @@
 /* Both ends of getting a site's arguments: what the program is told, and what its answer means. */
-#include <libiberty/demangle.h>
-#include <setjmp.h>
-#undef ARRAY_SIZE /* libiberty's */
-
 #include "capture/captured.h"
+#include "elf/demangle.h"
 
 _Static_assert((int)STRING_NULL == VALUE_NULL && (int)STRING_UNREADABLE == VALUE_UNREADABLE &&
 		       (int)STRING_CUT == VALUE_CUT,
@@ -25,21 +22,29 @@ static const struct operand *operand_of(const struct site *site, size_t argument
 	return index < site->operand_count ? &site->operands[index] : &missing;
 }
 
-static struct fetch fetch_of(const struct site *site, size_t index, const struct features *features)
+static struct fetch fetch_of_operand(const struct operand *operand)
 {
-	const struct operand *operand = operand_of(site, index);
-	const struct argument *argument = &site->arguments[index];
-	const struct conversion *conversion = template_conversion_of(&site->parsed, index);
-	struct fetch fetch = {
+	return (struct fetch){
 		.displacement = operand->displacement,
-		.follow_offset = argument->follow_offset,
 		.precision = PRECISION_NONE,
+		.flags = (operand->form == OPERAND_MEMORY ? FETCH_MEMORY : 0) |
+			 (operand->form == OPERAND_UNREADABLE ? FETCH_UNREADABLE : 0) |
+			 (operand->index_width == INDEX_UNSIGNED_32 ? FETCH_INDEX_UNSIGNED_32 : 0) |
+			 (operand->index_width == INDEX_SIGNED_32 ? FETCH_INDEX_SIGNED_32 : 0),
 		.size = operand->size,
 		.base = operand->base,
 		.base_shift = operand->base_shift,
 		.index = operand->index,
 		.index_shift = operand->index_shift,
 	};
+}
+
+static struct fetch fetch_of(const struct site *site, size_t index, const struct features *features)
+{
+	const struct operand *operand = operand_of(site, index);
+	const struct argument *argument = &site->arguments[index];
+	const struct conversion *conversion = template_conversion_of(&site->parsed, index);
+	struct fetch fetch = fetch_of_operand(operand);
 
 	if (operand->base == PROGRAM_COUNTER)
 		fetch.displacement =
@@ -49,11 +54,8 @@ static struct fetch fetch_of(const struct site *site, size_t index, const struct
 		fetch.precision = (int16_t)(conversion->precision == FIELD_FROM_ARGUMENT
 						    ? PRECISION_FROM_ARGUMENT
 						    : conversion->precision);
-	fetch.flags = (operand->form == OPERAND_MEMORY ? FETCH_MEMORY : 0) |
-		      (operand->form == OPERAND_UNREADABLE ? FETCH_UNREADABLE : 0) |
-		      (operand->index_width == INDEX_UNSIGNED_32 ? FETCH_INDEX_UNSIGNED_32 : 0) |
-		      (operand->index_width == INDEX_SIGNED_32 ? FETCH_INDEX_SIGNED_32 : 0) |
-		      (argument->follows ? FETCH_FOLLOW : 0);
+	fetch.follow_offset = argument->follow_offset;
+	fetch.flags |= argument->follows ? FETCH_FOLLOW : 0;
 	return fetch;
 }
 
@@ -72,37 +74,21 @@ void site_config_fill(struct site_config *config, const struct site *site,
 		if (kind_class(site->arguments[i].kind) == CLASS_STRING)
 			config->strings |= 1 << i;
 	}
-}
-
-struct demangling {
-	char text[STRING_MAX_LENGTH];
-	size_t length;
-	jmp_buf too_long;
-};
-
-/* A short name can expand to gigabytes, so this gives up once the buffer is full. */
-static void add_demangled(const char *text, size_t length, void *context)
-{
-	struct demangling *demangling = context;
-
-	if (length > sizeof(demangling->text) - demangling->length)
-		longjmp(demangling->too_long, 1);
-	memcpy(demangling->text + demangling->length, text, length);
-	demangling->length += length;
+	if (site->guard) {
+		config->guard = *site->guard;
+		config->fetches[0] = fetch_of_operand(site->operands);
+		config->indirect = site->operand_count;
+	}
 }
 
 /* Leaves a name that it cannot make sense of as it is. */
-static void demangle(struct value *value, struct demangling *demangling)
+static void demangle(struct value *value, char text[STRING_MAX_LENGTH])
 {
-	demangling->length = 0;
-	if (setjmp(demangling->too_long))
-		return;
-	/* gcc marks the names of local types with a star. */
-	if (cplus_demangle_v3_callback(value->text + (*value->text == '*'),
-				       DMGL_PARAMS | DMGL_ANSI | DMGL_TYPES, add_demangled,
-				       demangling)) {
-		value->text = demangling->text;
-		value->length = demangling->length;
+	const size_t length = demangle_type(value->text, text, STRING_MAX_LENGTH);
+
+	if (length) {
+		value->text = text;
+		value->length = length;
 	}
 }
 
@@ -137,7 +123,7 @@ static void take_number(const struct site *site, size_t index, struct value *val
 size_t site_payload_from_hit(const struct site *site, uint16_t unreadable, const char *body,
 			     size_t size, char *payload)
 {
-	static struct demangling demanglings[TEMPLATE_MAX_ARGUMENTS];
+	static char demangled[TEMPLATE_MAX_ARGUMENTS][STRING_MAX_LENGTH];
 	const size_t count = site->argument_count;
 	struct cursor strings = cursor_over(body, size);
 	struct value values[TEMPLATE_MAX_ARGUMENTS];
@@ -151,7 +137,7 @@ size_t site_payload_from_hit(const struct site *site, uint16_t unreadable, const
 		if (kind_class(site->arguments[i].kind) == CLASS_STRING) {
 			take_string(&strings, value);
 			if (site->arguments[i].demangle && value->status == VALUE_OK)
-				demangle(value, &demanglings[i]);
+				demangle(value, demangled[i]);
 		} else {
 			value->status = unreadable & (1 << i) ? VALUE_UNREADABLE : VALUE_OK;
 			memcpy(&value->bits, body + i * sizeof(uint64_t), sizeof(uint64_t));

@@ -154,6 +154,7 @@ void capture_free(struct capture *capture)
 		capture_bpf__destroy(capture->skeleton);
 	}
 	capture_free_threads(capture);
+	stacks_free(&capture->stacks);
 	vector_free(&capture->slots);
 	vector_free(&capture->site_slots);
 	vector_free(&capture->slot_of_tracepoint);
@@ -200,6 +201,7 @@ void capture_tick(struct capture *capture)
 
 	if (llabs(wall_offset - capture->wall_offset) > (int64_t)CLOCK_STEP)
 		capture->wall_offset = wall_offset;
+	spaces_forget(&capture->stacks.spaces, capture->drained_until);
 	for (unsigned int slot = 0; slot < MAX_TRIGGERS; slot++) {
 		struct trigger_state *trigger = &capture->state->triggers[slot];
 		const uint64_t unsent = __atomic_exchange_n(&trigger->unsent, 0, __ATOMIC_RELAXED);

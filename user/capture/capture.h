@@ -5,13 +5,15 @@
 #pragma once
 
 #include "capture/follower.h"
-#include "trace/record.h"
+#include "capture/stacks.h"
 
 /* A thread that has sent a record and has not exited. */
 struct live_thread {
 	struct thread identity;
-	void *data;           /* the user's */
-	struct buffer pieces; /* of a hit that is not whole yet */
+	void *data;              /* the user's */
+	struct buffer pieces;    /* of a hit that is not whole yet */
+	uint64_t return_address; /* these two are for the hit that comes next */
+	struct stack_copy stack;
 	bool has_vanished;
 	UT_hash_handle hh;
 };
@@ -35,6 +37,8 @@ struct capture_events {
 	void (*thread_ended)(void *context, struct live_thread *thread);
 	void (*fired)(void *context, const struct trigger_firing *firing);
 	void (*requested)(void *context, const struct request_message *request);
+	/* Those from `first` on have not been in any record yet. */
+	void (*new_frames)(void *context, const frame_vector *frames, size_t first);
 	/* Called from the loop when a ring is filling up. */
 	void (*wants_drain)(void *context);
 	void *context;
@@ -56,6 +60,7 @@ struct capture_plan {
 	bool is_paired; /* both ends of its span are attached, so slow triggers can rely on them */
 	bool is_runtime_call; /* libtracenote's control probe */
 	bool only_raises_semaphore;
+	bool records_caller;
 };
 
 struct capture;
@@ -81,6 +86,8 @@ void capture_when_closed(struct capture *capture, void (*done)(void *context), v
 
 /* The settings that the program reads at each hit. They may be written at any time. */
 struct capture_state *capture_state(const struct capture *capture);
+/* Tell its `spaces` what the processes map, for as long as stacks or callers are recorded. */
+struct stacks *capture_stacks(struct capture *capture);
 /* Adds to a thread's suspend count, or with `resets` starts it again from the initial one. */
 int capture_change_thread(const struct capture *capture, pid_t tid, int32_t adjustment,
 			  bool resets);

@@ -21,6 +21,8 @@ struct tracepoint_slot {
 struct site_slot {
 	const struct site *site;
 	uint32_t tracepoint;
+	bool has_caller_plan;
+	const struct frame *inlined_at;
 };
 
 struct source {
@@ -58,6 +60,8 @@ struct capture {
 	uint64_t seen_missed_exits;
 	struct live_thread *threads;
 	struct live_thread *recent_threads[THREAD_CACHE_SIZE];
+	struct stacks stacks;
+	size_t announced_frames;
 	char payload[MAX_PAYLOAD_SIZE];
 };
 
@@ -69,6 +73,11 @@ static inline uint32_t slot_index_get(const slot_index *index, uint32_t key)
 /* Gives a record for what the kernel has lost since the last call. */
 void capture_collect_losses(struct capture *capture);
 void capture_free_threads(struct capture *capture);
+
+/* Keeps a MESSAGE_CALLER, MESSAGE_REGISTERS or MESSAGE_STACK for the thread's next hit. */
+void capture_take_origin(struct live_thread *thread, const struct message *message);
+void capture_add_origin(struct capture *capture, struct live_thread *thread,
+			const struct message *hit, struct record *record);
 
 /* How the program gets a site's arguments. */
 void site_config_fill(struct site_config *config, const struct site *site,

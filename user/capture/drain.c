@@ -61,6 +61,7 @@ static void end_thread(struct capture *capture, struct live_thread *thread)
 	capture->recent_threads[thread->identity.tid % THREAD_CACHE_SIZE] = NULL;
 	HASH_DEL(capture->threads, thread);
 	buffer_free(&thread->pieces);
+	buffer_free(&thread->stack.bytes);
 	free(thread);
 }
 
@@ -107,6 +108,8 @@ static void take_hit(struct capture *capture, const struct source *source,
 	record.stack_depth = 0;
 	record.payload_size = site_payload_from_hit(slot->site, message->unreadable, body, size,
 						    capture->payload);
+	if (message->flags & (HIT_HAS_CALLER | HIT_HAS_STACK))
+		capture_add_origin(capture, thread, message, &record);
 	capture->slots.items[slot->tracepoint].given++;
 	capture->options.events.record(capture->options.events.context, &record, thread,
 				       message->destinations);
@@ -147,9 +150,11 @@ static void take_message(struct capture *capture, const struct source *source)
 		end_thread(capture, look_up_thread(capture, message->tid));
 	else if (message->kind == MESSAGE_TRIGGER)
 		take_firing(capture, source->ring.message);
-	else
+	else if (message->kind == MESSAGE_REQUEST)
 		capture->options.events.requested(capture->options.events.context,
 						  source->ring.message);
+	else
+		capture_take_origin(find_or_add_thread(capture, message), message);
 }
 
 /* A message from `until` or later counts as none. */

@@ -89,6 +89,13 @@ static void inherit(struct followed_process *child, const struct followed_proces
 			    (struct mapping){ mapping->start, .inode = mapping->inode });
 }
 
+static void replace_memory(const struct follower *follower, const struct process_change *change)
+{
+	if (follower->options.events.memory_replaced)
+		emit(follower, memory_replaced, (pid_t)change->pid,
+		     change->kind == CHANGE_FORKED ? (pid_t)change->other : 0, change->time);
+}
+
 static void handle_exec(struct follower *follower, const struct process_change *change)
 {
 	struct followed_process *process = followed_add(follower, (pid_t)change->pid, change->time);
@@ -97,6 +104,7 @@ static void handle_exec(struct follower *follower, const struct process_change *
 		drop_pid_filter(follower, change, !follower->holder.pid);
 	string_replace(&process->command, process_command(process->pid));
 	followed_enter_program(follower, process, change);
+	replace_memory(follower, change);
 	emit(follower, started, process->pid, process->command);
 	process->is_starting =
 		follower->holder.pid && !process->is_let_go &&
@@ -118,6 +126,7 @@ static void handle_change(struct follower *follower, const struct process_change
 		inherit(process, followed_find(follower, (pid_t)change->other));
 		if (process->is_let_go)
 			holds_hook_late(follower, process);
+		replace_memory(follower, change);
 		emit(follower, started, process->pid, process->command);
 	} else if (change->kind == CHANGE_EXECUTED || change->kind == CHANGE_THREAD_EXECUTED) {
 		handle_exec(follower, change);
@@ -174,8 +183,9 @@ int follower_new(const struct follower_options *options, struct follower **made,
 	int result;
 
 	*follower = (struct follower){ .options = *options, .exe = -1, .holder.channel = -1 };
-	follower->files = (struct file_set){ options->catalog, options->descriptions,
-					     options->events.warn, options->events.context };
+	follower->files =
+		(struct file_set){ options->catalog, options->descriptions, options->events.warn,
+				   options->events.context, options->events.opened };
 	result = lifecycle_open(&follower->lifecycle, options->features, error);
 	if (result) {
 		follower_free(follower);
@@ -221,6 +231,11 @@ void follower_free(struct follower *follower)
 	file_close(&follower->exe);
 	lifecycle_close(&follower->lifecycle);
 	free(follower);
+}
+
+struct file_set *follower_files(struct follower *follower)
+{
+	return &follower->files;
 }
 
 pid_t follower_pid_filter(const struct follower *follower)

@@ -47,6 +47,12 @@ struct follower_events {
 	void (*ended)(void *context, pid_t pid, int status);
 	void (*warn)(void *context, const char *text);
 	void *context;
+	/* May be NULL. As in struct file_set. */
+	void (*opened)(void *context, int fd, const char *path, const char *root);
+	/* May be NULL. All of a process's code, with probes or not. */
+	void (*scanned)(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings);
+	/* May be NULL. The process was forked from `parent`, or with 0 began a new program. */
+	void (*memory_replaced)(void *context, pid_t pid, pid_t parent, uint64_t time);
 };
 
 struct follower_options {
@@ -73,6 +79,7 @@ void follower_tick(struct follower *follower);
 /* Looks at a process's mappings now, for one that is waiting for us. */
 void follower_rescan(struct follower *follower, pid_t pid);
 
+struct file_set *follower_files(struct follower *follower);
 /* The pid to attach with. When it turns to 0, `mapped` is called again for every object. */
 pid_t follower_pid_filter(const struct follower *follower);
 const struct lifecycle *follower_lifecycle(const struct follower *follower);

@@ -40,7 +40,9 @@ static void write_config(struct tracepoint_config *config, struct tracepoint_slo
 	const bool changes = (config->flags & TO_ANY) != plan->destinations;
 	const bool second_bank = (bool)(config->flags & FLAG_SECOND_BANK) != changes;
 	uint32_t flags = plan->destinations | (second_bank ? FLAG_SECOND_BANK : 0) |
-			 (plan->is_runtime_call ? FLAG_RUNTIME_CALL : 0);
+			 (plan->is_runtime_call ? FLAG_RUNTIME_CALL : 0) |
+			 (tracepoint->is_function ? FLAG_GUARDED : 0) |
+			 (plan->records_caller ? FLAG_CALLER : 0);
 
 	if (plan->is_paired && tracepoint->spans.count) {
 		flags |= tracepoint->type == TYPE_ENTRY ? FLAG_SPAN_ENTRY : FLAG_SPAN_EXIT;
@@ -90,13 +92,31 @@ static uint32_t add_site_slot(struct capture *capture, const struct site *site, 
 	return slot + 1;
 }
 
+/* Only when it is asked for, since it reads the file's debug information. */
+static void plan_caller(struct capture *capture, uint32_t number)
+{
+	struct site_slot *slot = &capture->site_slots.items[number];
+	struct caller_plan plan;
+	uint64_t rule;
+
+	if (slot->has_caller_plan ||
+	    !(capture->tracepoint_configs[slot->tracepoint].flags & FLAG_CALLER))
+		return;
+	plan = stacks_plan_caller(&capture->stacks, slot->site);
+	slot->has_caller_plan = true;
+	slot->inlined_at = plan.inlined_at;
+	/* In one store, as the site may be attached already. */
+	memcpy(&rule, &plan.rule, sizeof(rule));
+	__atomic_store_n((uint64_t *)&capture->site_configs[number].caller, rule, __ATOMIC_RELEASE);
+}
+
 int capture_attach(struct capture *capture, const struct object *object, struct error *error)
 {
 	struct attach_request request = { object->index, object->fd, object->path,
 					  follower_pid_filter(capture->options.follower) };
 	int result = 0;
 
-	for (size_t i = 0; !result && i < object->sites.count; i++) {
+	for (size_t i = 0; i < object->sites.count; i++) {
 		const struct site *site = object->sites.items[i];
 		const uint32_t tracepoint =
 			slot_index_get(&capture->slot_of_tracepoint, site->tracepoint->index);
@@ -106,10 +126,12 @@ int capture_attach(struct capture *capture, const struct object *object, struct 
 			continue;
 		if (!slot && capture->site_slots.count < MAX_SLOTS)
 			slot = add_site_slot(capture, site, tracepoint - 1);
-		if (slot)
-			points_add_site(&request.points, capture->options.features, site, slot - 1);
-		else
+		if (!slot) {
 			result = fail_full(error);
+			break;
+		}
+		plan_caller(capture, slot - 1);
+		points_add_site(&request.points, capture->options.features, site, slot - 1);
 	}
 	if (!result)
 		result = attach_set_update(capture->links, &request, error);

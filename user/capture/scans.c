@@ -145,6 +145,8 @@ int followed_scan(struct follower *follower, struct followed_process *process, e
 		mappings_free(&process->mappings);
 	result = file_set_scan(&follower->files, thread, &process->mappings, &found, error);
 	defers = follower->files.awaits_writer;
+	if (follower->options.events.scanned)
+		emit(follower, scanned, process->pid, thread, &process->mappings);
 	notices_take(follower);
 	follower->has_lost_mappings |= process->mappings.count < mapping_count;
 	if (is_loaded && process->mappings.count)

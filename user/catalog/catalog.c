@@ -36,6 +36,7 @@ static void free_site_contents(struct site *site)
 	}
 	free(site->arguments);
 	free(site->operands);
+	free(site->guard);
 	free(site->text);
 	free(site->file);
 	free(site->container);

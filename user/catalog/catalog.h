@@ -62,6 +62,7 @@ struct tracepoint {
 	char *full_name; /* component.name */
 	enum tracepoint_type type;
 	uint8_t level;
+	bool is_function; /* an end of one, found by its symbol; its one span is its name */
 	string_vector groups;
 	/* The span that an entry opens, or those that an exit may close. */
 	string_vector spans;
@@ -120,6 +121,7 @@ struct site {
 	bool has_long_nop;          /* a 10-byte nop follows the one at `offset` */
 	uint8_t operand_count;
 	struct operand *operands;
+	struct guard *guard; /* for a function's site, whose operand it tests; else NULL */
 };
 
 struct object {

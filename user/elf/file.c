@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/fuse.h"
+#include "elf/debug_file.h"
 #include "elf/symbols.h"
 
 #define MAX_SEGMENTS 1024
@@ -81,6 +82,7 @@ int elf_file_open(struct elf_file *file, int fd, const char *path, struct error 
 void elf_file_close(struct elf_file *file)
 {
 	symbol_table_free(file->symbols);
+	debug_file_close(file->debug_file);
 	vector_free(&file->segments);
 	elf_end(file->elf);
 	*file = (struct elf_file){ .fd = -1 };
@@ -125,6 +127,17 @@ bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size,
 		    segment->p_filesz >= size &&
 		    address - segment->p_vaddr <= segment->p_filesz - size) {
 			*offset = address - segment->p_vaddr + segment->p_offset;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *address)
+{
+	vector_for_each(segment, &file->segments) {
+		if ((segment->p_flags & PF_X) && offset - segment->p_offset < segment->p_filesz) {
+			*address = offset - segment->p_offset + segment->p_vaddr;
 			return true;
 		}
 	}

@@ -24,6 +24,8 @@ struct elf_file {
 	bool is_library;
 	VECTOR(GElf_Phdr) segments;   /* the loadable ones */
 	struct symbol_table *symbols; /* read at first use */
+	struct elf_file *debug_file;
+	bool has_sought_debug_file;
 };
 
 /* Gives -ENOEXEC for anything but a 64-bit executable or shared library. */
@@ -38,6 +40,8 @@ Elf_Data *elf_section_data(Elf_Scn *section, size_t limit);
 /* Where the file stores `size` bytes at `address`, in a segment that has all the PF_ `flags`. */
 bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size, uint32_t flags,
 		     uint64_t *offset);
+/* The reverse, for code. */
+bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
 /* In hexadecimal, or NULL. The caller frees it. */
 char *elf_file_build_id(const struct elf_file *file);
 /*

@@ -1,15 +1,10 @@
 #include "elf/symbols.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-#include <zlib.h>
-
-#include "base/file.h"
 #include "base/number.h"
+#include "elf/debug_file.h"
 
 #define MAX_TABLE_SIZE (256 * MIB)
 #define MAX_NAME_LENGTH 4096
-#define MAX_CHECKSUMMED_SIZE GIB
 
 struct symbol_walk {
 	const struct elf_file *file;
@@ -65,92 +60,6 @@ static bool add_table(struct symbol_table *table, const struct elf_file *file, c
 	return walk.data != NULL;
 }
 
-static bool has_checksum(int fd, uint32_t wanted)
-{
-	uint32_t checksum = 0;
-	uint8_t block[16384];
-	off_t offset = 0;
-
-	for (ssize_t got; (uint64_t)offset < MAX_CHECKSUMMED_SIZE &&
-			  (got = pread(fd, block, sizeof(block), offset)) > 0;
-	     offset += got)
-		checksum = crc32(checksum, block, got);
-	return checksum == wanted;
-}
-
-/* What tells that a debug file belongs to its program: the build id, or failing that a CRC. */
-struct debug_link {
-	char *build_id;
-	const char *name;
-	uint32_t checksum;
-};
-
-static bool add_debug_file(struct symbol_table *table, const struct debug_link *link,
-			   const char *path)
-{
-	const int fd = open_regular_file(AT_FDCWD, path);
-	struct elf_file debug;
-	struct error ignored;
-	bool added = false;
-
-	if (fd < 0)
-		return false;
-	if (elf_file_open(&debug, fd, path, &ignored) == 0) {
-		char *build_id = elf_file_build_id(&debug);
-
-		if (link->build_id ? build_id && strcmp(build_id, link->build_id) == 0
-				   : has_checksum(fd, link->checksum))
-			added = add_table(table, &debug, ".symtab");
-		free(build_id);
-		elf_file_close(&debug);
-	}
-	close(fd);
-	return added;
-}
-
-static struct debug_link read_debug_link(const struct elf_file *file)
-{
-	struct debug_link link = { .build_id = elf_file_build_id(file) };
-	GElf_Shdr header;
-	const Elf_Data *data =
-		elf_section_data(elf_file_section(file, ".gnu_debuglink", NULL, &header), 4096);
-
-	if (data && data->d_size > 4 && memchr(data->d_buf, '\0', data->d_size - 4) &&
-	    !strchr(data->d_buf, '/')) {
-		link.name = data->d_buf;
-		memcpy(&link.checksum, link.name + data->d_size - 4, 4);
-	}
-	return link;
-}
-
-/* The places where gdb looks. */
-static bool add_debug_file_under(struct symbol_table *table, const struct elf_file *file,
-				 const char *root)
-{
-	const struct debug_link link = read_debug_link(file);
-	const char *slash = strrchr(file->path, '/');
-	const int directory = slash ? (int)(slash + 1 - file->path) : 0;
-	string_vector paths = { 0 };
-	bool added = false;
-
-	if (link.build_id)
-		vector_push(&paths, string_format("%s/usr/lib/debug/.build-id/%.2s/%s.debug", root,
-						  link.build_id, link.build_id + 2));
-	if (link.name) {
-		vector_push(&paths,
-			    string_format("%s%.*s%s", root, directory, file->path, link.name));
-		vector_push(&paths, string_format("%s%.*s.debug/%s", root, directory, file->path,
-						  link.name));
-		vector_push(&paths, string_format("%s/usr/lib/debug%.*s%s", root, directory,
-						  file->path, link.name));
-	}
-	vector_for_each(path, &paths)
-		added = added || add_debug_file(table, &link, *path);
-	string_vector_free(&paths);
-	free(link.build_id);
-	return added;
-}
-
 static int compare_names(const void *left, const void *right)
 {
 	return strcmp(((const struct symbol *)left)->name, ((const struct symbol *)right)->name);
@@ -173,9 +82,8 @@ const struct symbol_table *elf_file_symbols(struct elf_file *file)
 		return table;
 	table = file->symbols = memory_zeroed(1, sizeof(*table));
 	add_table(table, file, ".dynsym");
-	if (!add_table(table, file, ".symtab") &&
-	    !(file->root && add_debug_file_under(table, file, file->root)))
-		add_debug_file_under(table, file, "");
+	if (!add_table(table, file, ".symtab") && elf_file_debug_file(file))
+		add_table(table, file->debug_file, ".symtab");
 	vector_sort(&table->symbols, compare_symbols);
 	vector_for_each(symbol, &table->symbols) {
 		if (kept && compare_symbols(symbol, &table->symbols.items[kept - 1]) == 0)
@@ -194,7 +102,63 @@ void symbol_table_free(struct symbol_table *table)
 	vector_for_each(symbol, &table->symbols)
 		free(symbol->name);
 	vector_free(&table->symbols);
+	vector_free(&table->functions);
 	free(table);
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+	const struct symbol *a = *(const struct symbol *const *)left;
+	const struct symbol *b = *(const struct symbol *const *)right;
+	int order = compare_numbers(a->address, b->address);
+
+	order = order ? order : compare_numbers(strspn(a->name, "_"), strspn(b->name, "_"));
+	order = order ? order : compare_numbers(strlen(a->name), strlen(b->name));
+	return order ? order : compare_names(a, b);
+}
+
+const function_vector *elf_file_functions(struct elf_file *file)
+{
+	const struct symbol_table *table = elf_file_symbols(file);
+	function_vector *functions = &file->symbols->functions;
+
+	if (table->has_functions)
+		return functions;
+	file->symbols->has_functions = true;
+	vector_for_each(symbol, &table->symbols) {
+		if (symbol->is_function && symbol->size)
+			vector_push(functions, symbol);
+	}
+	vector_sort(functions, compare_functions);
+	return functions;
+}
+
+/* How many functions start below `address`. */
+static size_t count_below(const function_vector *functions, uint64_t address)
+{
+	size_t low = 0;
+
+	for (size_t high = functions->count; low < high;) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (functions->items[middle]->address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t address)
+{
+	const function_vector *functions = elf_file_functions(file);
+	const size_t count = count_below(functions, address + 1);
+	const struct symbol *found;
+
+	if (!count)
+		return NULL;
+	found = functions->items[count_below(functions, functions->items[count - 1]->address)];
+	return address - found->address < found->size ? found : NULL;
 }
 
 bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address)

@@ -10,12 +10,21 @@ struct symbol {
 	bool is_function;
 };
 
+typedef VECTOR(const struct symbol *) function_vector;
+
 struct symbol_table {
 	VECTOR(struct symbol) symbols; /* by name, then address, with no repeats */
+	function_vector functions;
+	bool has_functions;
 };
 
 const struct symbol_table *elf_file_symbols(struct elf_file *file);
 void symbol_table_free(struct symbol_table *table);
+
+/* By address. Of the names for one function, the plainest comes first. */
+const function_vector *elf_file_functions(struct elf_file *file);
+/* The function that `address` is in, or NULL. */
+const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t address);
 
 /* Fails for a name that several static symbols share, as there is no telling which is meant. */
 bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address);

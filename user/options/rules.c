@@ -42,7 +42,7 @@ void settings_free(struct settings *settings)
 bool settings_use(const struct settings *settings, uint64_t bits)
 {
 	vector_for_each(rule, &settings->rules) {
-		if (!rule->selector.removes && (rule->bits & bits))
+		if (!rule->selector.removes && (rule->bits & bits & ~PLAN_METHOD))
 			return true;
 	}
 	return false;
@@ -62,6 +62,8 @@ static bool covers(const struct selector *later, const struct selector *earlier)
 {
 	return selector_is_everything(later) ||
 	       (strcasecmp(later->text, earlier->text) == 0 &&
+		(later->function_ends == earlier->function_ends ||
+		 (later->function_ends == END_BOTH && earlier->function_ends)) &&
 		(later->removes || !earlier->removes || selector_names_component(later)) &&
 		(later->level < 0 || later->negated == earlier->negated) &&
 		(!later->spans_only || earlier->spans_only));
@@ -102,7 +104,26 @@ uint64_t settings_plan(const struct settings *settings, const struct tracepoint 
 		if (selector_matches(&rule->selector, tracepoint))
 			plan = rule->selector.removes ? plan & ~rule->bits : plan | rule->bits;
 	}
-	return plan;
+	return tracepoint->is_function ? plan & function_plan_mask(settings, tracepoint)
+				       : plan & ~PLAN_METHOD;
+}
+
+uint64_t settings_stack_triggers(const struct settings *settings)
+{
+	uint64_t bits = 0;
+
+	for (size_t slot = 0; slot < MAX_TRIGGERS; slot++) {
+		if (settings->triggers[slot].serial &&
+		    settings->triggers[slot].action == ACTION_STACK)
+			bits |= UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot);
+	}
+	return bits;
+}
+
+bool settings_need_code(const struct settings *settings)
+{
+	return settings->records_callers || settings_stack_triggers(settings) ||
+	       settings_name_function(settings, 0);
 }
 
 void settings_remember(struct settings *settings, struct piece option)
@@ -145,38 +166,6 @@ void settings_add_default(struct settings *settings, bool prints)
 		insert_default(settings, "iprint=all{level5}", TO_PRINT);
 	settings->indent |= prints;
 	settings->has_selection = true;
-}
-
-static void underline_selector(const struct settings *settings, const struct selector *selector,
-			       struct error *error)
-{
-	for (size_t i = settings->accepted.count; i-- > 0;) {
-		const char *option = settings->accepted.items[i];
-		const char *found = strstr(option + strcspn(option, "="), selector->text);
-
-		if (found) {
-			error_underline(error, option, found - option, strlen(selector->text));
-			return;
-		}
-	}
-}
-
-int settings_check(const struct settings *settings, uint64_t since, const struct catalog *catalog,
-		   struct buffer *warnings, struct error *error)
-{
-	vector_for_each(rule, &settings->rules) {
-		const int result =
-			rule->serial > since ? selector_check(&rule->selector, catalog, error) : 0;
-
-		if (result == -ENOENT) {
-			error_prefix(error, "warning: ");
-			error_render(error, warnings);
-		} else if (result) {
-			underline_selector(settings, &rule->selector, error);
-			return result;
-		}
-	}
-	return 0;
 }
 
 void settings_add_what(const struct settings *settings, struct buffer *out)

@@ -19,6 +19,12 @@ int rules_add(const struct option_parser *parser, struct piece place,
 	      const struct selector *selector, uint64_t bits);
 void settings_remember(struct settings *settings, struct piece option);
 
+/* Fails for a traced program, which may not do `what`. */
+int parser_need_operator(const struct option_parser *parser, struct piece place, const char *what);
+/* Of a function's plan, the bits that apply. */
+uint64_t function_plan_mask(const struct settings *settings, const struct tracepoint *tracepoint);
+
+int parse_methods(const struct option_parser *parser, struct piece value);
 int parse_triggers(const struct option_parser *parser, struct piece value);
 int parse_output(const struct option_parser *parser, struct piece value);
 int parse_exception_output(const struct option_parser *parser, struct piece value);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "options/methods.h"
 
 static size_t add_part(struct selector *selector, size_t offset, struct piece part)
 {
@@ -219,6 +220,10 @@ static bool matches_filter(const struct selector *selector, const struct tracepo
 
 bool selector_matches(const struct selector *selector, const struct tracepoint *tracepoint)
 {
+	if (selector->function_ends)
+		return (selector->function_ends &
+			(tracepoint->type == TYPE_ENTRY ? END_ENTRY : END_EXIT)) &&
+		       method_matches_tracepoint(selector, tracepoint);
 	return matches_component(selector, tracepoint->component) &&
 	       matches_name(selector, tracepoint) && matches_filter(selector, tracepoint);
 }

@@ -6,6 +6,12 @@
 
 #define SELECTOR_MAX_LENGTH 320
 
+enum function_end {
+	END_ENTRY = 1,
+	END_EXIT = 2,
+	END_BOTH = 3,
+};
+
 /* One item of a specification. It holds no pointers, so it can be copied and compared. */
 struct selector {
 	char text[SELECTOR_MAX_LENGTH + 1];
@@ -21,6 +27,8 @@ struct selector {
 	bool negated;    /* by !, which also turns the level round */
 	bool removes;    /* so `all` means the runtimes' probes too */
 	bool spans_only; /* the name is a span's */
+	/* If not 0, the parts are a file, which may be empty, and the name of a function. */
+	uint8_t function_ends;
 };
 
 typedef VECTOR(struct selector) selector_vector;

@@ -50,7 +50,7 @@ static int parse_none(const struct option_parser *parser, struct piece value)
 	struct option_parser everything = *parser;
 
 	if (value.length)
-		return add_selections(parser, value, UINT64_MAX, true);
+		return add_selections(parser, value, ~PLAN_METHOD, true);
 	string_vector_free(&parser->settings->accepted);
 	everything.syntax.source = "all";
 	return add_selections(&everything, piece_of(everything.syntax.source), UINT64_MAX, true);
@@ -68,6 +68,14 @@ static int need_command_line(const struct option_parser *parser, struct piece pl
 				   "%s cannot be set at run time; give it with -X when attaching",
 				   what);
 	return 0;
+}
+
+int parser_need_operator(const struct option_parser *parser, struct piece place, const char *what)
+{
+	if (parser->request->origin != FROM_APPLICATION)
+		return 0;
+	return parser_forbid(parser, place, "a traced program may not %s; use `tracenote set`",
+			     what);
 }
 
 static int parse_buffers(const struct option_parser *parser, struct piece value)
@@ -122,6 +130,15 @@ static int parse_stackdepth(const struct option_parser *parser, struct piece val
 	if (!piece_number(value, 1, MAX_COUNT, &depth))
 		return parser_fail(parser, value, "expected a depth from 1 to 99999");
 	parser->settings->stack_depth = depth;
+	return 0;
+}
+
+static int parse_callers(const struct option_parser *parser, struct piece value)
+{
+	if (value.length && !piece_is(value, "on") && !piece_is(value, "off"))
+		return parser_fail(parser, value,
+				   "expected no value; write callers, or callers=off");
+	parser->settings->records_callers = !piece_is(value, "off");
 	return 0;
 }
 
@@ -228,10 +245,8 @@ static const struct option_kind {
 	{ "sleeptime",
 	  .refusal =
 		  "sleeptime is for the sleep action, which would stop the traced process; remove it" },
-	{ "methods",
-	  .refusal =
-		  "this version cannot trace functions by name; add TN_ENTRY and TN_EXIT to them" },
-	{ "callers", .refusal = "this version cannot record callers; remove the option" },
+	{ "methods", parse_methods },
+	{ "callers", parse_callers, OPTIONAL_VALUE },
 };
 
 static void apply_switch(struct piece name, struct option_effects *effects)

@@ -15,6 +15,8 @@
 /* A plan's low bits are enum destination. Above them is one bit for each trigger. */
 #define PLAN_TRIGGER_SHIFT 32
 #define PLAN_TRIGGERS (UINT64_MAX << PLAN_TRIGGER_SHIFT)
+/* In rules only: the function is listed by methods=. */
+#define PLAN_METHOD (UINT64_C(1) << 31)
 
 struct rule {
 	struct selector selector; /* which says whether the bits are set or removed */
@@ -25,7 +27,8 @@ struct rule {
 struct trigger {
 	uint64_t serial; /* 0 for a free slot */
 	enum trigger_action action;
-	uint64_t slower_than; /* 0 unless it is a slow{} trigger */
+	uint64_t slower_than;  /* 0 unless it is a slow{} trigger */
+	uint8_t function_ends; /* method{} makes a trigger for each */
 	int64_t delay;
 	int64_t match; /* negative for no limit */
 	char text[SELECTOR_MAX_LENGTH + 80];
@@ -43,6 +46,7 @@ struct settings {
 	uint64_t serial;    /* the last one given to a rule */
 	bool has_selection; /* so there is no need for the default one */
 	bool indent;
+	bool records_callers;
 	uint64_t thread_buffer_size;
 	uint32_t max_string_length;
 	uint32_t app_max_string_length; /* a program may not go above what its operator chose */
@@ -98,6 +102,16 @@ uint64_t settings_plan(const struct settings *settings, const struct tracepoint 
 /* Whether any rule sets one of these bits, for tracepoints present or to come. */
 bool settings_use(const struct settings *settings, uint64_t bits);
 bool settings_name_component(const struct settings *settings);
+/* The plan's bits for the triggers that record a stack. */
+uint64_t settings_stack_triggers(const struct settings *settings);
+
+/* Whether a rule after serial `since` asks for functions. */
+bool settings_name_function(const struct settings *settings, uint64_t since);
+/* Whether any could be in that file. */
+bool settings_search_file(const struct settings *settings, const char *path);
+bool settings_want_function(const struct settings *settings, const char *path, const char *name);
+/* Whether the tracer must know what the processes map: for functions, stacks or callers. */
+bool settings_need_code(const struct settings *settings);
 
 void settings_add_what(const struct settings *settings, struct buffer *out);
 /* The accepted options as one string, which the caller frees. */

@@ -1,8 +1,9 @@
-/* trigger=tpnid{...}, group{...} and slow{...}. */
+/* trigger=tpnid{...}, group{...}, method{...} and slow{...}. */
 #include <stdio.h>
 
 #include "base/number.h"
 #include "base/text.h"
+#include "options/methods.h"
 #include "options/rules.h"
 
 #define MAX_TRIGGER_COUNT 9999999
@@ -14,13 +15,14 @@ static int parse_action(const struct option_parser *parser, struct piece word,
 		[ACTION_RESUME] = "resume",   [ACTION_RESUME_THIS] = "resumethis",
 		[ACTION_SUSPEND] = "suspend", [ACTION_SUSPEND_THIS] = "suspendthis",
 		[ACTION_ABORT] = "abort",     [ACTION_SEGV] = "segv",
-		[ACTION_SNAP] = "snap",
+		[ACTION_SNAP] = "snap",       [ACTION_STACK] = "jstacktrace",
 	};
 	static const char *const dumps[] = { "javadump", "coredump", "sysdump", "heapdump",
 					     "ceedump" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (!piece_is(word, names[i]))
+		if (!piece_is(word, names[i]) &&
+		    !(i == ACTION_STACK && piece_is(word, "stacktrace")))
 			continue;
 		*action = i;
 		if (i != ACTION_ABORT && i != ACTION_SEGV)
@@ -45,11 +47,10 @@ static int parse_action(const struct option_parser *parser, struct piece word,
 	if (piece_is(word, "sleep"))
 		return parser_fail(parser, word,
 				   "sleep would stop the traced process; use snap or suspend");
-	if (piece_is(word, "jstacktrace") || piece_is(word, "stacktrace"))
-		return parser_fail(parser, word, "this version cannot record stacks; use snap");
-	return parser_fail(parser, word,
-			   "%s; use snap, suspend, resume, suspendthis, resumethis, abort or segv",
-			   word.length ? "unknown action" : "the trigger has no action");
+	return parser_fail(
+		parser, word,
+		"%s; use snap, stacktrace, suspend, resume, suspendthis, resumethis, abort or segv",
+		word.length ? "unknown action" : "the trigger has no action");
 }
 
 /* `fields` are the action, the delay and the match. */
@@ -118,6 +119,7 @@ static int add_trigger(const struct option_parser *parser, struct piece clause,
 	}
 	for (size_t i = 0; i < MAX_TRIGGERS; i++) {
 		if (settings->triggers[i].serial &&
+		    settings->triggers[i].function_ends == trigger->function_ends &&
 		    strcasecmp(settings->triggers[i].text, trigger->text) == 0)
 			slot = i;
 	}
@@ -128,6 +130,44 @@ static int add_trigger(const struct option_parser *parser, struct piece clause,
 	trigger->serial = settings->serial + 1;
 	settings->triggers[slot] = *trigger;
 	return rules_add(parser, clause, selector, UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot));
+}
+
+/* `fields` are the functions, the two actions, the delay and the match. */
+static int add_method_trigger(const struct option_parser *parser, struct piece clause,
+			      const struct piece *fields, size_t count, enum function_end end)
+{
+	const struct piece firing[] = { fields[end], fields[3], fields[4], fields[5] };
+	struct trigger trigger = { .function_ends = end };
+	struct selector selector;
+	int result = method_parse(&parser->syntax, fields[0], end, &selector);
+
+	if (!result)
+		result = parse_firing(parser, firing, count > 2 ? count - 2 : 1, &trigger);
+	return result ? result : add_trigger(parser, clause, &selector, &trigger);
+}
+
+static int parse_method(const struct option_parser *parser, struct piece clause, struct piece body,
+			bool removes)
+{
+	struct piece fields[6];
+	const size_t count = piece_split(piece_unwrap(body), fields, ARRAY_SIZE(fields));
+	struct selector selector;
+	int result = parser_need_operator(parser, clause, "trigger on functions");
+
+	if (!result && removes) {
+		result = method_parse(&parser->syntax, fields[0], END_BOTH, &selector);
+		selector.removes = true;
+		return result ? result : rules_add(parser, clause, &selector, PLAN_TRIGGERS);
+	}
+	if (!result && !fields[END_ENTRY].length && !fields[END_EXIT].length)
+		return parser_fail(
+			parser, clause,
+			"the trigger has no action; write method{FUNCTION,ENTRY_ACTION,EXIT_ACTION} with at least one");
+	for (enum function_end end = END_ENTRY; !result && end <= END_EXIT; end++) {
+		if (fields[end].length)
+			result = add_method_trigger(parser, clause, fields, count, end);
+	}
+	return result;
 }
 
 static int parse_trigger(const struct option_parser *parser, struct piece clause)
@@ -141,15 +181,14 @@ static int parse_trigger(const struct option_parser *parser, struct piece clause
 	size_t count;
 	int result;
 
-	if (piece_skip(&body, "method"))
-		return parser_fail(
-			parser, clause,
-			"this version cannot trigger on functions; use tpnid{} on a tracepoint, with an action");
+	if (!is_group && !is_slow && piece_skip(&body, "method") &&
+	    piece_unwrap(body).start != body.start)
+		return parse_method(parser, clause, body, removes);
 	if ((!is_group && !is_slow && !piece_skip(&body, "tpnid")) ||
 	    piece_unwrap(body).start == body.start)
 		return parser_fail(
 			parser, clause,
-			"expected tpnid{TRACEPOINT,ACTION}, group{GROUP,ACTION} or slow{SPAN,DURATION,ACTION}");
+			"expected tpnid{TRACEPOINT,ACTION}, group{GROUP,ACTION}, method{FUNCTION,ACTION} or slow{SPAN,DURATION,ACTION}");
 	count = piece_split(piece_unwrap(body), fields, ARRAY_SIZE(fields));
 	result = is_group ? parse_group(parser, fields[0], &selector)
 			  : selector_parse(&parser->syntax, fields[0], &selector);

@@ -79,19 +79,39 @@ static int check_room(const struct recorder *recorder, const struct settings *se
 	return result;
 }
 
-int recorder_set(struct recorder *recorder, struct set_request *request, struct error *error)
+/*
+ * Names are checked last, since the same string may both make a function's tracepoints and use
+ * them.
+ */
+static int read_options(struct recorder *recorder, struct set_request *request,
+			struct settings *settings, struct option_effects *effects,
+			struct error *error)
 {
 	const struct option_request options = { request->text, request->origin,
-						recorder->options.allows_unsafe,
-						recorder->catalog };
+						recorder->options.allows_unsafe };
+	const uint64_t since = settings->serial;
+	int result = settings_apply(settings, &options, effects, error);
+
+	if (!result)
+		recorder_watch_code(recorder, settings);
+	if (!result && settings_name_function(settings, since))
+		result = recorder_find_functions(recorder, settings, &effects->warnings, error);
+	if (!result)
+		result = settings_check(settings, since, recorder->catalog, &effects->warnings,
+					error);
+	request->is_misspelt = result != 0;
+	return result;
+}
+
+int recorder_set(struct recorder *recorder, struct set_request *request, struct error *error)
+{
 	struct settings *settings = settings_copy(recorder->settings);
 	struct option_effects effects = { 0 };
 	int result;
 
 	/* So that a name in a library that has just been loaded is known. */
 	follower_tick(recorder->follower);
-	result = settings_apply(settings, &options, &effects, error);
-	request->is_misspelt = result != 0;
+	result = read_options(recorder, request, settings, &effects, error);
 	if (!result)
 		result = check_room(recorder, settings, error);
 	if (!result)

@@ -35,8 +35,10 @@ static void say_what_was_not_found(struct recorder *recorder)
 {
 	struct error error;
 
-	if (!recorder->catalog->objects.count || (!catalog_has_own_tracepoints(recorder->catalog) &&
-						  !settings_name_component(recorder->settings)))
+	if (!settings_name_function(recorder->settings, 0) &&
+	    (!recorder->catalog->objects.count ||
+	     (!catalog_has_own_tracepoints(recorder->catalog) &&
+	      !settings_name_component(recorder->settings))))
 		recorder_say(
 			recorder,
 			"warning: %s had no tracepoints; add TN_EVENT lines to it, or --follow if a child has them",

@@ -62,6 +62,7 @@ struct stream {
 	struct cursor entries;
 	struct codec codec;
 	struct thread thread;
+	struct origin origin;
 	struct record next;
 };
 
@@ -101,6 +102,8 @@ static void write_records(const struct snapshot *snapshot, struct trace_writer *
 		stream->entries =
 			cursor_over(image->bytes.data + start, image->stream_ends.items[i] - start);
 		stream->codec = (struct codec){ .threads = &stream->thread, .thread_count = 1 };
+		stream->codec.origin = &stream->origin;
+		stream->origin.known = &snapshot->frames;
 		if (advance(stream, snapshot))
 			heap_add(&heap, order_of(&stream->next), stream);
 	}
@@ -115,6 +118,8 @@ static void write_records(const struct snapshot *snapshot, struct trace_writer *
 		else
 			heap_remove_first(&heap);
 	}
+	for (size_t i = 0; i < image->stream_ends.count; i++)
+		vector_free(&streams[i].origin.stack);
 	vector_free(&heap);
 	free(streams);
 }
@@ -182,6 +187,7 @@ void snapshot_free(struct snapshot *snapshot)
 	buffer_free(&snapshot->image.bytes);
 	vector_free(&snapshot->image.stream_ends);
 	vector_free(&snapshot->sites);
+	vector_free(&snapshot->frames);
 	facts_free(&snapshot->facts);
 }
 

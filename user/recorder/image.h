@@ -12,10 +12,13 @@ struct history_image {
 	uint64_t lost;
 };
 
-/* All that a snap holds. It shares only sites with the recorder, and those never change. */
+/*
+ * All that a snap holds. It shares only sites and frames with the recorder, and those never change.
+ */
 struct snapshot {
 	struct history_image image;
 	site_vector sites; /* by index; NULL for those that were never selected */
+	frame_vector frames;
 	struct trace_facts facts;
 	uint64_t since; /* older records are left out, and count as overwritten */
 };

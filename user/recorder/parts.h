@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "recorder/functions.h"
 #include "recorder/history.h"
 #include "recorder/image.h"
 #include "recorder/output.h"
@@ -88,6 +89,8 @@ struct recorder {
 	struct clock_offsets clocks;
 	uint64_t clocks_read_at;
 	uint64_t trigger_serials[MAX_TRIGGERS];
+	bool watches_code;
+	struct function_set functions;
 
 	struct history *history;
 	int definitions_fd;
@@ -141,6 +144,18 @@ int recorder_apply(struct recorder *recorder, struct error *error);
 /* The same for newly mapped objects. Returns whether hits may have been missed until now. */
 bool recorder_extend(struct recorder *recorder, pid_t pid, const mapped_vector *objects);
 void recorder_retire(void *recorder, const struct object *object);
+
+/* code.c: what the processes map, for functions, stacks and callers */
+/* Begins, if these settings need it. */
+void recorder_watch_code(struct recorder *recorder, const struct settings *settings);
+/* Adds the functions that these settings name to the catalog. recorder_apply attaches them. */
+int recorder_find_functions(struct recorder *recorder, const struct settings *settings,
+			    struct buffer *warnings, struct error *error);
+void recorder_examine_file(void *recorder, int fd, const char *path, const char *root);
+void recorder_take_mappings(void *recorder, pid_t pid, pid_t thread,
+			    const mapping_vector *mappings);
+void recorder_replace_memory(void *recorder, pid_t pid, pid_t parent, uint64_t time);
+void recorder_define_frames(void *recorder, const frame_vector *frames, size_t first);
 
 /* snaps.c */
 void recorder_snap_automatically(struct recorder *recorder, const char *reason, uint64_t count,

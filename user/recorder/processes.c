@@ -91,6 +91,7 @@ static void process_ended(void *context, pid_t pid, int status)
 	const char *name = sigabbrev_np(WTERMSIG(status));
 	char *reason;
 
+	recorder_replace_memory(recorder, pid, 0, clock_now());
 	if (pid != recorder->pid)
 		home_list_pid(&recorder->home, pid, false);
 	if (!is_crash(status))
@@ -122,4 +123,7 @@ const struct follower_events recorder_follower_events = {
 	.ready = command_ready,
 	.ended = process_ended,
 	.warn = warn,
+	.opened = recorder_examine_file,
+	.scanned = recorder_take_mappings,
+	.memory_replaced = recorder_replace_memory,
 };

@@ -167,8 +167,13 @@ static int check_for_probes(const struct recorder *recorder, struct error *error
 static int start_on_running(struct recorder *recorder, struct error *error)
 {
 	int result = follower_start(recorder->follower, error);
+	struct buffer warnings = { 0 };
 	pid_t child;
 
+	if (!result)
+		result = recorder_find_functions(recorder, recorder->settings, &warnings, error);
+	recorder_say_rendered(recorder, &warnings);
+	buffer_free(&warnings);
 	result = result ? result : check_for_probes(recorder, error);
 	if (!result) {
 		result = recorder_check_names(recorder, error);
@@ -199,6 +204,7 @@ int recorder_start(struct recorder *recorder, struct error *error)
 {
 	int result;
 
+	recorder_watch_code(recorder, recorder->settings);
 	if (recorder->options.scope.command) {
 		recorder->is_live = true;
 		result = recorder_apply(recorder, error);
@@ -241,6 +247,7 @@ int recorder_free(struct recorder *recorder)
 		print_failure = stream_close(recorder->print);
 	stream_close(recorder->messages);
 	string_vector_free(&recorder->recent_messages);
+	function_set_free(&recorder->functions);
 	vector_free(&recorder->selections);
 	vector_free(&recorder->retired);
 	vector_free(&recorder->declared);

@@ -36,6 +36,8 @@ static void copy_definitions(struct trace_reader *reader, struct snapshot *snaps
 
 	for (size_t i = 0; i < trace_reader_site_end(reader); i++)
 		vector_push(&snapshot->sites, trace_reader_site(reader, i));
+	vector_for_each(frame, trace_reader_frames(reader))
+		vector_push(&snapshot->frames, *frame);
 	snapshot->facts.session = session_copy(&facts->session, "recovered after the tracer died");
 	vector_for_each(process, &facts->processes)
 		vector_push(&snapshot->facts.processes,

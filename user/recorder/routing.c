@@ -154,6 +154,7 @@ const struct capture_events recorder_capture_events = {
 	.thread_ended = end_thread,
 	.fired = recorder_handle_firing,
 	.requested = app_queue_request,
+	.new_frames = recorder_define_frames,
 	.wants_drain = drain_soon,
 };
 

@@ -128,6 +128,7 @@ static void choose_plan(struct recorder *recorder, const struct tracepoint *trac
 static int write_plans(struct recorder *recorder, size_t first, struct error *error)
 {
 	const uint32_t slow = slow_trigger_bits(recorder->settings);
+	const uint32_t stacks = settings_stack_triggers(recorder->settings) >> PLAN_TRIGGER_SHIFT;
 	int failure = 0;
 
 	for (size_t i = first; i < recorder->catalog->tracepoints.count; i++)
@@ -136,8 +137,15 @@ static int write_plans(struct recorder *recorder, size_t first, struct error *er
 	vector_for_each(each, &recorder->catalog->tracepoints) {
 		const struct selection *selection = &recorder->selections.items[(*each)->index];
 		const uint32_t triggers = selection->plan >> PLAN_TRIGGER_SHIFT;
-		struct capture_plan plan = { selection->plan & TO_ANY, triggers & ~slow,
-					     triggers & slow, slow && selection->is_paired };
+		/*
+		 * A slow span's stack goes with its exit, so it is decided before that is recorded.
+		 */
+		const uint32_t early = type_is_exit((*each)->type) ? ~slow | stacks : ~slow;
+		struct capture_plan plan = { selection->plan & TO_ANY, triggers & early,
+					     triggers & slow, slow && selection->is_paired,
+					     .records_caller =
+						     recorder->settings->records_callers &&
+						     (*each)->type == TYPE_ENTRY };
 		const int result =
 			app_plan(recorder, *each, &plan) || recorder->is_live
 				? capture_set_plan(recorder->capture, *each, &plan, error)
@@ -167,6 +175,7 @@ int recorder_apply(struct recorder *recorder, struct error *error)
 	/* Losses so far belong to the destinations as they are now. */
 	recorder_drain(recorder);
 	state->max_string_length = recorder->settings->max_string_length;
+	capture_stacks(recorder->capture)->depth = recorder->settings->stack_depth;
 	recorder->print->printer.indent = recorder->settings->indent;
 	string_replace(&recorder->session.options, settings_text(recorder->settings));
 	write_triggers(recorder);

@@ -53,6 +53,8 @@ static void copy_state(struct recorder *recorder, struct snap *snap)
 	history_image_take(&snapshot->image, memory, snap->size);
 	vector_for_each(site, &recorder->declared)
 		vector_push(&snapshot->sites, *site);
+	vector_for_each(frame, &capture_stacks(recorder->capture)->frames.frames)
+		vector_push(&snapshot->frames, *frame);
 	snapshot->facts.session = session_copy(&recorder->session, snap->reason);
 	if (recorder->command && !follower_covers(recorder->follower, recorder->pid))
 		add_process(&snapshot->facts, recorder->pid, recorder->command);

@@ -1,5 +1,6 @@
 #include "target/files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -77,8 +78,8 @@ static bool is_being_written(struct file_set *set, int fd, uint64_t inode)
 	return false;
 }
 
-int file_set_load(struct file_set *set, int fd, const char *path, const char *root,
-		  const struct object **object, struct error *error)
+static int load(struct file_set *set, int fd, const char *path, const char *root,
+		const struct object **object, struct error *error)
 {
 	const struct load_request request = { fd,        path,        root, set->descriptions,
 					      set->warn, set->context };
@@ -105,6 +106,45 @@ int file_set_load(struct file_set *set, int fd, const char *path, const char *ro
 	remember(set, identity, loaded);
 	*object = loaded;
 	return result;
+}
+
+int file_set_load(struct file_set *set, int fd, const char *path, const char *root,
+		  const struct object **object, struct error *error)
+{
+	const int result = load(set, fd, path, root, object, error);
+	const size_t count = set->with_probes.count;
+
+	if (!result && set->opened)
+		set->opened(set->context, fd, path, root);
+	if (set->with_probes.count > count)
+		*object = set->with_probes.items[count]->object;
+	return result;
+}
+
+int file_set_adopt(struct file_set *set, int fd, const char *path, struct object **object,
+		   struct error *error)
+{
+	const struct file_identity identity = identify(fd);
+	const struct object *loaded;
+	struct known_file *known;
+	const int result = load(set, fd, path, NULL, &loaded, error);
+
+	*object = loaded ? set->catalog->objects.items[loaded->index] : NULL;
+	if (result || loaded)
+		return result;
+	fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (fd < 0)
+		return error_set(error, errno_code(),
+				 "cannot keep %s open: %m; raise the limit with ulimit -n", path);
+	HASH_FIND(hh, set->files, &identity, sizeof(identity), known);
+	if (known) {
+		HASH_DELETE(by_inode, set->files_by_inode, known);
+		HASH_DEL(set->files, known);
+		free(known);
+	}
+	*object = catalog_add_object(set->catalog, path, fd);
+	remember(set, identity, *object);
+	return 0;
 }
 
 static int compare_mappings(const void *left, const void *right)

@@ -23,12 +23,17 @@ struct stale_object {
 	int guard; /* for the taker to close; may be negative */
 };
 
-/* Fill in the first four, and zero the rest. */
+/* Fill in the first five, and zero the rest. */
 struct file_set {
 	struct catalog *catalog;
 	const struct descriptions *descriptions;
 	void (*warn)(void *context, const char *text);
 	void *context;
+	/*
+	 * May be NULL. Told of each file as it is loaded, and may give it sites with
+	 * file_set_adopt.
+	 */
+	void (*opened)(void *context, int fd, const char *path, const char *root);
 	struct known_file *files;
 	struct known_file *files_by_inode;
 	VECTOR(struct known_file *) with_probes;
@@ -43,6 +48,11 @@ struct file_set {
  */
 int file_set_load(struct file_set *set, int fd, const char *path, const char *root,
 		  const struct object **object, struct error *error);
+/*
+ * As file_set_load, but a file with no probes gets an object too. The caller must add a site to it.
+ */
+int file_set_adopt(struct file_set *set, int fd, const char *path, struct object **object,
+		   struct error *error);
 /*
  * Appends the objects in a process's mappings, other than those in `seen`, which is then brought up
  * to date. Carries on past a file that cannot be used, and returns the last such failure.

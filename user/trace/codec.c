@@ -6,6 +6,8 @@
 void codec_reset(struct codec *codec)
 {
 	codec->has_clock = false;
+	if (codec->origin)
+		codec->origin->is_pending = false;
 	memset(codec->threads, 0, codec->thread_count * sizeof(*codec->threads));
 }
 
@@ -62,6 +64,17 @@ static void encode_loss(const struct loss *loss, struct buffer *out)
 	entry_end(out, start);
 }
 
+static void encode_origin(const struct record *record, struct buffer *out)
+{
+	const size_t start = entry_begin(out, ENTRY_ORIGIN);
+
+	wire_add_number(out, record->caller ? record->caller->index + 1 : 0);
+	wire_add_number(out, record->stack_depth);
+	for (size_t i = 0; i < record->stack_depth; i++)
+		wire_add_number(out, record->stack[i]->index);
+	entry_end(out, start);
+}
+
 void codec_encode(struct codec *codec, const struct record *record, struct buffer *out)
 {
 	uint32_t slot;
@@ -77,6 +90,8 @@ void codec_encode(struct codec *codec, const struct record *record, struct buffe
 	slot = record->thread->tid & (codec->thread_count - 1);
 	if (memcmp(&codec->threads[slot], record->thread, sizeof(*record->thread)) != 0)
 		encode_thread(codec, slot, record->thread, out);
+	if (record_has_origin(record))
+		encode_origin(record, out);
 	end = buffer_reserve(out, HIT_FIELD_COUNT * VARINT_MAX_SIZE + record->payload_size);
 	end = varint_store(end, ENTRY_FIRST_HIT + record->site->index);
 	end = varint_store(end, record->time - codec->time);
@@ -121,6 +136,28 @@ static void decode_hit(struct codec *codec, struct cursor *stream, struct record
 	record->caller = NULL;
 	record->stack = NULL;
 	record->stack_depth = 0;
+	if (codec->origin && codec->origin->is_pending) {
+		codec->origin->is_pending = false;
+		record->caller = codec->origin->caller;
+		record->stack = codec->origin->stack.items;
+		record->stack_depth = codec->origin->stack.count;
+	}
+}
+
+/* A stack ends before a frame that has no definition. */
+static void decode_origin(struct origin *origin, struct cursor *fields)
+{
+	origin->is_pending = true;
+	origin->caller = frame_at(origin->known, cursor_number(fields) - 1);
+	origin->stack.count = 0;
+	for (uint64_t depth = cursor_number(fields);
+	     origin->stack.count < depth && origin->stack.count < MAX_STACK_DEPTH;) {
+		const struct frame *frame = frame_at(origin->known, cursor_number(fields));
+
+		if (!frame || fields->failed)
+			return;
+		vector_push(&origin->stack, frame);
+	}
 }
 
 static void decode_fields(struct codec *codec, struct entry *entry, struct record *record)
@@ -136,6 +173,8 @@ static void decode_fields(struct codec *codec, struct entry *entry, struct recor
 		thread->pid = cursor_number(fields);
 		thread->tid = cursor_number(fields);
 		copy_text(fields, thread->name, sizeof(thread->name));
+	} else if (entry->kind == ENTRY_ORIGIN && codec->origin) {
+		decode_origin(codec->origin, fields);
 	} else if (entry->kind == ENTRY_LOSS) {
 		*record = (struct record){ .loss = { .count = cursor_number(fields),
 						     .cause = codec->cause } };
@@ -159,7 +198,8 @@ bool codec_decode(struct codec *codec, struct cursor *stream, struct entry *entr
 			decode_fields(codec, entry, record);
 			stream->failed |= entry->fields.failed;
 		}
-	} while (entry->kind == ENTRY_CLOCK || entry->kind == ENTRY_THREAD);
+	} while (entry->kind == ENTRY_CLOCK || entry->kind == ENTRY_THREAD ||
+		 entry->kind == ENTRY_ORIGIN);
 	record->time = codec->time;
 	record->wall_offset = codec->wall_offset;
 	return !stream->failed;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "trace/record.h"
+#include "trace/frames.h"
 
 enum entry_kind {
 	ENTRY_CLOCK = 1,
@@ -16,10 +16,20 @@ enum entry_kind {
 	ENTRY_COUNT = 7,
 	ENTRY_OPEN_SPAN = 8,
 	ENTRY_SUMMARY = 9,
+	ENTRY_FRAME = 11,
+	ENTRY_ORIGIN = 12,    /* the caller and the stack of the next hit */
 	ENTRY_FIRST_HIT = 32, /* a hit's kind is this plus its site's index */
 };
 
 #define CODEC_MAX_THREADS 256
+
+/* Where a decoder keeps the frames of a hit. Set `known`, and free `stack` afterwards. */
+struct origin {
+	const frame_vector *known;
+	bool is_pending;
+	const struct frame *caller;
+	frame_vector stack;
+};
 
 /* What a stream has said so far, on either side. */
 struct codec {
@@ -29,6 +39,7 @@ struct codec {
 	struct thread *threads; /* borrowed */
 	uint32_t thread_count;  /* a power of two */
 	char cause[128];        /* of the loss that was last decoded */
+	struct origin *origin;  /* borrowed; without it, decoded hits have no caller or stack */
 };
 
 void codec_reset(struct codec *codec);
@@ -49,8 +60,8 @@ static inline bool entry_is_record(const struct entry *entry)
 }
 
 /*
- * Reads up to the next entry that is not a clock or a thread. For a record it fills in all but the
- * site. Returns false at the end, or at damage, which leaves `stream` failed.
+ * Reads up to the next entry that is not a clock, a thread or an origin. For a record it fills in
+ * all but the site. Returns false at the end, or at damage, which leaves `stream` failed.
  */
 bool codec_decode(struct codec *codec, struct cursor *stream, struct entry *entry,
 		  struct record *record);

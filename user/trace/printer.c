@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "trace/frames.h"
 #include "trace/record_json.h"
 
 #define MAX_SHOWN_DEPTH 100
@@ -187,6 +188,26 @@ static void add_explicit_time(const struct record *record, struct buffer *out)
 	buffer_add_char(out, ')');
 }
 
+static void add_frame(struct printer *printer, const struct frame *frame, struct buffer *out)
+{
+	printer->text.length = 0;
+	frame_add_text(frame, &printer->text);
+	text_escape(out, printer->text.data, printer->text.length);
+}
+
+/* A stack's frames are lines of their own, which start with spaces. */
+static void add_origin(struct printer *printer, const struct record *record, struct buffer *out)
+{
+	if (record->caller) {
+		buffer_add_string(out, " <- ");
+		add_frame(printer, record->caller, out);
+	}
+	for (size_t i = 0; i < record->stack_depth; i++) {
+		buffer_printf(out, "\n    [%zu] ", i + 1);
+		add_frame(printer, record->stack[i], out);
+	}
+}
+
 void printer_add_heading(struct buffer *out)
 {
 	buffer_printf(out, "%-19s %-18s %-19s %-*s %-11s %s\n", "Time (UTC)", "Thread ID",
@@ -208,6 +229,7 @@ void printer_add(struct printer *printer, const struct record *record, struct bu
 		text_escape(out, printer->text.data, printer->text.length);
 		if (record->site->is_timed)
 			add_explicit_time(record, out);
+		add_origin(printer, record, out);
 	} else {
 		add_loss(&record->loss, out);
 	}

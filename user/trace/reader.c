@@ -29,6 +29,8 @@ struct trace_reader {
 	bool has_first;
 	struct catalog *catalog;
 	VECTOR(const struct site *) sites; /* by their index in the file */
+	struct frame_table frames;
+	struct origin origin;
 	struct trace_facts facts;
 	struct codec codec;
 	struct thread threads[CODEC_MAX_THREADS];
@@ -155,6 +157,21 @@ static void define_site(struct trace_reader *reader, struct entry *entry)
 	reader->sites.items[index] = site_entry_decode(&entry->fields, reader->catalog);
 }
 
+static void define_frame(struct trace_reader *reader, struct entry *entry)
+{
+	const uint64_t index = cursor_number(&entry->fields);
+
+	if (frame_at(&reader->frames.frames, index) || !may_define(reader, entry))
+		return;
+	if (index >= MAX_FRAMES || !frame_table_define(&reader->frames, index, &entry->fields))
+		note_damage(reader);
+}
+
+const frame_vector *trace_reader_frames(const struct trace_reader *reader)
+{
+	return &reader->frames.frames;
+}
+
 static bool read_record(struct trace_reader *reader, struct record *record)
 {
 	for (struct entry entry;;) {
@@ -172,6 +189,8 @@ static bool read_record(struct trace_reader *reader, struct record *record)
 			return true;
 		} else if (entry.kind == ENTRY_SITE) {
 			define_site(reader, &entry);
+		} else if (entry.kind == ENTRY_FRAME) {
+			define_frame(reader, &entry);
 		} else if (may_define(reader, &entry)) {
 			facts_decode(&reader->facts, &entry);
 		}
@@ -243,6 +262,8 @@ int trace_reader_open(const char *path, struct trace_reader **opened, struct err
 	reader->stream = cursor_over(NULL, 0);
 	reader->codec =
 		(struct codec){ .threads = reader->threads, .thread_count = CODEC_MAX_THREADS };
+	reader->codec.origin = &reader->origin;
+	reader->origin.known = &reader->frames.frames;
 	reader->decompressor = ZSTD_createDCtx();
 	result = read_file_header(reader, error);
 	if (result) {
@@ -263,6 +284,8 @@ void trace_reader_close(struct trace_reader *reader)
 	buffer_free(&reader->input);
 	buffer_free(&reader->entries);
 	vector_free(&reader->sites);
+	frame_table_free(&reader->frames);
+	vector_free(&reader->origin.stack);
 	facts_free(&reader->facts);
 	catalog_free(reader->catalog);
 	free(reader->path);

@@ -30,3 +30,5 @@ uint64_t trace_reader_bytes(const struct trace_reader *reader);
 
 /* After the last record: fails if some of the file is damaged or missing. */
 int trace_reader_check(const struct trace_reader *reader, struct error *error);
+/* Those that have been defined so far. */
+const frame_vector *trace_reader_frames(const struct trace_reader *reader);

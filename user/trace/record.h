@@ -37,6 +37,7 @@ struct frame {
 	const char *object; /* the path of the program or library */
 	uint64_t offset;    /* the address in the object, as its symbols count */
 	uint32_t line;
+	uint32_t index; /* in its table (trace/frames.h) */
 };
 
 /*
@@ -65,6 +66,11 @@ struct sink {
 static inline uint64_t record_wall_time(const struct record *record)
 {
 	return record->time + (uint64_t)record->wall_offset;
+}
+
+static inline bool record_has_origin(const struct record *record)
+{
+	return record->caller || record->stack_depth;
 }
 
 struct record_values {

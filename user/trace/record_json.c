@@ -104,6 +104,32 @@ static void add_arguments(struct json *json, const struct site *site, const stru
 	json_close_array(json);
 }
 
+void frame_add_json(struct json *json, const char *key, const struct frame *frame)
+{
+	json_open_object(json, key);
+	json_string(json, "function", frame->function);
+	json_string(json, "file", frame->file);
+	if (frame->line)
+		json_unsigned(json, "line", frame->line);
+	else
+		json_null(json, "line");
+	json_string(json, "object", frame->object);
+	json_pointer(json, "offset", frame->offset);
+	json_close_object(json);
+}
+
+static void add_origin(struct json *json, const struct record *record)
+{
+	if (record->caller)
+		frame_add_json(json, "caller", record->caller);
+	if (!record->stack_depth)
+		return;
+	json_open_array(json, "stack");
+	for (size_t i = 0; i < record->stack_depth; i++)
+		frame_add_json(json, NULL, record->stack[i]);
+	json_close_array(json);
+}
+
 static void add_hit(struct json *json, const struct record *record, struct buffer *text)
 {
 	const struct site *site = record->site;
@@ -122,6 +148,7 @@ static void add_hit(struct json *json, const struct record *record, struct buffe
 	counter_add_json(json, site);
 	if (site->is_timed && values)
 		add_explicit_time(json, record, &values[site->parsed.argument_count]);
+	add_origin(json, record);
 }
 
 static void add_loss(struct json *json, const struct loss *loss)

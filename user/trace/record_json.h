@@ -13,6 +13,7 @@ void tracepoint_add_json(struct json *json, const struct tracepoint *tracepoint,
 void value_add_json(struct json *json, const char *key, uint8_t kind, const struct value *value);
 /* Nothing, unless the site is a counter's. */
 void counter_add_json(struct json *json, const struct site *site);
+void frame_add_json(struct json *json, const char *key, const struct frame *frame);
 void thread_add_json(struct json *json, const struct thread *thread);
 /* An object, in an array. */
 void process_add_json(struct json *json, uint32_t pid, const char *command);

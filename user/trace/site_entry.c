@@ -7,6 +7,7 @@ enum site_flags {
 	SITE_TIMED = 1,
 	SITE_NAMED = 2,
 	SITE_INCREMENTAL = 4,
+	SITE_FUNCTION = 8, /* its spans are one name, which may hold commas */
 };
 
 static void encode_names(const string_vector *names, struct buffer *out)
@@ -54,7 +55,8 @@ void site_entry_encode(const struct site *site, struct buffer *out)
 	for (size_t i = 0; i < site->parsed.argument_count; i++)
 		encode_argument(&site->arguments[i], out);
 	wire_add_number(out, (site->is_timed ? SITE_TIMED : 0) | (site->is_named ? SITE_NAMED : 0) |
-				     (site->counter.is_incremental ? SITE_INCREMENTAL : 0));
+				     (site->counter.is_incremental ? SITE_INCREMENTAL : 0) |
+				     (tracepoint->is_function ? SITE_FUNCTION : 0));
 	wire_add_string(out, site->counter.unit);
 	wire_add_number(out, site->counter.multiplier);
 	entry_end(out, start);
@@ -68,7 +70,7 @@ static void decode_names(struct cursor *fields, string_vector *names)
 	free(list);
 }
 
-static bool decode_tracepoint(struct cursor *fields, struct site_draft *draft)
+static bool decode_tracepoint(struct cursor *fields, struct site_draft *draft, char **spans)
 {
 	uint64_t id, type, level;
 
@@ -78,7 +80,7 @@ static bool decode_tracepoint(struct cursor *fields, struct site_draft *draft)
 	type = cursor_number(fields);
 	level = cursor_number(fields);
 	decode_names(fields, &draft->tracepoint.groups);
-	decode_names(fields, &draft->tracepoint.spans);
+	*spans = cursor_string(fields);
 	draft->tracepoint.label = cursor_optional_string(fields);
 	draft->tracepoint.label_probe = cursor_optional_string(fields);
 	if (id > INT32_MAX || !type_name(type) || level > MAX_LEVEL)
@@ -108,6 +110,7 @@ static bool decode_marks(struct cursor *fields, struct site_draft *draft)
 	if (!cursor_left(fields))
 		return true;
 	flags = cursor_number(fields);
+	draft->tracepoint.is_function = flags & SITE_FUNCTION;
 	site->is_named = flags & SITE_NAMED;
 	site->counter.is_incremental = flags & SITE_INCREMENTAL;
 	site->counter.unit = cursor_optional_string(fields);
@@ -146,12 +149,19 @@ static struct object *find_or_add_object(struct catalog *catalog, const char *pa
 const struct site *site_entry_decode(struct cursor *fields, struct catalog *catalog)
 {
 	struct site_draft draft = { 0 };
-	const bool has_tracepoint = decode_tracepoint(fields, &draft);
+	char *spans = NULL;
+	const bool has_tracepoint = decode_tracepoint(fields, &draft, &spans);
 	char *path = cursor_string(fields);
 	const struct site *site = NULL;
 
-	if (has_tracepoint && decode_site(fields, &draft))
+	if (has_tracepoint && decode_site(fields, &draft)) {
+		if (draft.tracepoint.is_function)
+			vector_push(&draft.tracepoint.spans, string_copy(spans));
+		else
+			names_add_list(&draft.tracepoint.spans, spans);
 		site = catalog_add_site(catalog, find_or_add_object(catalog, path), &draft);
+	}
+	free(spans);
 	site_draft_free(&draft);
 	free(path);
 	return site;

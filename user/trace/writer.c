@@ -27,6 +27,7 @@ struct trace_writer {
 	struct record latest;        /* for its time */
 	uint32_t attempt;            /* counts chunks, written or not, from 1 */
 	VECTOR(uint32_t) defined_in; /* the attempt that last defined each site */
+	VECTOR(uint32_t) frame_defined_in;
 	struct codec codec;
 	struct thread threads[CODEC_MAX_THREADS];
 	ZSTD_CCtx *compressor;
@@ -72,6 +73,7 @@ void trace_writer_free(struct trace_writer *writer)
 	buffer_free(&writer->entries);
 	buffer_free(&writer->frame);
 	vector_free(&writer->defined_in);
+	vector_free(&writer->frame_defined_in);
 	free(writer);
 }
 
@@ -172,10 +174,35 @@ static void define(struct trace_writer *writer, const struct site *site)
 	}
 }
 
+static void define_frame(struct trace_writer *writer, const struct frame *frame)
+{
+	vector_reach(&writer->frame_defined_in, frame->index);
+	if (writer->frame_defined_in.items[frame->index] != writer->attempt) {
+		writer->frame_defined_in.items[frame->index] = writer->attempt;
+		frame_encode(frame, &writer->entries);
+	}
+}
+
+static void define_origin(struct trace_writer *writer, const struct record *record)
+{
+	if (record->caller)
+		define_frame(writer, record->caller);
+	for (size_t i = 0; i < record->stack_depth; i++)
+		define_frame(writer, record->stack[i]);
+}
+
+void trace_writer_declare_frame(struct trace_writer *writer, const struct frame *frame)
+{
+	define_frame(writer, frame);
+	flush_if_full(writer);
+}
+
 void trace_writer_add(struct trace_writer *writer, const struct record *record)
 {
 	if (record->site)
 		define(writer, record->site);
+	if (record_has_origin(record))
+		define_origin(writer, record);
 	encode(writer, record);
 	flush_if_full(writer);
 }

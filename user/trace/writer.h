@@ -1,6 +1,6 @@
 /*
- * Appends to a trace file, a chunk at a time. Each chunk defines the sites and threads that it
- * uses, so it can be read when the others cannot. A chunk that fails to be written is taken back
+ * Appends to a trace file, a chunk at a time. Each chunk defines the sites, threads and frames that
+ * it uses, so it can be read when the others cannot. A chunk that fails to be written is taken back
  * and counted as lost, and the writer carries on.
  */
 #pragma once
@@ -19,6 +19,7 @@ void trace_writer_free(struct trace_writer *writer);
 void trace_writer_add(struct trace_writer *writer, const struct record *record);
 /* Says that a site was selected, whether or not it ever fires. */
 void trace_writer_declare(struct trace_writer *writer, const struct site *site);
+void trace_writer_declare_frame(struct trace_writer *writer, const struct frame *frame);
 void trace_writer_add_process(struct trace_writer *writer, uint32_t pid, const char *command);
 /* These two return the first failure so far, as a negative errno. */
 int trace_writer_flush(struct trace_writer *writer);

@@ -1,0 +1,81 @@
+#include "elf/demangle.h"
+
+#include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <stdbool.h>
+#include <string.h>
+#undef ARRAY_SIZE /* libiberty's */
+
+#include "base/memory.h"
+
+#define MAX_SYMBOL_LENGTH 4096
+
+typedef int demangler(const char *mangled, int options, demangle_callbackref add, void *context);
+
+struct demangling {
+	char *text;
+	size_t size;
+	size_t length;
+	jmp_buf too_long;
+};
+
+static void add_text(const char *text, size_t length, void *context)
+{
+	struct demangling *demangling = context;
+
+	if (length > demangling->size - demangling->length)
+		longjmp(demangling->too_long, 1);
+	memcpy(demangling->text + demangling->length, text, length);
+	demangling->length += length;
+}
+
+static size_t demangle(demangler *run, const char *mangled, int options, char *text, size_t size)
+{
+	struct demangling demangling = { text, size };
+
+	if (setjmp(demangling.too_long))
+		return 0;
+	return run(mangled, DMGL_ANSI | options, add_text, &demangling) ? demangling.length : 0;
+}
+
+size_t demangle_type(const char *mangled, char *text, size_t size)
+{
+	/* gcc marks the names of local types with a star. */
+	return demangle(cplus_demangle_v3_callback, mangled + (*mangled == '*'),
+			DMGL_PARAMS | DMGL_TYPES, text, size);
+}
+
+/* Cuts out each of these suffixes, with the number after it. */
+static void drop_copy_suffixes(char *symbol)
+{
+	static const char *const suffixes[] = { ".isra.", ".constprop.", ".lto_priv.",
+						".llvm.", ".__uniq.",    ".localalias" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		for (char *found; (found = strstr(symbol + (*symbol != '\0'), suffixes[i]));) {
+			const char *rest = found + strlen(suffixes[i]);
+
+			rest += strspn(rest, "0123456789");
+			memmove(found, rest, strlen(rest) + 1);
+		}
+	}
+}
+
+char *demangle_function(const char *symbol)
+{
+	char *plain = string_slice(symbol, MAX_SYMBOL_LENGTH), text[MAX_FUNCTION_NAME];
+	size_t length = 0;
+
+	drop_copy_suffixes(plain);
+	/* Rust's older names are C++ names too, with a hash at the end. */
+	if (strncmp(plain, "_ZN", 3) == 0)
+		length = demangle(rust_demangle_callback, plain, 0, text, sizeof(text));
+	if (!length)
+		length = demangle(cplus_demangle_v3_callback, plain, DMGL_PARAMS | DMGL_RET_DROP,
+				  text, sizeof(text));
+	if (!length)
+		length = demangle(cplus_demangle_v3_callback, plain, 0, text, sizeof(text));
+	string_replace(&plain, length ? string_slice(text, length)
+				      : string_slice(plain, MAX_FUNCTION_NAME));
+	return plain;
+}

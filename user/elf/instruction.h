@@ -1,0 +1,40 @@
+/* As much about one machine instruction as it takes to follow a function's flow. */
+#pragma once
+
+#include <tracenote/wire.h>
+
+#include "elf/operand.h"
+
+enum flow {
+	FLOW_NEXT,
+	FLOW_CALL,
+	FLOW_JUMP,
+	FLOW_BRANCH,   /* to `target` if `test` passes, and else to the next */
+	FLOW_COMPUTED, /* to `operand`, within the function or out of it */
+	FLOW_SWITCH,   /* the same, but marked as staying within it */
+	FLOW_LEAVE,    /* a return, or a jump through a global pointer */
+	FLOW_STOP,
+};
+
+struct instruction {
+	uint8_t size;
+	enum flow flow;
+	bool takes_probe;    /* every kernel that we support runs it correctly under one */
+	bool is_landing_pad; /* for indirect branches; it does nothing */
+	bool is_exclusive;   /* it is part of an atomic sequence, which any trap restarts */
+	uint64_t target;     /* 0 for an indirect call */
+	enum guard_test test;
+	uint64_t bits;
+	struct operand operand;
+};
+
+/* These fail for bytes that are no instruction. */
+bool instruction_decode_x86(const uint8_t *bytes, size_t size, uint64_t address,
+			    struct instruction *instruction);
+bool instruction_decode_arm64(const uint8_t *bytes, size_t size, uint64_t address,
+			      struct instruction *instruction);
+
+static inline struct operand operand_in_register(uint8_t number)
+{
+	return (struct operand){ OPERAND_VALUE, .size = 8, .base = number, .index = REGISTER_NONE };
+}
