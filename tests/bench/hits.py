@@ -1,14 +1,16 @@
 """What a site costs the thread that passes it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from figures import Table, ratios, take_turns
 from harness import ROOT, Lab, run
 from tracers import BPFTRACE, BUILT, CORES, QUERY, Lttng, Workload, lttng_daemon
 
-ROUNDS = 101
+# A process keeps a bias of a few percent for life, so the rounds are spread over several sets.
+SETS = 7
+ROUNDS = 15
 HITS = 20000
 COUNT_BY_KEY = "@[arg1] = count()"
 PRINTF = r'printf("%ld %ld %s\n", arg0, arg1, str(arg2))'
@@ -57,7 +59,7 @@ def site_off(lab: Lab) -> Iterator[Table]:
             "with our site": partial(ours.fire, "integers", 10000000),
             "with LTTng-UST's": partial(peer.fire, "integers", 10000000),
         }
-        times = take_turns(ROUNDS, jobs)
+        times = take_turns(SETS * ROUNDS, jobs)
         for name, samples in times.items():
             table.add(name, samples, " ns")
         relative = ratios(times["with our site"], times["with LTTng-UST's"])
@@ -84,13 +86,25 @@ def our_workloads(lab: Lab) -> dict[str, tuple[Workload, str]]:
     }
 
 
-def assert_nothing_lost(workloads: dict[str, tuple[Workload, str]]) -> None:
-    """A hit that is lost costs less than one that is recorded."""
-    for name in (INTEGERS, STRING):
+def time_sets(
+    lab: Lab, time_set: Callable[[Lab], dict[str, list[float]]]
+) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {}
+    for _ in range(SETS):
+        for key, samples in time_set(lab).items():
+            times.setdefault(key, []).extend(samples)
+        lab.close()
+    return times
+
+
+def stop_recorders(workloads: dict[str, tuple[Workload, str]]) -> None:
+    """A hit that is lost costs less than one that is recorded, so none may be."""
+    for name in (COUNT, INTEGERS, STRING):
         assert workloads[name][0].recorder.status()["lost"] == 0
+        workloads[name][0].recorder.interrupt()
 
 
-def hit_cost(lab: Lab) -> Iterator[Table]:
+def time_every_tracer(lab: Lab) -> dict[str, list[float]]:
     with lttng_daemon(lab) as lttng:
         in_process = lttng.workload()
         lttng.record(in_process)
@@ -105,7 +119,12 @@ def hit_cost(lab: Lab) -> Iterator[Table]:
         }
         jobs = {name: partial(each.fire, loop, HITS) for name, (each, loop) in workloads.items()}
         times = take_turns(ROUNDS, jobs)
-    assert_nothing_lost(workloads)
+    stop_recorders(workloads)
+    return times
+
+
+def hit_cost(lab: Lab) -> Iterator[Table]:
+    times = time_sets(lab, time_every_tracer)
     table = Table("One hit")
     for name, samples in times.items():
         table.add(name, samples, " ns")
@@ -127,10 +146,7 @@ def hit_cost(lab: Lab) -> Iterator[Table]:
     yield table
 
 
-def two_threads(lab: Lab) -> Iterator[Table]:
-    if CORES < 2:
-        print("Two threads cannot be compared with one on a single core.\n")
-        return
+def time_growth(lab: Lab) -> dict[str, list[float]]:
     workloads = our_workloads(lab)
     jobs = {
         (name, threads): partial(workload.fire, loop, HITS, threads)
@@ -138,8 +154,15 @@ def two_threads(lab: Lab) -> Iterator[Table]:
         for threads in (1, 2)
     }
     times = take_turns(ROUNDS, jobs)
-    assert_nothing_lost(workloads)
-    growth = {name: ratios(times[name, 2], times[name, 1]) for name in workloads}
+    stop_recorders(workloads)
+    return {name: ratios(times[name, 2], times[name, 1]) for name in workloads}
+
+
+def two_threads(lab: Lab) -> Iterator[Table]:
+    if CORES < 2:
+        print("Two threads cannot be compared with one on a single core.\n")
+        return
+    growth = time_sets(lab, time_growth)
     floor = growth.pop(FLOOR)
     table = Table("A hit with two threads ÷ with one")
     table.add(FLOOR, floor, "×")

@@ -119,7 +119,7 @@ def pgbench(lab: Lab) -> Iterator[Table]:
     }
     for name, samples in losses.items():
         table.add(f"throughput lost under {name}", samples, "%")
-    ours, theirs = map(statistics.median, losses.values())
+    ours, theirs = (statistics.median(samples) for samples in losses.values())
     # Where noise hides the peer's loss, the ratio must not turn negative and so pass.
     table.add("ours ÷ bpftrace's", [ours / max(theirs, 0.01)], "×", ("at most", 0.5))
     yield table

@@ -77,7 +77,7 @@ class Lttng:
     def __init__(self, lab: Lab) -> None:
         nobody = pwd.getpwnam("nobody")
         self.lab = lab
-        self.home = lab.folder / "lttng"
+        self.home: Path = lab.folder / f"lttng{len(lab.processes)}"
         self.home.mkdir()
         os.chown(self.home, nobody.pw_uid, nobody.pw_gid)
         lab.folder.chmod(0o755)
@@ -91,8 +91,9 @@ class Lttng:
         )
         self.daemon = lab.keep(Process(*self.prefix, "lttng-sessiond", "--no-kernel", "--quiet"))
 
-    def command(self, words: str, status: int | None = 0) -> subprocess.CompletedProcess[str]:
-        return run(*self.prefix, "lttng", "--no-sessiond", *words.split(), status=status)
+    def command(self, words: str, status: int | None = 0) -> int:
+        result = run(*self.prefix, "lttng", "--no-sessiond", *words.split(), status=status)
+        return int(result.returncode)
 
     def workload(self) -> Workload:
         return Workload(self.lab, "workload-lttng", self.prefix)
@@ -111,7 +112,7 @@ class Lttng:
 def lttng_daemon(lab: Lab) -> Iterator[Lttng]:
     lttng = Lttng(lab)
     try:
-        wait_until(lambda: lttng.command("list", status=None).returncode == 0)
+        wait_until(lambda: lttng.command("list", status=None) == 0)
         yield lttng
     finally:
         # Asked rather than killed, it takes its consumer daemon with it.
