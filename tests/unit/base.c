@@ -1,6 +1,8 @@
 #include <fcntl.h>
+#include <inttypes.h>
 #include <math.h>
 #include <netinet/in.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -44,6 +46,55 @@ TEST(text_stays_text_in_json)
 		"\"é\\u001b[2J\\n\\u009b\\u202e\\ufffd\\ufffd\\ufffd\\ufffd\\ufffd\\\"\\\\\\ufffd\\ufffd\"");
 	json_bytes(&(struct json){ &out }, NULL, "a\0b", 3);
 	assert_holds(&out, "\"a\\u0000b\"");
+}
+
+/* Plain text is passed over several bytes at a time, and short strings take a way of their own. */
+TEST(a_byte_is_escaped_alike_wherever_it_stands)
+{
+	char plain[48] = { 0 };
+
+	memset(plain, 'a', sizeof(plain) - 1);
+	for (int byte = 1; byte <= UINT8_MAX; byte++) {
+		for (int place = 0; place < (int)sizeof(plain); place++) {
+			char *text = string_format("%.*s%c~ bcdefg", place, plain, byte);
+			struct buffer out = { 0 }, expected = { 0 };
+
+			for (const char *next = text; *next; next++)
+				text_escape(&expected, next, 1);
+			json_bytes(&(struct json){ &expected }, NULL, text, strlen(text));
+			text_escape_string(&out, text);
+			json_string(&(struct json){ &out }, NULL, text);
+			assert_holds(&out, buffer_string(&expected));
+			buffer_free(&expected);
+			free(text);
+		}
+	}
+}
+
+static void assert_written_as_printf_would(uint64_t number, unsigned int digits)
+{
+	struct buffer out = { 0 };
+	char expected[64];
+
+	snprintf(expected, sizeof(expected), "%0*" PRIu64 "%0*" PRIx64, digits, number, digits,
+		 number);
+	buffer_add_decimal(&out, number, digits);
+	buffer_add_hex(&out, number, digits);
+	assert_holds(&out, expected);
+}
+
+TEST(numbers_of_every_length_are_written_whole)
+{
+	for (unsigned int digits = 0; digits <= 24; digits++) {
+		for (uint64_t power = 1, i = 0; i < 20; power *= 10, i++) {
+			assert_written_as_printf_would(power - 1, digits);
+			assert_written_as_printf_would(power, digits);
+		}
+		for (int bits = 0; bits < 64; bits++) {
+			assert_written_as_printf_would(UINT64_MAX >> bits, digits);
+			assert_written_as_printf_would(UINT64_C(1) << bits, digits);
+		}
+	}
 }
 
 TEST(json_numbers_read_back_the_same)
@@ -181,6 +232,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(text_stays_text_on_a_terminal),
 		cmocka_unit_test(text_stays_text_in_json),
+		cmocka_unit_test(a_byte_is_escaped_alike_wherever_it_stands),
+		cmocka_unit_test(numbers_of_every_length_are_written_whole),
 		cmocka_unit_test(json_numbers_read_back_the_same),
 		cmocka_unit_test(sizes_and_durations),
 		cmocka_unit_test(timestamps_are_utc),

@@ -32,30 +32,33 @@ void buffer_pad(struct buffer *buffer, size_t start, size_t width)
 		buffer_fill(buffer, ' ', width - (buffer->length - start));
 }
 
-/* Inlined, so that each caller divides by a constant. */
-static inline __attribute__((always_inline)) void add_number(struct buffer *buffer, uint64_t number,
-							     unsigned int base, unsigned int digits)
+static unsigned int count_digits(uint64_t number)
 {
-	char text[20];
-	size_t length = 0;
+	unsigned int count = 1;
 
-	do {
-		text[sizeof(text) - ++length] = "0123456789abcdef"[number % base];
-		number /= base;
-	} while (number);
-	if (length < digits)
-		buffer_fill(buffer, '0', digits - length);
-	buffer_add(buffer, text + sizeof(text) - length, length);
+	for (; number >= 10000; number /= 10000)
+		count += 4;
+	return count + (number >= 10) + (number >= 100) + (number >= 1000);
 }
 
 void buffer_add_decimal(struct buffer *buffer, uint64_t number, unsigned int digits)
 {
-	add_number(buffer, number, 10, digits);
+	const unsigned int needed = count_digits(number),
+			   length = needed > digits ? needed : digits;
+
+	digits_store(buffer_reserve(buffer, length), number, length);
+	buffer->length += length;
 }
 
 void buffer_add_hex(struct buffer *buffer, uint64_t number, unsigned int digits)
 {
-	add_number(buffer, number, 16, digits);
+	const unsigned int needed = (67 - __builtin_clzll(number | 1)) / 4,
+			   length = needed > digits ? needed : digits;
+	char *start = buffer_reserve(buffer, length);
+
+	for (char *next = start + length; next > start; number >>= 4)
+		*--next = "0123456789abcdef"[number & 15];
+	buffer->length += length;
 }
 
 void buffer_add_signed(struct buffer *buffer, int64_t number)

@@ -43,6 +43,20 @@ static inline void buffer_add_string(struct buffer *buffer, const char *text)
 	buffer_add(buffer, text, strlen(text));
 }
 
+/* Writes a number that has at most `count` digits as exactly that many, two at a time. */
+static inline void digits_store(char *out, uint64_t number, unsigned int count)
+{
+	static const char pairs[] = "00010203040506070809101112131415161718192021222324"
+				    "25262728293031323334353637383940414243444546474849"
+				    "50515253545556575859606162636465666768697071727374"
+				    "75767778798081828384858687888990919293949596979899";
+
+	for (; count >= 2; count -= 2, number /= 100)
+		memcpy(out + count - 2, &pairs[number % 100 * 2], 2);
+	if (count)
+		*out = (char)('0' + number);
+}
+
 void buffer_fill(struct buffer *buffer, char character, size_t count);
 /* Adds spaces until the text from `start` on is `width` long. */
 void buffer_pad(struct buffer *buffer, size_t start, size_t width);

@@ -99,16 +99,17 @@ struct clock_offsets clock_read_offsets(void)
 
 void clock_add_time_of_day(struct buffer *out, uint64_t wall_time, unsigned int digits)
 {
-	const uint64_t seconds = wall_time % DAY / SECOND;
+	const uint32_t seconds = wall_time % DAY / SECOND;
+	char *text = buffer_reserve(out, strlen("09:30:05.120000417"));
 
-	buffer_add_decimal(out, seconds / 3600, 2);
-	buffer_add_char(out, ':');
-	buffer_add_decimal(out, seconds / 60 % 60, 2);
-	buffer_add_char(out, ':');
-	buffer_add_decimal(out, seconds % 60, 2);
-	buffer_add_char(out, '.');
-	buffer_add_decimal(out, wall_time % SECOND, 9);
-	out->length -= 9 - digits;
+	digits_store(text, seconds / 3600, 2);
+	text[2] = ':';
+	digits_store(text + 3, seconds / 60 % 60, 2);
+	text[5] = ':';
+	digits_store(text + 6, seconds % 60, 2);
+	text[8] = '.';
+	digits_store(text + 9, wall_time % SECOND, 9);
+	out->length += 9 + digits;
 }
 
 void clock_add_timestamp(struct buffer *out, uint64_t wall_time)

@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 
+#define SHORT_STRING 32
+
 static void add_escape(struct buffer *out, uint32_t code_point)
 {
 	static const char special[] = "\"\\\n\t\r", letters[] = "\"\\ntr";
@@ -21,6 +23,11 @@ static void add_escape(struct buffer *out, uint32_t code_point)
 	}
 }
 
+static bool is_plain(char character)
+{
+	return character >= ' ' && character <= '~' && character != '"' && character != '\\';
+}
+
 static void add_quoted(struct buffer *out, const char *text, size_t length)
 {
 	size_t copied = 0;
@@ -30,7 +37,7 @@ static void add_quoted(struct buffer *out, const char *text, size_t length)
 		uint32_t code_point;
 		size_t size;
 
-		if (text[i] >= ' ' && text[i] <= '~' && text[i] != '"' && text[i] != '\\') {
+		if (is_plain(text[i])) {
 			i++;
 			continue;
 		}
@@ -49,13 +56,29 @@ static void add_quoted(struct buffer *out, const char *text, size_t length)
 	buffer_add_char(out, '"');
 }
 
+/* Keys and names are mostly short and plain, and are then measured, checked and copied at once. */
+static void add_quoted_string(struct buffer *out, const char *text)
+{
+	char *quoted = buffer_reserve(out, SHORT_STRING + 2);
+	size_t length = 0;
+
+	for (; length < SHORT_STRING && is_plain(text[length]); length++)
+		quoted[length + 1] = text[length];
+	if (text[length]) {
+		add_quoted(out, text, strlen(text));
+		return;
+	}
+	quoted[0] = quoted[length + 1] = '"';
+	out->length += length + 2;
+}
+
 static struct buffer *start_value(struct json *json, const char *key)
 {
 	if (json->needs_comma)
 		buffer_add_char(json->out, ',');
 	json->needs_comma = true;
 	if (key) {
-		add_quoted(json->out, key, strlen(key));
+		add_quoted_string(json->out, key);
 		buffer_add_char(json->out, ':');
 	}
 	return json->out;
@@ -142,7 +165,7 @@ void json_float(struct json *json, const char *key, float value)
 void json_string(struct json *json, const char *key, const char *text)
 {
 	if (text)
-		json_bytes(json, key, text, strlen(text));
+		add_quoted_string(start_value(json, key), text);
 	else
 		json_null(json, key);
 }

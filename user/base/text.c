@@ -56,6 +56,23 @@ static void escape_byte(struct buffer *out, uint8_t byte)
 		buffer_add_hex(out, byte, 2);
 }
 
+/* How many bytes at the start are printable ASCII. It looks at eight at a time. */
+static size_t count_printable(const char *text, size_t length)
+{
+	const uint64_t ones = UINT64_MAX / 0xff;
+	size_t count = 0;
+
+	for (uint64_t word; count + sizeof(word) <= length; count += sizeof(word)) {
+		memcpy(&word, text + count, sizeof(word));
+		/* The top bit is set by a byte below a space, by DEL, and by any above it. */
+		if (((word - ones * ' ') | (word + ones) | word) & ones * 0x80)
+			break;
+	}
+	while (count < length && text[count] >= ' ' && text[count] <= '~')
+		count++;
+	return count;
+}
+
 void text_escape(struct buffer *out, const char *text, size_t length)
 {
 	size_t copied = 0;
@@ -64,10 +81,9 @@ void text_escape(struct buffer *out, const char *text, size_t length)
 		uint32_t code_point;
 		size_t size;
 
-		if (text[i] >= ' ' && text[i] <= '~') {
-			i++;
-			continue;
-		}
+		i += count_printable(text + i, length - i);
+		if (i == length)
+			break;
 		size = utf8_decode(text + i, length - i, &code_point);
 		if (size && !text_is_control(code_point)) {
 			i += size;

@@ -96,12 +96,16 @@ static void add_conversion(struct buffer *out, const struct conversion *conversi
 					    kind_class(kind) == CLASS_SIGNED);
 	if (value.status == VALUE_UNREADABLE)
 		add_padded(out, layout.width, "", 0, "(unreadable)");
+	else if (is_plain && letter == 's' && value.status == VALUE_OK)
+		buffer_add(out, value.text, value.length);
 	else if (letter == 's')
 		add_string(out, layout, &value);
 	else if (is_plain && letter == 'd')
 		buffer_add_signed(out, (int64_t)value.bits);
 	else if (is_plain && letter == 'u')
 		buffer_add_decimal(out, value.bits, 0);
+	else if (is_plain && letter == 'x')
+		buffer_add_hex(out, value.bits, 0);
 	else
 		add_with_printf(out, conversion, layout, kind, &value);
 }
@@ -109,6 +113,10 @@ static void add_conversion(struct buffer *out, const struct conversion *conversi
 /* Between conversions, every % is the first of a pair. */
 static void add_literal(struct buffer *out, const char *text, const char *end)
 {
+	if (end - text == 1) {
+		buffer_add_char(out, *text);
+		return;
+	}
 	for (const char *percent; (percent = memchr(text, '%', end - text)); text = percent + 2)
 		buffer_add(out, text, percent + 1 - text);
 	buffer_add(out, text, end - text);
