@@ -1,6 +1,7 @@
 """SIGKILL at seeded moments, of the tracer and of its target. Each moment has processes of its own."""
 
 import json
+import os
 import random
 import re
 import signal
@@ -17,6 +18,7 @@ from harness import (
     TRACENOTE,
     Lab,
     Process,
+    Tracer,
     assert_accounted_for,
     assert_ticks_are_whole,
     info,
@@ -31,6 +33,7 @@ from harness import (
 PHASES = ["attaching", "recording", "set", "snap"]
 # Closing a link is mostly waiting, so moments run side by side.
 AT_ONCE = 6
+FALLBACKS = {"TRACENOTE_DISABLE": "multi-link,long-nop"}
 OPTIONS = "maximal=load.tick,buffers=64k"
 
 
@@ -51,6 +54,7 @@ class Moment:
             *arguments,
             name=self.lab.folder.name,
             cwd=self.lab.folder,
+            env={**os.environ, **self.chance.choice([{}, {}, {}, FALLBACKS])},
         )
 
     def start_client(self, *arguments):
@@ -190,6 +194,23 @@ def test_the_tracer_of_run_is_killed_while_it_holds_the_command(lab):
         check_what_was_written(moment)
 
     at_each_moment(lab, "attaching", 20, act)
+
+
+def test_a_query_is_killed(lab):
+    def act(moment):
+        target = moment.lab.start("witness")
+        target.ask("steady")
+        script = 'usdt:load:tick { @[arg1 % 4] = count(); } uretprobe:libc:usleep { printf("."); }'
+        command = [TRACENOTE, "query", "-p", target.pid, "-e", script]
+        moment.tracer = moment.lab.keep(Tracer(None, *command))
+        moment.wait_up_to(0.8)
+        held = kill_tracer(moment)
+        check_target_runs_on(target)
+        return held
+
+    held = set().union(*at_each_moment(lab, "query", 20, act))
+    assert IN_VM or held
+    wait_until(lambda: not held & bpf_objects_alive())
 
 
 @pytest.mark.parametrize("phase", PHASES)

@@ -159,6 +159,19 @@ def test_closed_standard_streams_cost_the_file_nothing(lab):
     assert_accounted_for(info("t.tn"))
 
 
+@heavy
+def test_a_stalled_standard_output_loses_only_lines_and_says_how_many(lab):
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-X", "maximal=text,print=text,maxstringlength=4096")
+    hits = 0
+    while not totals(tracer, "print")["lost"]:
+        hits += int(puppet.ask("threads 32 1 twelve" + " 4000" * 12))
+    assert totals(tracer, "history")["lost"] == 0
+    output, errors = tracer.interrupt()
+    lost = sum(map(int, re.findall(r"lost (\d+) .*reader too slow", output)))
+    assert output.count(" twelve ") + lost == hits and f"{lost} not printed" in errors
+
+
 def test_two_recorders_and_a_query_each_see_every_hit(lab):
     puppet = lab.start()
     one = lab.attach(puppet, "-o", "one.tn", "-X", "maximal=load")
