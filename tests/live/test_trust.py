@@ -139,9 +139,9 @@ def fuse(lab):
         pytest.skip("this kernel has no FUSE")
     mounts = []
 
-    def mount(user):
-        plugin = (PROGRAMS / "plugins/plugin.so").read_bytes()
-        mounts.append(StallingFuse(lab.folder / f"fuse{user}", plugin, user))
+    def mount(user, program="plugins/plugin.so"):
+        contents = (PROGRAMS / program).read_bytes()
+        mounts.append(StallingFuse(lab.folder / f"fuse{user}", contents, user))
         return mounts[-1]
 
     yield mount
@@ -167,6 +167,17 @@ def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
     assert "a file could not be read, and is not traced" in [
         r.get("cause") for r in records("t.tn")
     ]
+
+
+@heavy
+@fault
+def test_a_program_that_runs_from_a_stalled_server_holds_up_no_command(lab, fuse):
+    theirs = fuse(NOBODY, "puppet")
+    path = theirs.folder / "puppet"
+    stranger = lab.start("env", path)
+    theirs.answers = False
+    assert_one_line_error(tracenote("attach", "-p", stranger.pid, status=1), path, "FUSE")
+    lab.attach(lab.private_copy()).interrupt()
 
 
 @heavy

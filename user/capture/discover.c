@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/fuse.h"
 #include "capture/followed.h"
 #include "elf/file.h"
 
@@ -78,6 +79,8 @@ static int watch_exe(struct follower *follower, const char *path, struct error *
 	if (follower->exe == -ENOEXEC)
 		return error_set(error, -ENOEXEC, "%s is not a regular file; name an executable",
 				 path);
+	if (follower->exe == -EREMOTE)
+		return error_set(error, -EREMOTE, "%s " FUSE_REFUSAL, path);
 	if (follower->exe < 0 || fstat(follower->exe, &status))
 		return error_set(error, -ENOENT, "cannot open %s: %s; check the path", path,
 				 strerror(-follower->exe));

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/fuse.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "elf/file.h"
@@ -23,6 +24,8 @@ static int load_file(struct file_set *files, const char *path, struct error *err
 		return error_set(error, fd,
 				 "%s is not a regular file; name an executable or a shared library",
 				 path);
+	if (fd == -EREMOTE)
+		return error_set(error, fd, "%s " FUSE_REFUSAL, path);
 	if (fd < 0)
 		return error_set(error, fd,
 				 "cannot open %s: %s; check the path, or use -p for a process",

@@ -154,6 +154,9 @@ static int check_for_probes(const struct recorder *recorder, struct error *error
 	    catalog_find(recorder->catalog, RESERVED_COMPONENT, "control") ||
 	    settings_name_component(recorder->settings) || scope->follows)
 		return 0;
+	/* It may have ended while it was being looked at. */
+	if (scope->pid && process_check(scope->pid, error))
+		return -ESRCH;
 	error_describe(
 		error,
 		"has no tracepoints; add TN_EVENT lines to it, or name a component that it will load, as in -X print=NAME");

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/fuse.h"
 #include "base/text.h"
 #include "target/guard.h"
 
@@ -171,10 +172,7 @@ static int load_mapping(struct file_set *set, pid_t thread, struct mapping *mapp
 	if (fd == -ENOENT || fd == -ESRCH || fd == -ENOEXEC)
 		return 0;
 	if (fd == -EREMOTE)
-		return error_set(
-			error, fd,
-			"%s is on another user's FUSE mount, which could stall the tracer; copy it to a local disk",
-			mapping->path);
+		return error_set(error, fd, "%s " FUSE_REFUSAL, mapping->path);
 	if (fd < 0)
 		return error_set(error, fd,
 				 "cannot open %s, which the process has mapped: %s; run as root",
