@@ -196,3 +196,23 @@ def test_every_argument_has_a_name():
         for argument in site["args"]
     }
     assert "sql" in names and "arg0" not in names
+
+
+def test_spans_in_a_query_agree_live_and_over_the_trace(lab, server):
+    script = """span:postgresql:query { @[text, failed] = count(); }
+        span:postgresql:query /duration > 300000000/ { @slow[args.sql] = count(); }"""
+    query = lab.keep(Process(TRACENOTE, "query", "-p", server.pid, "--follow", "-e", script))
+    assert query.line().startswith("Attaching")
+    tracer = lab.attach(server.pid, "--follow", "-o", "t.tn", "-X", "maximal=postgresql.query")
+    server.pgbench("simple", "SELECT 1;")
+    session = lab.keep(server.session())
+    session.tell("SELECT 1 / 0;")
+    assert session.ask("SELECT pg_sleep(0.3) IS NULL;") == "f"
+    assert session.ask("SELECT 2;") == "2"
+    session.finish()
+    tracer.interrupt()
+    query.signal(signal.SIGINT)
+    live = query.finish()[0].split("\n")
+    assert tracenote("query", "-r", "t.tn", "-e", script).stdout.split("\n") == live
+    assert f"@[SELECT 1;, 0]: {CLIENTS * TRANSACTIONS}" in live and "@[SELECT 1 / 0;, 1]: 1" in live
+    assert "@slow[SELECT pg_sleep(0.3) IS NULL;]: 1" in live

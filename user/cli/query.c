@@ -123,8 +123,8 @@ static char *listing_pattern(struct operands operands)
 	const size_t length = strcspn(pattern, ":");
 	bool has_kind = false;
 
-	for (const char *const *kind =
-		     (const char *const[]){ "usdt", "U", "uprobe", "u", "uretprobe", "ur", NULL };
+	for (const char *const *kind = (const char *const[]){ "usdt", "U", "span", "uprobe", "u",
+							      "uretprobe", "ur", NULL };
 	     *kind; kind++)
 		has_kind |= pattern[length] && strlen(*kind) == length &&
 			    !strncmp(*kind, pattern, length);

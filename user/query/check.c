@@ -305,7 +305,8 @@ bool check_instances(struct script *script, const struct instance *instances, si
 	bool is_right;
 
 	for (size_t i = 0; i < count; i++)
-		checker->has_pending_sites |= instances[i].kind == PROBE_USDT && !instances[i].site;
+		checker->has_pending_sites |=
+			probe_is_on_tracepoints(instances[i].kind) && !instances[i].site;
 	for (unsigned int round = 0; round < MAX_ROUNDS; round++) {
 		const bool guesses = checker->may_guess = round && !checker->has_changed_map;
 

@@ -8,7 +8,8 @@
 struct instance {
 	struct block *block;
 	enum probe_kind kind;
-	const struct site *site; /* NULL unless it is a USDT probe that has been found */
+	const struct site
+		*site; /* NULL unless it is a USDT probe, or a span's entry, that has been found */
 };
 
 /*

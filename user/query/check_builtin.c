@@ -31,8 +31,8 @@ static void need(const struct checker *checker, unsigned int input)
 
 static const struct site *require_site(struct checker *checker, const struct node *node)
 {
-	if (checker->instance->kind != PROBE_USDT)
-		checker_fail(checker, node, "only a usdt probe has %s; %s",
+	if (!probe_is_on_tracepoints(checker->instance->kind))
+		checker_fail(checker, node, "only a usdt or span probe has %s; %s",
 			     node->kind == NODE_ARGUMENT  ? "this argument"
 			     : node->kind == NODE_BUILTIN ? "`text`"
 							  : "arguments by name",
@@ -198,7 +198,7 @@ const struct type *check_builtin(struct checker *checker, struct node *node)
 	case BUILTIN_COMM:
 		return type_new(checker->source, FORM_STRING, COMM_SIZE);
 	case BUILTIN_PROBE:
-		need(checker, INPUT_PROBE);
+		need(checker, kind == PROBE_SPAN ? INPUT_SPAN_NAME : INPUT_PROBE);
 		return type_new(checker->source, FORM_STRING, NAME_SIZE);
 	case BUILTIN_FUNC:
 		check_is_live(checker, node, "the function");
@@ -212,6 +212,13 @@ const struct type *check_builtin(struct checker *checker, struct node *node)
 			checker_fail(checker, node,
 				     "only a uretprobe has `retval`; move this to one");
 		need(checker, INPUT_RETVAL);
+		return &type_uint64;
+	case BUILTIN_DURATION:
+	case BUILTIN_FAILED:
+		if (kind != PROBE_SPAN)
+			checker_fail(checker, node,
+				     "only a span probe has `%s`; write span:PROVIDER:NAME",
+				     node->name);
 		return &type_uint64;
 	case BUILTIN_TEXT:
 		return check_text(checker, node);

@@ -1,6 +1,8 @@
 /*
  * The start of a program. Each site has a stub, picked by its cookie, that fetches its arguments.
  */
+#include <time.h>
+
 #include "capture/attach.h"
 #include "elf/file.h"
 #include "query/emit.h"
@@ -224,6 +226,34 @@ static void set_name(struct emitter *emitter, uint32_t slot, const char *name)
 	}
 }
 
+/* The time of the hit stands in for one on a clock that a trace does not know either. */
+static void fetch_time(struct emitter *emitter, const struct site *site, const uint32_t *inputs)
+{
+	static const uint64_t known_clocks = 1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC |
+					     1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_REALTIME_COARSE |
+					     1 << CLOCK_MONOTONIC_COARSE | 1 << CLOCK_BOOTTIME;
+	const unsigned int time = INPUT_DECLARED + site->parsed.argument_count;
+	const uint32_t has_none = emit_new_label(emitter), done = emit_new_label(emitter);
+
+	if (site->is_timed) {
+		fetch_from_site(emitter, site, time + 1, inputs[INPUT_CLOCK]);
+		emit_branch(emitter, BPF_JGE, R0, constant(CLOCK_COUNT), has_none);
+		emit_term(emitter, R1, constant(known_clocks));
+		emit_between(emitter, BPF_RSH, R1, R0);
+		emit_math(emitter, BPF_AND, R1, constant(1));
+		emit_branch(emitter, BPF_JEQ, R1, constant(0), has_none);
+		emit_math(emitter, BPF_ADD, R0, constant(1));
+		emit_store(emitter, inputs[INPUT_CLOCK], R0);
+		fetch_from_site(emitter, site, time, inputs[INPUT_TIME]);
+		emit_jump(emitter, done);
+	}
+	emit_label(emitter, has_none);
+	emit_set(emitter, inputs[INPUT_CLOCK], constant(0));
+	emit_call(emitter, BPF_FUNC_ktime_get_ns);
+	emit_label(emitter, done);
+	emit_store(emitter, inputs[INPUT_TIME], R0);
+}
+
 static void emit_stub(struct emitter *emitter, const struct probe_site *site)
 {
 	const uint32_t *inputs = site->routine->inputs;
@@ -241,7 +271,12 @@ static void emit_stub(struct emitter *emitter, const struct probe_site *site)
 	}
 	if (inputs[INPUT_SITE] && site->site)
 		emit_set(emitter, inputs[INPUT_SITE], constant(site->site->index + 1));
+	if (site->duties.names.count && site->site) {
+		emit_set(emitter, inputs[INPUT_SPAN], constant(site->duties.names.items[0]));
+		fetch_time(emitter, site->site, inputs);
+	}
 	set_name(emitter, inputs[INPUT_PROBE], site->name);
+	set_name(emitter, inputs[INPUT_SPAN_NAME], site->span_name);
 	set_name(emitter, inputs[INPUT_FUNCTION], site->function);
 }
 

@@ -128,7 +128,11 @@ void emit_map_use(struct emitter *emitter, const struct instruction *step)
 		emit_address(emitter, R3, step->b.number);
 		emit_term(emitter, R4, constant(BPF_ANY));
 		call_on_key(emitter, BPF_FUNC_map_update_elem, step);
+		if (step->second)
+			emit_set(emitter, step->second, constant(1));
 		emit_branch(emitter, BPF_JEQ, R0, constant(0), done);
+		if (step->second)
+			emit_set(emitter, step->second, constant(0));
 		count_refusal(emitter, step->map);
 	} else {
 		emit_update(emitter, step, done);

@@ -97,6 +97,20 @@ static void emit_stack(struct emitter *emitter, const struct instruction *step)
 	emit_call(emitter, BPF_FUNC_get_stack);
 }
 
+static void load_clock_offset(struct emitter *emitter, struct term clock)
+{
+	const uint32_t done = emit_new_label(emitter);
+
+	emit_term(emitter, R0, constant(0));
+	emit_term(emitter, R1, clock);
+	emit_branch(emitter, BPF_JGT, R1, constant(CLOCK_COUNT), done);
+	emit_math(emitter, BPF_LSH, R1, constant(3));
+	emit_global(emitter, R2, GLOBAL(clock_offsets));
+	emit_between(emitter, BPF_ADD, R2, R1);
+	emit_load(emitter, R0, R2, 0);
+	emit_label(emitter, done);
+}
+
 void emit_builtin(struct emitter *emitter, const struct instruction *step)
 {
 	if (step->opcode == OP_STACK) {
@@ -125,6 +139,13 @@ void emit_builtin(struct emitter *emitter, const struct instruction *step)
 		break;
 	case BUILTIN_RAND:
 		emit_call(emitter, BPF_FUNC_get_prandom_u32);
+		break;
+	case BUILTIN_THREAD:
+		/* Unlike its tid, this stays the same through an exec. */
+		emit_call(emitter, BPF_FUNC_get_current_task);
+		break;
+	case BUILTIN_CLOCK_OFFSET:
+		load_clock_offset(emitter, step->a);
 		break;
 	case BUILTIN_FUNC:
 		emit_load(emitter, R0, CONTEXT, INSTRUCTION_POINTER * WORD);

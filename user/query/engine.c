@@ -134,6 +134,14 @@ static void report_losses(const struct engine *engine)
 			"hits were skipped, as the kernel had no memory for their thread; use fewer strings and stacks",
 		[FAULT_CONTENDED] =
 			"updates of min() or max() gave way to other threads; add tid to the key",
+		[FAULT_SPAN_DEPTH] =
+			"spans were left out, as 1024 others were open inside them; check that each entry has an exit",
+		[FAULT_SPAN_ROOM] =
+			"spans were left out, as too many were open at once; raise --map-keys",
+		[FAULT_SPAN_BROKEN] =
+			"spans were left out, as they were open at a suspension, a loss or a gap; see `tracenote info`",
+		[FAULT_SPAN_FORM] =
+			"spans were left out, as their entry was found after their exit; name the entry's file in a second probe, or query the trace as a file",
 	};
 	const struct script *script = engine->plan.script;
 
@@ -144,7 +152,7 @@ static void report_losses(const struct engine *engine)
 	vector_for_each(map, &script->maps) {
 		const uint64_t count = engine->store->refusals(engine->store, *map);
 
-		if (count)
+		if (count && !(*map)->is_hidden)
 			notice("warning: %" PRIu64
 			       " updates were dropped, as %s was full at %u keys; raise --map-keys",
 			       count, (*map)->name, script->map_keys);
@@ -162,8 +170,11 @@ int engine_end(struct engine *engine, uint64_t time)
 	if (!engine->output.as_json)
 		buffer_add_string(&engine->output.text, "\n\n");
 	vector_sort(&script->maps, compare_map_names);
-	vector_for_each(map, &script->maps)
-		use_whole_map(engine, &(struct action){ FUNCTION_PRINT, .map = *map }, NULL);
+	vector_for_each(map, &script->maps) {
+		if (!(*map)->is_hidden)
+			use_whole_map(engine, &(struct action){ FUNCTION_PRINT, .map = *map },
+				      NULL);
+	}
 	engine_flush(engine);
 	report_losses(engine);
 	return engine->status;

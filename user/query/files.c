@@ -50,7 +50,7 @@ void probed_files_add_mapped(struct probed_files *files, const struct object *ob
 	for (size_t i = 0; i < script->probes.count; i++) {
 		const struct probe *probe = &script->probes.items[i];
 
-		file->is_named[i] |= probe->kind == PROBE_USDT &&
+		file->is_named[i] |= probe_is_on_tracepoints(probe->kind) &&
 				     (!probe->path || !fnmatch(probe->path, object->path, 0));
 	}
 }
@@ -73,7 +73,8 @@ static int add_file(struct probed_files *files, size_t index, int fd, const char
 	file->is_named[index] = true;
 	if (file->guard < 0)
 		file->guard = guard_open(fd);
-	if (files->plan->script->probes.items[index].kind == PROBE_USDT && !file->object) {
+	if (probe_is_on_tracepoints(files->plan->script->probes.items[index].kind) &&
+	    !file->object) {
 		result = catalog_load(files->catalog, &request, &object, error);
 		file->object = object;
 	}
@@ -163,10 +164,12 @@ static int add_probe_files(struct probed_files *files, size_t index, pid_t threa
 		return error_set(
 			error, -EINVAL,
 			"this probe has no file; give it a path, or use -p, -c, --exe or -r");
-	if (probe->kind == PROBE_USDT && !probe->path)
+	if (probe_is_on_tracepoints(probe->kind) && !probe->path)
 		return 0;
 	if (path && strpbrk(path, "*?["))
-		return probe->kind == PROBE_USDT && thread ? 0 : add_globbed(files, index, path);
+		return probe_is_on_tracepoints(probe->kind) && thread
+			       ? 0
+			       : add_globbed(files, index, path);
 	if (thread)
 		fd = open_in_process(thread, path);
 	if (fd < 0 && path)
@@ -320,7 +323,7 @@ static int bind_file(struct plan *plan, struct probed_file *file, struct error *
 	for (size_t i = 0; !result && i < plan->script->probes.count; i++) {
 		struct probe *probe = &plan->script->probes.items[i];
 
-		if (!file->is_named[i] || probe->kind == PROBE_USDT)
+		if (!file->is_named[i] || probe_is_on_tracepoints(probe->kind))
 			continue;
 		if (!is_open)
 			result = elf_file_open(&search.elf, file->fd, file->path, error);

@@ -36,6 +36,10 @@ static uint64_t builtin_value(const struct machine *machine, enum builtin builti
 		return machine->hit->time;
 	case BUILTIN_ELAPSED:
 		return machine->hit->time - machine->engine->start_time;
+	case BUILTIN_THREAD:
+		return (uint64_t)machine->hit->pid << 32 | machine->hit->tid;
+	case BUILTIN_CLOCK_OFFSET:
+		return 0;
 	default:
 		return arc4random();
 	}
@@ -81,7 +85,8 @@ static void use_map(const struct machine *machine, const struct instruction *ste
 			memset(to, 0, step->size);
 		put(machine, step->second, is_found);
 	} else if (step->opcode == OP_MAP_SET) {
-		store->set(store, step->map, key, machine->frame + step->b.number);
+		put(machine, step->second,
+		    store->set(store, step->map, key, machine->frame + step->b.number));
 	} else if (step->opcode == OP_MAP_DELETE) {
 		store->remove(store, step->map, key);
 	} else {
@@ -196,5 +201,8 @@ void engine_interpret(struct engine *engine, const struct probe_site *site, cons
 
 	if (routine->inputs[INPUT_PROBE])
 		strncpy(machine.frame + routine->inputs[INPUT_PROBE], site->name, NAME_SIZE);
+	if (routine->inputs[INPUT_SPAN_NAME])
+		strncpy(machine.frame + routine->inputs[INPUT_SPAN_NAME], site->span_name,
+			NAME_SIZE);
 	run(&machine, 0, routine->instructions.count);
 }

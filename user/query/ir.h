@@ -62,7 +62,7 @@ enum opcode {
 	/* The key is at slot a. */
 	OP_MAP_GET, /* `size` bytes of the value, or zeros; slot `second` says whether it was there
 		     */
-	OP_MAP_SET, /* to the value at slot b */
+	OP_MAP_SET, /* to the value at slot b; slot `second`, unless 0, says whether it fitted */
 	/* These two also count the update, if the map does that. */
 	OP_MAP_ADD,   /* adds b to word c of the value, atomically; to = what that word was */
 	OP_MAP_RAISE, /* makes the first word b, if that is more */
@@ -80,6 +80,10 @@ enum fault {
 	FAULT_OUTPUT,
 	FAULT_NO_FRAME,
 	FAULT_CONTENDED,
+	FAULT_SPAN_DEPTH,
+	FAULT_SPAN_ROOM,
+	FAULT_SPAN_BROKEN,
+	FAULT_SPAN_FORM,
 	FAULT_COUNT,
 };
 

@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "query/emit.h"
@@ -155,9 +156,19 @@ void query_kernel_close(struct query_kernel *kernel)
 	close_all(kernel->updaters, QUERY_MAX_MAPS);
 	close_all(kernel->thread_frames, FRAME_CLASSES);
 	close_all((int[]){ kernel->globals_map, kernel->ring_map, kernel->cpu_frame,
-			   kernel->own_frame },
-		  4);
+			   kernel->thread_end_frame, kernel->own_frame },
+		  5);
 	btf__free(kernel->btf);
+}
+
+void query_kernel_read_clocks(const struct query_kernel *kernel)
+{
+	const struct clock_offsets others = clock_read_offsets();
+	int64_t *offsets = kernel->globals->clock_offsets + 1;
+
+	offsets[CLOCK_REALTIME] = offsets[CLOCK_REALTIME_COARSE] = clock_wall_offset();
+	offsets[CLOCK_MONOTONIC_RAW] = others.raw;
+	offsets[CLOCK_BOOTTIME] = others.boot;
 }
 
 int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
@@ -189,7 +200,9 @@ static int find_frame(struct query_kernel *kernel, const struct probe_site *site
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC,
 		    .btf_fd = btf__fd(kernel->btf), .btf_key_type_id = kernel->word_type);
-	int *frame = site->kind == PROBE_PROFILE ? &kernel->cpu_frame : &kernel->own_frame;
+	int *frame = site->kind == PROBE_PROFILE      ? &kernel->cpu_frame
+		     : site->kind == PROBE_THREAD_END ? &kernel->thread_end_frame
+						      : &kernel->own_frame;
 	unsigned int class = 0;
 	int result = 0;
 
@@ -200,7 +213,7 @@ static int find_frame(struct query_kernel *kernel, const struct probe_site *site
 		frame = &kernel->thread_frames[class];
 	if (!*frame)
 		result = keep(frame,
-			      site->kind == PROBE_PROFILE
+			      site->kind >= PROBE_PROFILE
 				      ? make_map(BPF_MAP_TYPE_PERCPU_ARRAY, 4, FRAME_MAX_SIZE, 1, 0)
 				      : bpf_map_create(BPF_MAP_TYPE_TASK_STORAGE, "tracenote_frame",
 						       4, frame_class_size(class), 0, &options));

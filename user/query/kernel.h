@@ -7,6 +7,7 @@
 #include "query/store.h"
 
 #define OUTPUT_RING_SIZE (8 << 20)
+#define CLOCK_COUNT 8 /* ids up to CLOCK_BOOTTIME */
 #define SMALLEST_FRAME 256
 #define FRAME_CLASSES 6 /* each twice the last */
 
@@ -26,6 +27,7 @@ struct map_state {
 struct query_globals {
 	uint64_t is_stopped;
 	uint64_t start_time;
+	int64_t clock_offsets[1 + CLOCK_COUNT]; /* by INPUT_CLOCK */
 	uint64_t faults[FAULT_COUNT];
 	struct map_state maps[QUERY_MAX_MAPS];
 	uint64_t zeros[LHIST_MAX_STEPS + 2]; /* a new entry's value */
@@ -52,6 +54,7 @@ struct query_kernel {
 	int updaters[QUERY_MAX_MAPS];
 	int thread_frames[FRAME_CLASSES];
 	int cpu_frame;
+	int thread_end_frame; /* by CPU too, and apart, as a profile can interrupt it */
 	int own_frame;
 	struct btf *btf;
 	int word_type, main_type, callback_type, frame_types[FRAME_CLASSES];
@@ -59,6 +62,8 @@ struct query_kernel {
 
 int query_kernel_open(struct query_kernel *kernel, struct script *script, struct error *error);
 void query_kernel_close(struct query_kernel *kernel);
+/* Brings the offsets of the clocks up to date. */
+void query_kernel_read_clocks(const struct query_kernel *kernel);
 /* Makes the maps whose types have become known. */
 int query_kernel_add_maps(struct query_kernel *kernel, struct error *error);
 /*

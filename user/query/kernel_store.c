@@ -35,10 +35,12 @@ static bool get(struct store *store, const struct map *map, const void *key, voi
 	return bpf_map_lookup_elem(current_bank(store, map), key, value ? value : unused) == 0;
 }
 
-static void set(struct store *store, const struct map *map, const void *key, const void *value)
+static bool set(struct store *store, const struct map *map, const void *key, const void *value)
 {
-	if (bpf_map_update_elem(current_bank(store, map), key, value, BPF_ANY))
-		refuse(store, map);
+	if (bpf_map_update_elem(current_bank(store, map), key, value, BPF_ANY) == 0)
+		return true;
+	refuse(store, map);
+	return false;
 }
 
 /* The words of an updater's frame. */

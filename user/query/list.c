@@ -56,29 +56,34 @@ static int find_in_files(struct plan *plan, const struct query_options *options,
 
 static int compare_names(const void *left, const void *right)
 {
-	return strcmp((*(struct probe_site *const *)left)->name,
-		      (*(struct probe_site *const *)right)->name);
+	return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
 int query_list(struct script *script, const struct query_options *options, struct error *error)
 {
 	struct plan plan = { script };
+	string_vector names = { 0 };
 	struct buffer out = { 0 };
 	int result = options->trace ? find_in_trace(&plan, options->trace, error)
 				    : find_in_files(&plan, options, error);
 
-	if (!result && !plan.sites.count)
+	vector_for_each(site, &plan.sites) {
+		if ((*site)->blocks.count || (*site)->span_name)
+			vector_push(&names,
+				    (*site)->blocks.count ? (*site)->name : (*site)->span_name);
+	}
+	if (!result && !names.count)
 		result = error_set(error, -ENOENT,
 				   "no probe matches %s; try a wider pattern, such as '*'",
 				   script->source.text);
-	vector_sort(&plan.sites, compare_names);
-	vector_for_each(site, &plan.sites) {
-		if (site > plan.sites.items && !compare_names(site, site - 1))
+	vector_sort(&names, compare_names);
+	vector_for_each(name, &names) {
+		if (name > names.items && !compare_names(name, name - 1))
 			continue;
 		if (options->as_json)
-			json_string(&(struct json){ &out }, NULL, (*site)->name);
+			json_string(&(struct json){ &out }, NULL, *name);
 		else
-			text_escape_string(&out, (*site)->name);
+			text_escape_string(&out, *name);
 		buffer_add_char(&out, '\n');
 	}
 	if (!result) {
@@ -87,6 +92,7 @@ int query_list(struct script *script, const struct query_options *options, struc
 		result = written && written != -EPIPE ? EXIT_FAILURE : 0;
 	}
 	buffer_free(&out);
+	vector_free(&names);
 	plan_free(&plan);
 	return result;
 }

@@ -129,6 +129,9 @@ static int check_matches(const struct live *live, bool is_over, struct error *er
 	const struct script *script = live->engine.plan.script;
 
 	vector_for_each(probe, &script->probes) {
+		if (probe->kind == PROBE_SPAN && probe->match_count && !probe->has_exit && is_over)
+			notice("warning: %.*s never fired, as no exit was found for it",
+			       (int)probe->at.length, script->source.text + probe->at.offset);
 		if (probe->match_count)
 			continue;
 		if (probe_explain_no_match(script, probe, live->files.catalog, error) || is_over)
@@ -145,7 +148,8 @@ static void announce(struct live *live)
 	size_t count = 0;
 
 	vector_for_each(site, &live->engine.plan.sites)
-		count += (*site)->blocks.count;
+		count += (*site)->blocks.count +
+			 ((*site)->duties.opens ? (*site)->duties.opens->blocks.count : 0);
 	if (output->as_json) {
 		output_start_json(output, "attached_probes");
 		buffer_printf(&output->text, "{\"probes\": %zu}}\n", count);
@@ -172,6 +176,10 @@ static int begin(struct live *live, struct error *error)
 		result = check_matches(live, false, error);
 	if (!result)
 		result = programs_load(&live->programs, NULL, &engine->plan.sites, error);
+	if (!result && engine->plan.thread_end) {
+		query_kernel_read_clocks(&live->kernel);
+		result = programs_watch_threads(&live->programs, engine->plan.thread_end, error);
+	}
 	if (result)
 		return result;
 	observe(live, pid, NULL);
@@ -255,6 +263,8 @@ static void run_loop(struct live *live)
 			continue;
 		next_tick = now + FOLLOWER_TICK;
 		engine->output.wall_offset = clock_wall_offset();
+		if (engine->plan.thread_end)
+			query_kernel_read_clocks(&live->kernel);
 		give_way_to_writers(live);
 		if (!live->follower)
 			continue;

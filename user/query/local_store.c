@@ -2,6 +2,9 @@
 
 #include "query/store.h"
 
+/* A trace does not say when a thread ends, so what it left open is kept. */
+#define SPANS_OF_ENDED_THREADS 65536
+
 struct local_entry {
 	UT_hash_handle hh;
 	uint64_t words[]; /* the key, then the value */
@@ -39,7 +42,8 @@ static uint64_t *find_or_add(struct store *store, const struct map *map, const v
 
 	if (entry)
 		return value_of(map, entry);
-	if (HASH_COUNT(*table) >= local(store)->map_keys) {
+	if (HASH_COUNT(*table) >=
+	    local(store)->map_keys + (map->is_hidden ? SPANS_OF_ENDED_THREADS : 0)) {
 		local(store)->refusals[map->index]++;
 		return NULL;
 	}
@@ -58,12 +62,13 @@ static bool get(struct store *store, const struct map *map, const void *key, voi
 	return entry != NULL;
 }
 
-static void set(struct store *store, const struct map *map, const void *key, const void *value)
+static bool set(struct store *store, const struct map *map, const void *key, const void *value)
 {
 	uint64_t *stored = find_or_add(store, map, key);
 
 	if (stored)
 		memcpy(stored, value, map_value_size(map));
+	return stored != NULL;
 }
 
 static uint64_t update(struct store *store, const struct map *map, const void *key, uint64_t word,

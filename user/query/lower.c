@@ -50,7 +50,7 @@ static void lower_if(struct lowering *lowering, const struct node *node)
 	ir_place(lowering, done);
 }
 
-static void break_unless(struct lowering *lowering, struct term condition)
+void lower_break_unless(struct lowering *lowering, struct term condition)
 {
 	const uint32_t stay = ir_new_label(lowering);
 
@@ -100,10 +100,11 @@ static void start_counted_loop(struct lowering *lowering, const struct node *nod
 	ir_add(lowering,
 	       (struct instruction){ OP_LOOP, .size = QUERY_MAX_TURNS + 1, .label = end });
 	if (node->kind == NODE_WHILE) {
-		break_unless(lowering, lower_word(lowering, node->condition));
+		lower_break_unless(lowering, lower_word(lowering, node->condition));
 		return;
 	}
-	break_unless(lowering, ir_compute(lowering, OP_LESS_SIGNED, in_slot(next), in_slot(limit)));
+	lower_break_unless(lowering,
+			   ir_compute(lowering, OP_LESS_SIGNED, in_slot(next), in_slot(limit)));
 	ir_move(lowering, node->condition->variable->slot, in_slot(next));
 	ir_add(lowering, (struct instruction){ OP_ADD, next, in_slot(next), constant(1) });
 }
@@ -201,7 +202,7 @@ static void lower_statement(struct lowering *lowering, const struct node *node)
 static void lower_statements(struct lowering *lowering, const struct node *first)
 {
 	const uint32_t mark = lowering->top;
-	uint64_t is_emptied[QUERY_MAX_MAPS / 64] = { 0 };
+	uint64_t is_emptied[QUERY_MAX_OWN_MAPS / 64] = { 0 };
 
 	for (const struct node *node = first; node; node = node->next, lowering->top = mark) {
 		const struct node *emptying = find_emptying(node);
@@ -232,7 +233,7 @@ static bool has_loop(const struct node *node)
 	return false;
 }
 
-static void lower_block(struct lowering *lowering, const struct block *block)
+void lower_block(struct lowering *lowering, const struct block *block)
 {
 	const uint32_t mark = lowering->top;
 
@@ -273,7 +274,7 @@ static void resolve_labels(const struct lowering *lowering)
 static void lower_all(void *context)
 {
 	struct lowering *lowering = context;
-	uint32_t inputs = 0;
+	uint32_t inputs = lower_span_inputs(lowering);
 
 	for (size_t i = 0; i < lowering->instance_count; i++) {
 		check_instance(lowering->script, &lowering->instances[i]);
@@ -286,21 +287,23 @@ static void lower_all(void *context)
 	}
 	for (size_t i = 0; i < lowering->instance_count; i++)
 		lower_block(lowering, lowering->instances[i].block);
+	lower_span_duties(lowering);
 	resolve_labels(lowering);
 }
 
-bool lower_routine(struct script *script, const struct instance *instances, size_t count,
+bool lower_routine(struct script *script, const struct routine_request *request,
 		   action_vector *actions, struct routine *routine)
 {
 	struct lowering lowering = { script,
 				     routine,
 				     actions,
-				     instances,
-				     count,
-				     instances->site,
-				     instances->block->at,
+				     request->instances,
+				     request->instance_count,
+				     request->duties,
+				     request->site,
+				     request->at,
 				     FRAME_RESERVED };
 
-	*routine = (struct routine){ .frame_size = FRAME_RESERVED, .at = instances->block->at };
+	*routine = (struct routine){ .frame_size = FRAME_RESERVED, .at = request->at };
 	return source_try(&script->source, lower_all, &lowering);
 }

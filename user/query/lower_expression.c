@@ -191,7 +191,9 @@ static struct term find_word(struct lowering *lowering, const struct node *node)
 	case NODE_SIZEOF:
 		return constant(node->number);
 	case NODE_ARGUMENT:
-		return in_slot(lowering->routine->inputs[INPUT_RAW + node->number]);
+		return in_slot(lowering->span
+				       ? lowering->span + node->saved_at
+				       : lowering->routine->inputs[INPUT_RAW + node->number]);
 	case NODE_VARIABLE:
 		return in_slot(node->variable->slot);
 	case NODE_UNARY:
@@ -216,6 +218,13 @@ struct term lower_word(struct lowering *lowering, const struct node *node)
 	return ir_release(lowering, mark, find_word(lowering, node));
 }
 
+static enum input input_of(const struct lowering *lowering, enum builtin builtin)
+{
+	if (builtin == BUILTIN_PROBE)
+		return lowering->is_saving ? INPUT_SPAN_NAME : INPUT_PROBE;
+	return builtin == BUILTIN_FUNC ? INPUT_FUNCTION : INPUT_RETVAL;
+}
+
 static void lower_builtin(struct lowering *lowering, const struct node *node, uint32_t to)
 {
 	const uint32_t *inputs = lowering->routine->inputs;
@@ -226,11 +235,12 @@ static void lower_builtin(struct lowering *lowering, const struct node *node, ui
 		       (struct instruction){ OP_BUILTIN, to + WORD, .size = BUILTIN_FUNC });
 	} else if (node->builtin == BUILTIN_TEXT) {
 		lower_text(lowering, to);
+	} else if (node->builtin == BUILTIN_DURATION) {
+		ir_move(lowering, to, in_slot(lowering->duration));
+	} else if (node->builtin == BUILTIN_FAILED) {
+		ir_move(lowering, to, constant(lowering->duties->fails));
 	} else if (node->builtin >= BUILTIN_PROBE) {
-		ir_convert(lowering, to, node->type,
-			   inputs[node->builtin == BUILTIN_PROBE  ? INPUT_PROBE
-				  : node->builtin == BUILTIN_FUNC ? INPUT_FUNCTION
-								  : INPUT_RETVAL],
+		ir_convert(lowering, to, node->type, inputs[input_of(lowering, node->builtin)],
 			   node->type);
 	} else {
 		ir_add(lowering, (struct instruction){ OP_BUILTIN, to, .size = node->builtin });
@@ -274,6 +284,8 @@ static void lower_choice(struct lowering *lowering, const struct node *node, uin
 
 static void lower_exactly(struct lowering *lowering, const struct node *node, uint32_t to)
 {
+	if (lower_saved(lowering, node, to))
+		return;
 	switch (node->kind) {
 	case NODE_STRING:
 		lower_literal(lowering, node->name, to);

@@ -208,7 +208,8 @@ void lower_str(struct lowering *lowering, const struct node *call, uint32_t to)
 	const uint32_t size = call->type->size;
 	struct term address;
 
-	if (from->type->form == FORM_STRING && from->kind == NODE_DECLARED_ARGUMENT) {
+	if (from->type->form == FORM_STRING && from->kind == NODE_DECLARED_ARGUMENT &&
+	    !lowering->span) {
 		const uint32_t whole = ir_allocate(lowering, from->type->size);
 
 		read_declared_string(lowering, from->number, whole,

@@ -9,6 +9,7 @@ struct lowering {
 	action_vector *actions;
 	const struct instance *instances;
 	size_t instance_count;
+	const struct span_duties *duties;
 	const struct site *site;
 	struct location at;
 	uint32_t top;
@@ -17,6 +18,9 @@ struct lowering {
 	uint32_t next_turn; /* the label that `continue` goes to, or 0 outside loops */
 	uint32_t turns;     /* slots: how many are left, and whether the block is being left */
 	uint32_t is_leaving;
+	uint32_t span; /* these two are slots in a span's blocks, and 0 elsewhere */
+	uint32_t duration;
+	bool is_saving; /* parts of those blocks, at the span's entry */
 };
 
 /* builder.c */
@@ -39,8 +43,17 @@ struct term ir_builtin(struct lowering *lowering, enum builtin builtin);
 void ir_convert(struct lowering *lowering, uint32_t to, const struct type *type, uint32_t from,
 		const struct type *from_type);
 
-/* lower.c: leaves the block, from inside loops too. */
+/* lower.c */
+void lower_block(struct lowering *lowering, const struct block *block);
+/* Leaves the block, from inside loops too. */
 void lower_leave(struct lowering *lowering);
+void lower_break_unless(struct lowering *lowering, struct term condition);
+
+/* lower_span.c */
+uint32_t lower_span_inputs(struct lowering *lowering);
+void lower_span_duties(struct lowering *lowering);
+/* Copies the node's value, if the span's entry has saved it. */
+bool lower_saved(struct lowering *lowering, const struct node *node, uint32_t to);
 
 /* lower_expression.c. A term or slot that these give may be a variable's own. */
 struct term lower_word(struct lowering *lowering, const struct node *node);

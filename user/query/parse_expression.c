@@ -61,10 +61,10 @@ static struct map *find_map(struct parser *parser, const struct token *token)
 		if (strcmp((*known)->name, token->text) == 0)
 			return *known;
 	}
-	if (script->maps.count == QUERY_MAX_MAPS)
+	if (script->maps.count == QUERY_MAX_OWN_MAPS)
 		source_fail(parser->source, token->at,
 			    "a script can have %d maps; merge some, with a key to tell them apart",
-			    QUERY_MAX_MAPS);
+			    QUERY_MAX_OWN_MAPS);
 	map = source_allocate(parser->source, 1, sizeof(*map));
 	*map = (struct map){ script->maps.count, token->text, token->at };
 	vector_push(&script->maps, map);

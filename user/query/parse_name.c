@@ -5,11 +5,11 @@
 #include "query/parser.h"
 
 static const char *const builtins[] = {
-	[BUILTIN_PID] = "pid",     [BUILTIN_TID] = "tid",         [BUILTIN_UID] = "uid",
-	[BUILTIN_GID] = "gid",     [BUILTIN_COMM] = "comm",       [BUILTIN_CPU] = "cpu",
-	[BUILTIN_NSECS] = "nsecs", [BUILTIN_ELAPSED] = "elapsed", [BUILTIN_RAND] = "rand",
-	[BUILTIN_PROBE] = "probe", [BUILTIN_FUNC] = "func",       [BUILTIN_RETVAL] = "retval",
-	[BUILTIN_TEXT] = "text",
+	[BUILTIN_PID] = "pid",     [BUILTIN_TID] = "tid",           [BUILTIN_UID] = "uid",
+	[BUILTIN_GID] = "gid",     [BUILTIN_COMM] = "comm",         [BUILTIN_CPU] = "cpu",
+	[BUILTIN_NSECS] = "nsecs", [BUILTIN_ELAPSED] = "elapsed",   [BUILTIN_RAND] = "rand",
+	[BUILTIN_PROBE] = "probe", [BUILTIN_FUNC] = "func",         [BUILTIN_RETVAL] = "retval",
+	[BUILTIN_TEXT] = "text",   [BUILTIN_DURATION] = "duration", [BUILTIN_FAILED] = "failed",
 };
 
 static const struct {

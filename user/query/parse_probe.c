@@ -13,13 +13,10 @@ static const struct {
 	const char *name;
 	const char *alias;
 } kinds[] = {
-	[PROBE_USDT] = { "usdt", "U" },
-	[PROBE_UPROBE] = { "uprobe", "u" },
-	[PROBE_URETPROBE] = { "uretprobe", "ur" },
-	[PROBE_PROFILE] = { "profile", "p" },
-	[PROBE_INTERVAL] = { "interval", "i" },
-	[PROBE_BEGIN] = { "BEGIN", "begin" },
-	[PROBE_END] = { "END", "end" },
+	[PROBE_USDT] = { "usdt", "U" },       [PROBE_SPAN] = { "span", "span" },
+	[PROBE_UPROBE] = { "uprobe", "u" },   [PROBE_URETPROBE] = { "uretprobe", "ur" },
+	[PROBE_PROFILE] = { "profile", "p" }, [PROBE_INTERVAL] = { "interval", "i" },
+	[PROBE_BEGIN] = { "BEGIN", "begin" }, [PROBE_END] = { "END", "end" },
 };
 
 static const char foreign_probes[] =
@@ -83,7 +80,7 @@ static enum probe_kind find_kind(struct parser *parser, const char *word, struct
 			    "bpftrace's `%s` is not supported; write the script without it", word);
 	source_fail(
 		parser->source, at,
-		"%s%.60s%s; the probes are usdt, uprobe, uretprobe, interval, profile, BEGIN and END",
+		"%s%.60s%s; the probes are usdt, span, uprobe, uretprobe, interval, profile, BEGIN and END",
 		words_contain(foreign_probes, word) ? "bpftrace's `"
 		: *word                             ? "unknown probe type `"
 						    : "expected a probe",
@@ -104,7 +101,8 @@ static void read_usdt(struct parser *parser, const struct parts *parts, struct p
 	if (parts->count == 1 || !*probe->name)
 		source_fail(
 			parser->source, probe->at,
-			"this probe has no name; write usdt:PROVIDER:NAME or usdt:PATH:PROVIDER:NAME");
+			"this probe has no name; write %s:PROVIDER:NAME or %s:PATH:PROVIDER:NAME",
+			kinds[probe->kind].name, kinds[probe->kind].name);
 	if (parts->count == 4 || (parts->count == 3 && strchr(parts->items[1], '/')))
 		probe->path = unless_empty(parts->items[1]);
 	if (parts->count == 4 || (parts->count == 3 && !probe->path))
@@ -162,7 +160,7 @@ uint32_t parse_probe(struct parser *parser, uint32_t offset)
 			       .block = parser->script->blocks.count };
 
 	probe.kind = find_kind(parser, parts.items[0], probe.at);
-	if (probe.kind == PROBE_USDT)
+	if (probe_is_on_tracepoints(probe.kind))
 		read_usdt(parser, &parts, &probe);
 	else if (probe.kind == PROBE_UPROBE || probe.kind == PROBE_URETPROBE)
 		read_uprobe(parser, &parts, &probe);

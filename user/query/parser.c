@@ -1,6 +1,8 @@
 /* Blocks and statements. */
 #include "query/parser.h"
 
+#include "query/spans.h"
+
 static uint32_t location_end(struct location at)
 {
 	return at.offset + at.length;
@@ -238,11 +240,18 @@ static void parse_script(void *context)
 				    "nothing is ever stored in %s; check its spelling",
 				    (*map)->name);
 	}
+	vector_for_each(probe, &parser->script->probes) {
+		if (probe->kind == PROBE_SPAN && !parser->script->open_spans)
+			spans_add_maps(parser->script, probe->at);
+	}
 }
 
 static void parse_lone_probe(void *context)
 {
-	parse_probe(context, 0);
+	struct parser *parser = context;
+
+	parse_probe(parser, 0);
+	vector_push(&parser->script->blocks, (struct block){ 0 });
 }
 
 static bool run_parser(struct script *script, void (*step)(void *context))

@@ -15,7 +15,10 @@ struct probe_site {
 	uint64_t offset;         /* of a uprobe, in its file */
 	uint64_t period;         /* these two are for timers */
 	uint64_t due;
-	VECTOR(uint32_t) blocks;
+	block_vector blocks;
+	struct location at; /* of its first probe */
+	struct span_duties duties;
+	char *span_name;               /* what `probe` gives for the span that it opens, or NULL */
 	const struct routine *routine; /* NULL until it is compiled, or if that failed */
 };
 
@@ -29,9 +32,13 @@ struct plan {
 	probe_site_vector by_site; /* by index in the catalog; NULL where no probe matches */
 	size_t compiled_count;     /* of `sites` */
 	struct planned_routine *routines;
+	form_vector span_forms;
+	VECTOR(struct span_name *) span_names; /* by number */
+	struct span_name *names_by_text;
+	struct probe_site *thread_end; /* NULL without a span: probe */
 };
 
-/* Adds BEGIN, END, interval and profile. */
+/* Adds BEGIN, END, interval and profile, and the end of a thread. */
 void plan_add_timers(struct plan *plan);
 /* Makes a site for the probe if `*site` is NULL, and has it run the probe's block. Keeps `name`. */
 void plan_bind(struct plan *plan, struct probe_site **site, struct probe *probe, char *name);
@@ -46,7 +53,24 @@ struct probe_site *plan_find_site(const struct plan *plan, const struct site *si
 int plan_compile(struct plan *plan, struct error *error);
 void plan_free(struct plan *plan);
 
-bool probe_matches_tracepoint(const struct probe *probe, const struct tracepoint *tracepoint);
-/* Describes a USDT probe that matches nothing. Returns whether it looks like a mistake. */
+/* Describes a USDT or span probe that matches nothing. Returns whether it looks like a mistake. */
 bool probe_explain_no_match(const struct script *script, const struct probe *probe,
 			    const struct catalog *catalog, struct error *error);
+
+/* What plan.c and plan_span.c share. */
+bool probe_matches_name(const struct probe *probe, const char *component, const char *name);
+bool plan_is_in_file(const struct plan *plan, const struct probe *probe, const struct site *site,
+		     const bool *in_file);
+/* What `probe` gives. The caller frees it. */
+char *plan_name_site(const struct probe *probe, const struct site *site, const char *name);
+/* Unless `*site` is there already. */
+void plan_make_site(struct plan *plan, struct probe_site **site, enum probe_kind kind,
+		    const char *name);
+/* These two append all that the checker and the lowering can see of a site. */
+void plan_sign_blocks(struct buffer *out, const struct script *script, const block_vector *blocks,
+		      const struct site *site);
+void plan_sign_duties(struct buffer *out, const struct span_duties *duties);
+void plan_bind_spans(struct plan *plan, struct probe_site **made, const struct site *site,
+		     const bool *in_file);
+void plan_find_closed_forms(const struct plan *plan, struct span_duties *duties);
+void plan_free_spans(struct plan *plan);

@@ -1,5 +1,6 @@
 #include "query/programs.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
@@ -85,9 +86,28 @@ static int start_profile(struct query_programs *programs, struct attached_progra
 		if (event < 0 && errno == ENODEV)
 			continue;
 		if (event >= 0)
-			vector_push(&programs->timers, event);
+			vector_push(&programs->events, event);
 		if (event < 0 || ioctl(event, PERF_EVENT_IOC_SET_BPF, program->fd))
 			return features_explain(errno_code(), "start the profile's timer", error);
+	}
+	return 0;
+}
+
+int programs_watch_threads(struct query_programs *programs, struct probe_site *site,
+			   struct error *error)
+{
+	static const char *const tracepoints[] = { "sched_process_exit", "sched_process_exec" };
+	const int program = query_kernel_load(programs->kernel, &site, 1, 0, error);
+
+	if (program < 0)
+		return program;
+	vector_push(&programs->events, program);
+	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
+		const int link = bpf_raw_tracepoint_open(tracepoints[i], program);
+
+		if (link < 0)
+			return features_explain(link, "watch for threads that end", error);
+		vector_push(&programs->events, link);
 	}
 	return 0;
 }
@@ -132,8 +152,8 @@ void programs_retire(struct query_programs *programs, struct probed_file *file, 
 
 void programs_free(struct query_programs *programs)
 {
-	vector_for_each(timer, &programs->timers)
-		close(*timer);
+	vector_for_each(event, &programs->events)
+		close(*event);
 	/* All at once, as each set takes the kernel a tenth of a second. */
 	vector_for_each(program, &programs->items) {
 		if (program->set)
@@ -144,6 +164,6 @@ void programs_free(struct query_programs *programs)
 		vector_free(&program->points);
 		close(program->fd);
 	}
-	vector_free(&programs->timers);
+	vector_free(&programs->events);
 	vector_free(&programs->items);
 }

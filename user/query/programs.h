@@ -18,13 +18,16 @@ struct query_programs {
 	struct query_kernel *kernel;
 	struct loop *loop;
 	VECTOR(struct attached_program) items;
-	VECTOR(int) timers;
+	VECTOR(int) events; /* perf events and links, other than on files */
 	uint32_t next_cookie;
 };
 
 /* Loads the programs for compiled sites of one file, or with no file for profiles. */
 int programs_load(struct query_programs *programs, struct probed_file *file,
 		  const probe_site_vector *sites, struct error *error);
+/* Has the site's routine run at the end of each thread, and at each exec. */
+int programs_watch_threads(struct query_programs *programs, struct probe_site *site,
+			   struct error *error);
 /* Brings every link up to date. Returns 1 if anything is newly attached. */
 int programs_attach(struct query_programs *programs, pid_t pid_filter, struct error *error);
 /* Detaches from the file for good, and keeps `guard` up until that is done. */

@@ -31,9 +31,15 @@ static int check_matches(const struct script *script, const struct catalog *cata
 			 struct error *error)
 {
 	vector_for_each(probe, &script->probes) {
-		if (probe->kind == PROBE_USDT && !probe->match_count) {
+		if (probe_is_on_tracepoints(probe->kind) && !probe->match_count) {
 			probe_explain_no_match(script, probe, catalog, error);
 			return -ENOENT;
+		}
+		if (probe->kind == PROBE_SPAN && !probe->has_exit) {
+			error_describe(
+				error,
+				"the exit of this span is not recorded in the trace; select the span by its name, which takes in its exits");
+			return fail_at(script, probe->at, error);
 		}
 	}
 	return 0;
@@ -59,8 +65,7 @@ static int check_counts(const struct replay *replay, const struct trace_reader *
 				error,
 				"%s was counted but not recorded in this file; record it with -X maximal=%s",
 				count->name, count->name);
-			return fail_at(script, script->blocks.items[(*site)->blocks.items[0]].at,
-				       error);
+			return fail_at(script, (*site)->at, error);
 		}
 	}
 	return 0;
@@ -130,6 +135,11 @@ static int run_record(struct engine *engine, const struct probe_site *site,
 			engine->frame[inputs[i] / WORD] = input_of(engine, from, hit.values, i);
 	}
 	engine->frame[inputs[INPUT_SITE] / WORD] = from->index + 1;
+	if (site->duties.names.count) {
+		engine->frame[inputs[INPUT_SPAN] / WORD] = site->duties.names.items[0];
+		engine->frame[inputs[INPUT_TIME] / WORD] = record_event_time(record);
+		engine->frame[inputs[INPUT_CLOCK] / WORD] = 0;
+	}
 	engine_interpret(engine, site, &hit);
 	if (!engine->lacks_string)
 		return 0;
@@ -138,6 +148,32 @@ static int run_record(struct engine *engine, const struct probe_site *site,
 		"these bytes of %s are not recorded in this trace, which holds strings up to their NUL or maxstringlength=; read fewer, or record more",
 		from->tracepoint->full_name);
 	return fail_at(engine->plan.script, site->routine->at, error);
+}
+
+static void break_thread(struct engine *engine, uint32_t pid, uint32_t tid)
+{
+	engine_interpret(engine, engine->plan.thread_end, &(struct hit){ .pid = pid, .tid = tid });
+}
+
+/* A full ring needs nothing here, as the next record of each thread that it hit says so. */
+static void break_spans(struct engine *engine, const struct record *record)
+{
+	const struct map *stacks = engine->plan.script->span_stacks;
+	struct buffer entries = { 0 };
+
+	if (record->site && (record->flags & RECORD_AFTER_BREAK))
+		break_thread(engine, record->thread->pid, record->thread->tid);
+	if (record->site || strcmp(record->loss.cause, "ring full") == 0)
+		return;
+	engine->store->take(engine->store, stacks, FUNCTION_NONE, &entries);
+	for (size_t at = 0; at < entries.length;
+	     at += map_key_size(stacks) + map_value_size(stacks)) {
+		const uint64_t thread = word_at(entries.data + at);
+
+		if (!record->loss.pid || record->loss.pid == thread >> 32)
+			break_thread(engine, thread >> 32, (uint32_t)thread);
+	}
+	buffer_free(&entries);
 }
 
 static int play(struct replay *replay, struct trace_reader *reader, uint64_t *time,
@@ -159,6 +195,8 @@ static int play(struct replay *replay, struct trace_reader *reader, uint64_t *ti
 			return 0;
 		*time = record.time;
 		engine->output.wall_offset = record.wall_offset;
+		if (engine->plan.thread_end)
+			break_spans(engine, &record);
 		if (!record.site) {
 			replay->lost += record.loss.count;
 			replay->gaps += record.loss.gap != 0;
@@ -203,11 +241,11 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 	int result = 0;
 
 	vector_for_each(probe, &script->probes) {
-		if (probe->kind == PROBE_USDT || !probe_is_in_process(probe->kind))
+		if (probe_is_on_tracepoints(probe->kind) || !probe_is_in_process(probe->kind))
 			continue;
 		error_describe(
 			error,
-			"only usdt probes are recorded in a trace; run this query on the live process");
+			"only usdt and span probes are recorded in a trace; run this query on the live process");
 		return fail_at(script, probe->at, error);
 	}
 	replay = memory_zeroed(1, sizeof(*replay));

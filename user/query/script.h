@@ -3,7 +3,8 @@
 
 #include "query/types.h"
 
-#define QUERY_MAX_MAPS 256
+#define QUERY_MAX_OWN_MAPS 256
+#define QUERY_MAX_MAPS (QUERY_MAX_OWN_MAPS + 2) /* with those for spans */
 #define QUERY_MAX_BLOCKS 512
 
 enum node_kind {
@@ -76,10 +77,15 @@ enum builtin {
 	BUILTIN_NSECS,
 	BUILTIN_ELAPSED,
 	BUILTIN_RAND,
+	BUILTIN_DURATION,
+	BUILTIN_FAILED,
 	BUILTIN_PROBE,
 	BUILTIN_FUNC,
 	BUILTIN_RETVAL,
 	BUILTIN_TEXT,
+	/* These two have no name in a script. */
+	BUILTIN_THREAD,       /* what tells it from any other that is alive */
+	BUILTIN_CLOCK_OFFSET, /* how far an INPUT_CLOCK is ahead of nsecs */
 };
 
 /* The aggregations come first. FUNCTION_NONE stands for a map of plain values. */
@@ -133,6 +139,7 @@ struct map {
 	const char *name;
 	struct location first_use;
 	bool is_assigned;
+	bool is_hidden; /* it is not the script's own */
 	enum function aggregation;
 	bool is_emptied; /* by clear() or zero(), while probes may be firing */
 	/* NULL until they are known. With no key it is type_none, and stored as a word of zero. */
@@ -161,22 +168,30 @@ struct node {
 	const struct type *type;
 	struct variable *variable;
 	struct field field;
+	uint32_t saved_at; /* in an open span, if it is worked out at the entry; or 0 */
 };
 
 enum probe_kind {
 	PROBE_USDT,
+	PROBE_SPAN, /* its sites are of kind PROBE_USDT */
 	PROBE_UPROBE,
 	PROBE_URETPROBE,
 	PROBE_PROFILE,
 	PROBE_INTERVAL,
 	PROBE_BEGIN,
 	PROBE_END,
+	PROBE_THREAD_END, /* not in a script: it forgets open spans */
 };
 
 /* The others run in the tracer. */
 static inline bool probe_is_in_process(enum probe_kind kind)
 {
 	return kind <= PROBE_PROFILE;
+}
+
+static inline bool probe_is_on_tracepoints(enum probe_kind kind)
+{
+	return kind <= PROBE_SPAN;
 }
 
 struct probe {
@@ -189,6 +204,7 @@ struct probe {
 	uint64_t offset;  /* into a function, or an address if there is no name */
 	uint64_t period;  /* in nanoseconds */
 	size_t match_count;
+	bool has_exit; /* for a span, whose matches are its entries */
 };
 
 /* What a block takes from the site that fired. */
@@ -196,13 +212,20 @@ enum input {
 	INPUT_RAW = 0,       /* plus N, for argN */
 	INPUT_DECLARED = 12, /* plus the argument's place in the template */
 	INPUT_RETVAL = 24,
-	INPUT_SITE,  /* one more than its index in the catalog */
-	INPUT_PROBE, /* these two are strings of NAME_SIZE bytes */
+	INPUT_SITE, /* one more than its index in the catalog */
+	INPUT_SPAN, /* the first of its span_duties.names */
+	INPUT_TIME,
+	INPUT_CLOCK, /* one more than the id of an explicit time's clock, or 0 */
+	INPUT_PROBE, /* these three are strings of NAME_SIZE bytes */
+	INPUT_SPAN_NAME,
 	INPUT_FUNCTION,
 	INPUT_COUNT,
 };
 
 #define NAME_SIZE 256
+
+/* Indexes in script.blocks. */
+typedef VECTOR(uint32_t) block_vector;
 
 struct block {
 	struct location at;
@@ -227,6 +250,8 @@ struct script {
 	VECTOR(struct map *) maps;
 	VECTOR(const char *) time_formats;
 	bool uses_symbols;
+	struct map *span_stacks; /* these two are NULL without a span: probe */
+	struct map *open_spans;
 };
 
 /* Fill in all before `probes` first. A failure is in source.error. */

@@ -6,7 +6,8 @@
 struct store {
 	/* `value` may be NULL. */
 	bool (*get)(struct store *store, const struct map *map, const void *key, void *value);
-	void (*set)(struct store *store, const struct map *map, const void *key, const void *value);
+	/* False if the map is full. */
+	bool (*set)(struct store *store, const struct map *map, const void *key, const void *value);
 	/* As OP_MAP_ADD, or for min and max as OP_MAP_RAISE. */
 	uint64_t (*update)(struct store *store, const struct map *map, const void *key,
 			   uint64_t word, uint64_t amount);
