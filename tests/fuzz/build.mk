@@ -1,7 +1,8 @@
-# `make fuzz` runs each target for FUZZ_SECONDS, from a fixed seed. `make test-sanitizers` runs the
+# `make fuzz` runs FUZZ_TARGETS for FUZZ_SECONDS, from a fixed seed. `make test-sanitizers` runs the
 # unit and live tests on a build with ASan and UBSan.
 
 FUZZ_SECONDS ?= 8
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
@@ -14,7 +15,7 @@ fuzz:
 	$(Q)scripts/install-packages build fuzz
 	$(Q)$(MAKE) $(JOBS) fuzzers BUILD=$(BUILD)/variants/fuzz CC=$(CLANG) CFLAGS='-O1 -g' \
 		EXTRA_CFLAGS='$(EXTRA_CFLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link'
-	$(Q)scripts/fuzz $(BUILD)/variants/fuzz/tests/fuzz $(FUZZ_SECONDS)
+	$(Q)scripts/fuzz $(BUILD)/variants/fuzz/tests/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 fuzzers: $(FUZZERS)
 

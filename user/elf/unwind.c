@@ -104,7 +104,7 @@ static bool evaluate(const struct unwinding *unwinding, const Dwarf_Op *operatio
 	uint64_t values[MAX_OPERATIONS];
 	size_t depth = 0;
 
-	if (count > MAX_OPERATIONS)
+	if (!count || count > MAX_OPERATIONS)
 		return false;
 	for (const Dwarf_Op *next = operations; next < operations + count; next++) {
 		if (find_pushed(unwinding, next, frame_address, &values[depth]))
