@@ -79,10 +79,34 @@ static uint64_t size_in_memory(const struct elf_file *file, const GElf_Shdr *hea
 	return size > be64toh(old_style.size) ? size : be64toh(old_style.size);
 }
 
+/*
+ * libdw 0.188 lets a string run off the end of its section. In a sound file these end in a zero
+ * already, but for a last unit that has no functions.
+ */
+static void end_strings(const struct elf_file *file, size_t names)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(file->elf, names, header.sh_name)
+					   : NULL;
+		const Elf_Data *data = name && (text_matches("*debug*_str", name) ||
+						text_matches("*debug*_str.dwo", name) ||
+						text_matches("*debug_info*", name))
+					       ? elf_getdata(section, NULL)
+					       : NULL;
+
+		if (data && data->d_buf && data->d_size)
+			((char *)data->d_buf)[data->d_size - 1] = '\0';
+	}
+}
+
 static Dwarf *open_dwarf(const struct elf_file *file)
 {
 	uint64_t room = MAX_DWARF_SIZE;
 	GElf_Shdr header;
+	Dwarf *dwarf;
 	size_t names;
 
 	if (!file ||
@@ -101,7 +125,11 @@ static Dwarf *open_dwarf(const struct elf_file *file)
 			return NULL;
 		room -= size;
 	}
-	return dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	/* This decompresses the sections in place. */
+	dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+	if (dwarf)
+		end_strings(file, names);
+	return dwarf;
 }
 
 static struct elf_file *find_shared_file(const struct code_file *code, const char *beside,
