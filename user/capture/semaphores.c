@@ -7,6 +7,7 @@
  */
 #include <unistd.h>
 
+#include "base/file.h"
 #include "capture/followed.h"
 
 enum placement {
@@ -54,7 +55,8 @@ static enum placement find_placement(pid_t thread, const struct mapped_object *m
 	process_read_mappings_with(thread, 'w', &all);
 	vector_for_each(own, &all) {
 		if (address_in(own, site->semaphore_offset) !=
-		    mapped->bias + site->doubled_semaphore)
+			    mapped->bias + site->doubled_semaphore ||
+		    !process_maps_file(thread, own, mapped->object->fd))
 			continue;
 		placement = PLACEMENT_SINGLE;
 		for (const struct mapping *earlier = all.items; earlier < own; earlier++) {
@@ -128,9 +130,9 @@ static point_vector counted_points(const struct follower *follower, pid_t thread
 	return counted;
 }
 
-/* Returns a site whose semaphore is still at 0 afterwards, or NULL. */
+/* Raises them through `memory`, unless that is -1. Returns a site that is still at 0, or NULL. */
 static const struct site *check_counts(const struct follower *follower, pid_t thread,
-				       const struct mapped_object *mapped, bool raises)
+				       const struct mapped_object *mapped, int memory)
 {
 	point_vector counted = counted_points(follower, thread, mapped);
 	const struct site *low = NULL;
@@ -143,7 +145,7 @@ static const struct site *check_counts(const struct follower *follower, pid_t th
 			wanted += point->semaphore_offset == (*site)->semaphore_offset;
 		if ((*site)->doubled_semaphore && wanted &&
 		    process_read_memory(thread, address, &count, sizeof(count)) && count < wanted &&
-		    !(raises && process_write_memory(thread, address, &wanted, sizeof(wanted))) &&
+		    (memory < 0 || pwrite(memory, &wanted, sizeof(wanted), (off_t)address) <= 0) &&
 		    !count)
 			low = *site;
 	}
@@ -181,14 +183,17 @@ static bool settle(const struct follower *follower, const struct followed_proces
 		   pid_t thread, const struct doubted_object *doubted, enum patience patience)
 {
 	const struct mapped_object *mapped = &doubted->mapped;
+	/* Before the look, or an exec in between could aim the write at a set-user-id program. */
+	int memory = process_open_memory(thread);
 	const enum placement placement = find_placement(thread, mapped);
 	/* A library in a process that is running could be unmapped, and its address used again. */
 	const bool may_write = placement == PLACEMENT_SINGLE &&
 			       (patience == PATIENCE_HELD || !mapped->object->is_library);
-	const struct site *silent = check_counts(follower, thread, mapped, false);
+	const struct site *silent = check_counts(follower, thread, mapped, -1);
 	const struct site *still_silent =
-		may_write ? check_counts(follower, thread, mapped, true) : silent;
+		may_write ? check_counts(follower, thread, mapped, memory) : silent;
 
+	file_close(&memory);
 	if (silent && placement != PLACEMENT_SINGLE && patience != PATIENCE_OVER)
 		return false;
 	if (still_silent)

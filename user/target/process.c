@@ -208,14 +208,20 @@ bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t siz
 	return is_read;
 }
 
-bool process_write_memory(pid_t thread, uint64_t address, const void *bytes, size_t size)
+int process_open_memory(pid_t thread)
 {
-	const int fd = open(proc_path(thread, "mem").text, O_WRONLY | O_CLOEXEC);
-	const bool is_written = fd >= 0 && pwrite(fd, bytes, size, (off_t)address) == (ssize_t)size;
+	return open(proc_path(thread, "mem").text, O_WRONLY | O_CLOEXEC);
+}
 
-	if (fd >= 0)
-		close(fd);
-	return is_written;
+bool process_maps_file(pid_t thread, const struct mapping *mapping, int fd)
+{
+	int mapped = process_open_mapping(thread, mapping);
+	struct stat wanted, found;
+	const bool is_same = mapped >= 0 && fstat(fd, &wanted) == 0 && fstat(mapped, &found) == 0 &&
+			     wanted.st_dev == found.st_dev && wanted.st_ino == found.st_ino;
+
+	file_close(&mapped);
+	return is_same;
 }
 
 /* start-end permissions offset device inode path */

@@ -39,7 +39,9 @@ int64_t process_status_field(pid_t thread, const char *name);
 /* An entry of its auxiliary vector, or 0. */
 uint64_t process_auxiliary_value(pid_t thread, uint64_t type);
 bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size);
-bool process_write_memory(pid_t thread, uint64_t address, const void *bytes, size_t size);
+/* For writing. It stays with the program that runs now, and reaches none that is executed later. */
+int process_open_memory(pid_t thread);
+bool process_maps_file(pid_t thread, const struct mapping *mapping, int fd);
 /* The executable ones. */
 int process_read_mappings(pid_t thread, mapping_vector *mappings);
 /* Those with a permission, such as 'w'. */
