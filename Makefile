@@ -72,5 +72,5 @@ $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard usdt/build.mk examples/build.mk packaging/build.mk tests/build.mk)
+include $(wildcard usdt/build.mk user/*/build.mk examples/build.mk packaging/build.mk tests/build.mk)
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

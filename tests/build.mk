@@ -3,9 +3,11 @@
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 TEST_LIBRARIES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/programs/plugins/*.c))
+# Takes a trace and SQL statements, and prints a heading and tab-separated rows for each.
+PERFETTO_SQL ?= scripts/perfetto-sql
 JOBS := -j$(shell nproc)
 
-.PHONY: demo test test-programs test-faults test-install test-kernels test-real build-arm64 test-arm64 lint
+.PHONY: demo test test-programs test-faults test-install test-kernels test-real test-interop test-browser build-arm64 test-arm64 lint
 
 # A sub-make builds, so that it sees the packages that were just installed.
 demo:
@@ -38,6 +40,18 @@ test-real:
 	$(Q)$(MAKE) $(JOBS) all
 	$(Q)BUILD=$(BUILD) scripts/run-tests real
 
+test-interop:
+	$(Q)scripts/install-packages build test interop
+	$(Q)$(MAKE) $(JOBS) all $(BUILD)/tests/programs/marks
+	$(Q)BUILD=$(BUILD) PERFETTO_SQL='$(PERFETTO_SQL)' scripts/run-tests interop
+
+test-browser:
+	$(Q)scripts/install-packages build test browser
+	$(Q)$(MAKE) $(JOBS) all $(BUILD)/tests/programs/marks
+	$(Q)tsc --noEmit --strict --allowJs --checkJs --target es2021 --lib es2021,dom,dom.iterable \
+		--types '' user/report/page.js
+	$(Q)BUILD=$(BUILD) scripts/run-tests browser
+
 build-arm64:
 	$(Q)scripts/install-packages build arm64
 	$(Q)root=$$(scripts/vm-arm64 --print-root) && $(MAKE) $(JOBS) BUILD=$(BUILD)/variants/arm64 \
@@ -69,8 +83,9 @@ $(TEST_LIBRARIES): $(BUILD)/%.so: %.c
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -fPIC -shared -o $@ $<
 
-$(BUILD)/tests/programs/app: $(BUILD)/libtracenote.so
-$(BUILD)/tests/programs/app: TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..'
+WITH_LIBRARY := $(addprefix $(BUILD)/tests/programs/,app marks)
+$(WITH_LIBRARY): $(BUILD)/libtracenote.so
+$(WITH_LIBRARY): TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..'
 
 $(BUILD)/tests/programs/query_workload: TRACED_FLAGS = -O1 -fno-omit-frame-pointer
 

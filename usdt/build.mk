@@ -28,9 +28,8 @@ $(BUILD)/$(RUNTIME_SONAME): $(RUNTIME_OBJECTS) usdt/libtracenote.map
 $(BUILD)/libtracenote.so: $(BUILD)/$(RUNTIME_SONAME)
 	$(Q)ln -sf $(RUNTIME_SONAME) $@
 
-# $(call pkg_config_file,library folder,include folder)
-pkg_config_file = sed 's|@LIBDIR@|$(1)|; s|@INCLUDEDIR@|$(2)|; s|@VERSION@|$(VERSION)|' \
-	usdt/tracenote.pc.in
+WRITE_PKG_CONFIG = mkdir -p $(@D) && sed 's|@LIBDIR@|$(abspath $(BUILD))|; \
+	s|@INCLUDEDIR@|$(CURDIR)/include|; s|@VERSION@|$(VERSION)|' $< >$@
 
 $(BUILD)/tracenote.pc: usdt/tracenote.pc.in Makefile
-	$(Q)mkdir -p $(@D) && $(call pkg_config_file,$(abspath $(BUILD)),$(CURDIR)/include) >$@
+	$(Q)$(WRITE_PKG_CONFIG)

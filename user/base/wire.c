@@ -40,3 +40,14 @@ const char *cursor_terminated(struct cursor *cursor)
 	cursor_take(cursor, strnlen(text, cursor_left(cursor)) + 1);
 	return cursor->failed ? "" : text;
 }
+
+void wire_prefix_size(struct buffer *out, size_t start)
+{
+	const size_t size = out->length - start;
+	char prefix[VARINT_MAX_SIZE];
+	const size_t prefix_size = varint_store(prefix, size) - prefix;
+
+	buffer_fill(out, 0, prefix_size);
+	memmove(out->data + start + prefix_size, out->data + start, size);
+	memcpy(out->data + start, prefix, prefix_size);
+}

@@ -45,6 +45,8 @@ static inline void wire_add_bytes(struct buffer *out, const void *bytes, size_t 
 	buffer_add(out, bytes, length);
 }
 
+/* Puts the size of what follows `start` in front of it. */
+void wire_prefix_size(struct buffer *out, size_t start);
 /* NULL is stored as the empty string. */
 void wire_add_string(struct buffer *out, const char *text);
 

@@ -73,7 +73,7 @@ void capture_collect_losses(struct capture *capture)
 		const struct loss loss = { .count = by_destinations[destinations],
 					   .cause = stateless >= losses
 							    ? "no kernel memory for the thread"
-							    : "ring full" };
+							    : LOSS_RING_FULL };
 		struct record record;
 
 		if (!loss.count)

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
-#include "trace/reader.h"
+#include "trace/merge.h"
 #include "trace/record_json.h"
 
 /* What is really in the file, whatever its summary says. */
@@ -16,27 +16,24 @@ struct tally {
 	struct summary found; /* its counts stand in when the file has none */
 };
 
-static void count_records(struct trace_reader *reader, struct tally *tally)
+static void count_records(struct tn_reader *reader, struct tally *tally)
 {
-	const struct catalog *catalog = trace_reader_catalog(reader);
-	const struct summary *summary = &trace_reader_facts(reader)->summary;
-	struct record record;
+	const struct catalog *catalog = trace_reader_catalog(reader->sources.items[0].reader);
 
-	while (trace_reader_next(reader, &record)) {
-		if (!record.site) {
-			tally->lost += record.loss.count;
-			tally->gaps += record.loss.gap > 0;
+	for (const struct tn_record *next; (next = tn_reader_next(reader));) {
+		const struct record *record = next->record;
+
+		if (!record->site) {
+			tally->gaps += record->loss.gap > 0;
 			continue;
 		}
-		tally->last_time = record_wall_time(&record);
+		tally->last_time = record_wall_time(record);
 		if (!tally->records++)
 			tally->first_time = tally->last_time;
-		vector_reach(&tally->by_tracepoint, record.site->tracepoint->index);
-		tally->by_tracepoint.items[record.site->tracepoint->index]++;
+		vector_reach(&tally->by_tracepoint, record->site->tracepoint->index);
+		tally->by_tracepoint.items[record->site->tracepoint->index]++;
 	}
-	/* The summary also knows of losses whose own records have wrapped away. */
-	if (summary->lost > tally->lost)
-		tally->lost = summary->lost;
+	tally->lost = tn_reader_lost(reader);
 	for (size_t i = 0; i < catalog->tracepoints.count; i++)
 		vector_push(&tally->found.counts,
 			    (struct hit_count){
@@ -124,26 +121,27 @@ int command_info(const struct command_kind *kind, int count, char **arguments)
 	bool as_json = false;
 	const struct flag flag = { "json", 0, FLAG_SWITCH, &as_json, NULL, "as one JSON object" };
 	const struct operands operands = arguments_parse(kind, &flag, 1, count, arguments);
-	struct trace_reader *reader;
+	const struct trace_facts *facts;
+	struct tn_reader *reader;
 	struct buffer out = { 0 };
 	struct tally tally = { 0 };
-	struct error error;
 	int result, status;
 
 	if (operands.count != 1)
 		return usage_error(kind, "give one trace");
-	if (trace_reader_open(operands.items[0], &reader, &error))
-		return failure(&error);
+	if (tn_reader_open(operands.items[0], &reader))
+		return failure(reader_failure());
 	count_records(reader, &tally);
-	result = trace_reader_check(reader, &error);
-	tally.is_complete = !result && !trace_reader_facts(reader)->summary.recovered;
+	facts = trace_reader_facts(reader->sources.items[0].reader);
+	result = tn_reader_check(reader);
+	tally.is_complete = !result && !facts->summary.recovered;
 	if (as_json)
-		add_json(trace_reader_facts(reader), &tally, &out);
+		add_json(facts, &tally, &out);
 	else
-		add_text(operands.items[0], trace_reader_facts(reader), &tally, &out);
+		add_text(operands.items[0], facts, &tally, &out);
 	status = output_finish_with(&out);
 	vector_free(&tally.by_tracepoint);
 	summary_free(&tally.found);
-	trace_reader_close(reader);
-	return result ? failure(&error) : status;
+	tn_reader_close(reader);
+	return result ? failure(reader_failure()) : status;
 }

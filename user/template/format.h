@@ -23,6 +23,11 @@ struct value {
 	size_t length;
 };
 
+static inline bool value_is_known(const struct value *value)
+{
+	return value->status == VALUE_OK || value->status == VALUE_CUT;
+}
+
 const char *value_status_name(enum value_status status);
 /* With no `values`, as for a minimal record, each conversion shows as ???. */
 void template_format(const struct parsed_template *parsed, const struct value *values,

@@ -19,13 +19,7 @@ size_t entry_begin(struct buffer *out, enum entry_kind kind)
 
 void entry_end(struct buffer *out, size_t start)
 {
-	const size_t size = out->length - start;
-	char prefix[VARINT_MAX_SIZE];
-	const size_t prefix_size = varint_store(prefix, size) - prefix;
-
-	buffer_fill(out, 0, prefix_size);
-	memmove(out->data + start + prefix_size, out->data + start, size);
-	memcpy(out->data + start, prefix, prefix_size);
+	wire_prefix_size(out, start);
 }
 
 static void encode_clock(struct codec *codec, const struct record *record, struct buffer *out)

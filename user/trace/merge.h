@@ -1,24 +1,43 @@
-/* Reads several traces as one, in wall-clock order. */
+/* What is behind <tracenote/reader.h>'s readers: several traces as one, in wall-clock order. */
 #pragma once
+
+#include <tracenote/reader.h>
 
 #include "base/heap.h"
 #include "trace/reader.h"
 
 struct merge_source {
-	const char *path;
+	char *path;
+	size_t index;
 	struct trace_reader *reader;
 	struct record next;
+	/* Its first record's. Durations use it throughout, in case the wall clock was set later. */
+	int64_t wall_offset;
+	uint64_t lost; /* by its loss records */
 };
 
-struct trace_merge {
+/* Where the accessors keep what they return. */
+struct record_storage {
+	struct buffer text;
+	struct buffer time;
+	struct buffer strings;
+	struct tn_parameter parameters[TEMPLATE_MAX_ARGUMENTS];
+};
+
+struct tn_record {
+	const struct record *record;
+	const struct merge_source *source;
+	struct record_storage *storage;
+};
+
+struct tn_reader {
 	VECTOR(struct merge_source) sources;
 	stream_heap heap;
-	bool has_given; /* the earliest source's record was given out, and is still to be replaced
-			 */
+	struct tn_record current; /* if it has a record, that is the earliest source's */
+	struct record_storage storage;
 };
 
-int trace_merge_open(struct trace_merge *merge, char *const *paths, size_t count,
-		     struct error *error);
-/* NULL at the end. */
-const struct record *trace_merge_next(struct trace_merge *merge);
-void trace_merge_close(struct trace_merge *merge);
+/* Before the first tn_reader_next: the earliest record's wall-clock time, or 0. */
+uint64_t reader_first_time(const struct tn_reader *reader);
+/* What tn_reader_error gives the text of. */
+struct error *reader_failure(void);

@@ -5,11 +5,6 @@
 
 #define STATUS_BITS 2
 
-static bool is_stored(enum value_status status)
-{
-	return status == VALUE_OK || status == VALUE_CUT;
-}
-
 size_t payload_pack(const struct site *site, const struct value *values, char *out)
 {
 	const size_t count = site->argument_count;
@@ -25,7 +20,7 @@ size_t payload_pack(const struct site *site, const struct value *values, char *o
 		const enum argument_class class = kind_class(site->arguments[i].kind);
 		const struct value *value = &values[i];
 
-		if (!is_stored(value->status))
+		if (!value_is_known(value))
 			continue;
 		if (class == CLASS_STRING)
 			end = mempcpy(varint_store(end, value->length), value->text, value->length);
@@ -84,7 +79,7 @@ const struct value *record_unpack(const struct record *record, struct record_val
 
 		*value =
 			(struct value){ .status = statuses & ((1 << STATUS_BITS) - 1), .text = "" };
-		if (is_stored(value->status))
+		if (value_is_known(value))
 			unpack_value(&payload, kind_class(argument->kind), value);
 		if (payload.failed)
 			value->status = VALUE_UNREADABLE;

@@ -22,6 +22,9 @@ enum record_flags {
 	RECORD_AFTER_BREAK = 2, /* its thread was suspended, or lost a hit, since its last record */
 };
 
+/* This loss alone marks each thread that it cost a record, with RECORD_AFTER_BREAK. */
+#define LOSS_RING_FULL "ring full"
+
 /* Hits that were not recorded, or a time in which nobody could tell. */
 struct loss {
 	uint64_t count;

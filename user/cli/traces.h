@@ -1,0 +1,35 @@
+/*
+ * What `format`, `report` and `export` share: opening traces, filtering, and saying what is
+ * missing.
+ */
+#pragma once
+
+#include "cli/arguments.h"
+#include "cli/filter.h"
+#include "spans/view.h"
+
+/* clang-format off */
+#define FILTER_FLAGS(filter) \
+	{ "threads", 0, FLAG_STRING, &(filter).threads, "LIST", \
+	  "only these: tids, in decimal or 0x, or names with * and ?" }, \
+	{ "only", 0, FLAG_STRING, &(filter).only, "SPEC", "only these tracepoints, as for -X" }, \
+	{ "since", 0, FLAG_STRING, &(filter).since, "TIME", \
+	  "from 1.5s in, 09:30:05.120 (UTC), a date and time, or a time_ns" }, \
+	{ "until", 0, FLAG_STRING, &(filter).until, "TIME", "up to and including that time" }
+/* clang-format on */
+
+/* Zero it, and fill in the filter's strings. */
+struct traces {
+	struct tn_reader *reader;
+	struct record_filter filter;
+};
+
+/* Each of these returns an exit status, having said what is wrong. */
+int traces_open(struct traces *traces, struct operands paths);
+/* Says which names matched nothing and which files are incomplete, unless `status` is a failure. */
+int traces_close(struct traces *traces, int status);
+/*
+ * Opens the traces, pairs all their records into a new view that writes to `path`, and closes them.
+ */
+int traces_show(struct traces *traces, struct operands paths, view_function *make_view,
+		struct view_request *request, const char *path);

@@ -1,0 +1,171 @@
+/* Chrome's JSON trace format, an event a line. */
+#include <math.h>
+
+#include "base/clock.h"
+#include "export/export.h"
+#include "export/timeline.h"
+
+/* The format has only threads, so a lane is one whose tid is above any real one's. */
+#define FIRST_LANE_TID (UINT32_C(1) << 30)
+
+static void add_microseconds(struct json *json, const char *key, uint64_t nanoseconds)
+{
+	json_unsigned(json, key, nanoseconds / MICROSECOND);
+	buffer_add_char(json->out, '.');
+	buffer_add_decimal(json->out, nanoseconds % MICROSECOND, 3);
+}
+
+static struct json begin_event(struct timeline *timeline, const char *phase,
+			       const struct item *item)
+{
+	struct json json = { timeline->out };
+
+	buffer_add_string(timeline->out, timeline->written++ ? ",\n" : "\n");
+	json_open_object(&json, NULL);
+	json_string(&json, "ph", phase);
+	json_string(&json, "name", item->name);
+	if (item->category)
+		json_string(&json, "cat", item->category);
+	add_microseconds(&json, "ts", item->time);
+	json_unsigned(&json, "pid", item->place.pid);
+	json_unsigned(&json, "tid",
+		      item->place.lane ? FIRST_LANE_TID + item->place.lane : item->place.tid);
+	return json;
+}
+
+static void end_with_arguments(struct json *json)
+{
+	json_close_object(json);
+	json_close_object(json);
+}
+
+static void add_name(struct timeline *timeline, const struct place *place, const char *what,
+		     const char *name)
+{
+	struct json json = begin_event(timeline, "M", &(struct item){ *place, .name = what });
+
+	json_open_object(&json, "args");
+	json_string(&json, "name", name);
+	end_with_arguments(&json);
+}
+
+static void name_track(struct timeline *timeline, const struct place *place, const char *thread,
+		       const char *process)
+{
+	if (process)
+		add_name(timeline, place, "process_name", process);
+	add_name(timeline, place, "thread_name", thread);
+}
+
+static void annotate(struct json *json, const struct item *item)
+{
+	json_open_object(json, "args");
+	vector_for_each(annotation, &item->annotations->list)
+		annotation_add_json(json, annotation);
+	if (item->cut)
+		json_string(json, CUT_KEY, item->cut);
+	if (item->has_failed)
+		json_bool(json, FAILED_KEY, true);
+	end_with_arguments(json);
+}
+
+static void add_slice(struct timeline *timeline, const struct item *slice)
+{
+	struct json json = begin_event(timeline, "X", slice);
+
+	add_microseconds(&json, "dur", slice->duration);
+	annotate(&json, slice);
+}
+
+static void add_instant(struct timeline *timeline, const struct item *event)
+{
+	struct json json = begin_event(timeline, "i", event);
+
+	json_string(&json, "s", "t");
+	annotate(&json, event);
+}
+
+static void add_sample(struct timeline *timeline, const struct item *where,
+		       const struct sample *sample)
+{
+	struct item named = *where;
+	struct json json;
+
+	if (!isfinite(sample->level)) {
+		timeline->counters.not_finite++;
+		return;
+	}
+	named.name = sample->track->name;
+	json = begin_event(timeline, "C", &named);
+	json_open_object(&json, "args");
+	json_double(&json, *sample->track->unit ? sample->track->unit : "value", sample->level);
+	end_with_arguments(&json);
+}
+
+static void add_flow_end(struct timeline *timeline, uint64_t id, const struct item *end,
+			 const char *phase)
+{
+	/* A slice is written when it ends, so at its very start a reader may not have it yet. */
+	struct json json = begin_event(timeline, phase, &(struct item){ end->place, end->time + 1, .category = end->category, .name = end->name });
+
+	json_unsigned(&json, "id", id);
+	json_string(&json, "bp", "e");
+	json_close_object(&json);
+}
+
+static void add_flow(struct timeline *timeline, uint64_t id, const struct item *from,
+		     const struct item *to)
+{
+	add_flow_end(timeline, id, from, "s");
+	add_flow_end(timeline, id, to, "f");
+}
+
+static void add_loss(struct timeline *timeline, const struct item *when, const struct loss *loss)
+{
+	struct json json = begin_event(timeline, "i", when);
+
+	json_string(&json, "s", loss->pid ? "p" : "g");
+	json_open_object(&json, "args");
+	json_unsigned(&json, "count", loss->count);
+	json_string(&json, "cause", loss->cause);
+	if (loss->gap)
+		json_unsigned(&json, "gap_ns", loss->gap);
+	end_with_arguments(&json);
+}
+
+static void finish(struct timeline *timeline)
+{
+	buffer_printf(timeline->out,
+		      "\n],\"displayTimeUnit\":\"ns\",\"otherData\":{\"time_0_ns\":\"%lld\"}}\n",
+		      (long long)timeline->epoch);
+}
+
+/* Readers hold times as doubles, which would round the wall clock's, so they count from a boot. */
+static int64_t earliest_boot(const struct tn_reader *reader)
+{
+	int64_t earliest = reader->heap.count ? INT64_MAX : 0;
+
+	vector_for_each(entry, &reader->heap) {
+		const struct merge_source *source = entry->stream;
+
+		earliest = source->wall_offset < earliest ? source->wall_offset : earliest;
+	}
+	return earliest;
+}
+
+struct view *export_chrome(struct view_request *request)
+{
+	static const struct timeline_format format = {
+		.finish = finish,
+		.name_track = name_track,
+		.end = add_slice,
+		.instant = add_instant,
+		.sample = add_sample,
+		.flow = add_flow,
+		.loss = add_loss,
+	};
+	struct timeline *timeline = timeline_new(request, &format, earliest_boot(request->reader));
+
+	buffer_add_string(timeline->out, "{\"traceEvents\":[");
+	return &timeline->view;
+}

@@ -1,0 +1,435 @@
+/* Perfetto's own format: one sequence of track events, on the wall clock. */
+#include "base/mix.h"
+#include "export/export.h"
+#include "export/protobuf.h"
+#include "export/timeline.h"
+
+/* Field numbers, by message. */
+enum {
+	TRACE_PACKET = 1
+};
+enum {
+	PACKET_CLOCK_SNAPSHOT = 6,
+	PACKET_TIMESTAMP = 8,
+	PACKET_SEQUENCE = 10,
+	PACKET_EVENT = 11,
+	PACKET_FLAGS = 13,
+	PACKET_DEFAULTS = 59,
+	PACKET_TRACK = 60,
+	DEFAULTS_CLOCK = 58
+};
+enum {
+	SNAPSHOT_CLOCK = 1,
+	SNAPSHOT_PRIMARY = 2,
+	CLOCK_ID = 1,
+	CLOCK_TIMESTAMP = 2
+};
+enum {
+	TRACK_UUID = 1,
+	TRACK_NAME = 2,
+	TRACK_PROCESS = 3,
+	TRACK_THREAD = 4,
+	TRACK_PARENT = 5,
+	TRACK_COUNTER = 8
+};
+enum {
+	PROCESS_PID = 1,
+	PROCESS_NAME = 6,
+	THREAD_PID = 1,
+	THREAD_TID = 2,
+	THREAD_NAME = 5
+};
+enum {
+	COUNTER_UNIT = 3,
+	COUNTER_MULTIPLIER = 4,
+	COUNTER_IS_INCREMENTAL = 5,
+	COUNTER_UNIT_NAME = 6
+};
+enum {
+	EVENT_ANNOTATION = 4,
+	EVENT_LEGACY = 6,
+	EVENT_TYPE = 9,
+	EVENT_TRACK = 11,
+	EVENT_CATEGORY = 22,
+	EVENT_NAME = 23,
+	EVENT_INTEGER = 30,
+	EVENT_DOUBLE = 44
+};
+enum {
+	LEGACY_PHASE = 2,
+	LEGACY_ID = 6,
+	LEGACY_BINDS_TO_ENCLOSING = 12
+};
+enum {
+	ANNOTATION_BOOL = 2,
+	ANNOTATION_UNSIGNED = 3,
+	ANNOTATION_SIGNED = 4,
+	ANNOTATION_DOUBLE = 5,
+	ANNOTATION_STRING = 6,
+	ANNOTATION_POINTER = 7,
+	ANNOTATION_NAME = 10
+};
+
+/* Values. */
+enum event_type {
+	NO_TYPE,
+	SLICE_BEGIN,
+	SLICE_END,
+	INSTANT,
+	COUNTER
+};
+enum {
+	STATE_CLEARED = 1,
+	NEEDS_STATE = 2
+};
+enum {
+	REALTIME = 1,
+	REALTIME_COARSE,
+	MONOTONIC,
+	MONOTONIC_COARSE,
+	MONOTONIC_RAW,
+	BOOTTIME
+};
+
+/* What a track's uuid is made from, first. */
+enum {
+	OF_PROCESS = 1,
+	OF_THREAD,
+	OF_COUNTER,
+	OF_LOSSES
+};
+
+/* Where a packet and the one message in it start. */
+struct packet {
+	size_t start;
+	size_t body;
+};
+
+static uint64_t process_uuid(const struct place *place)
+{
+	return mix_number(OF_PROCESS, place->pid);
+}
+
+static uint64_t lane_uuid(const struct place *place, uint32_t lane)
+{
+	return mix_number(mix_number(mix_number(OF_THREAD, place->source),
+				     (uint64_t)place->pid << 32 | place->tid),
+			  lane);
+}
+
+static size_t begin_packet(struct buffer *out, unsigned int flags)
+{
+	const size_t start = proto_begin(out, TRACE_PACKET);
+
+	proto_number(out, PACKET_SEQUENCE, 1);
+	if (flags)
+		proto_number(out, PACKET_FLAGS, flags);
+	return start;
+}
+
+static void end_packet(struct buffer *out, struct packet packet)
+{
+	wire_prefix_size(out, packet.body);
+	wire_prefix_size(out, packet.start);
+}
+
+static struct packet begin_track(struct buffer *out, uint64_t uuid)
+{
+	struct packet packet = { begin_packet(out, 0) };
+
+	packet.body = proto_begin(out, PACKET_TRACK);
+	proto_number(out, TRACK_UUID, uuid);
+	return packet;
+}
+
+static void describe_process(struct buffer *out, const struct place *place, const char *name)
+{
+	const struct packet packet = begin_track(out, process_uuid(place));
+	const size_t process = proto_begin(out, TRACK_PROCESS);
+
+	proto_number(out, PROCESS_PID, place->pid);
+	if (name)
+		proto_string(out, PROCESS_NAME, name);
+	wire_prefix_size(out, process);
+	end_packet(out, packet);
+}
+
+static void describe_thread(struct buffer *out, const struct place *place, const char *name)
+{
+	const struct packet packet = begin_track(out, lane_uuid(place, 0));
+	const size_t thread = proto_begin(out, TRACK_THREAD);
+
+	proto_number(out, THREAD_PID, place->pid);
+	proto_number(out, THREAD_TID, place->tid);
+	if (name)
+		proto_string(out, THREAD_NAME, name);
+	wire_prefix_size(out, thread);
+	end_packet(out, packet);
+}
+
+static void add_track(struct timeline *timeline, const struct place *place)
+{
+	struct packet packet;
+
+	if (!place->lane) {
+		describe_process(timeline->out, place, NULL);
+		describe_thread(timeline->out, place, NULL);
+		return;
+	}
+	packet = begin_track(timeline->out, lane_uuid(place, place->lane));
+	proto_number(timeline->out, TRACK_PARENT, lane_uuid(place, 0));
+	proto_string(timeline->out, TRACK_NAME, "overlapping");
+	end_packet(timeline->out, packet);
+}
+
+static void name_track(struct timeline *timeline, const struct place *place, const char *thread,
+		       const char *process)
+{
+	if (place->lane)
+		return;
+	describe_process(timeline->out, place, process);
+	describe_thread(timeline->out, place, thread);
+}
+
+static struct packet begin_event(struct buffer *out, uint64_t time, uint64_t track,
+				 enum event_type type)
+{
+	struct packet packet = { begin_packet(out, NEEDS_STATE) };
+
+	proto_number(out, PACKET_TIMESTAMP, time);
+	packet.body = proto_begin(out, PACKET_EVENT);
+	proto_number(out, EVENT_TRACK, track);
+	if (type)
+		proto_number(out, EVENT_TYPE, type);
+	return packet;
+}
+
+static struct packet begin_named(struct buffer *out, const struct item *item, uint64_t track,
+				 enum event_type type)
+{
+	const struct packet packet = begin_event(out, item->time, track, type);
+
+	proto_string(out, EVENT_CATEGORY, item->category);
+	proto_string(out, EVENT_NAME, item->name);
+	return packet;
+}
+
+static uint64_t track_of(const struct item *item)
+{
+	return lane_uuid(&item->place, item->place.lane);
+}
+
+static void annotate_number(struct buffer *out, const char *key, unsigned int field,
+			    uint64_t number)
+{
+	const size_t start = proto_begin(out, EVENT_ANNOTATION);
+
+	proto_string(out, ANNOTATION_NAME, key);
+	if (field == ANNOTATION_DOUBLE) {
+		proto_key(out, field, WIRE_FIXED_64);
+		buffer_add(out, &number, sizeof(number));
+	} else {
+		proto_number(out, field, number);
+	}
+	wire_prefix_size(out, start);
+}
+
+static void annotate_text(struct buffer *out, const char *key, const char *text)
+{
+	const size_t start = proto_begin(out, EVENT_ANNOTATION);
+
+	proto_string(out, ANNOTATION_NAME, key);
+	proto_string(out, ANNOTATION_STRING, text);
+	wire_prefix_size(out, start);
+}
+
+static unsigned int field_for(enum argument_class class)
+{
+	switch (class) {
+	case CLASS_SIGNED:
+		return ANNOTATION_SIGNED;
+	case CLASS_FLOAT:
+		return ANNOTATION_DOUBLE;
+	case CLASS_POINTER:
+		return ANNOTATION_POINTER;
+	case CLASS_BOOL:
+		return ANNOTATION_BOOL;
+	default:
+		return ANNOTATION_UNSIGNED;
+	}
+}
+
+static void annotate(struct buffer *out, const struct item *item)
+{
+	vector_for_each(each, &item->annotations->list) {
+		if (!value_is_known(&each->value))
+			annotate_text(out, each->key,
+				      each->value.status == VALUE_NULL ? "(null)" : "(unreadable)");
+		else if (kind_class(each->kind) == CLASS_STRING)
+			annotate_text(out, each->key, each->value.text);
+		else
+			annotate_number(out, each->key, field_for(kind_class(each->kind)),
+					each->value.bits);
+	}
+	if (item->cut)
+		annotate_text(out, CUT_KEY, item->cut);
+	if (item->has_failed)
+		annotate_number(out, FAILED_KEY, ANNOTATION_BOOL, 1);
+}
+
+static void begin_slice(struct timeline *timeline, const struct item *slice)
+{
+	end_packet(timeline->out, begin_named(timeline->out, slice, track_of(slice), SLICE_BEGIN));
+}
+
+static void end_slice(struct timeline *timeline, const struct item *slice)
+{
+	const struct packet packet = begin_event(timeline->out, slice->time + slice->duration,
+						 track_of(slice), SLICE_END);
+
+	annotate(timeline->out, slice);
+	end_packet(timeline->out, packet);
+}
+
+static void add_instant(struct timeline *timeline, const struct item *event)
+{
+	const struct packet packet = begin_named(timeline->out, event, track_of(event), INSTANT);
+
+	annotate(timeline->out, event);
+	end_packet(timeline->out, packet);
+}
+
+static void describe_counter(struct buffer *out, uint64_t uuid, const struct place *place,
+			     const struct track *track)
+{
+	static const char *const known_units[] = { "ns", "count", "bytes" };
+	const struct packet packet = begin_track(out, uuid);
+	size_t counter;
+
+	proto_string(out, TRACK_NAME, track->name);
+	proto_number(out, TRACK_PARENT, process_uuid(place));
+	counter = proto_begin(out, TRACK_COUNTER);
+	for (size_t i = 0; i < ARRAY_SIZE(known_units); i++) {
+		if (strcmp(track->unit, known_units[i]) == 0)
+			proto_number(out, COUNTER_UNIT, i + 1);
+	}
+	if (*track->unit)
+		proto_string(out, COUNTER_UNIT_NAME, track->unit);
+	proto_number(out, COUNTER_MULTIPLIER, track->multiplier);
+	proto_number(out, COUNTER_IS_INCREMENTAL, track->is_incremental);
+	wire_prefix_size(out, counter);
+	end_packet(out, packet);
+}
+
+static void add_sample(struct timeline *timeline, const struct item *where,
+		       const struct sample *sample)
+{
+	const uint64_t uuid = mix_number(OF_COUNTER, sample->track->index);
+	struct buffer *out = timeline->out;
+	struct packet packet;
+
+	if (sample->track->samples == 1)
+		describe_counter(out, uuid, &where->place, sample->track);
+	packet = begin_event(out, where->time, uuid, COUNTER);
+	if (sample->is_integer)
+		proto_number(out, EVENT_INTEGER, sample->integer);
+	else
+		proto_double(out, EVENT_DOUBLE, sample->real);
+	end_packet(out, packet);
+}
+
+static void add_flow_end(struct buffer *out, uint64_t id, const struct item *end, char phase)
+{
+	const struct packet packet = begin_named(out, end, track_of(end), NO_TYPE);
+	const size_t legacy = proto_begin(out, EVENT_LEGACY);
+
+	proto_number(out, LEGACY_PHASE, phase);
+	proto_number(out, LEGACY_ID, id);
+	proto_number(out, LEGACY_BINDS_TO_ENCLOSING, 1);
+	wire_prefix_size(out, legacy);
+	end_packet(out, packet);
+}
+
+/*
+ * A slice's own flow ids would have to be known as it is written, and one that is used twice makes
+ * a chain. These events bind to whichever slice is open at their time, and may come at any point.
+ */
+static void add_flow(struct timeline *timeline, uint64_t id, const struct item *from,
+		     const struct item *to)
+{
+	add_flow_end(timeline->out, id, from, 's');
+	add_flow_end(timeline->out, id, to, 'f');
+}
+
+static void add_loss(struct timeline *timeline, const struct item *when, const struct loss *loss)
+{
+	const uint64_t uuid = mix_number(OF_LOSSES, 0);
+	struct buffer *out = timeline->out;
+	struct packet packet;
+
+	if (!timeline->written++) {
+		packet = begin_track(out, uuid);
+		proto_string(out, TRACK_NAME, "tracenote losses");
+		end_packet(out, packet);
+	}
+	packet = begin_named(out, when, uuid, INSTANT);
+	annotate_number(out, "count", ANNOTATION_UNSIGNED, loss->count);
+	annotate_text(out, "cause", loss->cause);
+	if (loss->gap)
+		annotate_number(out, "gap_ns", ANNOTATION_UNSIGNED, loss->gap);
+	if (loss->pid)
+		annotate_number(out, "pid", ANNOTATION_UNSIGNED, loss->pid);
+	end_packet(out, packet);
+}
+
+/* The first file's clocks, as it started. They let a system trace of that host be lined up. */
+static void add_clocks(struct buffer *out, const struct merge_source *source)
+{
+	const struct session *session = &trace_reader_facts(source->reader)->session;
+	const uint64_t wall =
+		session->start_time ? session->start_time : record_wall_time(&source->next);
+	const uint64_t monotonic = wall - (uint64_t)source->wall_offset;
+	const uint64_t readings[] = {
+		[REALTIME] = wall,
+		[REALTIME_COARSE] = wall,
+		[MONOTONIC] = monotonic,
+		[MONOTONIC_COARSE] = monotonic,
+		[MONOTONIC_RAW] = monotonic + (uint64_t)session->clocks.raw,
+		[BOOTTIME] = monotonic + (uint64_t)session->clocks.boot,
+	};
+	struct packet packet = { begin_packet(out, 0) };
+
+	packet.body = proto_begin(out, PACKET_CLOCK_SNAPSHOT);
+	for (int id = REALTIME; id <= (session->has_clocks ? BOOTTIME : MONOTONIC_COARSE); id++) {
+		const size_t clock = proto_begin(out, SNAPSHOT_CLOCK);
+
+		proto_number(out, CLOCK_ID, id);
+		proto_number(out, CLOCK_TIMESTAMP, readings[id]);
+		wire_prefix_size(out, clock);
+	}
+	proto_number(out, SNAPSHOT_PRIMARY, REALTIME);
+	end_packet(out, packet);
+}
+
+struct view *export_perfetto(struct view_request *request)
+{
+	static const struct timeline_format format = {
+		.add_track = add_track,
+		.begin = begin_slice,
+		.name_track = name_track,
+		.end = end_slice,
+		.instant = add_instant,
+		.sample = add_sample,
+		.flow = add_flow,
+		.loss = add_loss,
+	};
+	struct timeline *timeline = timeline_new(request, &format, 0);
+	struct packet packet;
+
+	add_clocks(timeline->out, request->reader->sources.items);
+	packet.start = begin_packet(timeline->out, STATE_CLEARED);
+	packet.body = proto_begin(timeline->out, PACKET_DEFAULTS);
+	proto_number(timeline->out, DEFAULTS_CLOCK, REALTIME);
+	end_packet(timeline->out, packet);
+	return &timeline->view;
+}

@@ -1,0 +1,27 @@
+#include "export/protobuf.h"
+
+#include "base/text.h"
+
+#define REPLACEMENT_CHARACTER 0xfffd
+
+void proto_string(struct buffer *out, unsigned int field, const char *text)
+{
+	const size_t start = proto_begin(out, field), length = strlen(text);
+	size_t copied = 0;
+
+	for (size_t i = 0; i < length;) {
+		uint32_t code_point;
+		const size_t size = (unsigned char)text[i] < 0x80
+					    ? 1
+					    : utf8_decode(text + i, length - i, &code_point);
+
+		if (!size) {
+			buffer_add(out, text + copied, i - copied);
+			utf8_encode(out, REPLACEMENT_CHARACTER);
+			copied = i + 1;
+		}
+		i += size ? size : 1;
+	}
+	buffer_add(out, text + copied, length - copied);
+	wire_prefix_size(out, start);
+}

@@ -1,0 +1,294 @@
+#include "export/timeline.h"
+
+#define HOST_SHIFT 22 /* no pid reaches this */
+#define MAX_HOSTS 255
+/* Past this many on one thread, an idle lane is retired for each new one. */
+#define MAX_LANES 64
+
+struct lane {
+	uint32_t number;
+	uint32_t open;
+	int64_t floor; /* nothing new may start or end before this */
+};
+
+/* A span_thread's `data`. A span's `amount` is its index in `lanes`. */
+struct thread_tracks {
+	VECTOR(struct lane) lanes;
+	int64_t generation; /* the thread's `first_time` */
+	int64_t earliest;   /* start on its own track, in that generation */
+};
+
+static struct place place_of(const struct timeline *timeline, const struct thread_key *thread,
+			     uint32_t lane)
+{
+	const uint32_t shift = timeline->hosts.items[thread->source] << HOST_SHIFT;
+
+	return (struct place){ thread->source, thread->pid + shift, thread->tid + shift, lane };
+}
+
+static uint64_t since_epoch(struct timeline *timeline, int64_t time)
+{
+	timeline->early_times += time < timeline->epoch;
+	return time < timeline->epoch ? 0 : (uint64_t)time - (uint64_t)timeline->epoch;
+}
+
+static struct lane new_lane(struct timeline *timeline, const struct span_thread *thread,
+			    uint32_t number)
+{
+	const struct place place = place_of(timeline, &thread->key, number);
+
+	if (timeline->format->add_track)
+		timeline->format->add_track(timeline, &place);
+	return (struct lane){ number, .floor = INT64_MIN };
+}
+
+static void retire_lane(struct timeline *timeline, const struct span_thread *thread,
+			const struct lane *lane)
+{
+	const struct place place = place_of(timeline, &thread->key, lane->number);
+	const char *command = source_command(thread->source, thread->key.pid);
+	const char *host = trace_reader_facts(thread->source->reader)->session.host;
+	struct buffer *name = &timeline->name;
+
+	name->length = 0;
+	if (lane->number) {
+		buffer_printf(name, "%s (overlapping)", thread->identity.name);
+		timeline->format->name_track(timeline, &place, buffer_string(name), NULL);
+		return;
+	}
+	if (timeline->host_count > 1)
+		buffer_printf(name, "%s, pid %u: ", host ? host : thread->source->path,
+			      thread->key.pid);
+	buffer_add_string(name, command ? command : thread->identity.name);
+	timeline->format->name_track(timeline, &place, thread->identity.name, buffer_string(name));
+}
+
+static struct thread_tracks *tracks_of(struct timeline *timeline, struct span_thread *thread)
+{
+	struct thread_tracks *tracks = thread->data;
+
+	if (!tracks) {
+		tracks = thread->data = memory_zeroed(1, sizeof(*tracks));
+		vector_push(&tracks->lanes, new_lane(timeline, thread, 0));
+	}
+	if (tracks->generation != thread->first_time)
+		tracks->generation = tracks->earliest = thread->first_time;
+	return tracks;
+}
+
+static void forget_thread(struct span_sink *sink, struct span_thread *thread)
+{
+	struct timeline *timeline = container_of(sink, struct timeline, sink);
+	struct thread_tracks *tracks = thread->data;
+
+	if (!tracks)
+		return;
+	vector_for_each(lane, &tracks->lanes)
+		retire_lane(timeline, thread, lane);
+	vector_free(&tracks->lanes);
+	free(tracks);
+	file_out_relieve(timeline->view.request->out);
+}
+
+static size_t choose_lane(struct timeline *timeline, struct thread_tracks *tracks,
+			  const struct span *span)
+{
+	const size_t parents = span->parent ? span->parent->amount : 0;
+	size_t idle = 0;
+
+	if (span->start >= tracks->lanes.items[parents].floor)
+		return parents;
+	for (size_t i = 1; i < tracks->lanes.count; i++) {
+		if (!tracks->lanes.items[i].open && span->start >= tracks->lanes.items[i].floor)
+			return i;
+		idle = tracks->lanes.items[i].open ? idle : i;
+	}
+	if (idle && tracks->lanes.count >= MAX_LANES) {
+		retire_lane(timeline, span->thread, &tracks->lanes.items[idle]);
+		tracks->lanes.items[idle] =
+			new_lane(timeline, span->thread, ++timeline->lane_count);
+		return idle;
+	}
+	vector_push(&tracks->lanes, new_lane(timeline, span->thread, ++timeline->lane_count));
+	return tracks->lanes.count - 1;
+}
+
+static struct lane *lane_of(const struct span *span)
+{
+	return &((struct thread_tracks *)span->thread->data)->lanes.items[span->amount];
+}
+
+static struct item slice_of(struct timeline *timeline, const struct span *span)
+{
+	return (struct item){ place_of(timeline, &span->thread->key, lane_of(span)->number),
+			      since_epoch(timeline, span->start),
+			      .category = span->site->tracepoint->component,
+			      .name = span->name.data };
+}
+
+static void open_span(struct span_sink *sink, struct span *span)
+{
+	struct timeline *timeline = container_of(sink, struct timeline, sink);
+	struct thread_tracks *tracks = tracks_of(timeline, span->thread);
+	struct item slice;
+
+	/*
+	 * It holds all that came before it, and a viewer nests by time, so it starts 1 ns earlier.
+	 */
+	if (!span->entry.site) {
+		span->start = (int64_t)((uint64_t)tracks->earliest - 1);
+	} else {
+		span->amount = choose_lane(timeline, tracks, span);
+		lane_of(span)->floor = span->start;
+	}
+	if (!span->amount && span->start < tracks->earliest)
+		tracks->earliest = span->start;
+	lane_of(span)->open++;
+	slice = slice_of(timeline, span);
+	if (timeline->format->begin)
+		timeline->format->begin(timeline, &slice);
+	file_out_relieve(timeline->view.request->out);
+}
+
+static void close_span(struct span_sink *sink, struct span *span)
+{
+	struct timeline *timeline = container_of(sink, struct timeline, sink);
+	struct item slice = slice_of(timeline, span);
+	struct lane *lane = lane_of(span);
+
+	lane->open--;
+	lane->floor = span->end > lane->floor ? span->end : lane->floor;
+	annotations_of_span(&timeline->annotations, span);
+	slice.duration = since_epoch(timeline, lane->floor) - slice.time;
+	slice.annotations = &timeline->annotations;
+	slice.cut = span_cut_name(span->cut);
+	slice.has_failed = span->has_failed;
+	timeline->format->end(timeline, &slice);
+	file_out_relieve(timeline->view.request->out);
+}
+
+static void locate_link(const struct span *span, struct link_end *end)
+{
+	end->lane = lane_of(span)->number;
+}
+
+/* A flow goes from start to start, unless the receiver had begun by then. */
+static void draw_flow(void *context, const struct link_end *from, const struct link_end *to,
+		      const struct tracepoint *tracepoint)
+{
+	struct timeline *timeline = context;
+	const int64_t arrival = to->start >= from->start ? to->start : to->time;
+	struct item ends[] = {
+		{ place_of(timeline, &from->thread, from->lane), since_epoch(timeline, from->start),
+		  .category = tracepoint->component, .name = tracepoint->link },
+		{ place_of(timeline, &to->thread, to->lane), since_epoch(timeline, arrival),
+		  .category = tracepoint->component, .name = tracepoint->link },
+	};
+
+	if (arrival < from->start)
+		timeline->backward_flows++;
+	else
+		timeline->format->flow(timeline, ++timeline->flow_count, &ends[0], &ends[1]);
+}
+
+static void add_loss(struct timeline *timeline, const struct mark *mark)
+{
+	const struct loss *loss = &mark->record->loss;
+	struct item item = { place_of(timeline,
+				      &(struct thread_key){ mark->source->index, loss->pid }, 0),
+			     since_epoch(timeline, mark->time), .category = RESERVED_COMPONENT };
+
+	timeline->name.length = 0;
+	if (loss->gap)
+		buffer_add_string(&timeline->name, "gap");
+	else
+		buffer_printf(&timeline->name, "lost %llu", (unsigned long long)loss->count);
+	item.name = buffer_string(&timeline->name);
+	timeline->format->loss(timeline, &item, loss);
+}
+
+static void add_hit(struct timeline *timeline, const struct mark *mark)
+{
+	const struct site *site = mark->record->site;
+	struct item item;
+	struct sample sample;
+
+	tracks_of(timeline, mark->thread);
+	item = (struct item){ place_of(timeline, &mark->thread->key, 0),
+			      since_epoch(timeline, mark->time),
+			      .category = site->tracepoint->component };
+	if (counters_take(&timeline->counters, mark, &sample))
+		timeline->format->sample(timeline, &item, &sample);
+	if (site->type == TYPE_COUNTER)
+		return;
+	timeline->name.length = 0;
+	mark_add_name(mark->record, &timeline->name);
+	annotations_of_event(&timeline->annotations, mark->record);
+	item.name = buffer_string(&timeline->name);
+	item.annotations = &timeline->annotations;
+	timeline->format->instant(timeline, &item);
+}
+
+static void take_mark(struct span_sink *sink, const struct mark *mark)
+{
+	struct timeline *timeline = container_of(sink, struct timeline, sink);
+
+	if (!mark->record->site)
+		add_loss(timeline, mark);
+	else if (!links_take(timeline->links, mark, locate_link))
+		add_hit(timeline, mark);
+	file_out_relieve(timeline->view.request->out);
+}
+
+static void finish(struct view *view)
+{
+	struct timeline *timeline = container_of(view, struct timeline, view);
+
+	if (timeline->format->finish)
+		timeline->format->finish(timeline);
+	links_finish(timeline->links, view->request);
+	view_note(view->request, timeline->backward_flows, "links that would run back in time",
+		  "they are left out, so check the hosts' clocks");
+	view_note(view->request, timeline->early_times,
+		  "explicit times from before this format's time 0", "they are shown at 0");
+	counters_finish(&timeline->counters, view->request);
+	annotations_free(&timeline->annotations);
+	buffer_free(&timeline->name);
+	vector_free(&timeline->hosts);
+	free(timeline);
+}
+
+static const char *host_of(const struct merge_source *source)
+{
+	const char *host = trace_reader_facts(source->reader)->session.host;
+
+	return host ? host : "";
+}
+
+static void number_hosts(struct timeline *timeline, const struct tn_reader *reader)
+{
+	vector_for_each(source, &reader->sources) {
+		const struct merge_source *first = reader->sources.items;
+
+		while (strcmp(host_of(first), host_of(source)) != 0)
+			first++;
+		vector_push(&timeline->hosts, first < source && timeline->hosts.items
+						      ? timeline->hosts.items[first->index]
+						      : timeline->host_count++ % MAX_HOSTS);
+	}
+}
+
+struct timeline *timeline_new(struct view_request *request, const struct timeline_format *format,
+			      int64_t epoch)
+{
+	struct timeline *timeline = memory_zeroed(1, sizeof(*timeline));
+
+	*timeline = (struct timeline){ { &timeline->sink, request, finish },
+				       { open_span, close_span, take_mark, forget_thread },
+				       format,
+				       &request->out->pending,
+				       epoch };
+	timeline->links = links_new(draw_flow, timeline);
+	number_hosts(timeline, request->reader);
+	return timeline;
+}

@@ -1,0 +1,1 @@
+$(BUILD)/user/report/html.o: $(wildcard user/report/page.*)

@@ -1,0 +1,18 @@
+/* Counter tracks, thinned to a few hundred points each with their peaks kept. */
+#pragma once
+
+#include "base/json.h"
+#include "spans/counters.h"
+
+#define PLOTS_MAX 200
+
+/* Zeroed, it is empty. */
+struct plots {
+	struct counters counters;
+	VECTOR(struct plot *) by_track;
+};
+
+void plots_take(struct plots *plots, const struct mark *mark);
+/* Writes them as an array, notes what was left out, and frees them. Times are ms since `epoch`. */
+void plots_finish(struct plots *plots, struct json *json, const char *key, int64_t epoch,
+		  struct view_request *request);

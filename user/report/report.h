@@ -1,0 +1,8 @@
+/* Where the time or the memory went (docs/viewing.md). */
+#pragma once
+
+#include "spans/view.h"
+
+#define REPORT_MAX_SLOWEST 100000
+
+view_function report_tree, report_hot_spots, report_slowest, report_html;

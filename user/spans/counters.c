@@ -1,0 +1,112 @@
+#include "spans/counters.h"
+
+#include "spans/annotations.h"
+
+/* The arguments of libtracenote's counters. */
+enum {
+	NAME,
+	VALUE,
+	UNIT,
+	MULTIPLIER,
+	INCREMENTAL,
+	NAMED_COUNT
+};
+
+/* What a track's key starts with. Its name and its unit follow. */
+struct key_start {
+	int64_t multiplier;
+	uint32_t source;
+	uint32_t pid;
+	uint64_t is_incremental;
+};
+
+static struct track *find_track(struct counters *counters, const struct mark *mark,
+				const struct value *values)
+{
+	const struct site *site = mark->record->site;
+	const struct key_start start = {
+		site->is_named ? (int64_t)values[MULTIPLIER].bits : site->counter.multiplier,
+		mark->source->index, mark->thread->key.pid,
+		site->is_named ? values[INCREMENTAL].bits != 0 : site->counter.is_incremental
+	};
+	struct buffer *key = &counters->key;
+	struct track *track;
+	size_t unit;
+
+	key->length = 0;
+	buffer_add(key, &start, sizeof(start));
+	mark_add_name(mark->record, key);
+	buffer_add_char(key, '\0');
+	unit = key->length;
+	if (site->is_named)
+		argument_add_text(mark->record, UNIT, key);
+	else if (site->counter.unit)
+		buffer_add_string(key, site->counter.unit);
+	HASH_FIND(hh, counters->tracks, key->data, key->length, track);
+	if (track || HASH_COUNT(counters->tracks) == COUNTERS_MAX_TRACKS ||
+	    counters->bytes > COUNTERS_MAX_BYTES)
+		return track;
+	track = memory_zeroed(1, sizeof(*track) + key->length + 1);
+	*track = (struct track){ HASH_COUNT(counters->tracks),
+				 start.source,
+				 start.pid,
+				 start.is_incremental,
+				 start.multiplier > 0 ? start.multiplier : 1,
+				 track->key + sizeof(start),
+				 track->key + unit };
+	memcpy(track->key, key->data, key->length);
+	HASH_ADD(hh, counters->tracks, key, key->length, track);
+	counters->bytes += key->length;
+	return track;
+}
+
+static void read_value(uint8_t kind, const struct value *value, struct sample *sample)
+{
+	sample->integer = (int64_t)value->bits;
+	sample->is_integer = kind_class(kind) == CLASS_SIGNED ||
+			     (kind_class(kind) != CLASS_FLOAT && sample->integer >= 0);
+	sample->real = sample->is_integer                ? (double)sample->integer
+		       : kind_class(kind) == CLASS_FLOAT ? value->real
+							 : (double)value->bits;
+}
+
+bool counters_take(struct counters *counters, const struct mark *mark, struct sample *sample)
+{
+	const struct site *site = mark->record->site;
+	struct record_values storage;
+	const struct value *values;
+	struct track *track;
+	size_t index;
+
+	if (!site || site->type != TYPE_COUNTER ||
+	    site->parsed.argument_count != (site->is_named ? NAMED_COUNT : 1))
+		return false;
+	index = site->is_named ? VALUE : 0;
+	values = record_unpack(mark->record, &storage);
+	if (!values || values[index].status != VALUE_OK) {
+		counters->without_value++;
+		return false;
+	}
+	track = find_track(counters, mark, values);
+	counters->without_room += !track;
+	if (!track)
+		return false;
+	read_value(site->arguments[index].kind, &values[index], sample);
+	track->sum = (track->is_incremental ? track->sum : 0) + sample->real;
+	track->samples++;
+	sample->track = track;
+	sample->level = track->sum * (double)track->multiplier;
+	return true;
+}
+
+void counters_finish(struct counters *counters, struct view_request *request)
+{
+	view_note(request, counters->without_room, "counter values past the limit on tracks",
+		  "choose some with --only");
+	view_note(request, counters->without_value, "counter records with no value",
+		  "record them with maximal=");
+	view_note(request, counters->not_finite, "counter values that are not finite",
+		  "they are left out, and `tracenote format` shows them");
+	hash_release_all(counters->tracks, free);
+	buffer_free(&counters->key);
+}

@@ -1,0 +1,39 @@
+/* What the files behind pairing.h share. */
+#pragma once
+
+#include "spans/pairing.h"
+
+/* What pairing has learnt of one file. */
+struct source_state {
+	uint64_t damage;
+	int64_t last_time;
+	size_t known_tracepoints;
+	VECTOR(const struct tracepoint *) labelled; /* entries that an earlier probe names */
+	struct opened_name *opened;                 /* the spans that have an entry */
+	struct buffer key;
+};
+
+struct pairing {
+	struct span_sink *sink;
+	struct span_thread *threads;
+	struct span_thread *recent;
+	VECTOR(struct source_state *) sources;
+	struct span *spare; /* linked by `parent` */
+	size_t spare_count;
+	size_t held;
+	uint64_t serial;
+	struct pairing_totals totals;
+};
+
+/* naming.c */
+/* Takes in the tracepoints that the file has defined since the last call. */
+void naming_catch_up(struct source_state *state, const struct catalog *catalog);
+/* Whether the file has the entry of the one span that `exit` closes. */
+bool naming_has_entry(struct source_state *state, const struct tracepoint *exit);
+/* Keeps the record's first argument, if it names later spans. Returns the change in bytes held. */
+size_t naming_note_label(const struct source_state *state, struct span_thread *thread,
+			 const struct record *record);
+/* From its entry, or else its exit. */
+void naming_name_span(const struct source_state *state, struct span *span,
+		      const struct record *record);
+void naming_free(struct source_state *state);
