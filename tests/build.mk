@@ -41,7 +41,7 @@ test-real:
 	$(Q)BUILD=$(BUILD) scripts/run-tests real
 
 test-interop:
-	$(Q)scripts/install-packages build test interop
+	$(Q)scripts/install-packages build test interop browser
 	$(Q)$(MAKE) $(JOBS) all $(BUILD)/tests/programs/marks
 	$(Q)BUILD=$(BUILD) PERFETTO_SQL='$(PERFETTO_SQL)' scripts/run-tests interop
 
@@ -86,6 +86,11 @@ $(TEST_LIBRARIES): $(BUILD)/%.so: %.c
 WITH_LIBRARY := $(addprefix $(BUILD)/tests/programs/,app marks)
 $(WITH_LIBRARY): $(BUILD)/libtracenote.so
 $(WITH_LIBRARY): TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..'
+
+test-programs: $(BUILD)/tests/reader/walk
+$(BUILD)/tests/reader/walk: %: %.o $(BUILD)/libtracenote-reader.so
+	$(call say,LINK,$@)
+	$(Q)$(LINK) -o $@ $< -L$(BUILD) -ltracenote-reader -Wl,-rpath,'$$ORIGIN/../..'
 
 $(BUILD)/tests/programs/query_workload: TRACED_FLAGS = -O1 -fno-omit-frame-pointer
 

@@ -106,7 +106,10 @@ static void add_flow_end(struct timeline *timeline, uint64_t id, const struct it
 			 const char *phase)
 {
 	/* A slice is written when it ends, so at its very start a reader may not have it yet. */
-	struct json json = begin_event(timeline, phase, &(struct item){ end->place, end->time + 1, .category = end->category, .name = end->name });
+	struct json json =
+		begin_event(timeline, phase,
+			    &(struct item){ end->place, end->time + 1, .category = end->category,
+					    .name = end->name });
 
 	json_unsigned(&json, "id", id);
 	json_string(&json, "bp", "e");
