@@ -96,6 +96,24 @@ struct mm_struct {
 	unsigned long start_stack;
 };
 
+struct timespec64 {
+	long long tv_sec;
+	long tv_nsec;
+};
+
+struct timens_offsets {
+	struct timespec64 monotonic;
+	struct timespec64 boottime;
+};
+
+struct time_namespace {
+	struct timens_offsets offsets;
+};
+
+struct nsproxy {
+	struct time_namespace *time_ns;
+};
+
 struct task_struct {
 	int pid;
 	int tgid;
@@ -104,6 +122,7 @@ struct task_struct {
 	struct task_struct *parent; /* or the one that traces it with ptrace */
 	struct files_struct *files;
 	struct mm_struct *mm;
+	struct nsproxy *nsproxy;
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	sigset_t blocked;

@@ -98,6 +98,24 @@ static __noinline long send(struct thread_state *thread, uint64_t size)
 	return bpf_ringbuf_output(ring, &thread->message, size, wakeup);
 }
 
+/* They follow the name. The process may be gone by the time that the tracer could ask /proc. */
+__noinline int add_clock_shifts(struct thread_state *thread)
+{
+	const struct time_namespace *clocks = BPF_CORE_READ(current_task(), nsproxy, time_ns);
+	const int64_t second = 1000000000;
+
+	if (!thread)
+		return 0;
+	thread->body.words[2] = thread->body.words[3] = 0;
+	if (!clocks || !bpf_core_field_exists(clocks->offsets))
+		return 0;
+	thread->body.words[2] = BPF_CORE_READ(clocks, offsets.monotonic.tv_sec) * second +
+				BPF_CORE_READ(clocks, offsets.monotonic.tv_nsec);
+	thread->body.words[3] = BPF_CORE_READ(clocks, offsets.boottime.tv_sec) * second +
+				BPF_CORE_READ(clocks, offsets.boottime.tv_nsec);
+	return 0;
+}
+
 /* A thread can be renamed at any time, by itself or by another. */
 static __always_inline void send_name_if_new(struct thread_state *thread)
 {
@@ -107,7 +125,8 @@ static __always_inline void send_name_if_new(struct thread_state *thread)
 	if (name[0] == thread->name[0] && name[1] == thread->name[1])
 		return;
 	thread->message.kind = MESSAGE_THREAD_NAME;
-	if (send(thread, THREAD_NAME_SIZE) == 0) {
+	add_clock_shifts(thread);
+	if (send(thread, sizeof(struct name_message) - sizeof(struct message)) == 0) {
 		thread->name[0] = name[0];
 		thread->name[1] = name[1];
 	}

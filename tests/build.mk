@@ -49,7 +49,7 @@ test-browser:
 	$(Q)scripts/install-packages build test browser
 	$(Q)$(MAKE) $(JOBS) all $(BUILD)/tests/programs/marks
 	$(Q)tsc --noEmit --strict --allowJs --checkJs --target es2021 --lib es2021,dom,dom.iterable \
-		--types '' user/report/page.js
+		--typeRoots user/report user/report/page.js
 	$(Q)BUILD=$(BUILD) scripts/run-tests browser
 
 build-arm64:

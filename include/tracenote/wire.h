@@ -296,6 +296,9 @@ enum string_status {
 struct name_message {
 	struct message message;
 	char name[THREAD_NAME_SIZE];
+	/* How far its time namespace is ahead of the host. */
+	int64_t monotonic_shift;
+	int64_t boot_shift;
 };
 
 #define STACK_PIECE_SIZE 1024

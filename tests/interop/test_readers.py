@@ -131,8 +131,10 @@ def test_slices_at_explicit_times_keep_them_however_they_overlap(to):
         to, ["t.tn"], "select name, ts - (select min(ts) from slice), dur from slice"
     )
     first = min(start for start, _ in spans.values())
+    # From JSON, Perfetto reads microseconds as a double, and rounds down.
     assert {name: (int(start), int(length)) for name, start, length in rows} == {
-        name: (start - first, end - start) for name, (start, end) in spans.items()
+        name: pytest.approx((start - first, end - start), abs=int(to == "chrome"))
+        for name, (start, end) in spans.items()
     }
 
 
@@ -154,7 +156,7 @@ def test_cut_spans_losses_odd_text_and_a_second_file(lab, to):
         to,
         ["2.tn", "1.tn"],
         """select name, depth, (select string_value from args a where a.arg_set_id = s.arg_set_id
-            and key like '%tracenote_cut') from slice s
+            and key like '%tracenote_cut') as cut from slice s
             where name in ('outer', 'inner', 'whole', 'open') order by ts""",
         "select sum(int_value) from slice join args using (arg_set_id) where key like '%.count'",
         """select b.name from flow join slice a on a.id = slice_out

@@ -94,7 +94,7 @@ BREAKS = {
         tracer.command(verb, "--tid", program.pid) for verb in ("suspend", "resume")
     ],
     "trigger": lambda program, tracer: (
-        tracer.set("trigger=tpnid{tn.event,suspendthis},tpnid{tn.tag,resumethis}"),
+        tracer.set("trigger=tpnid{tn.event,suspendthis},trigger=tpnid{tn.tag,resumethis}"),
         ask_all(program, "event off", "tag on now"),
     ),
     "deselection": lambda program, tracer: (

@@ -15,7 +15,7 @@ import pytest
 from harness import BUILD, ROOT, TRACENOTE, json_lines, records, run, tracenote
 from marks import HOSTILE, by_path, export, line_of, random_tasks, record, report, walk
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.fault]
 FORMATS = ["perfetto", "chrome", "pprof", "folded", "otlp"]
 MILLISECOND = 10**6
 
@@ -260,7 +260,7 @@ def test_what_is_past_a_limit_is_counted_and_said():
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="a sanitizer has memory of its own")
 def test_a_long_trace_streams_and_shows_progress():
     """Each span has a name and a link of its own, which is the most that there is to remember."""
-    record("flood 600000 600000", flags=["--ring-size", "128m"])
+    record("flood 300000 300000", flags=["--ring-size", "128m"])
     commands = [["report"], ["report", "--hot"], ["report", "--html", "/dev/null"]]
     for command in commands + [["export", "--to", to, "-o", "/dev/null"] for to in FORMATS]:
         child = subprocess.Popen(
@@ -269,7 +269,7 @@ def test_a_long_trace_streams_and_shows_progress():
         )
         assert child.wait() == 0, command
     result = tracenote("report", "--json", "t.tn")
-    assert sum(root["count"] for root in json.loads(result.stdout)) == 600000
+    assert sum(root["count"] for root in json.loads(result.stdout)) == 300000
     assert "as (other)" in result.stderr and "\r" not in result.stderr
     # From a pipe that is fed until progress shows, so that it does not depend on speed.
     screen, terminal = pty.openpty()

@@ -163,6 +163,19 @@ def test_the_library_exports_only_its_versioned_functions():
     assert all(versions[f"tn_{name}"] == "TRACENOTE_0.1" for name in first.split())
 
 
+def test_the_reader_exports_only_its_versioned_functions():
+    header = (ROOT / "include/tracenote/reader.h").read_text()
+    declared = set(re.findall(r"^\w[\w *]*\b(tn_\w+)\(", header, re.M))
+    shared = run("nm", "-D", "--defined-only", BUILD / "libtracenote-reader.so").stdout
+    static = run("nm", "-g", "--defined-only", BUILD / "libtracenote-reader.a").stdout
+    assert set(re.findall(r" [B-Z] (\S+)", static)) == declared
+    assert set(re.findall(r" [B-Z] (\S+)", shared)) == {
+        f"{name}@@TRACENOTE_READER_0.1" for name in declared
+    }
+    for compiler in COMPILERS:
+        compile_body(compiler, "", "-fsyntax-only", *STRICT, header="tracenote/reader.h")
+
+
 def test_no_bpf_frame_is_large_enough_for_a_per_cpu_stack():
     """The kernel rounds a frame up to 16 bytes, and shares those of 64 or more between threads."""
     code = subprocess.check_output(

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/memory.h"
 #include "base/text.h"
 
 static struct clock_shifts own_shifts;
@@ -20,28 +19,18 @@ static void parse_shift(const char *line, const char *clock, int64_t *shift)
 	*shift += strtoll(rest, NULL, 10);
 }
 
-struct clock_shifts clock_read_shifts(uint32_t pid)
-{
-	char *path = pid ? string_format("/proc/%u/timens_offsets", pid)
-			 : string_copy("/proc/self/timens_offsets");
-	FILE *offsets = fopen(path, "re");
-	struct clock_shifts shifts = { 0 };
-	char line[128];
-
-	free(path);
-	if (!offsets)
-		return shifts;
-	while (fgets(line, sizeof(line), offsets)) {
-		parse_shift(line, "monotonic", &shifts.monotonic);
-		parse_shift(line, "boottime", &shifts.boot);
-	}
-	fclose(offsets);
-	return shifts;
-}
-
 static void read_own_shifts(void)
 {
-	own_shifts = clock_read_shifts(0);
+	FILE *offsets = fopen("/proc/self/timens_offsets", "re");
+	char line[128];
+
+	if (!offsets)
+		return;
+	while (fgets(line, sizeof(line), offsets)) {
+		parse_shift(line, "monotonic", &own_shifts.monotonic);
+		parse_shift(line, "boottime", &own_shifts.boot);
+	}
+	fclose(offsets);
 }
 
 static uint64_t read_clock(clockid_t clock)

@@ -30,9 +30,6 @@ struct clock_shifts {
 	int64_t boot;
 };
 
-/* 0 is this process. One that has gone has none. */
-struct clock_shifts clock_read_shifts(uint32_t pid);
-
 /* UTC, as 09:30:05.120 with that many `digits` after the point. */
 void clock_add_time_of_day(struct buffer *out, uint64_t wall_time, unsigned int digits);
 /* UTC, as 2026-12-25T09:30:05.120000417Z. */

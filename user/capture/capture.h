@@ -15,6 +15,8 @@ struct live_thread {
 	uint64_t return_address; /* these two are for the hit that comes next */
 	struct stack_copy stack;
 	bool has_vanished;
+	bool has_shifts;
+	struct clock_shifts shifts;
 	UT_hash_handle hh;
 };
 

@@ -117,8 +117,11 @@ static void take_hit(struct capture *capture, const struct source *source,
 
 static void take_name(struct capture *capture, const struct name_message *notice)
 {
-	char *name = find_or_add_thread(capture, &notice->message)->identity.name;
+	struct live_thread *thread = find_or_add_thread(capture, &notice->message);
+	char *name = thread->identity.name;
 
+	thread->has_shifts = true;
+	thread->shifts = (struct clock_shifts){ notice->monotonic_shift, notice->boot_shift };
 	memset(name, 0, THREAD_NAME_SIZE);
 	memcpy(name, notice->name, strnlen(notice->name, THREAD_NAME_SIZE - 1));
 }

@@ -19,8 +19,6 @@ struct thread_history {
 	struct span_stack spans;
 	uint64_t generation; /* the recorder's, at its last record */
 	unsigned int untold; /* the destinations that have yet to hear of a break */
-	bool has_shifts;
-	struct clock_shifts shifts;
 };
 
 /* A thread that ended inside spans, kept for a moment in case its whole process is dying. */
@@ -130,7 +128,7 @@ void recorder_forget_cut_threads(struct recorder *recorder, uint64_t before);
 
 /* times.c */
 /* Puts a timed record's explicit time on the trace's clock. It lasts until the next call. */
-void recorder_convert_time(struct recorder *recorder, struct thread_history *own,
+void recorder_convert_time(struct recorder *recorder, const struct live_thread *thread,
 			   struct record *record);
 
 /* processes.c: what the follower reports */

@@ -58,7 +58,7 @@ static void route(void *context, struct record *record, struct live_thread *thre
 	} else if (!(destinations & TO_ANY_WITH_ARGUMENTS)) {
 		record->flags |= RECORD_MINIMAL;
 	} else if (record->site->is_timed) {
-		recorder_convert_time(recorder, own, record);
+		recorder_convert_time(recorder, thread, record);
 	}
 	if (own)
 		pass_on_break(recorder, own, record, destinations);

@@ -7,29 +7,28 @@
 #define OFFSETS_LAST (10 * MILLISECOND)
 
 /* How far the clock, as the program reads it, is ahead of the trace's. False for an unknown one. */
-static bool find_offset(struct recorder *recorder, struct thread_history *own,
+static bool find_offset(struct recorder *recorder, const struct live_thread *thread,
 			const struct record *record, int32_t clock, int64_t *offset)
 {
 	if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) {
 		*offset = record->wall_offset;
 		return true;
 	}
-	if (!own->has_shifts)
-		own->shifts = clock_read_shifts(record->thread->tid);
-	own->has_shifts = true;
-	*offset = own->shifts.monotonic;
+	if (!thread->has_shifts)
+		return false;
+	*offset = thread->shifts.monotonic;
 	if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE)
 		return true;
 	if (record->time > recorder->clocks_read_at + OFFSETS_LAST) {
 		recorder->clocks = clock_read_offsets();
 		recorder->clocks_read_at = clock_now();
 	}
-	*offset = clock == CLOCK_BOOTTIME ? own->shifts.boot + recorder->clocks.boot
+	*offset = clock == CLOCK_BOOTTIME ? thread->shifts.boot + recorder->clocks.boot
 					  : *offset + recorder->clocks.raw;
 	return clock == CLOCK_BOOTTIME || clock == CLOCK_MONOTONIC_RAW;
 }
 
-void recorder_convert_time(struct recorder *recorder, struct thread_history *own,
+void recorder_convert_time(struct recorder *recorder, const struct live_thread *thread,
 			   struct record *record)
 {
 	static char payload[MAX_PAYLOAD_SIZE];
@@ -43,7 +42,8 @@ void recorder_convert_time(struct recorder *recorder, struct thread_history *own
 	clock = (int32_t)time[1].bits;
 	if (clock == -1 && record->site->is_named)
 		time->status = VALUE_NULL;
-	else if (time[1].status == VALUE_OK && find_offset(recorder, own, record, clock, &offset))
+	else if (time[1].status == VALUE_OK &&
+		 find_offset(recorder, thread, record, clock, &offset))
 		time->bits -= (uint64_t)offset;
 	else
 		time->status = VALUE_UNREADABLE;
