@@ -175,7 +175,7 @@ def test_options_that_would_do_nothing_say_so(lab):
     assert "nothing selects the functions that match leaf" in tracer.set("methods=leaf").stderr
     assert "is not recorded" in tracer.set("trigger=tpnid{calls.leaf,stacktrace}").stderr
     tracer.set("methods=middle,count=calls.none_such", status=2)
-    assert not any("middle" in name for name in tracer.counts() if name.startswith("mt."))
+    assert not any(name.startswith("mt.middle") for name in tracer.counts())
     assert tracer.set("methods=outer,count=mt.outer").stderr == ""
 
 

@@ -72,7 +72,12 @@ def test_stacks_are_whole_after_the_process_has_gone():
     assert functions(thread) == ["leaf", "thread_main"]
     assert place(plugin["stack"][1]) == ("visit", line_of("calls back", "visitor.c"))
     assert functions(plugin) == ["leaf", "visit", "in_plugin", "main", "_start"]
-    assert functions(large) == ["leaf", "with_large_frame", "[incomplete]"]
+    # On arm64 a return address is at the near end of its frame, so one more can be read.
+    assert [name for name in functions(large) if name != "main"] == [
+        "leaf",
+        "with_large_frame",
+        "[incomplete]",
+    ]
 
 
 def test_a_stack_passes_through_a_signal_handler():

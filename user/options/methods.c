@@ -24,7 +24,7 @@ int method_parse(const struct syntax *syntax, struct piece item, unsigned int en
 		selector->name = slash + 1 - selector->parts;
 		glob = slash + 1;
 	}
-	if (!*glob || *glob == '!' || (strchr(glob, '/') && !strstr(glob, "operator")))
+	if (!*glob || *selector->text == '!' || (strchr(glob, '/') && !strstr(glob, "operator")))
 		return syntax_fail(
 			syntax, item,
 			"expected functions, such as checkout, shop::Cart::* or libz/deflate*; name a file without its folder");

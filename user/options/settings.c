@@ -139,7 +139,9 @@ static int parse_callers(const struct option_parser *parser, struct piece value)
 		return parser_fail(parser, value,
 				   "expected no value; write callers, or callers=off");
 	parser->settings->records_callers = !piece_is(value, "off");
-	return 0;
+	return parser->settings->records_callers
+		       ? parser_need_operator(parser, value, "have its debug information read")
+		       : 0;
 }
 
 static int parse_maxstringlength(const struct option_parser *parser, struct piece value)

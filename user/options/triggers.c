@@ -25,6 +25,9 @@ static int parse_action(const struct option_parser *parser, struct piece word,
 		    !(i == ACTION_STACK && piece_is(word, "stacktrace")))
 			continue;
 		*action = i;
+		if (i == ACTION_STACK)
+			return parser_need_operator(parser, word,
+						    "have its debug information read");
 		if (i != ACTION_ABORT && i != ACTION_SEGV)
 			return 0;
 		if (parser->request->origin == FROM_APPLICATION)
