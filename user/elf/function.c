@@ -132,10 +132,8 @@ static const char *follow_outwards(struct walk *walk, struct transfer *jump)
 
 	if (symbol && symbol_is_cold_part(symbol))
 		return add_part(walk, symbol->address, symbol->size);
-	if (symbol)
-		jump->leaves = symbol->address == target;
-	else if (is_in_linkage_table(&walk->code->elf, target))
-		jump->leaves = true;
+	if (symbol || is_in_linkage_table(&walk->code->elf, target))
+		jump->leaves = !symbol || symbol->address == target;
 	else if (!code_file_unwind_entry(walk->code, target, &entry))
 		jump->leaves = jump->instruction.flow == FLOW_JUMP;
 	else if (entry.start != target || has_frame_at(walk, jump->address) ||
