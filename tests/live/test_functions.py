@@ -101,6 +101,28 @@ def test_a_library_is_traced_each_time_that_it_is_loaded():
 
 
 @pytest.mark.heavy
+def test_a_library_that_is_overwritten_gets_new_probes(lab):
+    library = lab.private_copy("calls/libvisitor.so")
+    run("gcc", "-O0", "-shared", "-fPIC", "-o", "other.so", CART.with_name("visitor.c"))
+    tracer = lab.launch("-o", "t.tn", "-X", "methods=visit,maximal=mt", lab.private_copy(CALLS))
+    assert tracer.ask("plugin 1") == "4"
+    run("cp", "other.so", library)
+    assert tracer.ask("plugin 2") == "6"
+    tracer.finish()
+    assert flow("t.tn") == ">visit <visit >visit <visit"
+
+
+@pytest.mark.heavy
+def test_a_library_that_loads_unheld_is_traced_or_marked_as_a_gap(lab):
+    program = lab.start("calls/calls")
+    tracer = lab.attach(program, "-X", "methods=visit,maximal=mt", "-o", "t.tn")
+    program.ask("plugin 1")
+    program.finish()
+    tracer.finish()
+    assert flow("t.tn") == ">visit <visit" or info("t.tn")["gaps"]
+
+
+@pytest.mark.heavy
 def test_children_are_followed(lab):
     trace(
         "methods=calls/leaf,maximal=mt", "child 1\nchild 2\n", lab.private_copy(CALLS), "--follow"
