@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import select
 import signal
 import subprocess
@@ -31,6 +32,18 @@ def run(*command, status=0, **options):
 
 def tracenote(*arguments, **options):
     return run(TRACENOTE, *arguments, **options)
+
+
+def capped(*arguments, memory=128 << 20, status=None):
+    """Runs tracenote with little memory and CPU time, neither of which may run out."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    result = tracenote(*arguments, preexec_fn=cap, status=status)
+    assert result.returncode in (0, 1, 2) and "out of memory" not in result.stderr, result
+    return result
 
 
 def json_lines(text):

@@ -19,7 +19,6 @@ from harness import (
     assert_one_line_error,
     build_plain_probes,
     info,
-    private_memory,
     records,
     run,
     texts,
@@ -102,25 +101,6 @@ def test_links_planted_later_redirect_nothing(lab):
     assert Path("elsewhere/victim").read_text() == "precious"
     for name in ("t0.tn", "t1.tn", "e", "e.1"):
         assert info(f"moved/{name}")["complete"]
-
-
-@heavy
-def test_a_flood_of_requests_does_not_grow_the_tracer(lab):
-    app = lab.start("app")
-    tracer = lab.attach(app, "-X", "maximal=net")
-
-    def flood(numbers):
-        for number in numbers:
-            app.ask(f"set print=absent{number}.{'x' * 200},trigger=group{{g{number},snap}}")
-            app.ask(f"each set none;set count=absent{number};set nonsense;snap")
-        return private_memory(tracer.pid), len(os.listdir(f"/proc/{tracer.pid}/fd"))
-
-    memory, descriptors = flood(range(500))
-    later_memory, later_descriptors = flood(range(500, 3000))
-    assert later_memory - memory < 1024 and later_descriptors - descriptors < 16
-    assert len(lab.snaps()) <= 34
-    app.ask("each set maximal=net;hit net.2")
-    assert texts(tracer.snap()) == ["read 1"]
 
 
 @heavy

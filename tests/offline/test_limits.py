@@ -1,6 +1,5 @@
 """Input at and past each limit, with the tracer's memory and CPU time capped."""
 
-import resource
 import struct
 import subprocess
 import zlib
@@ -8,20 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, assert_one_line_error, build_plain_probes, tracenote
+from harness import ROOT, assert_one_line_error, build_plain_probes, capped, tracenote
 
 MIB = 1 << 20
 KEPT = (ROOT / "tests/kept/trace-1.tn").read_bytes()
-
-
-def capped(*arguments, memory=128 * MIB, status=None):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-
-    result = tracenote(*arguments, preexec_fn=cap, status=status)
-    assert result.returncode in (0, 1, 2) and "out of memory" not in result.stderr, result
-    return result
 
 
 def triggers(count):
@@ -115,12 +104,6 @@ def test_templates(fits, too_much):
         compiler = ["gcc", "-I", ROOT / "include", "-shared", "-fPIC", "-xc", "-o", "a.so", "-"]
         subprocess.run(compiler, input=source, text=True, check=True)
         assert ("4096" in capped("list", "a.so", status=int(is_refused)).stderr) == is_refused
-
-
-def test_sites():
-    listed = capped("list", build_plain_probes(262144), memory=1024 * MIB, status=0).stdout
-    assert "many.p262143 " in listed
-    assert_one_line_error(capped("list", build_plain_probes(262145), status=1), "262144")
 
 
 def chunk(sequence, claimed_size, frame):

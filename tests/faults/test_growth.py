@@ -1,0 +1,29 @@
+"""The slowest tests of how large a process can make the tracer."""
+
+import os
+
+from harness import assert_one_line_error, build_plain_probes, capped, private_memory, texts
+
+
+def test_sites():
+    listed = capped("list", build_plain_probes(262144), memory=1 << 30, status=0).stdout
+    assert "many.p262143 " in listed
+    assert_one_line_error(capped("list", build_plain_probes(262145), status=1), "262144")
+
+
+def test_a_flood_of_requests_does_not_grow_the_tracer(lab):
+    app = lab.start("app")
+    tracer = lab.attach(app, "-X", "maximal=net")
+
+    def flood(numbers):
+        for number in numbers:
+            app.ask(f"set print=absent{number}.{'x' * 200},trigger=group{{g{number},snap}}")
+            app.ask(f"each set none;set count=absent{number};set nonsense;snap")
+        return private_memory(tracer.pid), len(os.listdir(f"/proc/{tracer.pid}/fd"))
+
+    memory, descriptors = flood(range(500))
+    later_memory, later_descriptors = flood(range(500, 3000))
+    assert later_memory - memory < 1024 and later_descriptors - descriptors < 16
+    assert len(lab.snaps()) <= 34
+    app.ask("each set maximal=net;hit net.2")
+    assert texts(tracer.snap()) == ["read 1"]
