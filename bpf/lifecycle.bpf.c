@@ -112,6 +112,7 @@ static __always_inline bool is_wanted_exe(const struct shared_state *state,
 SEC("raw_tp/sched_process_exec")
 int on_exec(const struct bpf_raw_tracepoint_args *context)
 {
+	const struct linux_binprm *program = (const struct linux_binprm *)context->args[2];
 	const struct process_state fresh = { 0 };
 	const struct shared_state *state = shared_state();
 	const uint32_t pid = process_number(current_task());
@@ -122,7 +123,7 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 
 	if (!state || !pid)
 		return 0;
-	is_wanted = is_wanted_exe(state, (const struct linux_binprm *)context->args[2]);
+	is_wanted = is_wanted_exe(state, program);
 	if (!is_wanted && !bpf_map_lookup_elem(&processes, &pid))
 		return 0;
 	if (state->exe_inode && !is_wanted && !state->follows) {
@@ -133,7 +134,7 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 		return 0;
 	}
 	advance_epoch();
-	inode = BPF_CORE_READ((const struct linux_binprm *)context->args[2], file, f_inode);
+	inode = BPF_CORE_READ(program, file, f_inode);
 	report(kind, pid, program_number(BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size)),
 	       0);
 	return 0;
@@ -264,8 +265,7 @@ static __noinline void notify(uint32_t pid, const struct inode *inode, enum mapp
  * mmap has no tracepoint of its own, short of one that slows every system call on the host. But it
  * always writes to the maple tree that holds the process's mappings.
  */
-SEC("raw_tp/ma_write")
-int on_mapping(const void *context)
+static __always_inline int watch_mapping(bool may_hold)
 {
 	const struct pt_regs *registers = user_registers();
 	enum mapper mapper = MAPPER_UNKNOWN;
@@ -281,11 +281,24 @@ int on_mapping(const void *context)
 		return 0;
 	if (mmap_flags(registers) & MAP_DENYWRITE)
 		mapper = MAPPER_LOADER;
-	else if (state->holder &&
+	else if (may_hold && state->holder &&
 		 signal_for_holder(state->holder, task_number((uint64_t)current_task())))
 		mapper = MAPPER_HELD;
 	notify(pid, inode_of(mmap_descriptor(registers)), mapper);
 	return 0;
+}
+
+SEC("raw_tp/ma_write")
+int on_mapping(const void *context)
+{
+	return watch_mapping(false);
+}
+
+/* Takes its place under `run`. The code for holds takes a while to load. */
+SEC("raw_tp/ma_write")
+int hold_mapping(const void *context)
+{
+	return watch_mapping(true);
 }
 
 /* Run by the tracer, with a pid, a count_offset and a suspension, to pass on what it missed. */

@@ -10,6 +10,9 @@
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
+/* The tracer may set this, which spares the verifier and each call a search. */
+const volatile bool is_in_first_namespace;
+
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, MAX_PROCESSES);
@@ -47,11 +50,8 @@ static __always_inline void advance_epoch(void)
 		__sync_fetch_and_add(&state->epoch, 1);
 }
 
-/*
- * A task's number in the tracer's pid namespace, or 0 if it is outside. The kernel's own helper
- * fails for a task in a namespace further down.
- */
-__noinline int task_number(uint64_t task)
+/* The kernel's own helper fails for a task in a namespace further down. */
+static __always_inline int search_namespaces(uint64_t task)
 {
 	const struct shared_state *state = shared_state();
 	const struct pid *pid = BPF_CORE_READ((struct task_struct *)task, thread_pid);
@@ -67,6 +67,13 @@ __noinline int task_number(uint64_t task)
 			return BPF_CORE_READ(upid, nr);
 	}
 	return 0;
+}
+
+/* A task's number in the tracer's pid namespace, or 0 if it is outside. */
+__noinline int task_number(uint64_t task)
+{
+	return is_in_first_namespace ? BPF_CORE_READ((struct task_struct *)task, pid)
+				     : search_namespaces(task);
 }
 
 static __always_inline uint32_t process_number(const struct task_struct *task)

@@ -60,9 +60,10 @@ void loop_run_once(struct loop *loop, uint64_t deadline)
 {
 	const uint64_t now = clock_now();
 	const uint64_t wait = deadline <= now ? 0 : deadline - now < DAY ? deadline - now : DAY;
+	const struct timespec timeout = { (time_t)(wait / SECOND), (long)(wait % SECOND) };
 
-	loop->ready_count = epoll_wait(loop->epoll, loop->ready, ARRAY_SIZE(loop->ready),
-				       (int)((wait + MILLISECOND - 1) / MILLISECOND));
+	loop->ready_count =
+		epoll_pwait2(loop->epoll, loop->ready, ARRAY_SIZE(loop->ready), &timeout, NULL);
 	for (int i = 0; i < loop->ready_count; i++) {
 		const struct watch *watch = loop->ready[i].data.ptr;
 

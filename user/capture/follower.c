@@ -179,6 +179,9 @@ void follower_take_changes(void *context)
 int follower_new(const struct follower_options *options, struct follower **made,
 		 struct error *error)
 {
+	const struct follower_scope *scope = &options->scope;
+	const struct lifecycle_needs needs = { scope->follows || !(scope->pid || scope->command),
+					       !(scope->pid || scope->exe) };
 	struct follower *follower = memory_zeroed(1, sizeof(*follower));
 	int result;
 
@@ -186,7 +189,7 @@ int follower_new(const struct follower_options *options, struct follower **made,
 	follower->files =
 		(struct file_set){ options->catalog, options->descriptions, options->events.warn,
 				   options->events.context, options->events.opened };
-	result = lifecycle_open(&follower->lifecycle, options->features, error);
+	result = lifecycle_open(&follower->lifecycle, options->features, needs, error);
 	if (result) {
 		follower_free(follower);
 		return result;

@@ -13,7 +13,7 @@
 /* How often follower_tick must be called for a new file to be noticed in time. */
 #define FOLLOWER_TICK (50 * MILLISECOND)
 
-/* Give one of the first three. */
+/* Give one of the first three. With none, every program is loaded, to see whether it can be. */
 struct follower_scope {
 	pid_t pid;
 	const char *exe;

@@ -5,7 +5,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
+#include "capture/kernel_types.h"
 #include "capture/skeletons.h"
+
+#define LONGEST_MESSAGE sizeof(struct mapping_notice)
 
 static size_t array_size(const struct bpf_map *map)
 {
@@ -28,23 +32,58 @@ void array_unmap(const struct bpf_map *map, void *memory)
 
 static int open_ring(struct ring *ring, const struct bpf_map *map)
 {
-	return ring_open(ring, bpf_map__fd(map), bpf_map__max_entries(map));
+	return ring_open_for_short(ring, bpf_map__fd(map), bpf_map__max_entries(map),
+				   LONGEST_MESSAGE);
 }
 
-static int load(struct lifecycle *lifecycle, const struct features *features)
+static void leave_out_unneeded(const struct lifecycle_bpf *skeleton, struct lifecycle_needs needs)
 {
-	struct lifecycle_bpf *skeleton = lifecycle->skeleton = lifecycle_bpf__open();
-	struct stat pid_namespace;
-	int result;
+	bpf_program__set_autoload(skeleton->progs.on_fork, needs.has_many);
+	bpf_program__set_autoload(skeleton->progs.hold_loader, needs.holds);
+	bpf_program__set_autoload(skeleton->progs.hold_mapping, needs.holds);
+	bpf_program__set_autoload(skeleton->progs.on_mapping, !needs.holds);
+	if (!needs.has_many)
+		bpf_map__set_max_entries(skeleton->maps.processes, 1);
+	if (!needs.holds)
+		bpf_map__set_max_entries(skeleton->maps.held, 1);
+}
 
-	if (!skeleton || stat("/proc/self/ns/pid", &pid_namespace))
-		return errno_code();
-	features_prepare_uprobe(features, skeleton->progs.hold_loader);
-	bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
-	bpf_program__set_autoattach(skeleton->progs.on_mapping, false);
-	result = lifecycle_bpf__load(skeleton);
+static int load_programs(struct lifecycle *lifecycle, const struct features *features,
+			 struct lifecycle_needs needs, uint32_t pid_namespace)
+{
+	int types = memfd_create("tracenote-types", MFD_CLOEXEC), result;
+	const struct descriptor_path path = file_descriptor_path(types);
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path.text);
+	struct lifecycle_bpf *skeleton = types < 0 ? NULL : lifecycle_bpf__open_opts(&options);
+
+	lifecycle->skeleton = skeleton;
+	result = skeleton ? kernel_types_write_mirror(bpf_object__btf(skeleton->obj), types)
+			  : errno_code();
+	if (skeleton && !result) {
+		features_prepare_uprobe(features, skeleton->progs.hold_loader);
+		bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
+		bpf_program__set_autoattach(skeleton->progs.on_mapping, false);
+		bpf_program__set_autoattach(skeleton->progs.hold_mapping, false);
+		leave_out_unneeded(skeleton, needs);
+		skeleton->rodata->is_in_first_namespace = pid_namespace == FIRST_PID_NAMESPACE;
+		result = lifecycle_bpf__load(skeleton);
+	}
+	file_close(&types);
+	return result;
+}
+
+static int load(struct lifecycle *lifecycle, const struct features *features,
+		struct lifecycle_needs needs)
+{
+	struct lifecycle_bpf *skeleton;
+	struct stat pid_namespace;
+	int result = stat("/proc/self/ns/pid", &pid_namespace)
+			     ? errno_code()
+			     : load_programs(lifecycle, features, needs, pid_namespace.st_ino);
+
 	if (result)
 		return result;
+	skeleton = lifecycle->skeleton;
 	lifecycle->shared = array_map(skeleton->maps.shared);
 	if (!lifecycle->shared)
 		return errno_code();
@@ -62,15 +101,16 @@ static int load(struct lifecycle *lifecycle, const struct features *features)
 	if (!result)
 		result = lifecycle_bpf__attach(skeleton);
 	if (!result)
-		skeleton->links.on_mapping = bpf_program__attach(skeleton->progs.on_mapping);
+		skeleton->links.on_mapping = bpf_program__attach(
+			needs.holds ? skeleton->progs.hold_mapping : skeleton->progs.on_mapping);
 	lifecycle->sees_mappings = skeleton->links.on_mapping != NULL;
 	return result;
 }
 
 int lifecycle_open(struct lifecycle *lifecycle, const struct features *features,
-		   struct error *error)
+		   struct lifecycle_needs needs, struct error *error)
 {
-	const int result = load(lifecycle, features);
+	const int result = load(lifecycle, features, needs);
 
 	return result ? features_explain(result, "load the BPF programs that watch processes",
 					 error)

@@ -10,6 +10,8 @@
 #include "target/holder.h"
 #include "target/process.h"
 
+#define FIRST_PID_NAMESPACE 0xeffffffcU /* its inode number */
+
 struct lifecycle {
 	struct lifecycle_bpf *skeleton;
 	struct shared_state *shared;
@@ -27,8 +29,14 @@ struct lifecycle {
 	int hold_program;
 };
 
+/* What is not needed is not loaded, as each program and each map's room take time. */
+struct lifecycle_needs {
+	bool has_many; /* processes */
+	bool holds;
+};
+
 int lifecycle_open(struct lifecycle *lifecycle, const struct features *features,
-		   struct error *error);
+		   struct lifecycle_needs needs, struct error *error);
 void lifecycle_close(struct lifecycle *lifecycle);
 
 int lifecycle_add(const struct lifecycle *lifecycle, pid_t pid);

@@ -7,12 +7,17 @@
 
 int ring_open(struct ring *ring, int fd, size_t size)
 {
-	const size_t page = getpagesize();
+	return ring_open_for_short(ring, fd, size, size);
+}
+
+int ring_open_for_short(struct ring *ring, int fd, size_t size, size_t longest)
+{
+	const size_t page = getpagesize(), mapped_size = page + size + longest;
 	void *consumer = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	const char *producer = mmap(NULL, page + 2 * size, PROT_READ, MAP_SHARED, fd, (off_t)page);
+	const char *producer = mmap(NULL, mapped_size, PROT_READ, MAP_SHARED, fd, (off_t)page);
 	const int result = consumer == MAP_FAILED || producer == MAP_FAILED ? errno_code() : 0;
 
-	*ring = (struct ring){ .fd = fd, .size = size };
+	*ring = (struct ring){ .fd = fd, .size = size, .mapped_size = mapped_size };
 	if (consumer != MAP_FAILED)
 		ring->consumer = consumer;
 	if (producer != MAP_FAILED) {
@@ -29,6 +34,6 @@ void ring_close(struct ring *ring)
 	if (ring->consumer)
 		munmap(ring->consumer, page);
 	if (ring->producer)
-		munmap((void *)ring->producer, page + 2 * ring->size);
+		munmap((void *)ring->producer, ring->mapped_size);
 	*ring = (struct ring){ .fd = -1 };
 }

@@ -8,6 +8,7 @@
 struct ring {
 	int fd; /* borrowed */
 	size_t size;
+	size_t mapped_size;
 	uint64_t *consumer; /* shared with the kernel, as is `producer` */
 	const uint64_t *producer;
 	const char *data; /* mapped twice over, so a message never wraps */
@@ -24,6 +25,8 @@ enum ring_state {
 };
 
 int ring_open(struct ring *ring, int fd, size_t size);
+/* Maps only as much of the second copy as the longest message needs. */
+int ring_open_for_short(struct ring *ring, int fd, size_t size, size_t longest);
 void ring_close(struct ring *ring);
 
 /* Gives back to the kernel the room of the messages that were skipped. */

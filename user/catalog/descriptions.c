@@ -248,7 +248,6 @@ static int parse_line(struct parser *parser, char *line)
 
 	for (const struct keyword *keyword = keywords; keyword < keywords + ARRAY_SIZE(keywords);
 	     keyword++) {
-		suggestion_consider(&suggestion, keyword->name);
 		if (strcasecmp(word, keyword->name) != 0)
 			continue;
 		if (!parser->current && keyword->parse != parse_probe)
@@ -263,6 +262,8 @@ static int parse_line(struct parser *parser, char *line)
 			       string_copy(line));
 		return 0;
 	}
+	for (size_t i = 0; i < ARRAY_SIZE(keywords); i++)
+		suggestion_consider(&suggestion, keywords[i].name);
 	if (suggestion.best)
 		return fail(parser, word, "unknown keyword; did you mean `%s`?", suggestion.best);
 	return fail(

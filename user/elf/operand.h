@@ -35,6 +35,7 @@ struct operand {
 	uint8_t size;
 	bool is_signed;
 	bool is_float;
+	bool is_thread_local; /* the thread pointer is added to the sum */
 	uint8_t base;
 	uint8_t base_shift; /* 8 for %ah and its kin */
 	uint8_t index;

@@ -155,7 +155,8 @@ static void follow(struct emitter *emitter, uint32_t slot, uint32_t size)
 static void fetch(struct emitter *emitter, const struct operand *operand, unsigned int skew,
 		  uint32_t slot)
 {
-	if (!operand || operand->form == OPERAND_UNREADABLE) {
+	if (!operand || operand->form == OPERAND_UNREADABLE ||
+	    (operand->is_thread_local && emitter->kernel->thread_pointer <= 0)) {
 		emit_count(emitter, GLOBAL(faults[FAULT_READ]), 1);
 		emit_term(emitter, R0, constant(0));
 		return;
@@ -172,6 +173,12 @@ static void fetch(struct emitter *emitter, const struct operand *operand, unsign
 	}
 	if (operand->displacement)
 		emit_math(emitter, BPF_ADD, R0, constant(operand->displacement));
+	if (operand->is_thread_local) {
+		emit_store(emitter, slot, R0);
+		emit_call(emitter, BPF_FUNC_get_current_task);
+		read_kernel(emitter, R0, emitter->kernel->thread_pointer, WORD);
+		emit_math(emitter, BPF_ADD, R0, in_slot(slot));
+	}
 	if (operand->form == OPERAND_MEMORY)
 		follow(emitter, slot, operand->size);
 	extend(emitter, R0, operand->size, operand->is_signed);

@@ -7,9 +7,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "capture/kernel_types.h"
 #include "query/emit.h"
 
-#define FIRST_PID_NAMESPACE 0xeffffffcU
 #define LOG_SIZE (1 << 24)
 
 static int make_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t count,
@@ -43,56 +43,53 @@ static int describe_types(struct query_kernel *kernel)
 	return btf__load_into_kernel(btf);
 }
 
-/* UINT32_MAX if there is none. Anonymous members are searched too. */
-static uint32_t member_offset(const struct btf *btf, int id, const char *name)
+/* A failure is kept in `*result`. */
+static uint32_t checked(int64_t found, int *result)
 {
-	const struct btf_type *type = id > 0 ? btf__type_by_id(btf, id) : NULL;
-
-	for (uint32_t i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
-		const struct btf_member *member = &btf_members(type)[i];
-		const char *own = btf__name_by_offset(btf, member->name_off);
-		const uint32_t inner = *own ? (strcmp(own, name) ? UINT32_MAX : 0)
-					    : member_offset(btf, (int)member->type, name);
-
-		if (inner != UINT32_MAX)
-			return btf_member_bit_offset(type, i) / 8 + inner;
-	}
-	return UINT32_MAX;
-}
-
-static uint32_t offset_in(const struct btf *btf, const char *type, const char *name, int *result)
-{
-	const uint32_t offset =
-		member_offset(btf, btf__find_by_name_kind(btf, type, BTF_KIND_STRUCT), name);
-
-	*result = offset == UINT32_MAX ? -ENOENT : *result;
-	return offset;
+	*result = found < 0 ? (int)found : *result;
+	return (uint32_t)found;
 }
 
 static int find_pid_layout(struct pid_layout *layout)
 {
+	struct kernel_types *types;
 	struct stat status;
-	struct btf *btf;
 	int result = 0;
 
 	if (stat("/proc/self/ns/pid", &status) || status.st_ino == FIRST_PID_NAMESPACE)
 		return 0;
-	btf = btf__load_vmlinux_btf();
-	if (!btf)
+	types = kernel_types_open();
+	if (!types)
 		return errno_code();
-	layout->namespace_inode = status.st_ino;
-	layout->group_leader = offset_in(btf, "task_struct", "group_leader", &result);
-	layout->thread_pid = offset_in(btf, "task_struct", "thread_pid", &result);
-	layout->level = offset_in(btf, "pid", "level", &result);
-	layout->numbers = offset_in(btf, "pid", "numbers", &result);
-	layout->upid_size =
-		btf__resolve_size(btf, btf__find_by_name_kind(btf, "upid", BTF_KIND_STRUCT));
-	layout->nr = offset_in(btf, "upid", "nr", &result);
-	layout->ns = offset_in(btf, "upid", "ns", &result);
-	layout->inode = offset_in(btf, "pid_namespace", "ns", &result);
-	layout->inode += offset_in(btf, "ns_common", "inum", &result);
-	btf__free(btf);
+	*layout = (struct pid_layout){
+		.namespace_inode = status.st_ino,
+		.group_leader =
+			checked(kernel_types_offset(types, "task_struct", "group_leader"), &result),
+		.thread_pid =
+			checked(kernel_types_offset(types, "task_struct", "thread_pid"), &result),
+		.level = checked(kernel_types_offset(types, "pid", "level"), &result),
+		.numbers = checked(kernel_types_offset(types, "pid", "numbers"), &result),
+		.upid_size = checked(kernel_types_size(types, "upid"), &result),
+		.nr = checked(kernel_types_offset(types, "upid", "nr"), &result),
+		.ns = checked(kernel_types_offset(types, "upid", "ns"), &result),
+		.inode = checked(kernel_types_offset(types, "pid_namespace", "ns.inum"), &result),
+	};
+	kernel_types_close(types);
 	return result;
+}
+
+/* Only when a site needs it. Without it, such an operand is unreadable. */
+static void find_thread_pointer(struct query_kernel *kernel, const struct site *site)
+{
+	for (size_t i = 0; site && !kernel->thread_pointer && i < site->operand_count; i++) {
+		struct kernel_types *types =
+			site->operands[i].is_thread_local ? kernel_types_open() : NULL;
+
+		if (types)
+			kernel->thread_pointer =
+				kernel_types_offset(types, "task_struct", "thread.fsbase");
+		kernel_types_close(types);
+	}
 }
 
 static int keep(int *fd, int made)
@@ -117,7 +114,8 @@ static int make_shared(struct query_kernel *kernel)
 	kernel->globals = memory;
 	result = keep(&kernel->ring_map, make_map(BPF_MAP_TYPE_RINGBUF, 0, 0, OUTPUT_RING_SIZE, 0));
 	if (!result)
-		result = ring_open(&kernel->ring, kernel->ring_map, OUTPUT_RING_SIZE);
+		result = ring_open_for_short(&kernel->ring, kernel->ring_map, OUTPUT_RING_SIZE,
+					     FRAME_MAX_SIZE);
 	if (!result)
 		result = keep(&kernel->own_frame,
 			      make_map(BPF_MAP_TYPE_ARRAY, 4, FRAME_MAX_SIZE, 1, 0));
@@ -270,6 +268,8 @@ int query_kernel_load(struct query_kernel *kernel, struct probe_site *const *sit
 
 	if (emitter.frame_map < 0)
 		return features_explain(emitter.frame_map, "make the query's maps", error);
+	for (size_t i = 0; i < count; i++)
+		find_thread_pointer(kernel, sites[i]->site);
 	result = emit_program(&emitter) ? load_program(kernel, &emitter, NULL) : -E2BIG;
 	if (result == -E2BIG)
 		error_describe(

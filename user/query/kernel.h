@@ -45,7 +45,8 @@ struct query_kernel {
 	struct script *script;
 	struct features features;
 	struct pid_layout pids;
-	int processes; /* borrowed; 0 if every process counts */
+	int64_t thread_pointer; /* its offset in a task, once that is above 0 */
+	int processes;          /* borrowed; 0 if every process counts */
 	int globals_map;
 	struct query_globals *globals;
 	int ring_map;

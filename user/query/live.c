@@ -7,6 +7,7 @@
 #include "target/guard.h"
 
 #define DRAIN_PERIOD (5 * MILLISECOND)
+#define FIRST_DRAIN (100 * MICROSECOND)
 #define OBSERVE_PERIOD SECOND
 
 struct live {
@@ -20,6 +21,7 @@ struct live {
 	bool has_begun;
 	int failure;
 	struct error *error;
+	uint64_t attached_at;
 	uint64_t reported_losses;
 };
 
@@ -190,6 +192,7 @@ static int begin(struct live *live, struct error *error)
 		live->kernel.globals->start_time = engine->start_time;
 	result = engine->is_stopped ? 0 : attach(live, error);
 	live->has_begun = result >= 0;
+	live->attached_at = clock_now();
 	engine_flush(engine);
 	return result < 0 ? result : 0;
 }
@@ -239,6 +242,16 @@ static bool drain(struct live *live)
 	return ring->position - start > OUTPUT_RING_SIZE / 16;
 }
 
+/* The waits start short and grow, so that the first hits show at once. */
+static uint64_t time_to_next_look(const struct live *live, uint64_t now)
+{
+	const uint64_t wait = FIRST_DRAIN + (now - live->attached_at);
+
+	if (!live->is_in_kernel)
+		return FOLLOWER_TICK;
+	return wait < DRAIN_PERIOD ? wait : DRAIN_PERIOD;
+}
+
 static void run_loop(struct live *live)
 {
 	struct engine *engine = &live->engine;
@@ -248,9 +261,7 @@ static void run_loop(struct live *live)
 	while (!engine->is_stopped && !live->failure &&
 	       !(live->follower && follower_is_done(live->follower))) {
 		uint64_t now = clock_now();
-		const uint64_t look = now + (is_busy              ? 0
-					     : live->is_in_kernel ? DRAIN_PERIOD
-								  : FOLLOWER_TICK);
+		const uint64_t look = now + (is_busy ? 0 : time_to_next_look(live, now));
 		const uint64_t due = engine_next_interval(engine);
 
 		loop_run_once(live->programs.loop, live->has_begun && due < look ? due : look);
