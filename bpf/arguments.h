@@ -63,6 +63,8 @@ __noinline int fetch_argument(struct thread_state *thread, const struct site_con
 		index = (int64_t)(int32_t)index;
 	*value = (register_value(thread, fetch->base) >> fetch->base_shift) +
 		 (index << fetch->index_shift) + fetch->displacement;
+	if (fetch->flags & FETCH_THREAD_LOCAL)
+		*value += read_thread_pointer();
 	failed = fetch->flags & FETCH_UNREADABLE;
 	if (!failed && (fetch->flags & FETCH_MEMORY))
 		failed = load(value, fetch->size, *value);

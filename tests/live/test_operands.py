@@ -119,13 +119,16 @@ def assert_agrees_with_the_program(program):
     result, found = record(program, "compiled")
     printed = [float(line) for line in result.stdout.split()]
     listed = run("readelf", "-n", program).stdout if shutil.which("readelf") else ""
-    assert len(found) == len(printed) == 10
+    assert len(found) == len(printed) == 13
     for number, (each, value) in enumerate(zip(found, printed)):
         # The double may be in a floating-point register, and an arm64 global behind a local label.
         may_be_unreadable = number == 8 or (not IS_X86 and number in (6, 7))
         assert each["args"] == [value, -7] or (
             may_be_unreadable and each["args"] == [None, -7]
         ), listed
+    script = 'usdt:compiled:* { printf("%d\\n", arg0); }'
+    asked = tracenote("query", "-q", "-c", f"sh -c 'exec {program} >/dev/null'", "-e", script)
+    assert asked.stdout.split()[-3:] == ["-11", "-13", "14"], listed
 
 
 @pytest.mark.parametrize("level", ["O0", "O2"])
@@ -142,6 +145,8 @@ def test_what_the_compiler_chooses(level):
         "gcc -O0 -masm=intel",
         "gcc -O2 -masm=intel",
         "gcc -O2 -masm=intel -fno-pie -no-pie",
+        "gcc -O2 -fPIC",
+        "clang -O2 -fPIC",
         "clang -O0",
         "clang -O2",
         "clang -O2 -fno-pie -no-pie",

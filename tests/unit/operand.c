@@ -128,7 +128,7 @@ TEST(x86_operands_that_cannot_be_read)
 		"8@%xmm0",
 		"8f@%st(1)",
 		"4@%fs:table@tpoff",
-		"8@%fs:40",
+		"8@%gs:40",
 		"8@table@GOTPCREL(%rip)",
 		"8@missing(%rip)",
 		"8f@.LC0(%rip)",

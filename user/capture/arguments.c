@@ -29,6 +29,7 @@ static struct fetch fetch_of_operand(const struct operand *operand)
 		.precision = PRECISION_NONE,
 		.flags = (operand->form == OPERAND_MEMORY ? FETCH_MEMORY : 0) |
 			 (operand->form == OPERAND_UNREADABLE ? FETCH_UNREADABLE : 0) |
+			 (operand->is_thread_local ? FETCH_THREAD_LOCAL : 0) |
 			 (operand->index_width == INDEX_UNSIGNED_32 ? FETCH_INDEX_UNSIGNED_32 : 0) |
 			 (operand->index_width == INDEX_SIGNED_32 ? FETCH_INDEX_SIGNED_32 : 0),
 		.size = operand->size,

@@ -19,6 +19,10 @@ static void read_segments(struct elf_file *file)
 	for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(file->elf, i, &segment); i++) {
 		if (segment.p_type == PT_LOAD)
 			vector_push(&file->segments, segment);
+		if (segment.p_type == PT_TLS)
+			file->thread_block_size =
+				segment.p_memsz + (-(segment.p_vaddr + segment.p_memsz) &
+						   (segment.p_align ? segment.p_align - 1 : 0));
 		if (segment.p_type == PT_INTERP)
 			file->is_library = false;
 	}

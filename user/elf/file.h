@@ -22,7 +22,8 @@ struct elf_file {
 	uint16_t machine;
 	uint64_t entry;
 	bool is_library;
-	VECTOR(GElf_Phdr) segments;   /* the loadable ones */
+	uint64_t thread_block_size; /* of its thread-local variables, with the padding after them */
+	VECTOR(GElf_Phdr) segments; /* the loadable ones */
 	struct symbol_table *symbols; /* read at first use */
 	struct elf_file *debug_file;
 	bool has_sought_debug_file;

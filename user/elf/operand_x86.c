@@ -1,5 +1,6 @@
 /*
  * AT&T syntax: %reg, $constant, and displacement(base,index,scale) with any part left out.
+ * A thread-local one starts with %fs:, or has a displacement such as x@tpoff.
  * Intel syntax, from -masm=intel: reg, constant, and SIZE PTR displacement[base+index*scale].
  */
 #include <ctype.h>
@@ -147,8 +148,8 @@ static bool parse_intel_address(const char *text, const struct operand_context *
 
 bool operand_parse_x86(char *text, const struct operand_context *context, struct operand *operand)
 {
-	static const char pointer[] = " PTR ", offset[] = "OFFSET FLAT:";
-	const char *address = strcasestr(text, pointer);
+	static const char pointer[] = " PTR ", offset[] = "OFFSET FLAT:", segment[] = "fs:";
+	char *address = strcasestr(text, pointer);
 	char *registers = strchr(text, '(');
 
 	if (parse_register(text + (*text == '%'), operand))
@@ -159,9 +160,13 @@ bool operand_parse_x86(char *text, const struct operand_context *context, struct
 		return *text && parse_displacement(text, context, operand);
 	}
 	operand->form = OPERAND_MEMORY;
+	if (address)
+		text = address + strlen(pointer);
+	operand->is_thread_local = text_starts_with(text + (*text == '%'), segment);
+	if (operand->is_thread_local)
+		text = strchr(text, ':') + 1;
 	if (address || strchr(text, '['))
-		return parse_intel_address(address ? address + strlen(pointer) : text, context,
-					   operand);
+		return parse_intel_address(text, context, operand);
 	if (registers) {
 		*registers++ = '\0';
 		return parse_address_registers(registers, operand) &&
@@ -169,7 +174,8 @@ bool operand_parse_x86(char *text, const struct operand_context *context, struct
 	}
 	if (!parse_displacement(text, context, operand))
 		return false;
-	if (!text[strspn(text, "-0123456789")] && operand->displacement < LOWEST_ADDRESS)
+	if (!operand->is_thread_local && !text[strspn(text, "-0123456789")] &&
+	    operand->displacement < LOWEST_ADDRESS)
 		operand->form = OPERAND_VALUE;
 	return true;
 }

@@ -35,7 +35,8 @@ static const char *walk_next(struct symbol_walk *walk, GElf_Sym *symbol)
 		const int type = GELF_ST_TYPE(symbol->st_info);
 
 		if (name && *name && symbol->st_shndx != SHN_UNDEF &&
-		    (type == STT_FUNC || type == STT_OBJECT || type == STT_NOTYPE))
+		    (type == STT_FUNC || type == STT_OBJECT || type == STT_NOTYPE ||
+		     type == STT_TLS))
 			return name;
 	}
 	return NULL;
@@ -49,13 +50,17 @@ static bool add_table(struct symbol_table *table, const struct elf_file *file, c
 
 	for (const char *name; name_bytes < MAX_TABLE_SIZE && (name = walk_next(&walk, &symbol));) {
 		char *copy = string_slice(name, MAX_NAME_LENGTH);
+		struct symbol found;
 
 		name_bytes += strlen(copy);
 		/* A version, as in stderr@GLIBC_2.2.5, is not part of the name. */
 		copy[strcspn(copy, "@")] = '\0';
-		vector_push(&table->symbols,
-			    (struct symbol){ copy, symbol.st_value, symbol.st_size,
-					     GELF_ST_TYPE(symbol.st_info) == STT_FUNC });
+		found = (struct symbol){ copy, symbol.st_value, symbol.st_size,
+					 GELF_ST_TYPE(symbol.st_info) == STT_FUNC };
+		if (GELF_ST_TYPE(symbol.st_info) == STT_TLS)
+			vector_push(&table->thread_locals, found);
+		else
+			vector_push(&table->symbols, found);
 	}
 	return walk.data != NULL;
 }
@@ -102,6 +107,9 @@ void symbol_table_free(struct symbol_table *table)
 	vector_for_each(symbol, &table->symbols)
 		free(symbol->name);
 	vector_free(&table->symbols);
+	vector_for_each(symbol, &table->thread_locals)
+		free(symbol->name);
+	vector_free(&table->thread_locals);
 	vector_free(&table->functions);
 	free(table);
 }
@@ -161,7 +169,31 @@ const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t addres
 	return address - found->address < found->size ? found : NULL;
 }
 
-bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address)
+/*
+ * A program's block ends at the thread pointer, and its linker makes x@dtpoff count from there too.
+ * A library's code finds the start of its block first.
+ */
+static bool find_thread_local(struct elf_file *file, const char *name, uint64_t *offset)
+{
+	const char *kind = strchr(name, '@');
+	const struct symbol *found = NULL;
+
+	if (strcasecmp(kind, "@dtpoff") != 0 &&
+	    (file->is_library || strcasecmp(kind, "@tpoff") != 0))
+		return false;
+	vector_for_each(symbol, &elf_file_symbols(file)->thread_locals) {
+		if (strncmp(symbol->name, name, kind - name) != 0 || symbol->name[kind - name])
+			continue;
+		if (found && found->address != symbol->address)
+			return false;
+		found = symbol;
+	}
+	if (found)
+		*offset = found->address - (file->is_library ? 0 : file->thread_block_size);
+	return found;
+}
+
+static bool find_addressed(struct elf_file *file, const char *name, uint64_t *address)
 {
 	const struct symbol_table *table = elf_file_symbols(file);
 	const struct symbol wanted = { .name = (char *)name }, *all = table->symbols.items;
@@ -174,6 +206,11 @@ bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *add
 		return false;
 	*address = found->address;
 	return true;
+}
+
+bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address)
+{
+	return (strchr(name, '@') ? find_thread_local : find_addressed)(file, name, address);
 }
 
 bool elf_file_find_export(const struct elf_file *file, const char *name, uint64_t *address)

@@ -13,7 +13,8 @@ struct symbol {
 typedef VECTOR(const struct symbol *) function_vector;
 
 struct symbol_table {
-	VECTOR(struct symbol) symbols; /* by name, then address, with no repeats */
+	VECTOR(struct symbol) symbols;       /* by name, then address, with no repeats */
+	VECTOR(struct symbol) thread_locals; /* each with its offset in the file's block of them */
 	function_vector functions;
 	bool has_functions;
 };
@@ -26,7 +27,10 @@ const function_vector *elf_file_functions(struct elf_file *file);
 /* The function that `address` is in, or NULL. */
 const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t address);
 
-/* Fails for a name that several static symbols share, as there is no telling which is meant. */
+/*
+ * Fails for a name that several static symbols share, as there is no telling which is meant.
+ * x@tpoff and x@dtpoff give what x86-64 code adds to reach a thread-local variable.
+ */
 bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address);
 /* Searches the dynamic symbols only, which is quick. */
 bool elf_file_find_export(const struct elf_file *file, const char *name, uint64_t *address);
