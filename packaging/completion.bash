@@ -28,9 +28,8 @@ _tracenote_value() {
 	*'--name '*)
 		_tracenote_offer "$(ls "${TRACENOTE_RUNTIME_DIR:-/run/tracenote}" 2>/dev/null)"
 		;;
-	# A choice is described as "a, b or c".
-	*) _tracenote_offer "$(sed -nE 's/.*[A-Z] +(([a-z]+, )*[a-z]+ or [a-z]+)( \(.*)?$/\1/p' <<<"$2" |
-		sed -E 's/, | or /\n/g')" ;;
+	# The help for a choice ends in "a, b or c".
+	*) _tracenote_offer "$(grep -oE '([a-z]+, )*[a-z]+ or [a-z]+$' <<<"$2" | sed -E 's/, | or /\n/g')" ;;
 	esac
 }
 

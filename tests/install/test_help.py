@@ -61,7 +61,16 @@ def test_values_complete(complete):
     assert str(os.getpid()) in complete("attach -p ")
     assert complete("run -X maxi") == complete("set -p 1 maxi") == ["maximal="]
     assert complete("query -f ") == ["text", "json"]
+    assert complete("export --to p") == ["perfetto", "pprof"]
+    assert complete("report --by ") == complete("export --by ") == ["span", "file", "component"]
     assert "nobody" in complete("run --user no")
     # With nothing offered, the shell completes file names.
-    for line in ("format ", "run -o ", "run -- ./shop --", "nonsense "):
+    for line in (
+        "format ",
+        "run -o ",
+        "report --html ",
+        "format --since ",
+        "run -- ./shop --",
+        "nonsense ",
+    ):
         assert complete(line) == []

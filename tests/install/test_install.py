@@ -22,18 +22,21 @@ def pkg_config(*arguments):
     return run("pkg-config", *arguments).stdout.split()
 
 
-def check_programs_are_traced(greeter, hello):
+def check_programs_work(greeter, hello, hottest):
     run("tracenote", "run", "-o", "t.tn", greeter)
     assert "hello you" in run("tracenote", "format", "t.tn").stdout
     assert "Event id 1, text = " in run("tracenote", "run", "-X", "none", hello).stderr
+    assert "net.call" in run(hottest, ROOT / "tests/kept/trace-1.tn").stdout
 
 
 def check_builds_with_pkg_config(prefix):
-    hello = prefix / "share/doc/tracenote/examples/hello.c"
+    examples = prefix / "share/doc/tracenote/examples"
     run("cc", "-xc", "-", "-o", "greeter", *pkg_config("--cflags", "tracenote"), input=GREETER)
     for flags in ([], ["--static"]):
-        run("cc", *flags, hello, *pkg_config("--cflags", "--libs", *flags, "tracenote"))
-        check_programs_are_traced("./greeter", "./a.out")
+        for name, library in (("hello", "tracenote"), ("hottest", "tracenote-reader")):
+            found = pkg_config("--cflags", "--libs", *flags, library)
+            run("cc", *flags, examples / f"{name}.c", "-o", name, *found)
+        check_programs_work("./greeter", "./hello", "./hottest")
 
 
 def test_a_program_built_against_the_package_is_traced(usr, bpf):
@@ -50,6 +53,8 @@ def test_a_program_built_with_cmake_is_traced(lab, usr, bpf, monkeypatch):
         target_link_libraries(greeter PRIVATE tracenote::headers)
         add_executable(hello {usr}/share/doc/tracenote/examples/hello.c)
         target_link_libraries(hello PRIVATE tracenote::tracenote)
+        add_executable(hottest {usr}/share/doc/tracenote/examples/hottest.c)
+        target_link_libraries(hottest PRIVATE tracenote::reader)
     """
     Path("CMakeLists.txt").write_text(project)
     configure = ["cmake", "-S.", "-Bmade", f"-DCMAKE_PREFIX_PATH={usr}"]
@@ -57,7 +62,7 @@ def test_a_program_built_with_cmake_is_traced(lab, usr, bpf, monkeypatch):
     run(*configure, "-DWANTED=0.1")
     run("cmake", "--build", "made")
     monkeypatch.delenv("LD_LIBRARY_PATH")
-    check_programs_are_traced("made/greeter", "made/hello")
+    check_programs_work("made/greeter", "made/hello", "made/hottest")
     assert "libtracenote" not in run("readelf", "-d", "made/greeter").stdout
 
 

@@ -247,5 +247,10 @@ def test_a_recorded_trace_that_is_cut_or_damaged(lab):
         spoilt = min(end for end in ends if end > place)
         expected = [text for text, end in written_by.items() if end != spoilt]
         assert read(damaged, "every intact record") == expected, place
-    query = tracenote("query", "-r", "damaged.tn", "-e", "usdt:net:read { @ = count(); }", status=1)
-    assert "@: 5" in query.stdout and "incomplete" in query.stderr
+    for command, words in (
+        (["query", "-e", "usdt:net:read { @ = count(); }", "-r"], "@: 5"),
+        (["export", "--to", "chrome", "-o", "-"], "read 5"),
+        (["report", "--json"], "["),
+    ):
+        result = tracenote(*command, "damaged.tn", status=1)
+        assert words in result.stdout and "incomplete" in result.stderr
