@@ -18,6 +18,7 @@ from harness import (
     tracenote,
     wait_until,
 )
+from marks import report
 from postgresql import CLIENTS, INSTALLED, TRANSACTIONS, Server
 
 pytestmark = pytest.mark.real_program
@@ -216,3 +217,29 @@ def test_spans_in_a_query_agree_live_and_over_the_trace(lab, server):
     assert tracenote("query", "-r", "t.tn", "-e", script).stdout.split("\n") == live
     assert f"@[SELECT 1;, 0]: {CLIENTS * TRANSACTIONS}" in live and "@[SELECT 1 / 0;, 1]: 1" in live
     assert "@slow[SELECT pg_sleep(0.3) IS NULL;]: 1" in live
+
+
+@pytest.mark.parametrize("protocol", ["simple", "prepared"])
+def test_a_report_names_statements_by_their_text(lab, server, protocol):
+    statements = ["BEGIN;", "SELECT pg_sleep(0.001);", "SELECT count(*) FROM stock;", "END;"]
+    record(lab, server, "all{level5}", lambda: server.pgbench(protocol, *statements))
+    hot = {each["name"]: each for each in report("trace.tn", "--hot")}
+    span = "postgresql.query" if protocol == "simple" else "postgresql.query__execute"
+    for statement in statements:
+        found = hot[f"{span}: {statement}"]
+        assert (found["count"], found["cut"]) == (CLIENTS * TRANSACTIONS, 0)
+    assert hot[f"{span}: {statements[1]}"]["value_ns"] >= CLIENTS * TRANSACTIONS * 10**6
+
+
+def test_a_report_counts_a_statement_that_failed(lab, server):
+    session = lab.keep(server.session())
+
+    def work():
+        session.tell("SELECT 1 / amount FROM stock WHERE id = 1;")
+        assert session.ask("SELECT 2;") == "2"
+
+    record(lab, server, "postgresql.query*", work)
+    assert {root["name"]: (root["count"], root["failed"]) for root in report("trace.tn")} == {
+        "postgresql.query: SELECT 1 / amount FROM stock WHERE id = 1;": (1, 1),
+        "postgresql.query: SELECT 2;": (1, 0),
+    }

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import info, records, tracenote
+from marks import report
 
 pytestmark = pytest.mark.real_program
 
@@ -109,3 +110,22 @@ def test_lines_and_audit_events():
     assert shown[shown.index("<string>: <module>, line 3") + 1].startswith(
         "shop.opened, arguments at 0x"
     )
+
+
+def test_a_report_names_functions(lab, script):
+    python = lab.start(PYTHON, "-IS", script)
+    tracer = lab.attach(python, "-o", "trace.tn", "-X", "maximal=python.function")
+    python.ask("work()")
+    tracer.interrupt()
+    hot = {
+        each["name"].removeprefix("python.function: "): each for each in report("trace.tn", "--hot")
+    }
+    assert [hot[name]["count"] for name in ("work", "fibonacci", "countdown", "échoue")] == [
+        1,
+        1973,
+        6,
+        1,
+    ]
+    assert hot["fibonacci"]["value_ns"] == hot["fibonacci"]["self_ns"] < hot["work"]["value_ns"]
+    files = {each["name"]: each["count"] for each in report("trace.tn", "--hot", "--by", "file")}
+    assert files[str(script)] == 1 and any(name.endswith("json/encoder.py") for name in files)
