@@ -544,8 +544,11 @@ __attribute__((__no_sanitize__("function", "cfi")))
 __attribute__((__always_inline__, __unused__))
 static __inline__ void tn_i_leave(tn_i_stub *const *tn_i_exit)
 {
-	if (__builtin_expect(!!*tn_i_exit, 0))
+	if (__builtin_expect(!!*tn_i_exit, 0)) {
 		(*tn_i_exit)();
+		/* As a tail call, the scope would end after its function. */
+		__asm__ __volatile__("");
+	}
 }
 
 #define TN_I_STUB(stub, key, component, name, level, groups) \

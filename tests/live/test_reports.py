@@ -126,6 +126,16 @@ def test_callers_split_a_node_by_line():
     assert {each["line"] for each in fetch["back_traces"]} == {first, second, line_of("fetch(9")}
 
 
+def test_a_scope_ends_within_its_function_and_a_task_has_no_line():
+    record("known", "library", flags=["-X", "callers,methods=descend"])
+    hot = {each["name"]: each for each in report("t.tn", "--hot")}
+    assert [(hot[name]["count"], hot[name]["cut"]) for name in ("mt.descend", "app.descend")] == [
+        (3, 0),
+        (3, 0),
+    ]
+    assert by_path(report("t.tn"), "line")["rpc.call"] is None
+
+
 def test_the_slowest_spans_have_their_arguments_and_tags():
     record("known")
     every = sorted(sum(durations_by_path().values(), []), reverse=True)

@@ -124,6 +124,13 @@ static void choose_plan(struct recorder *recorder, const struct tracepoint *trac
 	selection->plan = plan;
 }
 
+/* The sites of libtracenote's tasks are in the library, so their callers would say nothing. */
+static bool wants_caller(const struct recorder *recorder, const struct tracepoint *tracepoint)
+{
+	return recorder->settings->records_callers && tracepoint->type == TYPE_ENTRY &&
+	       !tracepoint->sites.items[0]->is_named;
+}
+
 /* Works out the plans of the tracepoints from `first` on, and writes them all. */
 static int write_plans(struct recorder *recorder, size_t first, struct error *error)
 {
@@ -143,9 +150,7 @@ static int write_plans(struct recorder *recorder, size_t first, struct error *er
 		const uint32_t early = type_is_exit((*each)->type) ? ~slow | stacks : ~slow;
 		struct capture_plan plan = { selection->plan & TO_ANY, triggers & early,
 					     triggers & slow, slow && selection->is_paired,
-					     .records_caller =
-						     recorder->settings->records_callers &&
-						     (*each)->type == TYPE_ENTRY };
+					     .records_caller = wants_caller(recorder, *each) };
 		const int result =
 			app_plan(recorder, *each, &plan) || recorder->is_live
 				? capture_set_plan(recorder->capture, *each, &plan, error)
