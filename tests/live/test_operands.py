@@ -69,6 +69,16 @@ def test_an_unreadable_operand_costs_only_itself():
     assert found["text"] == "(unreadable) 2 " + "(unreadable) " * 4 + "-1"
 
 
+def test_a_query_reads_every_form_as_a_recording_does():
+    expected = [each["text"] for each in record(OPERANDS, "forms")[1]]
+    script = "usdt:forms:* { print(text); }"
+    live = tracenote("query", "-q", "-c", OPERANDS, "-e", script, input="\n")
+    replayed = tracenote("query", "-r", "t.tn", "-e", script)
+    assert [line for line in live.stdout.split("\n") if line][2:] == expected
+    assert [line for line in replayed.stdout.split("\n") if line] == expected
+    assert all("arguments could not be read" in each.stderr for each in (live, replayed))
+
+
 def test_symbols_in_a_program_that_loads_at_its_own_address():
     found = values(PLAIN / "operands-fixed")
     assert found["symbols"] == SYMBOLS

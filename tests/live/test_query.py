@@ -7,14 +7,25 @@ import subprocess
 
 import pytest
 
-from harness import (IN_VM, PROGRAMS, ROOT, TRACENOTE, Process, json_lines, run, texts, tracenote,
-                     wait_until)
+from harness import (
+    IN_VM,
+    PROGRAMS,
+    ROOT,
+    TRACENOTE,
+    Process,
+    json_lines,
+    run,
+    texts,
+    tracenote,
+    wait_until,
+)
 from random_queries import Generator
 
 WORKLOAD = PROGRAMS / "query_workload"
 COUNT = "usdt:shop:order { @ = count(); }"
-ONE_LINERS = re.findall(r"^tracenote query -p PID -e '(.*)'$",
-                        (ROOT / "docs/queries.md").read_text(), re.M)
+ONE_LINERS = re.findall(
+    r"^tracenote query -p PID -e '(.*)'$", (ROOT / "docs/queries.md").read_text(), re.M
+)
 
 
 def query(script, *flags, mode="", **options):
@@ -55,8 +66,11 @@ def test_generated_programs_load_and_agree_with_replay():
 def test_arguments_by_name_and_text():
     script = """usdt:shop:order /args.total > 250.0 && args->ratio < 3/ { printf("%s\\n", text);
         print((args.name, args.delta / -10, args.ratio, (int64)args.total, args.arg5)); }"""
-    assert lines(query(script)) == lines(replay(script, record())) == [
-        "order 23 for bob: 3503, 262.50, 2.875, 24", "(bob, -350, 2.875, 262, 24)"]
+    assert (
+        lines(query(script))
+        == lines(replay(script, record()))
+        == ["order 23 for bob: 3503, 262.50, 2.875, 24", "(bob, -350, 2.875, 262, 24)"]
+    )
 
 
 def test_awkward_strings_and_floats():
@@ -65,18 +79,30 @@ def test_awkward_strings_and_floats():
     result = query(script, mode="strings")
     assert result.stdout.split("\n")[:6] == ["untouched", "edge", "\\x1b[31mred", "x" * 256, "", ""]
     assert [line.split(", ", 1)[1] for line in lines(result)[4:]] == [
-        "0, 0, 0, 0)", f"1, 1, 0, {2**63 - 1})", f"0, 1, 0, {-2**63})", "0, 1, 1, 0)",
-        "1, 1, 0, 0)", "0, 1, 0, -2)", f"1, 1, 0, {2**63 - 1})"]
+        "0, 0, 0, 0)",
+        f"1, 1, 0, {2**63 - 1})",
+        f"0, 1, 0, {-2**63})",
+        "0, 1, 1, 0)",
+        "1, 1, 0, 0)",
+        "0, 1, 0, -2)",
+        f"1, 1, 0, {2**63 - 1})",
+    ]
     assert "1 reads of memory failed" in result.stderr and "1 strings were cut" in result.stderr
     assert replay(script, record("strings")).stdout == result.stdout
 
 
 def test_totals_are_exact_and_clearing_loses_nothing():
     hits = 2000 if IN_VM else 50000
-    output = json_lines(query("""usdt:flood:hit { @count = count(); @sum = sum(arg0); @plain++;
+    output = json_lines(
+        query(
+            """usdt:flood:hit { @count = count(); @sum = sum(arg0); @plain++;
         @max = max(arg0); @cleared[arg0 % 7] = count(); @zeroed = sum(1); }
         interval:ms:1 { print(@cleared); print(@zeroed); clear(@cleared); zero(@zeroed);
-        @count = count(); @ticks++; }""", "--json", mode=f"threads 8 {hits}").stdout)
+        @count = count(); @ticks++; }""",
+            "--json",
+            mode=f"threads 8 {hits}",
+        ).stdout
+    )
 
     def values(name):
         return [line["data"][name] for line in output if name in line["data"]]
@@ -99,8 +125,9 @@ def test_full_maps_and_endless_loops_are_reported():
 @pytest.mark.heavy
 def test_lost_output_is_counted(lab):
     workload = lab.start("query_workload", "serve")
-    tracer = start(lab, 'usdt:shop:order { for ($i : 0..5000) { print(args.name); } }',
-                   "-p", workload.pid)
+    tracer = start(
+        lab, "usdt:shop:order { for ($i : 0..5000) { print(args.name); } }", "-p", workload.pid
+    )
     workload.ask("run")
     output = stop(tracer)
     lost = sum(int(line.split()[1]) for line in output if line.startswith("Lost"))
@@ -108,12 +135,15 @@ def test_lost_output_is_counted(lab):
 
 
 def test_functions_stacks_and_profiles():
-    assert lines(query("uprobe:many { print((func, arg6, arg7)); } ur:many { print(retval); }")) \
-        == ["(many, 7, 8)", "36"]
-    assert re.findall(r"(\w+)\+\d", query("usdt:shop:refund { @[ustack(3)] = count(); }").stdout) \
-        == ["order", "run_once", "main"]
-    assert lines(query("profile:hz:199 { @[func] = count(); }", mode="spin"))[-1] \
-        .startswith("@[spin]: ")
+    assert lines(
+        query("uprobe:many { print((func, arg6, arg7)); } ur:many { print(retval); }")
+    ) == ["(many, 7, 8)", "36"]
+    assert re.findall(
+        r"(\w+)\+\d", query("usdt:shop:refund { @[ustack(3)] = count(); }").stdout
+    ) == ["order", "run_once", "main"]
+    assert lines(query("profile:hz:199 { @[func] = count(); }", mode="spin"))[-1].startswith(
+        "@[spin]: "
+    )
 
 
 def test_the_deepest_loops_load():
@@ -125,8 +155,9 @@ def test_the_deepest_loops_load():
 
 
 def test_exit_stops_at_once_with_its_status():
-    assert lines(query("usdt:shop:order { @ = count(); if (arg0 == 4) { exit(3); } }", status=3)) \
-        == ["@: 5"]
+    assert lines(
+        query("usdt:shop:order { @ = count(); if (arg0 == 4) { exit(3); } }", status=3)
+    ) == ["@: 5"]
 
 
 def test_follow():
@@ -136,8 +167,10 @@ def test_follow():
 
 def test_exe_and_bare_path(lab):
     copy = lab.private_copy("query_workload")
-    tracers = [start(lab, COUNT, "--exe", copy),
-               start(lab, f"usdt:{copy}:shop:order {{ @ = count(); }}")]
+    tracers = [
+        start(lab, COUNT, "--exe", copy),
+        start(lab, f"usdt:{copy}:shop:order {{ @ = count(); }}"),
+    ]
     run(copy)
     run(copy)
     assert [stop(tracer) for tracer in tracers] == [["@: 48"]] * 2
@@ -145,7 +178,7 @@ def test_exe_and_bare_path(lab):
 
 def test_library_loaded_later(lab):
     workload = lab.start("query_workload", "serve")
-    tracer = start(lab, 'usdt:late:word { @[args.word] = 1; exit(); }', "-p", workload.pid)
+    tracer = start(lab, "usdt:late:word { @[args.word] = 1; exit(); }", "-p", workload.pid)
     plugin = str(PROGRAMS / "plugins/query_plugin.so")
     wait_until(lambda: workload.ask(plugin) and tracer.popen.poll() is not None)
     assert lines(tracer.finish()[0]) == ["@[a word from a library]: 1"]
@@ -160,8 +193,19 @@ def test_probes_survive_exec_by_another_thread(lab):
 
 
 def test_pids_are_those_of_the_tracers_namespace():
-    result = run("unshare", "--pid", "--fork", "--mount-proc", TRACENOTE, "query", "-q", "-c",
-                 WORKLOAD, "-e", "usdt:shop:order { @[pid, tid] = count(); }")
+    result = run(
+        "unshare",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        TRACENOTE,
+        "query",
+        "-q",
+        "-c",
+        WORKLOAD,
+        "-e",
+        "usdt:shop:order { @[pid, tid] = count(); }",
+    )
     assert lines(result) == ["@[2, 2]: 24"]
 
 
@@ -176,24 +220,33 @@ def test_snap(lab):
 
 
 def test_recorded_time_drives_intervals():
-    result = replay("usdt:shop:order { @last = elapsed; } interval:us:10 { @ticks = elapsed; }"
-                    " END { print(@ticks % 10000); print(elapsed - @ticks < 10000); }", record())
+    result = replay(
+        "usdt:shop:order { @last = elapsed; } interval:us:10 { @ticks = elapsed; }"
+        " END { print(@ticks % 10000); print(elapsed - @ticks < 10000); }",
+        record(),
+    )
     assert lines(result)[:2] == ["0", "1"]
 
 
-@pytest.mark.parametrize("options, script", [
-    ("maximal=shop.order", "usdt:shop:refund { @ = count(); }"),
-    ("minimal=all", "usdt:shop:order { @ = sum(arg0); }"),
-    ("maximal=all", "usdt:shop:order { @[ustack] = count(); }"),
-    ("maximal=all", "usdt:shop:order { @[arg1] = count(); }"),
-    ("maximal=all", "usdt:shop:item { @ = *arg0; }")])
+@pytest.mark.parametrize(
+    "options, script",
+    [
+        ("maximal=shop.order", "usdt:shop:refund { @ = count(); }"),
+        ("minimal=all", "usdt:shop:order { @ = sum(arg0); }"),
+        ("maximal=all", "usdt:shop:order { @[ustack] = count(); }"),
+        ("maximal=all", "usdt:shop:order { @[arg1] = count(); }"),
+        ("maximal=all", "usdt:shop:item { @ = *arg0; }"),
+    ],
+)
 def test_what_was_not_recorded_is_an_error(options, script):
     assert "not recorded" in replay(script, record(options=options), status=1).stderr
 
 
 def test_mistakes_are_found_before_the_command_runs():
-    assert "-e:1:27: no argument `nmae`; shop:refund has id, name" in \
-        query("usdt:shop:refund { @[args.nmae] = count() }", status=1).stderr
+    assert (
+        "-e:1:27: no argument `nmae`; shop:refund has id, name"
+        in query("usdt:shop:refund { @[args.nmae] = count() }", status=1).stderr
+    )
     result = query("usdt:shop:ordre { }", mode="serve", status=1)
     assert "did you mean `order`" in result.stderr and not result.stdout
 
@@ -218,9 +271,41 @@ def test_cplusplus_names_plain_floats_and_go(lab):
     on_return = 'uretprobe:"shop::price" { printf("%s %d\\n", func, retval); }'
     script = on_return + ' usdt:plain:call { printf("%s %.1f\\n", usym(arg0), args.arg2); }'
     assert lines(tracenote("query", "-q", "-c", "./program", "-e", script)) == [
-        "shop::price(int) 6", "shop::price(int) 1.5"]
+        "shop::price(int) 6",
+        "shop::price(int) 1.5",
+    ]
     run("objcopy", "--add-section", ".go.buildinfo=program", "program", "go")
     assert "Go " in tracenote("query", "-c", "./go", "-e", on_return, status=1).stderr
+
+
+@pytest.mark.heavy
+def test_a_uretprobe_lets_an_exception_pass():
+    source = """#include <cstdio>
+        #define PLAIN __attribute__((noipa))
+        namespace shop {
+        PLAIN int price(int n) { if (n < 0) throw n; return n * 2; }
+        PLAIN int passes_on(int n) { return price(n + 1); }
+        }
+        extern "C" PLAIN int in_c(int n) { return shop::price(n + 2); }
+        int main() { try { shop::price(-1); } catch (int) { } return in_c(1) + shop::passes_on(1); }"""
+    run("g++", "-O2", "-xc++", "-", "-o", "program", input=source)
+
+    def ask(script, **options):
+        return tracenote("query", "-q", "-c", "./program", "-e", script, **options)
+
+    result = ask('uretprobe:"shop::*", uretprobe:in_c { print((func, retval)); }')
+    assert lines(result) == ["(shop::price(int), 6)", "(in_c, 6)", "(shop::price(int), 4)"]
+    assert "1 function in" in result.stderr and "left out" in result.stderr
+    assert "main+" in lines(ask('uretprobe:"shop::price" { print(ustack(1)); }'))[-1]
+    assert "if an exception passes" in ask('uretprobe:"shop::passes_on" { }', status=1).stderr
+
+
+@pytest.mark.heavy
+def test_children_that_are_not_followed_are_named(lab):
+    puppet = lab.start()
+    child = lab.keep_pid(int(puppet.ask("spawn pause")))
+    tracer = start(lab, "usdt:net:read { }", "-p", puppet.pid)
+    assert f"such as {child}; add --follow" in tracer.line(tracer.popen.stderr)
 
 
 def test_a_trace_is_queried_without_privileges(lab):

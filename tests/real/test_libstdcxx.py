@@ -27,3 +27,10 @@ def test_a_throw_has_the_name_of_its_type(flags):
     ]
     assert [each["type"] for each in found] == ["exception", "event"] * 5
     assert found[0]["text"] == f"object {found[1]['args'][0]} of type int"
+    script = "usdt:libstdcxx:throw { print(args.type); @[args.type] = 1; }"
+    live = tracenote("query", "-q", "-c", "./thrower", "-e", script).stdout.split("\n")
+    assert live[:4] == types and sorted(live[4:]) == sorted(
+        tracenote("query", "-r", "trace.tn", "-e", script).stdout.split("\n")[4:]
+    )
+    script = "usdt:libstdcxx:rethrow { print(text); }"
+    assert "of type std::out_of_range" in tracenote("query", "-c", "./thrower", "-e", script).stdout

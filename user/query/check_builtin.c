@@ -152,8 +152,10 @@ static const struct type *declared_type(struct checker *checker, const struct si
 	if (kind_class(kind) == CLASS_STRING) {
 		if (conversion && conversion->precision == FIELD_FROM_ARGUMENT)
 			need(checker, INPUT_DECLARED + index - 1);
-		return type_new(checker->source, FORM_STRING,
+		type = type_new(checker->source, FORM_STRING,
 				checker->script->string_length + WORD);
+		type->is_mangled = site->arguments[index].demangle && !checker->script->is_replay;
+		return type;
 	}
 	if (kind_class(kind) == CLASS_FLOAT)
 		return type_new(checker->source, FORM_FLOAT, kind_size(kind));

@@ -53,6 +53,9 @@ struct emitter {
 	VECTOR(struct jump) jumps;
 	VECTOR(struct jump) loops; /* the index of each, and the label of its callback */
 	bool may_sleep;
+	/* While an argument is fetched: the slot in which a failure sets `argument_bit`, or 0. */
+	uint32_t unreadable_slot;
+	uint64_t argument_bit;
 };
 
 enum {
@@ -93,7 +96,10 @@ bool emit_link(struct emitter *emitter);
 
 /* emit_entry.c: finds the frame, passes over hits that are not ours, and fills in the inputs. */
 void emit_entry(struct emitter *emitter, uint32_t done);
+/* At a return instruction, where the function is about to go. */
+void emit_return_address(struct emitter *emitter, uint32_t slot);
 /* emit_memory.c */
+void emit_read_failure(struct emitter *emitter, enum fault fault);
 void emit_read(struct emitter *emitter, const struct instruction *step);
 void emit_read_string(struct emitter *emitter, const struct instruction *step);
 void emit_builtin(struct emitter *emitter, const struct instruction *step);

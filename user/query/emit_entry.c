@@ -157,7 +157,7 @@ static void fetch(struct emitter *emitter, const struct operand *operand, unsign
 {
 	if (!operand || operand->form == OPERAND_UNREADABLE ||
 	    (operand->is_thread_local && emitter->kernel->thread_pointer <= 0)) {
-		emit_count(emitter, GLOBAL(faults[FAULT_READ]), 1);
+		emit_read_failure(emitter, FAULT_OPERAND);
 		emit_term(emitter, R0, constant(0));
 		return;
 	}
@@ -201,6 +201,15 @@ static struct operand function_operand(unsigned int input)
 		operand.displacement = (int64_t)WORD * (input - in_registers + IS_X86);
 	}
 	return operand;
+}
+
+void emit_return_address(struct emitter *emitter, uint32_t slot)
+{
+	const struct operand place = { IS_X86 ? OPERAND_MEMORY : OPERAND_VALUE, .size = WORD,
+				       .base = IS_X86 ? 19 : 30, .index = REGISTER_NONE };
+
+	fetch(emitter, &place, 0, slot);
+	emit_store(emitter, slot, R0);
 }
 
 static void fetch_from_site(struct emitter *emitter, const struct site *site, unsigned int input,
@@ -265,19 +274,22 @@ static void emit_stub(struct emitter *emitter, const struct probe_site *site)
 {
 	const uint32_t *inputs = site->routine->inputs;
 
+	if (inputs[INPUT_SITE] && site->site)
+		emit_set(emitter, inputs[INPUT_SITE], constant(site->site->index + 1));
 	for (unsigned int i = 0; i <= INPUT_RETVAL; i++) {
 		const struct operand operand = function_operand(i);
 
 		if (!inputs[i])
 			continue;
+		emitter->unreadable_slot = i >= INPUT_DECLARED ? inputs[INPUT_SITE] : 0;
+		emitter->argument_bit = input_unreadable_bit(i);
 		if (site->site)
 			fetch_from_site(emitter, site->site, i, inputs[i]);
 		else
 			fetch(emitter, &operand, 0, inputs[i]);
 		emit_store(emitter, inputs[i], R0);
 	}
-	if (inputs[INPUT_SITE] && site->site)
-		emit_set(emitter, inputs[INPUT_SITE], constant(site->site->index + 1));
+	emitter->unreadable_slot = 0;
 	if (site->duties.names.count && site->site) {
 		emit_set(emitter, inputs[INPUT_SPAN], constant(site->duties.names.items[0]));
 		fetch_time(emitter, site->site, inputs);

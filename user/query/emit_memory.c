@@ -29,9 +29,14 @@ static void start_read(struct emitter *emitter, const struct instruction *step, 
 		emit_branch(emitter, BPF_JGT, R9, constant(most), failed);
 }
 
-static void count_failure(struct emitter *emitter)
+void emit_read_failure(struct emitter *emitter, enum fault fault)
 {
-	emit_count(emitter, GLOBAL(faults[FAULT_READ]), 1);
+	emit_count(emitter, GLOBAL(faults) + (size_t)fault * WORD, 1);
+	if (!emitter->unreadable_slot)
+		return;
+	emit_load(emitter, R1, FRAME, emitter->unreadable_slot);
+	emit_math(emitter, BPF_OR, R1, constant(emitter->argument_bit));
+	emit_store(emitter, emitter->unreadable_slot, R1);
 }
 
 void emit_read(struct emitter *emitter, const struct instruction *step)
@@ -45,7 +50,7 @@ void emit_read(struct emitter *emitter, const struct instruction *step)
 		call_reader(emitter, BPF_FUNC_copy_from_user, step->to, 0);
 		emit_branch(emitter, BPF_JEQ, R0, constant(0), done);
 	}
-	count_failure(emitter);
+	emit_read_failure(emitter, FAULT_READ);
 	emit_label(emitter, done);
 }
 
@@ -84,7 +89,7 @@ void emit_read_string(struct emitter *emitter, const struct instruction *step)
 	call_reader(emitter, BPF_FUNC_probe_read_user, step->to, 0);
 	emit_branch(emitter, BPF_JEQ, R0, constant(0), done);
 	emit_set(emitter, step->second, constant(VALUE_UNREADABLE));
-	count_failure(emitter);
+	emit_read_failure(emitter, FAULT_READ);
 	emit_label(emitter, done);
 }
 
@@ -95,6 +100,8 @@ static void emit_stack(struct emitter *emitter, const struct instruction *step)
 	emit_term(emitter, R3, constant(step->size));
 	emit_term(emitter, R4, constant(BPF_F_USER_STACK));
 	emit_call(emitter, BPF_FUNC_get_stack);
+	if (emitter->sites[0]->kind == PROBE_URETPROBE && !emitter->sites[0]->replaces_return)
+		emit_return_address(emitter, step->to);
 }
 
 static void load_clock_offset(struct emitter *emitter, struct term clock)

@@ -124,6 +124,8 @@ static void report_losses(const struct engine *engine)
 	static const char *const causes[FAULT_COUNT] = {
 		[FAULT_READ] =
 			"reads of memory failed, and gave 0 or an empty string; check the addresses",
+		[FAULT_OPERAND] =
+			"arguments could not be read, and gave 0 or an empty string; `text` shows which, and docs/other-probes.md why",
 		[FAULT_CUT] =
 			"strings were cut short; raise --string-length, or the recorder's maxstringlength=",
 		[FAULT_TURNS] =

@@ -10,17 +10,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "elf/symbols.h"
-#include "query/symbolizer.h"
+#include "elf/file.h"
 #include "target/guard.h"
-
-#define MAX_FUNCTION_SITES 16384
-
-struct function_site {
-	uint64_t key; /* its offset, doubled, plus 1 for a return */
-	struct probe_site *site;
-	UT_hash_handle hh;
-};
 
 /* Borrows `fd`. */
 static struct probed_file *find_file(struct probed_files *files, int fd, const char *path)
@@ -202,117 +193,8 @@ int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *
 	return 0;
 }
 
-struct function_search {
-	struct plan *plan;
-	struct probed_file *file;
-	struct elf_file elf;
-	struct function_site *sites;
-};
-
-static void bind_function(struct function_search *search, struct probe *probe, const char *name,
-			  uint64_t address)
-{
-	const bool is_return = probe->kind == PROBE_URETPROBE;
-	const char *path =
-		probe->path && !strpbrk(probe->path, "*?[") ? probe->path : search->file->path;
-	char suffix[24] = "";
-	struct function_site *found;
-	uint64_t offset, key;
-
-	if (!elf_file_offset(&search->elf, address, 1, PF_X, &offset))
-		return;
-	key = 2 * offset + is_return;
-	HASH_FIND(hh, search->sites, &key, sizeof(key), found);
-	if (!found) {
-		found = memory_copy(&(struct function_site){ key }, sizeof(*found));
-		HASH_ADD(hh, search->sites, key, sizeof(key), found);
-	}
-	if (probe->name && probe->offset)
-		snprintf(suffix, sizeof(suffix), "+%ju", (uintmax_t)probe->offset);
-	plan_bind(search->plan, &found->site, probe,
-		  string_format("%s:%s:%s%s", is_return ? "uretprobe" : "uprobe", path, name,
-				suffix));
-	if (found->site->function)
-		return;
-	found->site->offset = offset;
-	found->site->function = symbol_readable_name(name, true);
-	found->site->function[strnlen(found->site->function, NAME_SIZE - 1)] = '\0';
-	vector_push(&search->file->sites, found->site);
-}
-
-static bool matches_function(const char *pattern, const char *name)
-{
-	bool matches = !fnmatch(pattern, name, 0);
-
-	for (int full = 0; !matches && full < 2 && text_starts_with(name, "_Z"); full++) {
-		char *readable = symbol_readable_name(name, full);
-
-		matches = !fnmatch(pattern, readable, 0);
-		free(readable);
-	}
-	return matches;
-}
-
-static bool is_go(const struct elf_file *elf)
-{
-	GElf_Shdr header;
-
-	return elf_file_section(elf, ".go.buildinfo", NULL, &header) ||
-	       elf_file_section(elf, ".gopclntab", NULL, &header);
-}
-
-/*
- * A breakpoint in the middle of an instruction, or a return address that is none, kills a process.
- */
-static int bind_functions(struct function_search *search, struct probe *probe, struct error *error)
-{
-	struct suggestion suggestion = { probe->name ? probe->name : "" };
-	const bool is_return = probe->kind == PROBE_URETPROBE;
-
-	if (is_return && is_go(&search->elf))
-		return error_set(
-			error, -EINVAL,
-			"a uretprobe would crash a Go program, which moves its stacks; use a uprobe");
-	if (probe->name && probe->offset &&
-	    (is_return || HOST_MACHINE == EM_X86_64 || probe->offset % 4))
-		return error_set(
-			error, -EINVAL,
-			"an offset that is not an instruction's would crash the process, and that cannot be checked here; probe the function's start");
-	vector_for_each(symbol, &elf_file_symbols(&search->elf)->symbols) {
-		if (!symbol->is_function || (is_return && (strstr(symbol->name, ".cold") ||
-							   !strcmp(symbol->name, "_start"))))
-			continue;
-		if (probe->name ? matches_function(probe->name, symbol->name) &&
-					  (!probe->offset || probe->offset < symbol->size)
-				: symbol->address == probe->offset)
-			bind_function(search, probe, symbol->name,
-				      symbol->address + (probe->name ? probe->offset : 0));
-		else if (!probe->match_count && probe->name)
-			suggestion_consider(&suggestion, symbol->name);
-	}
-	if (probe->match_count > MAX_FUNCTION_SITES)
-		return error_set(error, -E2BIG,
-				 "this matches over %d functions; narrow the pattern",
-				 MAX_FUNCTION_SITES);
-	if (probe->match_count || (probe->path && strpbrk(probe->path, "*?[")))
-		return 0;
-	if (suggestion.best)
-		return error_set(error, -ENOENT,
-				 "no function in %s matches this; did you mean `%s`?",
-				 search->file->path, suggestion.best);
-	return error_set(
-		error, -ENOENT,
-		"no function in %s matches this; `tracenote query -l 'uprobe:PATH:*'` lists them",
-		search->file->path);
-}
-
 static int bind_file(struct plan *plan, struct probed_file *file, struct error *error)
 {
-	struct function_search search = { plan, file };
-	struct function_site *found;
-	bool is_open = false;
-	int result = 0;
-
 	for (size_t i = 0; file->object && i < file->object->sites.count; i++) {
 		struct probe_site *site =
 			plan_add_usdt(plan, file->object->sites.items[i], file->is_named);
@@ -320,28 +202,7 @@ static int bind_file(struct plan *plan, struct probed_file *file, struct error *
 		if (site)
 			vector_push(&file->sites, site);
 	}
-	for (size_t i = 0; !result && i < plan->script->probes.count; i++) {
-		struct probe *probe = &plan->script->probes.items[i];
-
-		if (!file->is_named[i] || probe_is_on_tracepoints(probe->kind))
-			continue;
-		if (!is_open)
-			result = elf_file_open(&search.elf, file->fd, file->path, error);
-		is_open = !result;
-		if (!result)
-			result = bind_functions(&search, probe, error);
-		if (result)
-			source_locate(&plan->script->source, probe->at, error);
-	}
-	if (is_open)
-		elf_file_close(&search.elf);
-	found = search.sites;
-	HASH_CLEAR(hh, search.sites);
-	for (struct function_site *next; found; found = next) {
-		next = found->hh.next;
-		free(found);
-	}
-	return result;
+	return probed_file_bind_functions(plan, file, error);
 }
 
 int probed_files_bind(struct probed_files *files, struct error *error)

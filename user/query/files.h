@@ -30,4 +30,5 @@ void probed_files_add_mapped(struct probed_files *files, const struct object *ob
 int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *error);
 /* Adds the sites of the files that are new to the plan. */
 int probed_files_bind(struct probed_files *files, struct error *error);
+int probed_file_bind_functions(struct plan *plan, struct probed_file *file, struct error *error);
 void probed_files_free(struct probed_files *files);

@@ -75,6 +75,7 @@ enum opcode {
 
 enum fault {
 	FAULT_READ,
+	FAULT_OPERAND,
 	FAULT_CUT,
 	FAULT_TURNS,
 	FAULT_OUTPUT,

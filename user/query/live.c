@@ -19,6 +19,7 @@ struct live {
 	struct watch signals;
 	bool is_in_kernel;
 	bool has_begun;
+	bool has_sought_children;
 	int failure;
 	struct error *error;
 	uint64_t attached_at;
@@ -115,9 +116,12 @@ static bool is_on(void *context, const struct site *site)
 
 static void on_gap(void *context, pid_t pid, uint64_t since, const char *cause)
 {
+	char *whose = pid ? string_format("process %d", pid) : string_copy("any process");
+
 	(void)context;
-	notice("warning: hits of process %d may have been missed for %" PRIu64 " ms: %s", pid,
+	notice("warning: hits of %s may have been missed for %" PRIu64 " ms: %s", whose,
 	       (clock_now() - since) / MILLISECOND, cause);
+	free(whose);
 }
 
 static void on_ended(void *context, pid_t pid, int status)
@@ -252,6 +256,20 @@ static uint64_t time_to_next_look(const struct live *live, uint64_t now)
 	return wait < DRAIN_PERIOD ? wait : DRAIN_PERIOD;
 }
 
+/* It reads all of /proc, so it waits until the probes have been live for a moment. */
+static void look_for_children(struct live *live, uint64_t now)
+{
+	pid_t child;
+
+	if (live->has_sought_children || now < live->attached_at + FOLLOWER_TICK)
+		return;
+	live->has_sought_children = true;
+	child = follower_find_unfollowed_child(live->follower);
+	if (child)
+		notice("warning: process %d has children with the same probes, such as %d; add --follow to trace them too",
+		       live->engine.options->scope.pid, child);
+}
+
 static void run_loop(struct live *live)
 {
 	struct engine *engine = &live->engine;
@@ -280,13 +298,11 @@ static void run_loop(struct live *live)
 		if (!live->follower)
 			continue;
 		follower_tick(live->follower);
+		look_for_children(live, now);
 		if (now >= next_observation) {
 			follower_each_process(live->follower, observe, live);
 			next_observation = now + OBSERVE_PERIOD;
 		}
-		/* The pid filter may have been dropped in a process that has no USDT probes. */
-		if (live->has_begun)
-			on_mapped(live, 0, &(mapped_vector){ 0 });
 	}
 }
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "elf/demangle.h"
 #include "query/printf.h"
 #include "trace/record.h"
 
@@ -108,31 +109,56 @@ static void add_time(const struct query_output *output, struct buffer *out, cons
 	buffer_free(&plain);
 }
 
+/* Leaves a name that it cannot make sense of as it is. */
+static void value_demangle(struct value *value, char text[STRING_MAX_LENGTH])
+{
+	const size_t length = demangle_type(value->text, text, STRING_MAX_LENGTH);
+
+	value->text = length ? text : value->text;
+	value->length = length ? length : value->length;
+}
+
+static void add_string(struct buffer *out, const struct type *type, const char *bytes,
+		       enum value_style style)
+{
+	struct value value = { .text = bytes, .length = strnlen(bytes, type->size) };
+	char demangled[STRING_MAX_LENGTH];
+
+	if (type->is_mangled && value.length < type->size)
+		value_demangle(&value, demangled);
+	add_text(out, value.text, value.length, style);
+}
+
 static void add_template(const struct query_output *output, struct buffer *out,
 			 const struct type *type, const char *value, enum value_style style)
 {
-	const uint32_t room = output->script->string_length + WORD;
+	const uint32_t room = output->script->string_length + WORD, number = word_at(value);
+	static char demangled[TEMPLATE_MAX_ARGUMENTS][STRING_MAX_LENGTH];
 	struct value values[TEMPLATE_MAX_ARGUMENTS];
 	char names[TEMPLATE_MAX_ARGUMENTS][24];
 	struct buffer text = { 0 };
 	const struct site *site;
 	uint32_t at = WORD;
 
-	if (!word_at(value) || word_at(value) > output->catalog->sites.count)
+	if (!number || number > output->catalog->sites.count)
 		return;
-	site = output->catalog->sites.items[word_at(value) - 1];
+	site = output->catalog->sites.items[number - 1];
 	for (size_t i = 0; i < site->parsed.argument_count; i++) {
 		const bool is_string = kind_class(site->arguments[i].kind) == CLASS_STRING;
 		const uint32_t size = WORD + (is_string ? room : 0);
 
-		if (at + size > type->size)
+		if (at + size > type->size ||
+		    (word_at(value) & input_unreadable_bit(INPUT_DECLARED + i)))
 			values[i] = (struct value){ VALUE_UNREADABLE, .text = "" };
 		else if (is_string)
 			values[i] = (struct value){ word_at(value + at), .text = value + at + WORD,
 						    .length = strnlen(value + at + WORD, room) };
 		else
 			values[i] = (struct value){ .bits = word_at(value + at), .text = "" };
-		if (site->arguments[i].value_names)
+		if (site->arguments[i].demangle && !output->script->is_replay &&
+		    values[i].status == VALUE_OK)
+			value_demangle(&values[i], demangled[i]);
+		if (site->arguments[i].value_names && values[i].status == VALUE_OK)
 			value_set_name(&values[i], site->arguments[i].value_names, names[i],
 				       sizeof(names[i]));
 		at += size;
@@ -230,7 +256,7 @@ void output_add_value(struct query_output *output, struct buffer *out, const str
 		add_real(out, type, value, false);
 		break;
 	case FORM_STRING:
-		add_text(out, value, strnlen(value, type->size), style);
+		add_string(out, type, value, style);
 		break;
 	case FORM_BUFFER:
 		add_bytes(out, type, value, 0);

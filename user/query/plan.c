@@ -135,9 +135,9 @@ void plan_sign_blocks(struct buffer *out, const struct script *script, const blo
 		const struct conversion *conversion = template_conversion_of(&site->parsed, i);
 		const struct argument *argument = &site->arguments[i];
 
-		buffer_printf(out, "\n%d %u %u %d %d %s", site_passes_single(site, i),
-			      argument->kind, argument->operand, argument->follows,
-			      conversion ? conversion->precision : 0,
+		buffer_printf(out, "\n%d %d %u %u %d %d %s", site_passes_single(site, i),
+			      argument->demangle, argument->kind, argument->operand,
+			      argument->follows, conversion ? conversion->precision : 0,
 			      argument->name ? argument->name : "");
 	}
 	if (uses_arguments)
@@ -148,7 +148,7 @@ static char *make_signature(const struct script *script, const struct probe_site
 {
 	struct buffer out = { 0 };
 
-	buffer_printf(&out, "%d", site->kind);
+	buffer_printf(&out, "%d %d", site->kind, site->replaces_return);
 	plan_sign_blocks(&out, script, &site->blocks, site->site);
 	plan_sign_duties(&out, &site->duties);
 	return buffer_string(&out);

@@ -13,6 +13,8 @@ struct probe_site {
 	char *function;          /* for a uprobe; likewise */
 	const struct site *site; /* for a USDT probe */
 	uint64_t offset;         /* of a uprobe, in its file */
+	bool replaces_return;    /* a uretprobe that is the kernel's, rather than on a return
+				    instruction */
 	uint64_t period;         /* these two are for timers */
 	uint64_t due;
 	block_vector blocks;

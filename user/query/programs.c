@@ -40,7 +40,7 @@ static int load_some(struct query_programs *programs, struct probed_file *file,
 	}
 	if (file)
 		program.set = attach_set_new(programs->loop, features, program.fd,
-					     sites[0]->kind == PROBE_URETPROBE);
+					     sites[0]->replaces_return);
 	vector_push(&programs->items, program);
 	return 0;
 }

@@ -94,7 +94,7 @@ static int survey(struct replay *replay, struct trace_reader *reader, struct err
 
 /* As the probe would have passed it. */
 static uint64_t input_of(struct engine *engine, const struct site *site, const struct value *values,
-			 unsigned int input)
+			 unsigned int input, uint64_t *unreadable)
 {
 	const size_t index = input >= INPUT_DECLARED
 				     ? input - INPUT_DECLARED
@@ -104,7 +104,10 @@ static uint64_t input_of(struct engine *engine, const struct site *site, const s
 
 	if (kind_class(kind) == CLASS_STRING)
 		return values[index].status == VALUE_NULL ? 0 : RECORDED_ADDRESS(index);
-	engine->faults[FAULT_READ] += values[index].status == VALUE_UNREADABLE;
+	if (values[index].status == VALUE_UNREADABLE) {
+		engine->faults[FAULT_OPERAND]++;
+		*unreadable |= input_unreadable_bit(input);
+	}
 	/* Only a plain probe, which has no source file, passes a float as 4 bytes. */
 	if (input >= INPUT_DECLARED || site->file || kind != CLASS_FLOAT + sizeof(bits))
 		return values[index].bits;
@@ -119,6 +122,7 @@ static int run_record(struct engine *engine, const struct probe_site *site,
 	const struct site *from = record->site;
 	struct hit hit = { record->time, record->thread->pid, record->thread->tid, record->cpu };
 	struct record_values storage;
+	uint64_t unreadable = 0;
 
 	memcpy(hit.comm, record->thread->name, strnlen(record->thread->name, sizeof(hit.comm) - 1));
 	hit.values = record_unpack(record, &storage);
@@ -132,9 +136,10 @@ static int run_record(struct engine *engine, const struct probe_site *site,
 			return fail_at(engine->plan.script, site->routine->at, error);
 		}
 		if (inputs[i])
-			engine->frame[inputs[i] / WORD] = input_of(engine, from, hit.values, i);
+			engine->frame[inputs[i] / WORD] =
+				input_of(engine, from, hit.values, i, &unreadable);
 	}
-	engine->frame[inputs[INPUT_SITE] / WORD] = from->index + 1;
+	engine->frame[inputs[INPUT_SITE] / WORD] = (from->index + 1) | unreadable;
 	if (site->duties.names.count) {
 		engine->frame[inputs[INPUT_SPAN] / WORD] = site->duties.names.items[0];
 		engine->frame[inputs[INPUT_TIME] / WORD] = record_event_time(record);
@@ -163,7 +168,7 @@ static void break_spans(struct engine *engine, const struct record *record)
 
 	if (record->site && (record->flags & RECORD_AFTER_BREAK))
 		break_thread(engine, record->thread->pid, record->thread->tid);
-	if (record->site || strcmp(record->loss.cause, "ring full") == 0)
+	if (record->site || strcmp(record->loss.cause, LOSS_RING_FULL) == 0)
 		return;
 	engine->store->take(engine->store, stacks, FUNCTION_NONE, &entries);
 	for (size_t at = 0; at < entries.length;

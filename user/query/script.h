@@ -212,7 +212,7 @@ enum input {
 	INPUT_RAW = 0,       /* plus N, for argN */
 	INPUT_DECLARED = 12, /* plus the argument's place in the template */
 	INPUT_RETVAL = 24,
-	INPUT_SITE, /* one more than its index in the catalog */
+	INPUT_SITE, /* one more than its index in the catalog, and each input_unreadable_bit */
 	INPUT_SPAN, /* the first of its span_duties.names */
 	INPUT_TIME,
 	INPUT_CLOCK, /* one more than the id of an explicit time's clock, or 0 */
@@ -223,6 +223,11 @@ enum input {
 };
 
 #define NAME_SIZE 256
+
+static inline uint64_t input_unreadable_bit(unsigned int input)
+{
+	return UINT64_C(1) << (32 + input);
+}
 
 /* Indexes in script.blocks. */
 typedef VECTOR(uint32_t) block_vector;

@@ -59,6 +59,15 @@ static const struct type *merge_tuples(struct source *source, const struct type 
 	return has_grown ? type_tuple(source, fields, old->count) : old;
 }
 
+/* Any other text, such as "i", could be taken for a mangled name. */
+static const struct type *merge_mangled(struct source *source, const struct type *old,
+					const struct type *added)
+{
+	const uint32_t size = added->size > old->size ? added->size : old->size;
+
+	return !old->is_mangled && size == old->size ? old : type_new(source, FORM_STRING, size);
+}
+
 const struct type *type_merge(struct source *source, const struct type *old,
 			      const struct type *added)
 {
@@ -75,6 +84,8 @@ const struct type *type_merge(struct source *source, const struct type *old,
 		return old->size == added->size && type_merge(source, old->element, added->element)
 			       ? old
 			       : NULL;
+	if (old->is_mangled != added->is_mangled)
+		return merge_mangled(source, old, added);
 	return added->size > old->size ? added : old;
 }
 

@@ -46,6 +46,7 @@ struct type {
 	bool is_signed;
 	/* Its sign is a template's. bpftrace shows the keys and extremes of others as signed. */
 	bool is_declared;
+	bool is_mangled; /* a string that is shown as the C++ type that it names */
 	uint8_t depth;
 	enum stack_style style;
 	const char *name;           /* of a struct */

@@ -229,8 +229,10 @@ bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
 {
 	const struct file_identity identity = { inode, size };
 	const struct known_file *known;
+	uint8_t key[INODE_KEY_SIZE];
 
-	HASH_FIND(by_inode, set->files_by_inode, &identity, INODE_KEY_SIZE, known);
+	memcpy(key, &identity, sizeof(key));
+	HASH_FIND(by_inode, set->files_by_inode, key, sizeof(key), known);
 	*object = known ? known->object : NULL;
 	return known;
 }

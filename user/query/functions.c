@@ -1,0 +1,198 @@
+/* Finds the sites of uprobes and uretprobes. */
+#include <fnmatch.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "query/files.h"
+#include "query/returns.h"
+#include "query/symbolizer.h"
+
+#define MAX_FUNCTION_SITES 16384
+
+struct function_site {
+	uint64_t key; /* its offset, and in the two lowest bits how it is probed */
+	struct probe_site *site;
+	UT_hash_handle hh;
+};
+
+struct function_search {
+	struct plan *plan;
+	struct probed_file *file;
+	struct elf_file elf;
+	struct code_file *code; /* opened for the first uretprobe */
+	struct function_site *sites;
+	size_t unsafe_count; /* of the functions that the current probe has left out */
+};
+
+static void bind_place(struct function_search *search, struct probe *probe, const char *name,
+		       uint64_t address, bool replaces_return)
+{
+	const bool is_return = probe->kind == PROBE_URETPROBE;
+	const char *path =
+		probe->path && !strpbrk(probe->path, "*?[") ? probe->path : search->file->path;
+	char suffix[24] = "";
+	struct function_site *found;
+	uint64_t offset, key;
+
+	if (!elf_file_offset(&search->elf, address, 1, PF_X, &offset))
+		return;
+	key = 4 * offset + is_return + replaces_return;
+	HASH_FIND(hh, search->sites, &key, sizeof(key), found);
+	if (!found) {
+		found = memory_copy(&(struct function_site){ key }, sizeof(*found));
+		HASH_ADD(hh, search->sites, key, sizeof(key), found);
+	}
+	if (probe->name && probe->offset)
+		snprintf(suffix, sizeof(suffix), "+%ju", (uintmax_t)probe->offset);
+	plan_bind(search->plan, &found->site, probe,
+		  string_format("%s:%s:%s%s", is_return ? "uretprobe" : "uprobe", path, name,
+				suffix));
+	if (found->site->function)
+		return;
+	found->site->offset = offset;
+	found->site->replaces_return = replaces_return;
+	found->site->function = symbol_readable_name(name, true);
+	found->site->function[strnlen(found->site->function, NAME_SIZE - 1)] = '\0';
+	vector_push(&search->file->sites, found->site);
+}
+
+static bool matches_function(const char *pattern, const char *name)
+{
+	bool matches = !fnmatch(pattern, name, 0);
+
+	for (int full = 0; !matches && full < 2 && text_starts_with(name, "_Z"); full++) {
+		char *readable = symbol_readable_name(name, full);
+
+		matches = !fnmatch(pattern, readable, 0);
+		free(readable);
+	}
+	return matches;
+}
+
+/*
+ * The kernel's return probe replaces the return address, and an exception that then passes through
+ * the function ends the process. So the return instructions are probed, unless a tail call leaves
+ * no place for that. Then only a function with a C name is taken not to throw.
+ */
+static void bind_returns(struct function_search *search, struct probe *probe,
+			 const struct symbol *symbol)
+{
+	address_vector places = { 0 };
+
+	if (search->code && function_find_returns(search->code, symbol, &places)) {
+		probe->match_count += !places.count;
+		vector_for_each(place, &places)
+			bind_place(search, probe, symbol->name, *place, false);
+	} else if (text_starts_with(symbol->name, "_Z") || text_starts_with(symbol->name, "_R")) {
+		search->unsafe_count++;
+	} else {
+		bind_place(search, probe, symbol->name, symbol->address, true);
+	}
+	vector_free(&places);
+}
+
+static bool matches(const struct probe *probe, const struct symbol *symbol)
+{
+	return probe->name ? matches_function(probe->name, symbol->name) &&
+				     (!probe->offset || probe->offset < symbol->size)
+			   : symbol->address == probe->offset;
+}
+
+static int report_unsafe(const struct function_search *search, const struct probe *probe,
+			 struct error *error)
+{
+	static const char why[] =
+		"could only be probed by replacing the return address, which crashes a process if an exception passes; use a uprobe, or probe the function that is called last";
+
+	if (!probe->match_count)
+		return error_set(error, -EINVAL, "this function's return %s", why);
+	notice("warning: %zu function%s in %s left out, whose return %s", search->unsafe_count,
+	       search->unsafe_count == 1 ? "" : "s", search->file->path, why);
+	return 0;
+}
+
+/*
+ * A breakpoint in the middle of an instruction, or a return address that is none, kills a process.
+ */
+static int bind_functions(struct function_search *search, struct probe *probe, struct error *error)
+{
+	struct suggestion suggestion = { probe->name ? probe->name : "" };
+	const bool is_return = probe->kind == PROBE_URETPROBE;
+
+	search->unsafe_count = 0;
+	if (is_return && !search->code)
+		search->code = code_file_open(search->file->fd, search->file->path, NULL);
+	if (is_return && search->code && code_file_is_go(search->code))
+		return error_set(
+			error, -EINVAL,
+			"a uretprobe would crash a Go program, which moves its stacks; use a uprobe");
+	if (probe->name && probe->offset &&
+	    (is_return || HOST_MACHINE == EM_X86_64 || probe->offset % 4))
+		return error_set(
+			error, -EINVAL,
+			"an offset that is not an instruction's would crash the process, and that cannot be checked here; probe the function's start");
+	vector_for_each(symbol, &elf_file_symbols(&search->elf)->symbols) {
+		if (!symbol->is_function || (is_return && (strstr(symbol->name, ".cold") ||
+							   !strcmp(symbol->name, "_start"))))
+			continue;
+		if (!matches(probe, symbol)) {
+			if (!probe->match_count && probe->name)
+				suggestion_consider(&suggestion, symbol->name);
+		} else if (is_return) {
+			bind_returns(search, probe, symbol);
+		} else {
+			bind_place(search, probe, symbol->name,
+				   symbol->address + (probe->name ? probe->offset : 0), false);
+		}
+	}
+	if (probe->match_count > MAX_FUNCTION_SITES)
+		return error_set(error, -E2BIG,
+				 "this matches over %d places in functions; narrow the pattern",
+				 MAX_FUNCTION_SITES);
+	if (search->unsafe_count)
+		return report_unsafe(search, probe, error);
+	if (probe->match_count || (probe->path && strpbrk(probe->path, "*?[")))
+		return 0;
+	if (suggestion.best)
+		return error_set(error, -ENOENT,
+				 "no function in %s matches this; did you mean `%s`?",
+				 search->file->path, suggestion.best);
+	return error_set(
+		error, -ENOENT,
+		"no function in %s matches this; `tracenote query -l 'uprobe:PATH:*'` lists them",
+		search->file->path);
+}
+
+int probed_file_bind_functions(struct plan *plan, struct probed_file *file, struct error *error)
+{
+	struct function_search search = { plan, file };
+	struct function_site *found;
+	bool is_open = false;
+	int result = 0;
+
+	for (size_t i = 0; !result && i < plan->script->probes.count; i++) {
+		struct probe *probe = &plan->script->probes.items[i];
+
+		if (!file->is_named[i] || probe_is_on_tracepoints(probe->kind))
+			continue;
+		if (!is_open)
+			result = elf_file_open(&search.elf, file->fd, file->path, error);
+		is_open = !result;
+		if (!result)
+			result = bind_functions(&search, probe, error);
+		if (result)
+			source_locate(&plan->script->source, probe->at, error);
+	}
+	if (is_open)
+		elf_file_close(&search.elf);
+	if (search.code)
+		code_file_close(search.code);
+	found = search.sites;
+	HASH_CLEAR(hh, search.sites);
+	for (struct function_site *next; found; found = next) {
+		next = found->hh.next;
+		free(found);
+	}
+	return result;
+}
