@@ -10,6 +10,8 @@ import pytest
 from harness import (
     PROGRAMS,
     ROOT,
+    TRACENOTE,
+    Process,
     code_in_memory,
     json_lines,
     records,
@@ -210,6 +212,10 @@ def test_a_faulty_note_costs_only_its_site():
     assert [each["name"] for each in listed] == ["folded_a", "folded_c", "moved"]
 
 
+def open_files(pid):
+    return run("ls", "-l", f"/proc/{pid}/fd", status=None).stdout
+
+
 def test_a_semaphore_in_a_page_that_is_mapped_twice(lab):
     library = lab.private_copy("plain/guarded.so")
     tracer = lab.launch("-o", "t.tn", "-X", "maximal=guarded", PROGRAMS / "puppet")
@@ -230,8 +236,7 @@ def test_such_a_semaphore_under_attach(lab):
     tracer = lab.attach(process, "-o", "t.tn", "-X", "maximal=guarded.work")
     assert process.ask("plugin 1") == "1"
     process.ask("dlclose")
-    descriptors = Path(f"/proc/{tracer.pid}/fd")
-    wait_until(lambda: library not in [each.resolve() for each in descriptors.iterdir()])
+    wait_until(lambda: str(library) not in open_files(tracer.pid))
     process.ask(f"dlopen {library}")
     wait_until(lambda: process.ask("plugin 2") == "1")
     assert tracer.status()["gaps"] == 1
@@ -242,6 +247,25 @@ def test_such_a_semaphore_under_attach(lab):
     assert "RELRO" in tracer.wait_for_message("guarded.work may stay silent")
     tracer.interrupt()
     assert texts("t.tn") == ["1", "2"] and "semaphores" in records("t.tn")[-1]["cause"]
+
+
+@pytest.mark.heavy
+def test_such_a_semaphore_in_a_library_that_a_query_names(lab):
+    library = lab.private_copy("plain/guarded.so")
+    script = "usdt:./guarded.so:guarded:work { @ = sum(arg0); }"
+    command = f"{PROGRAMS}/puppet 'each dlopen {library};plugin 5'"
+    assert tracenote("query", "-q", "-c", command, "-e", script).stdout.split() == ["@:", "5"]
+    assert "RELRO" in tracenote("query", "-e", script + " BEGIN { exit(); }").stderr
+
+    process = lab.start()
+    process.ask(f"dlopen {library}")
+    query = lab.keep(Process(TRACENOTE, "query", "-p", process.pid, "-e", script))
+    assert query.line().startswith("Attaching") and process.ask("each plugin 1;dlclose") == "0"
+    wait_until(lambda: str(library) not in open_files(query.pid))
+    process.ask(f"dlopen {library}")
+    wait_until(lambda: process.ask("plugin 2") == "1")
+    process.finish()
+    assert query.finish()[0].split() == ["@:", "3"]
 
 
 @pytest.mark.heavy

@@ -241,6 +241,12 @@ struct file_set *follower_files(struct follower *follower)
 	return &follower->files;
 }
 
+int follower_load_file(struct follower *follower, int fd, const char *path,
+		       const struct object **object, struct error *error)
+{
+	return file_set_load(&follower->files, fd, path, NULL, object, error);
+}
+
 pid_t follower_pid_filter(const struct follower *follower)
 {
 	return follower->pid_filter;

@@ -80,6 +80,10 @@ void follower_tick(struct follower *follower);
 void follower_rescan(struct follower *follower, pid_t pid);
 
 struct file_set *follower_files(struct follower *follower);
+/* Reads a file that no process need have mapped yet, as the object that events will name. */
+int follower_load_file(struct follower *follower, int fd, const char *path,
+		       const struct object **object, struct error *error);
+
 /* The pid to attach with. When it turns to 0, `mapped` is called again for every object. */
 pid_t follower_pid_filter(const struct follower *follower);
 const struct lifecycle *follower_lifecycle(const struct follower *follower);

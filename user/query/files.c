@@ -13,21 +13,28 @@
 #include "elf/file.h"
 #include "target/guard.h"
 
-/* Borrows `fd`. */
+/* Borrows `fd`. The probes that named a file go on to its new contents. */
 static struct probed_file *find_file(struct probed_files *files, int fd, const char *path)
 {
+	const size_t probe_count = files->plan->script->probes.count;
+	const struct probed_file *earlier = NULL;
 	struct stat status = { 0 };
 	struct probed_file *file;
 
 	fstat(fd, &status);
 	vector_for_each(known, &files->items) {
-		if ((*known)->device == status.st_dev && (*known)->inode == status.st_ino)
+		if ((*known)->device != status.st_dev || (*known)->inode != status.st_ino)
+			continue;
+		if (!(*known)->is_retired)
 			return *known;
+		earlier = *known;
 	}
 	file = memory_zeroed(1, sizeof(*file));
 	*file = (struct probed_file){ status.st_dev, status.st_ino, string_copy(path),
 				      fcntl(fd, F_DUPFD_CLOEXEC, 0), -1 };
-	file->is_named = memory_zeroed(files->plan->script->probes.count, sizeof(bool));
+	file->is_named = memory_zeroed(probe_count, sizeof(bool));
+	if (earlier)
+		memcpy(file->is_named, earlier->is_named, probe_count * sizeof(bool));
 	vector_push(&files->items, file);
 	return file;
 }
@@ -52,23 +59,32 @@ static void warn(void *context, const char *text)
 	notice("warning: %s", text);
 }
 
+static int load_alone(const struct probed_files *files, struct probed_file *file,
+		      struct error *error)
+{
+	const struct load_request request = { file->fd, file->path, NULL,
+					      files->options->descriptions, warn };
+	struct object *object = NULL;
+	const int result = catalog_load(files->catalog, &request, &object, error);
+
+	file->object = object;
+	return result;
+}
+
 /* Closes `fd`. */
 static int add_file(struct probed_files *files, size_t index, int fd, const char *path,
 		    struct error *error)
 {
-	const struct load_request request = { fd, path, NULL, files->options->descriptions, warn };
 	struct probed_file *file = find_file(files, fd, path);
-	struct object *object = NULL;
 	int result = 0;
 
 	file->is_named[index] = true;
 	if (file->guard < 0)
 		file->guard = guard_open(fd);
-	if (probe_is_on_tracepoints(files->plan->script->probes.items[index].kind) &&
-	    !file->object) {
-		result = catalog_load(files->catalog, &request, &object, error);
-		file->object = object;
-	}
+	if (probe_is_on_tracepoints(files->plan->script->probes.items[index].kind) && !file->object)
+		result = files->follower ? follower_load_file(files->follower, fd, path,
+							      &file->object, error)
+					 : load_alone(files, file, error);
 	close(fd);
 	return result;
 }

@@ -13,14 +13,16 @@ struct probed_file {
 	bool *is_named;              /* for each probe: whether it is one of this file's */
 	bool is_bound;               /* what its probes match has been added to the plan */
 	bool is_loaded;              /* and its programs have been made */
+	bool is_retired;
 	probe_site_vector sites;
 };
 
-/* Fill in the first three, and zero the rest. */
+/* Fill in the first four, and zero the rest. */
 struct probed_files {
 	struct plan *plan;
 	const struct query_options *options;
 	struct catalog *catalog;
+	struct follower *follower; /* may be NULL */
 	VECTOR(struct probed_file *) items;
 };
 

@@ -95,11 +95,11 @@ static void on_retired(void *context, const struct object *object, int guard)
 	}
 }
 
-/* The follower does this for the USDT probes that it has found, and attaches to the new file. */
+/* The follower does this for a file with USDT probes, and attaches to the new contents. */
 static void give_way_to_writers(struct live *live)
 {
 	vector_for_each(file, &live->files.items) {
-		if (!guard_has_writer((*file)->guard))
+		if ((live->follower && (*file)->object) || !guard_has_writer((*file)->guard))
 			continue;
 		notice("warning: %s is being overwritten, so the probes that name it are detached; start the query again",
 		       (*file)->path);
@@ -148,6 +148,20 @@ static int check_matches(const struct live *live, bool is_over, struct error *er
 	return 0;
 }
 
+/* With no process to follow, nobody can raise such a semaphore (capture/semaphores.c). */
+static void warn_of_doubled_semaphore(const struct plan *plan)
+{
+	vector_for_each(each, &plan->sites) {
+		const struct site *site = (*each)->site;
+
+		if (!site || !site->doubled_semaphore)
+			continue;
+		notice("warning: %s may stay silent in a process that maps %s from now on, as its semaphore shares a page with the RELRO segment; use -c or --exe, or link it with -z separate-loadable-segments",
+		       site->tracepoint->full_name, site->object->path);
+		return;
+	}
+}
+
 static void announce(struct live *live)
 {
 	struct query_output *output = &live->engine.output;
@@ -188,6 +202,8 @@ static int begin(struct live *live, struct error *error)
 	}
 	if (result)
 		return result;
+	if (!live->follower)
+		warn_of_doubled_semaphore(&engine->plan);
 	observe(live, pid, NULL);
 	if (!engine->options->is_quiet)
 		announce(live);
@@ -333,6 +349,7 @@ static int start(struct live *live, struct error *error)
 	if (!result && query_has_processes(options))
 		result = follower_new(&following, &live->follower, error);
 	if (!result && live->follower) {
+		live->files.follower = live->follower;
 		live->kernel.processes = follower_lifecycle(live->follower)->processes_map;
 		result = follower_start(live->follower, error);
 	}

@@ -147,7 +147,7 @@ void programs_retire(struct query_programs *programs, struct probed_file *file, 
 	}
 	file_close(&file->guard);
 	file_close(&file->fd);
-	file->inode = 0;
+	file->is_retired = true;
 }
 
 void programs_free(struct query_programs *programs)

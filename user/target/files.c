@@ -96,7 +96,7 @@ static int load(struct file_set *set, int fd, const char *path, const char *root
 	}
 	*object = NULL;
 	if (is_being_written(set, fd, identity.inode))
-		return -EAGAIN;
+		return error_set(error, -EAGAIN, "%s is being overwritten; try again", path);
 	if (set->with_probes.count < MAX_OBJECTS)
 		result = catalog_load(set->catalog, &request, &loaded, error);
 	else
