@@ -14,6 +14,7 @@ from harness import (
     TRACENOTE,
     Process,
     json_lines,
+    process_state,
     run,
     texts,
     tracenote,
@@ -306,6 +307,20 @@ def test_children_that_are_not_followed_are_named(lab):
     child = lab.keep_pid(int(puppet.ask("spawn pause")))
     tracer = start(lab, "usdt:net:read { }", "-p", puppet.pid)
     assert f"such as {child}; add --follow" in tracer.line(tracer.popen.stderr)
+
+
+@pytest.mark.heavy
+def test_many_gaps_are_summed_up(lab):
+    puppet, brief = lab.start(lab.private_copy()), lab.private_copy(name="brief")
+    tracer = start(lab, "usdt:net:read { }", "-p", puppet.pid, "--follow")
+    tracer.signal(signal.SIGSTOP)
+    wait_until(lambda: process_state(tracer.pid) == "T")
+    for _ in range(25):
+        puppet.ask(f"fork exec {brief} tid")
+    tracer.signal(signal.SIGCONT)
+    puppet.finish()
+    errors = tracer.finish()[1]
+    assert errors.count("may have been missed for") == 10 and "missed 15 more times" in errors
 
 
 def test_a_trace_is_queried_without_privileges(lab):

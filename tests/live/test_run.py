@@ -198,8 +198,10 @@ def test_a_wrong_name_stops_the_command_before_it_runs_and_spoils_no_file(lab):
     assert not (lab.folder / "new.tn").exists()
 
 
-def test_a_load_that_is_held_is_never_taken_for_a_gap(lab):
+@pytest.mark.parametrize("disabled", ["", pytest.param("mapping-notices", marks=pytest.mark.heavy)])
+def test_a_load_that_is_held_is_never_taken_for_a_gap(lab, monkeypatch, disabled):
     """Enough loads in a row that the tracer's periodic look falls in the middle of one."""
+    monkeypatch.setenv("TRACENOTE_DISABLE", disabled)
     count = 10 if IN_VM else 150
     plugins = [lab.private_copy("plugins/plugin.so", f"{i}.so") for i in range(count)]
     script = "each " + ";".join(f"dlopen {plugin}" for plugin in plugins)

@@ -140,6 +140,7 @@ int features_detect(struct features *features, struct error *error)
 		return features_explain(program, "load BPF programs", error);
 	features->multi_link = !is_disabled("multi-link") && has_multi_link(program);
 	features->long_nop = !is_disabled("long-nop") && has_long_nop();
+	features->mapping_notices = !is_disabled("mapping-notices");
 	close(program);
 	if (access("/sys/kernel/btf/vmlinux", R_OK))
 		return error_set(

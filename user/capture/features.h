@@ -8,9 +8,13 @@
 struct features {
 	bool multi_link; /* one link for all of a file's sites, rather than a perf event for each */
 	bool long_nop;   /* a probe on the 10-byte nop becomes a call, rather than a trap */
+	bool mapping_notices; /* are to be tried; they cost each mmap on the host a little */
 };
 
-/* Fails if nothing can be traced. $TRACENOTE_DISABLE may list multi-link and long-nop. */
+/*
+ * Fails if nothing can be traced. $TRACENOTE_DISABLE may list multi-link, long-nop and
+ * mapping-notices.
+ */
 int features_detect(struct features *features, struct error *error);
 /* What a uprobe program must be loaded with for an attach set to take it. */
 unsigned int features_attach_type(const struct features *features);

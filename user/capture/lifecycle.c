@@ -100,7 +100,7 @@ static int load(struct lifecycle *lifecycle, const struct features *features,
 		result = open_ring(&lifecycle->spinners, skeleton->maps.spinners);
 	if (!result)
 		result = lifecycle_bpf__attach(skeleton);
-	if (!result)
+	if (!result && features->mapping_notices)
 		skeleton->links.on_mapping = bpf_program__attach(
 			needs.holds ? skeleton->progs.hold_mapping : skeleton->progs.on_mapping);
 	lifecycle->sees_mappings = skeleton->links.on_mapping != NULL;

@@ -8,6 +8,7 @@
 
 #define DRAIN_PERIOD (5 * MILLISECOND)
 #define FIRST_DRAIN (100 * MICROSECOND)
+#define MAX_GAP_WARNINGS 10
 #define OBSERVE_PERIOD SECOND
 
 struct live {
@@ -23,6 +24,7 @@ struct live {
 	int failure;
 	struct error *error;
 	uint64_t attached_at;
+	uint64_t gap_count;
 	uint64_t reported_losses;
 };
 
@@ -116,9 +118,12 @@ static bool is_on(void *context, const struct site *site)
 
 static void on_gap(void *context, pid_t pid, uint64_t since, const char *cause)
 {
-	char *whose = pid ? string_format("process %d", pid) : string_copy("any process");
+	struct live *live = context;
+	char *whose;
 
-	(void)context;
+	if (++live->gap_count > MAX_GAP_WARNINGS)
+		return;
+	whose = pid ? string_format("process %d", pid) : string_copy("any process");
 	notice("warning: hits of %s may have been missed for %" PRIu64 " ms: %s", whose,
 	       (clock_now() - since) / MILLISECOND, cause);
 	free(whose);
@@ -368,6 +373,9 @@ static int finish(struct live *live, struct error *error)
 			engine->faults[i] += live->kernel.globals->faults[i];
 	}
 	status = engine_end(engine, clock_now());
+	if (live->gap_count > MAX_GAP_WARNINGS)
+		notice("warning: hits may have been missed %" PRIu64 " more times; -c misses none",
+		       live->gap_count - MAX_GAP_WARNINGS);
 	return !has_exited && check_matches(live, true, error) ? -ENOENT : status;
 }
 
