@@ -165,6 +165,7 @@ def test_percentiles_are_within_their_stated_error():
     shuffled = choose.sample(lengths, len(lengths))
     record(*(line for each in shuffled for line in ("start a 5", f"stop a {5 + each}")))
     [node] = report("t.tn")
+    assert report("t.tn", "--hot")[0]["p99_ns"] == node["p99_ns"]
     assert (node["value_ns"], node["max_ns"]) == (sum(lengths), lengths[-1])
     assert node["mean_ns"] == sum(lengths) // 1000
     assert node["p50_ns"] == pytest.approx(lengths[499], rel=0.016)

@@ -146,9 +146,12 @@ static void add_profile(struct page *page, struct json *json)
 	json_close_array(json);
 	json_open_array(json, "hotSpots");
 	vector_for_each(hot, &page->profile->hot_spots) {
+		struct histogram durations = hot_spot_durations(*hot);
+
 		json_open_object(json, NULL);
 		add_figures(json, *hot);
-		add_bars(json, &(*hot)->durations);
+		add_bars(json, &durations);
+		histogram_free(&durations);
 		json_close_object(json);
 		flush_data(page);
 	}

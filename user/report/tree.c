@@ -81,11 +81,12 @@ static void add_lines(struct file_out *file, const struct tn_node *first, bool i
 	}
 }
 
-static void add_durations(struct json *json, const struct histogram *durations)
+static void add_durations(struct json *json, const struct tn_node *node)
 {
+	const struct histogram *durations = &node->durations;
 	static const char *const keys[] = { "mean_ns", "p50_ns", "p99_ns", "max_ns" };
-	const uint64_t values[] = { mean_of(durations), histogram_percentile(durations, 50),
-				    histogram_percentile(durations, 99), durations->most };
+	const uint64_t values[] = { mean_of(durations), tn_profile_percentile_ns(node, 50),
+				    tn_profile_percentile_ns(node, 99), durations->most };
 
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		if (durations->count)
@@ -115,7 +116,7 @@ static void begin_node(struct json *json, const struct tn_node *node, bool is_ba
 	json_unsigned(json, "cut", node->cut);
 	json_unsigned(json, "failed", node->failed);
 	if (is_time && !is_back_trace)
-		add_durations(json, &node->durations);
+		add_durations(json, node);
 }
 
 static void add_nodes(struct file_out *file, struct json *json, const char *key,

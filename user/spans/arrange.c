@@ -82,7 +82,7 @@ static void find_hot_spots(struct tn_profile *profile)
 			vector_push(&profile->hot_spots, *hot);
 		}
 		add_counts(*hot, node);
-		histogram_merge(&(*hot)->durations, &node->durations);
+		histogram_add_totals(&(*hot)->durations, &node->durations);
 		if (!node->is_recursive)
 			add_amounts(&(*hot)->total, &node->total);
 		node->namesake = (*hot)->namesake;

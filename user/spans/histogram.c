@@ -30,8 +30,10 @@ static void add_to_bucket(struct histogram *histogram, uint64_t number, uint64_t
 	histogram->buckets.items[low] += count;
 }
 
-static void add_totals(struct histogram *histogram, const struct histogram *other)
+void histogram_add_totals(struct histogram *histogram, const struct histogram *other)
 {
+	if (!other->count)
+		return;
 	if (!histogram->count || other->least < histogram->least)
 		histogram->least = other->least;
 	if (other->most > histogram->most)
@@ -42,14 +44,13 @@ static void add_totals(struct histogram *histogram, const struct histogram *othe
 
 void histogram_add(struct histogram *histogram, uint64_t value)
 {
-	add_totals(histogram, &(struct histogram){ 1, value, value, value });
+	histogram_add_totals(histogram, &(struct histogram){ 1, value, value, value });
 	add_to_bucket(histogram, number_of(value), 1);
 }
 
 void histogram_merge(struct histogram *histogram, const struct histogram *other)
 {
-	if (other->count)
-		add_totals(histogram, other);
+	histogram_add_totals(histogram, other);
 	vector_for_each(word, &other->buckets)
 		add_to_bucket(histogram, *word >> COUNT_BITS, *word & COUNT_MASK);
 }

@@ -21,6 +21,8 @@ struct bucket {
 };
 
 void histogram_add(struct histogram *histogram, uint64_t value);
+/* Adds only the other's count, sum and extremes. */
+void histogram_add_totals(struct histogram *histogram, const struct histogram *other);
 void histogram_merge(struct histogram *histogram, const struct histogram *other);
 /* Within 1.6% of the value of that rank, and exact for the first and the last. 0 if it is empty. */
 uint64_t histogram_percentile(const struct histogram *histogram, double percent);

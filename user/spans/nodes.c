@@ -12,6 +12,15 @@ uint64_t node_self(const struct tn_node *node)
 	return node->measure == TN_MEASURE_TIME ? node->self.time : node->self.bytes;
 }
 
+struct histogram hot_spot_durations(const struct tn_node *hot_spot)
+{
+	struct histogram merged = { 0 };
+
+	for (const struct tn_node *node = hot_spot->namesake; node; node = node->namesake)
+		histogram_merge(&merged, &node->durations);
+	return merged;
+}
+
 void node_free(struct tn_node *node)
 {
 	histogram_free(&node->durations);
@@ -80,7 +89,15 @@ uint64_t tn_profile_self_ns(const struct tn_node *node)
 
 uint64_t tn_profile_percentile_ns(const struct tn_node *node, double percent)
 {
-	return histogram_percentile(&node->durations, percent);
+	struct histogram merged;
+	uint64_t duration;
+
+	if (node != node->key.descriptor->hot_spot)
+		return histogram_percentile(&node->durations, percent);
+	merged = hot_spot_durations(node);
+	duration = histogram_percentile(&merged, percent);
+	histogram_free(&merged);
+	return duration;
 }
 
 int tn_profile_line(const struct tn_node *node)

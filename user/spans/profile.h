@@ -45,7 +45,7 @@ struct tn_node {
 	uint64_t failed;
 	struct amounts self;
 	struct amounts total;
-	struct histogram durations;
+	struct histogram durations; /* a hot spot's has no buckets, which would double the memory */
 	struct tn_node *children;
 	struct tn_node *next;
 	struct tn_node *namesake; /* from a hot spot, through the tree's nodes that it sums */
@@ -82,4 +82,6 @@ void profile_arrange(struct tn_profile *profile, enum tn_measure measure);
 /* In ns or bytes. */
 uint64_t node_value(const struct tn_node *node);
 uint64_t node_self(const struct tn_node *node);
+/* With its buckets. The caller frees it. */
+struct histogram hot_spot_durations(const struct tn_node *hot_spot);
 void node_free(struct tn_node *node);
