@@ -208,3 +208,11 @@ def test_promtool_accepts_the_counts(lab, flags):
     text = tracer.command("counts", "--prometheus", *flags).stdout
     run(os.environ.get("PROMTOOL", "promtool"), "check", "metrics", input=text)
     assert sum(map(int, re.findall(r'name="request__entry".*} (\d+)', text))) == 3
+
+
+def test_a_program_from_gos_own_compiler_is_refused(lab, monkeypatch):
+    Path("main.go").write_text('package main\nfunc main() { println("ran") }\n')
+    monkeypatch.setenv("GOCACHE", str(lab.folder / "cache"))
+    run("/usr/lib/go-1.19/bin/go", "build", "main.go")
+    result = tracenote("run", "-X", "methods=main.main", "./main", status=None)
+    assert result.returncode and "it is Go" in result.stderr and "ran\n" not in result.stderr

@@ -1,6 +1,12 @@
 /* uthash, for structures whose handle is named hh. */
 #pragma once
 
+#include <stddef.h>
+
+/* Out of line: uthash would expand it at every use, where the analyzer misreads it. */
+unsigned int hash_bytes(const void *bytes, size_t length);
+#define HASH_FUNCTION(key, length, hash) ((hash) = hash_bytes(key, length))
+
 #include <uthash.h>
 
 /* Empties the table, and calls `release` on each item, which may free it. */

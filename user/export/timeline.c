@@ -21,7 +21,7 @@ struct thread_tracks {
 static struct place place_of(const struct timeline *timeline, const struct thread_key *thread,
 			     uint32_t lane)
 {
-	const uint32_t shift = timeline->hosts.items[thread->source] << HOST_SHIFT;
+	const uint32_t shift = timeline->hosts[thread->source] << HOST_SHIFT;
 
 	return (struct place){ thread->source, thread->pid + shift, thread->tid + shift, lane };
 }
@@ -254,7 +254,7 @@ static void finish(struct view *view)
 	counters_finish(&timeline->counters, view->request);
 	annotations_free(&timeline->annotations);
 	buffer_free(&timeline->name);
-	vector_free(&timeline->hosts);
+	free(timeline->hosts);
 	free(timeline);
 }
 
@@ -267,14 +267,15 @@ static const char *host_of(const struct merge_source *source)
 
 static void number_hosts(struct timeline *timeline, const struct tn_reader *reader)
 {
+	timeline->hosts = memory_zeroed(reader->sources.count, sizeof(*timeline->hosts));
 	vector_for_each(source, &reader->sources) {
 		const struct merge_source *first = reader->sources.items;
 
 		while (strcmp(host_of(first), host_of(source)) != 0)
 			first++;
-		vector_push(&timeline->hosts, first < source && timeline->hosts.items
-						      ? timeline->hosts.items[first->index]
-						      : timeline->host_count++ % MAX_HOSTS);
+		timeline->hosts[source->index] = first < source
+							 ? timeline->hosts[first->index]
+							 : timeline->host_count++ % MAX_HOSTS;
 	}
 }
 

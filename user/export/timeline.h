@@ -58,7 +58,7 @@ struct timeline {
 	int64_t epoch;    /* in ns since 1970 */
 	uint64_t written; /* the format's own count */
 
-	VECTOR(uint32_t) hosts; /* by source */
+	uint32_t *hosts; /* by source */
 	uint32_t host_count;
 	uint32_t lane_count;
 	uint64_t flow_count;

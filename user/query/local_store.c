@@ -1,5 +1,4 @@
-#include <uthash.h>
-
+#include "base/hash.h"
 #include "query/store.h"
 
 /* A trace does not say when a thread ends, so what it left open is kept. */

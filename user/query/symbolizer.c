@@ -2,9 +2,9 @@
 
 #include <libiberty/demangle.h>
 #include <unistd.h>
-#include <uthash.h>
 #undef ARRAY_SIZE /* libiberty's */
 
+#include "base/hash.h"
 #include "elf/symbols.h"
 #include "target/process.h"
 

@@ -25,6 +25,19 @@ struct pairing {
 	struct pairing_totals totals;
 };
 
+/* threads.c */
+void threads_count_bytes(struct pairing *pairing, struct span *span);
+struct span *threads_new_span(struct pairing *pairing, struct span_thread *thread);
+void threads_push(struct pairing *pairing, struct span *span, const struct record *record,
+		  int64_t start);
+/* With no `exit`, it is unfinished. */
+void threads_pop(struct pairing *pairing, struct span_thread *thread, const struct record *exit,
+		 int64_t end);
+/* Ends its generation if the record comes after a break. */
+struct span_thread *threads_find(struct pairing *pairing, const struct tn_record *from);
+/* With no `source` it is every thread, and with no `pid` every one in that file. */
+void threads_break(struct pairing *pairing, const struct merge_source *source, uint32_t pid);
+
 /* naming.c */
 /* Takes in the tracepoints that the file has defined since the last call. */
 void naming_catch_up(struct source_state *state, const struct catalog *catalog);

@@ -1,0 +1,201 @@
+/* The threads that pairing knows, and the spans that each has open, within bounds. */
+#include "spans/paired.h"
+
+#define MAX_SPARE_SPANS 256
+#define MAX_SPARE_BYTES 16384
+
+void threads_count_bytes(struct pairing *pairing, struct span *span)
+{
+	pairing->held -= span->held;
+	span->held =
+		sizeof(*span) + span->name.capacity + span->payload.capacity + span->tags.capacity;
+	pairing->held += span->held;
+}
+
+struct span *threads_new_span(struct pairing *pairing, struct span_thread *thread)
+{
+	struct span *span = pairing->spare;
+
+	if (span) {
+		pairing->spare = span->parent;
+		pairing->spare_count--;
+	} else {
+		span = memory_zeroed(1, sizeof(*span));
+	}
+	*span = (struct span){
+		.thread = thread, .name = span->name, .payload = span->payload, .tags = span->tags
+	};
+	span->payload.length = span->tags.length = 0;
+	return span;
+}
+
+static void free_span(struct span *span)
+{
+	buffer_free(&span->name);
+	buffer_free(&span->payload);
+	buffer_free(&span->tags);
+	free(span);
+}
+
+static void release_span(struct pairing *pairing, struct span *span)
+{
+	pairing->held -= span->held;
+	if (pairing->spare_count == MAX_SPARE_SPANS || span->held > MAX_SPARE_BYTES) {
+		free_span(span);
+		return;
+	}
+	span->parent = pairing->spare;
+	pairing->spare = span;
+	pairing->spare_count++;
+}
+
+void threads_push(struct pairing *pairing, struct span *span, const struct record *record,
+		  int64_t start)
+{
+	struct span_thread *thread = span->thread;
+
+	span->parent = thread->innermost;
+	span->depth = span->parent ? span->parent->depth + 1 : 0;
+	span->serial = ++pairing->serial;
+	span->start = start;
+	span->site = record->site;
+	naming_name_span(pairing->sources.items[thread->key.source], span, record);
+	threads_count_bytes(pairing, span);
+	thread->innermost = span;
+	if (pairing->sink->opened)
+		pairing->sink->opened(pairing->sink, span);
+}
+
+void threads_pop(struct pairing *pairing, struct span_thread *thread, const struct record *exit,
+		 int64_t end)
+{
+	struct span *span = thread->innermost;
+
+	span->end = end > span->start ? end : span->start;
+	span->exit = exit;
+	span->cut = !exit ? SPAN_NO_END : span->entry.site ? SPAN_WHOLE : SPAN_NO_START;
+	span->has_failed = exit && exit->site->type == TYPE_EXCEPTION_EXIT;
+	*(span->cut ? &pairing->totals.cut : &pairing->totals.whole) += 1;
+	if (pairing->sink->closed)
+		pairing->sink->closed(pairing->sink, span);
+	thread->innermost = span->parent;
+	release_span(pairing, span);
+}
+
+static void end_generation(struct pairing *pairing, struct span_thread *thread, int64_t time)
+{
+	while (thread->innermost)
+		threads_pop(pairing, thread, NULL, time);
+	if (thread->outside) {
+		pairing->totals.tags_outside += thread->outside->tag_count;
+		release_span(pairing, thread->outside);
+		thread->outside = NULL;
+	}
+	vector_for_each(label, &thread->labels) {
+		pairing->held -= label->capacity;
+		buffer_free(label);
+	}
+	vector_free(&thread->labels);
+	thread->has_begun = false;
+	thread->unknown_starts = 0;
+}
+
+static void forget_thread(struct pairing *pairing, struct span_thread *thread, int64_t time)
+{
+	end_generation(pairing, thread, time);
+	if (pairing->sink->forgotten)
+		pairing->sink->forgotten(pairing->sink, thread);
+	free(thread);
+}
+
+/* Empties the table, and returns the first of its threads, which are still linked. */
+static struct span_thread *take_threads(struct pairing *pairing)
+{
+	struct span_thread *first = pairing->threads;
+
+	HASH_CLEAR(hh, pairing->threads);
+	pairing->recent = NULL;
+	return first;
+}
+
+/* A trace does not say when a thread ends, so the idle ones go, and then the oldest. */
+static void make_room_for_threads(struct pairing *pairing)
+{
+	size_t busy = 0;
+	struct span_thread *thread, *next;
+
+	HASH_ITER(hh, pairing->threads, thread, next)
+		busy += thread->innermost != NULL;
+	pairing->totals.overflows += busy > PAIRING_MAX_THREADS / 2;
+	for (thread = take_threads(pairing); thread; thread = next) {
+		next = thread->hh.next;
+		if (!thread->innermost || busy-- > PAIRING_MAX_THREADS / 2)
+			forget_thread(pairing, thread, thread->last_time);
+		else
+			HASH_ADD(hh, pairing->threads, key, sizeof(thread->key), thread);
+	}
+}
+
+struct span_thread *threads_find(struct pairing *pairing, const struct tn_record *from)
+{
+	const struct thread_key key = { from->source->index, from->record->thread->pid,
+					from->record->thread->tid };
+	struct span_thread *thread = pairing->recent;
+
+	if (!thread || memcmp(&thread->key, &key, sizeof(key)) != 0)
+		HASH_FIND(hh, pairing->threads, &key, sizeof(key), thread);
+	if (!thread) {
+		if (HASH_COUNT(pairing->threads) == PAIRING_MAX_THREADS)
+			make_room_for_threads(pairing);
+		thread = memory_zeroed(1, sizeof(*thread));
+		thread->key = key;
+		thread->source = from->source;
+		HASH_ADD(hh, pairing->threads, key, sizeof(key), thread);
+	}
+	thread->identity = *from->record->thread;
+	if (from->record->flags & RECORD_AFTER_BREAK)
+		end_generation(pairing, thread, thread->last_time);
+	return pairing->recent = thread;
+}
+
+void threads_break(struct pairing *pairing, const struct merge_source *source, uint32_t pid)
+{
+	for (struct span_thread *thread = pairing->threads; thread; thread = thread->hh.next) {
+		if (!source || (thread->source == source && (!pid || thread->key.pid == pid)))
+			end_generation(pairing, thread, thread->last_time);
+	}
+}
+
+/* A snap is taken some time after its last record, and its open spans were still open then. */
+static int64_t end_of_trace(const struct pairing *pairing, const struct merge_source *source,
+			    uint64_t latest)
+{
+	const struct trace_facts *facts = trace_reader_facts(source->reader);
+	uint64_t end = pairing->sources.items[source->index]->last_time;
+
+	if (facts->session.snap_reason && !facts->summary.recovered &&
+	    facts->summary.end_time > end)
+		end = facts->summary.end_time;
+	return (int64_t)(end < latest ? end : latest);
+}
+
+struct pairing_totals pairing_finish(struct pairing *pairing, uint64_t latest)
+{
+	struct span_thread *thread, *next;
+	struct pairing_totals totals;
+
+	for (thread = take_threads(pairing); thread; thread = next) {
+		next = thread->hh.next;
+		forget_thread(pairing, thread, end_of_trace(pairing, thread->source, latest));
+	}
+	for (struct span *span; (span = pairing->spare); free_span(span))
+		pairing->spare = span->parent;
+	vector_for_each(state, &pairing->sources) {
+		naming_free(*state);
+		free(*state);
+	}
+	vector_free(&pairing->sources);
+	totals = pairing->totals;
+	free(pairing);
+	return totals;
+}
