@@ -100,13 +100,10 @@ int on_fork(const struct bpf_raw_tracepoint_args *context)
 /*
  * Device numbers differ between stat and the inode on btrfs and overlayfs, so the size stands in.
  */
-static __always_inline bool is_wanted_exe(const struct shared_state *state,
-					  const struct linux_binprm *program)
+static __always_inline bool is_wanted_exe(const struct shared_state *state, uint64_t inode,
+					  uint64_t size)
 {
-	const struct inode *inode = BPF_CORE_READ(program, file, f_inode);
-
-	return state->exe_inode && BPF_CORE_READ(inode, i_ino) == state->exe_inode &&
-	       (uint64_t)BPF_CORE_READ(inode, i_size) == state->exe_size;
+	return state->exe_inode && inode == state->exe_inode && size == state->exe_size;
 }
 
 SEC("raw_tp/sched_process_exec")
@@ -118,12 +115,13 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 	const uint32_t pid = process_number(current_task());
 	const bool by_leader = (uint32_t)context->args[1] == (uint32_t)bpf_get_current_pid_tgid();
 	enum change_kind kind = by_leader ? CHANGE_EXECUTED : CHANGE_THREAD_EXECUTED;
-	const struct inode *inode;
+	const struct inode *inode = BPF_CORE_READ(program, file, f_inode);
+	const uint64_t number = BPF_CORE_READ(inode, i_ino), size = BPF_CORE_READ(inode, i_size);
 	bool is_wanted;
 
 	if (!state || !pid)
 		return 0;
-	is_wanted = is_wanted_exe(state, program);
+	is_wanted = is_wanted_exe(state, number, size);
 	if (!is_wanted && !bpf_map_lookup_elem(&processes, &pid))
 		return 0;
 	if (state->exe_inode && !is_wanted && !state->follows) {
@@ -134,9 +132,7 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 		return 0;
 	}
 	advance_epoch();
-	inode = BPF_CORE_READ(program, file, f_inode);
-	report(kind, pid, program_number(BPF_CORE_READ(inode, i_ino), BPF_CORE_READ(inode, i_size)),
-	       0);
+	report(kind, pid, program_number(number, size), 0);
 	return 0;
 }
 
@@ -144,19 +140,18 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp/sched_process_exit")
 int on_exit(const void *context)
 {
-	const struct task_struct *task = current_task();
-	const uint32_t pid = process_number(task);
-	const bool all_exit = BPF_CORE_READ(task, signal, flags) & SIGNAL_GROUP_EXIT;
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const struct signal_struct *signal = task->signal;
+	const uint32_t pid = process_number(current_task());
+	const bool all_exit = signal->flags & SIGNAL_GROUP_EXIT;
 
 	if (!bpf_map_lookup_elem(&processes, &pid))
 		return 0;
-	if (BPF_CORE_READ(task, signal, live.counter) == 0) {
+	if (signal->live.counter == 0) {
 		/* Two last threads may both see 0, and only one of them can delete. */
 		if (bpf_map_delete_elem(&processes, &pid) == 0)
-			report(CHANGE_EXITED, pid, 0,
-			       all_exit ? BPF_CORE_READ(task, signal, group_exit_code) : 0);
-	} else if (!all_exit && !BPF_CORE_READ(task, signal, group_exec_task) &&
-		   BPF_CORE_READ(task, pid) == BPF_CORE_READ(task, tgid)) {
+			report(CHANGE_EXITED, pid, 0, all_exit ? signal->group_exit_code : 0);
+	} else if (!all_exit && !signal->group_exec_task && task->pid == task->tgid) {
 		report(CHANGE_LEADER_EXITED, pid, 0, 0);
 	}
 	return 0;
@@ -239,11 +234,10 @@ int hold_loader(const void *context)
 
 static __noinline const struct inode *inode_of(uint32_t descriptor)
 {
-	const struct task_struct *task = current_task();
-	const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	const struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
 	const struct file *file = NULL;
 
-	if (descriptor < BPF_CORE_READ(table, max_fds))
+	if (descriptor < table->max_fds)
 		bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
 	return BPF_CORE_READ(file, f_inode);
 }

@@ -1,8 +1,10 @@
 """Processes that fork, exec, load libraries and hide, under `attach`."""
 
+import ctypes
 import os
 import shutil
 import signal
+import struct
 import subprocess
 
 import pytest
@@ -369,3 +371,18 @@ def test_a_brief_process_records_its_librarys_hit_or_leaves_a_gap(lab):
     tracer = lab.attach(program, "-X", "count=plugin")
     run(program, "exit 0", env={"LD_PRELOAD": str(plugin)})
     wait_until(lambda: tracer.counts().get("plugin.loaded") or tracer.status()["gaps"])
+
+
+@pytest.mark.heavy
+def test_a_tracer_under_a_seccomp_filter_that_forbids_the_uprobe_call():
+    def install_filter():
+        load_number, jump_if_equal, give, kill, allow = 0x20, 0x15, 0x06, 0x80000000, 0x7FFF0000
+        steps = [(load_number, 0, 0, 0), (jump_if_equal, 0, 1, 336), (give, 0, 0, kill)]
+        steps.append((give, 0, 0, allow))
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *each) for each in steps))
+        program = struct.pack("HP", len(steps), ctypes.addressof(code))
+        set_seccomp, filter_mode = 22, 2
+        assert ctypes.CDLL(None).prctl(set_seccomp, filter_mode, program) == 0
+
+    tracenote("run", "-o", "t.tn", PUPPET, "hit net.2", preexec_fn=install_filter)
+    assert texts("t.tn") == ["read 1"]

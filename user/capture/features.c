@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -22,10 +23,18 @@ static bool is_disabled(const char *feature)
 	return list && strstr(list, feature);
 }
 
+#ifdef __x86_64__
 /*
  * From ordinary code this call fails, and how tells the kernels apart: EPROTO if the 10-byte nop
- * is optimised, ENXIO if only the unsafe 5-byte one is. A seccomp filter may kill the caller.
+ * is optimised, ENXIO if only the unsafe 5-byte one is.
  */
+static bool try_uprobe_call(void)
+{
+	return syscall(UPROBE_SYSCALL) < 0 && errno == EPROTO;
+}
+#endif
+
+/* A seccomp filter may kill the caller, so with one a child makes the call. */
 static bool has_long_nop(void)
 {
 #ifdef __x86_64__
@@ -33,12 +42,14 @@ static bool has_long_nop(void)
 	bool found = false;
 	pid_t child;
 
+	if (prctl(PR_GET_SECCOMP) == 0)
+		return try_uprobe_call();
 	if (pipe2(answer, O_CLOEXEC))
 		return false;
 	child = fork();
 	if (child == 0) {
 		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-		found = syscall(UPROBE_SYSCALL) < 0 && errno == EPROTO;
+		found = try_uprobe_call();
 		_exit(file_write_all(answer[1], &found, sizeof(found)));
 	}
 	close(answer[1]);

@@ -10,6 +10,7 @@
 #include "capture/kernel_types.h"
 #include "query/emit.h"
 
+#define UNUSED_RING_SIZE (64 << 10) /* the largest page */
 #define LOG_SIZE (1 << 24)
 
 static int make_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t count,
@@ -98,8 +99,19 @@ static int keep(int *fd, int made)
 	return made < 0 ? made : 0;
 }
 
+/* The kernel zeroes it all at once, so a query that only fills maps gets the least. */
+static uint32_t choose_ring_size(const struct script *script)
+{
+	vector_for_each(probe, &script->probes) {
+		if (probe_is_in_process(probe->kind) && script->blocks.items[probe->block].sends)
+			return OUTPUT_RING_SIZE;
+	}
+	return UNUSED_RING_SIZE;
+}
+
 static int make_shared(struct query_kernel *kernel)
 {
+	const uint32_t ring_size = choose_ring_size(kernel->script);
 	int result =
 		keep(&kernel->globals_map,
 		     make_map(BPF_MAP_TYPE_ARRAY, 4, sizeof(*kernel->globals), 1, BPF_F_MMAPABLE));
@@ -112,9 +124,9 @@ static int make_shared(struct query_kernel *kernel)
 	if (memory == MAP_FAILED)
 		return errno_code();
 	kernel->globals = memory;
-	result = keep(&kernel->ring_map, make_map(BPF_MAP_TYPE_RINGBUF, 0, 0, OUTPUT_RING_SIZE, 0));
+	result = keep(&kernel->ring_map, make_map(BPF_MAP_TYPE_RINGBUF, 0, 0, ring_size, 0));
 	if (!result)
-		result = ring_open_for_short(&kernel->ring, kernel->ring_map, OUTPUT_RING_SIZE,
+		result = ring_open_for_short(&kernel->ring, kernel->ring_map, ring_size,
 					     FRAME_MAX_SIZE);
 	if (!result)
 		result = keep(&kernel->own_frame,

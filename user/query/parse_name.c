@@ -78,6 +78,7 @@ static void settle_call(struct parser *parser, struct node *call)
 	struct node *first = call->left;
 	struct script *script = parser->script;
 
+	parser->block.sends |= function_sends(call->function);
 	script->uses_symbols |=
 		call->function == FUNCTION_USYM || call->function == FUNCTION_USTACK;
 	if (!first)

@@ -119,6 +119,13 @@ enum function {
 	FUNCTION_SNAP,
 };
 
+static inline bool function_sends(enum function function)
+{
+	return (function >= FUNCTION_PRINTF && function <= FUNCTION_TIME) ||
+	       function == FUNCTION_EXIT || function == FUNCTION_CLEAR ||
+	       function == FUNCTION_ZERO || function == FUNCTION_SNAP;
+}
+
 struct variable {
 	const struct node *definition;
 	const struct type *type;
@@ -237,6 +244,7 @@ struct block {
 	struct node *predicate;
 	struct node *body;
 	bool uses_arguments;
+	bool sends; /* messages to the tracer */
 	struct variable *variables;
 	uint32_t inputs; /* a bit for each */
 };
