@@ -74,9 +74,10 @@ def test_an_unreadable_operand_costs_only_itself():
 def test_a_query_reads_every_form_as_a_recording_does():
     expected = [each["text"] for each in record(OPERANDS, "forms")[1]]
     script = "usdt:forms:* { print(text); }"
-    live = tracenote("query", "-q", "-c", OPERANDS, "-e", script, input="\n")
+    command = f"sh -c 'exec {OPERANDS} >/dev/null'"
+    live = tracenote("query", "-q", "-c", command, "-e", script, input="\n")
     replayed = tracenote("query", "-r", "t.tn", "-e", script)
-    assert [line for line in live.stdout.split("\n") if line][2:] == expected
+    assert [line for line in live.stdout.split("\n") if line] == expected
     assert [line for line in replayed.stdout.split("\n") if line] == expected
     assert all("arguments could not be read" in each.stderr for each in (live, replayed))
 
