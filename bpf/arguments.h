@@ -8,6 +8,8 @@
 #define STRING_STEP 128
 #define MAX_STRING_STEPS (STRING_MAX_LENGTH / STRING_STEP + 4)
 #define STRING_END_SIZE 2
+/* The default limit, a byte that tells if there is more, and a NUL. */
+#define STRING_AT_ONCE (256 + 2)
 
 /* The registers are copied to the end of the body, where they can be picked by number. */
 #ifdef __TARGET_ARCH_x86
@@ -85,12 +87,20 @@ __noinline int fetch_indirect_arguments(struct thread_state *thread, const struc
 }
 
 /* The verifier allows only constant offsets into `registers`, hence the copy. */
-static __noinline void read_arguments(struct thread_state *thread, const struct site_config *site,
-				      const uint64_t *registers)
+static __always_inline void read_arguments_inline(struct thread_state *thread,
+						  const struct site_config *site,
+						  const uint64_t *registers)
 {
+	const uint32_t groups = site->register_groups;
+
 #pragma unroll
-	for (int i = 0; i < REGISTER_COUNT; i++)
-		thread->body.words[FIRST_REGISTER + i] = READ_ONCE(registers[i]);
+	for (int first = 0; first < REGISTER_COUNT; first += REGISTER_GROUP_SIZE) {
+		if (!(groups & 1 << first / REGISTER_GROUP_SIZE))
+			continue;
+#pragma unroll
+		for (int i = first; i < first + REGISTER_GROUP_SIZE && i < REGISTER_COUNT; i++)
+			thread->body.words[FIRST_REGISTER + i] = READ_ONCE(registers[i]);
+	}
 #pragma unroll
 	for (uint32_t i = 0; i < WIRE_MAX_ARGUMENTS; i++) {
 		if (i >= site->argument_count)
@@ -98,8 +108,14 @@ static __noinline void read_arguments(struct thread_state *thread, const struct 
 		thread->body.words[i] = register_value(thread, site->registers[i]);
 	}
 	thread->used = site->argument_count * sizeof(uint64_t);
-	if (site->indirect)
+	if (UNLIKELY(site->indirect))
 		fetch_indirect_arguments(thread, site);
+}
+
+static __noinline void read_arguments(struct thread_state *thread, const struct site_config *site,
+				      const uint64_t *registers)
+{
+	read_arguments_inline(thread, site, registers);
 }
 
 /* A continuation starts with the arguments again, as the strings still to be read need them. */
@@ -242,11 +258,54 @@ __noinline int read_string(struct thread_state *thread, const struct site_config
 	return 0;
 }
 
-__noinline int read_strings(struct thread_state *thread, const struct site_config *site)
+/* One read does for most strings with no precision. Returns false, and appends nothing, if not. */
+static __always_inline bool read_string_at_once(struct thread_state *thread, uint64_t number)
 {
-	for (uint64_t i = 0; site && i < WIRE_MAX_ARGUMENTS && site->strings >> i; i++) {
-		if (site->strings & (1 << i))
+	uint64_t offset = thread->used, limit = state.max_string_length, size = limit + 2, length;
+	const void *address = (const void *)thread->body.words[number];
+	uint8_t status = STRING_OK, *text;
+
+	KEEP_CHECKS(offset);
+	if (UNLIKELY(offset > BODY_SIZE - STRING_AT_ONCE || !address || thread->message.unreadable))
+		return false;
+	text = &thread->body.bytes[offset];
+	KEEP_CHECKS(size);
+	if (size > STRING_AT_ONCE)
+		size = STRING_AT_ONCE;
+	/* An error turns into a large length, as does the 0 that Linux 6.1 gives for "". */
+	length = bpf_probe_read_user_str(text, size, address) - 1;
+	if (UNLIKELY(length > limit && length < STRING_AT_ONCE)) {
+		length = limit;
+		status = STRING_CUT;
+	}
+	KEEP_CHECKS(length);
+	if (UNLIKELY(length > STRING_AT_ONCE - STRING_END_SIZE))
+		return false;
+	text[length] = '\0';
+	text[length + 1] = status;
+	thread->used += length + STRING_END_SIZE;
+	return true;
+}
+
+__noinline int read_each_string(struct thread_state *thread, const struct site_config *site)
+{
+	for (uint64_t i = 0; thread && site && i < WIRE_MAX_ARGUMENTS && site->strings >> i; i++) {
+		if (!(site->strings & (1 << i)))
+			continue;
+		if (i == site->only_string || site->fetches[i].precision != PRECISION_NONE ||
+		    !read_string_at_once(thread, i))
 			read_string(thread, site, i);
 	}
 	return 0;
+}
+
+/* A site's only string is tried here, which spares a call. */
+static __always_inline void read_strings(struct thread_state *thread,
+					 const struct site_config *site)
+{
+	uint64_t only = site->only_string;
+
+	KEEP_CHECKS(only);
+	if (only >= WIRE_MAX_ARGUMENTS || !read_string_at_once(thread, only))
+		read_each_string(thread, site);
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0)
 /*
- * The program on every selected site. Its cookie is the site's slot, below the link's generation.
+ * The program on every selected site.
+ *
+ * Every call shows in what a hit costs, so the ordinary hit is handled in one function, and
+ * anything more takes the long way through handle_any_hit.
  */
 #include "jumps.h"
 #include "stacks.h"
@@ -23,24 +26,32 @@ struct {
 	__type(value, struct hit_counters);
 } counters SEC(".maps");
 
-/* Returns the counters if the hit needs a record. */
-static __always_inline struct hit_counters *count_hit(uint32_t tracepoint, uint32_t flags)
+static __always_inline struct hit_counters *own_counters(uint32_t tracepoint)
 {
-	const uint32_t key = bpf_get_smp_processor_id() * MAX_SLOTS + tracepoint;
-	struct hit_counters *found = bpf_map_lookup_elem(&counters, &key);
-
-	if (!found || !(flags & TO_ANY))
-		return NULL;
-	if (!(flags & TO_ANY_RECORD)) {
-		__sync_fetch_and_add(&found->counted, 1);
-		return NULL;
-	}
-	__sync_fetch_and_add(&found->recorded, 1);
-	return found;
+	return lookup_by_number(&counters, bpf_get_smp_processor_id() * MAX_SLOTS + tracepoint);
 }
 
-static __always_inline void count_loss(struct hit_counters *found, uint32_t flags)
+/* Returns whether the hit needs a record. */
+static __always_inline bool count_hit(uint32_t tracepoint, uint32_t flags)
 {
+	struct hit_counters *found = own_counters(tracepoint);
+
+	if (UNLIKELY(!found || !(flags & TO_ANY)))
+		return false;
+	if (!(flags & TO_ANY_RECORD)) {
+		__sync_fetch_and_add(&found->counted, 1);
+		return false;
+	}
+	__sync_fetch_and_add(&found->recorded, 1);
+	return true;
+}
+
+static __noinline void count_loss(uint32_t tracepoint, uint32_t flags)
+{
+	struct hit_counters *found = own_counters(tracepoint);
+
+	if (!found)
+		return;
 	if (flags & FLAG_SECOND_BANK)
 		__sync_fetch_and_add(&found->lost[1], 1);
 	else
@@ -55,42 +66,48 @@ __noinline int count_without_state(uint32_t tracepoint, uint32_t flags)
 {
 	const uint32_t pid = process_number(current_task());
 	const struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
-	struct hit_counters *found;
 
-	if (!process || suspension_holds(process->suspension))
-		return 0;
-	found = count_hit(tracepoint, flags);
-	if (found) {
+	if (process && !suspension_holds(process->suspension) && count_hit(tracepoint, flags)) {
 		__sync_fetch_and_add(&state.losses_without_state, 1);
-		count_loss(found, flags);
+		count_loss(tracepoint, flags);
 	}
 	return 0;
 }
 
-static __noinline void record_hit(struct thread_state *thread, const struct site_config *site,
-				  const uint64_t *registers, uint32_t flags)
+/* The message has its site and flags already. */
+static __always_inline void send_hit(struct thread_state *thread, const struct site_config *site,
+				     const uint64_t *registers, uint32_t flags)
 {
-	struct hit_counters *found = count_hit(site->tracepoint, flags);
-
-	if (!found)
-		return;
-	send_name_if_new(thread);
-	thread->message.flags = thread->has_break ? HIT_AFTER_BREAK : 0;
-	thread->has_lost_piece = false;
-	if (flags & (FLAG_CALLER | FLAG_STACK))
-		send_origin(thread, site, registers, flags);
 	thread->message.kind = MESSAGE_HIT;
 	thread->message.destinations = flags & TO_ANY;
 	thread->message.unreadable = 0;
-	thread->used = 0;
 	if (flags & TO_ANY_WITH_ARGUMENTS) {
-		read_arguments(thread, site, registers);
+		read_arguments_inline(thread, site, registers);
 		if (site->strings)
 			read_strings(thread, site);
+	} else {
+		thread->used = 0;
 	}
-	thread->has_break = thread->has_lost_piece || send(thread, thread->used);
-	if (thread->has_break)
-		count_loss(found, flags);
+	if (UNLIKELY(thread->has_lost_piece || send_inline(thread, thread->used))) {
+		thread->has_lost_piece = false;
+		thread->has_break = true;
+		count_loss(cookie_tracepoint(thread->cookie), flags);
+	}
+}
+
+/* Inlined, since Linux 6.12 lets calls nest only 8 deep, and a long string takes all of that. */
+static __always_inline void record_hit(struct thread_state *thread, const struct site_config *site,
+				       const uint64_t *registers, uint32_t flags)
+{
+	if (!count_hit(cookie_tracepoint(thread->cookie), flags))
+		return;
+	if (has_new_name(thread))
+		send_name(thread);
+	thread->message.flags = thread->has_break ? HIT_AFTER_BREAK : 0;
+	thread->has_break = false;
+	if (flags & (FLAG_CALLER | FLAG_STACK))
+		send_origin(thread, site, registers, flags);
+	send_hit(thread, site, registers, flags);
 }
 
 /*
@@ -129,7 +146,7 @@ static __always_inline void keep_current(struct thread_state *thread)
 	const struct shared_state *common = shared_state();
 	const uint64_t epoch = common ? READ_ONCE(common->epoch) : 0;
 
-	if (thread->epoch != epoch)
+	if (UNLIKELY(thread->epoch != epoch))
 		refresh_thread(thread, epoch);
 }
 
@@ -176,34 +193,20 @@ __noinline int after_record(struct thread_state *thread, const struct tracepoint
  */
 static __always_inline bool is_repeat(struct thread_state *thread, uint64_t cookie)
 {
-	if ((uint32_t)thread->cookie == (uint32_t)cookie && thread->cookie > cookie)
+	if (UNLIKELY(thread->cookie > cookie) && (uint32_t)thread->cookie == (uint32_t)cookie)
 		return true;
 	thread->cookie = cookie;
 	return false;
 }
 
-SEC("uprobe.s")
-int capture_hit(const uint64_t *registers)
+static __noinline int handle_any_hit(struct thread_state *thread, const uint64_t *registers,
+				     uint32_t flags)
 {
-	const uint64_t cookie = bpf_get_attach_cookie((void *)registers);
-	const uint32_t slot = cookie;
-	const struct site_config *site = bpf_map_lookup_elem(&sites, &slot);
+	const struct site_config *site = lookup_by_number(&sites, cookie_site(thread->cookie));
 	const struct tracepoint_config *tracepoint =
-		site ? bpf_map_lookup_elem(&tracepoints, &site->tracepoint) : NULL;
-	struct thread_state *thread;
-	uint32_t flags;
+		lookup_by_number(&tracepoints, cookie_tracepoint(thread->cookie));
 
-	if (!tracepoint)
-		return 0;
-	flags = READ_ONCE(tracepoint->flags);
-	thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL,
-				      BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!thread)
-		return count_without_state(site->tracepoint, flags);
-	if (is_repeat(thread, cookie))
-		return 0;
-	keep_current(thread);
-	if (!thread->message.pid)
+	if (!site || !tracepoint)
 		return 0;
 	if (flags & (FLAG_RUNTIME_CALL | FLAG_GUARDED)) {
 		if (flags & FLAG_RUNTIME_CALL) {
@@ -213,7 +216,7 @@ int capture_hit(const uint64_t *registers)
 		if (!passes_guard(thread, site, registers))
 			return 0;
 	}
-	thread->message.site = slot;
+	thread->message.site = cookie_site(thread->cookie);
 	if (tracepoint->triggers)
 		flags |= before_record(thread, tracepoint);
 	if (is_suspended(thread))
@@ -222,6 +225,41 @@ int capture_hit(const uint64_t *registers)
 		record_hit(thread, site, registers, flags);
 	if (tracepoint->triggers || (flags & (FLAG_SPAN_ENTRY | FLAG_SPAN_EXIT)))
 		after_record(thread, tracepoint);
+	return 0;
+}
+
+SEC("uprobe.s")
+int capture_hit(const uint64_t *registers)
+{
+	struct thread_state *thread = bpf_task_storage_get(&threads, bpf_get_current_task_btf(),
+							   NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	const uint64_t cookie = bpf_get_attach_cookie((void *)registers);
+	const struct tracepoint_config *tracepoint =
+		lookup_by_number(&tracepoints, cookie_tracepoint(cookie));
+	const struct site_config *site;
+	uint32_t flags, extras;
+
+	if (UNLIKELY(!tracepoint))
+		return 0;
+	flags = READ_ONCE(tracepoint->flags);
+	extras = (flags & ~(TO_ANY | FLAG_SECOND_BANK)) | tracepoint->triggers;
+	if (UNLIKELY(!thread))
+		return count_without_state(cookie_tracepoint(cookie), flags);
+	if (is_repeat(thread, cookie))
+		return 0;
+	keep_current(thread);
+	if (UNLIKELY(!thread->message.pid))
+		return 0;
+	if (UNLIKELY(extras || is_suspended(thread) ||
+		     ((flags & TO_ANY_RECORD) && (thread->has_break || has_new_name(thread)))))
+		return handle_any_hit(thread, registers, flags);
+	if (!count_hit(cookie_tracepoint(thread->cookie), flags))
+		return 0;
+	thread->message.site = cookie_site(thread->cookie);
+	thread->message.flags = 0;
+	site = lookup_by_number(&sites, cookie_site(thread->cookie));
+	if (!UNLIKELY(!site))
+		send_hit(thread, site, registers, flags);
 	return 0;
 }
 

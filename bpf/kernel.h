@@ -127,11 +127,13 @@ struct task_struct {
 	struct signal_struct *signal;
 	sigset_t blocked;
 	uint64_t start_time;
+	char comm[THREAD_NAME_SIZE];
 	struct thread_struct thread;
 };
 
 #pragma clang attribute pop
 
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define READ_ONCE(value) (*(const volatile typeof(value) *)&(value))
 /* Stops the compiler from merging or dropping the range checks that the verifier needs to see. */
 #define KEEP_CHECKS(variable) asm volatile("" : "+r"(variable))

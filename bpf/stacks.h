@@ -30,7 +30,7 @@ __noinline int send_stack_piece(struct thread_state *thread, uint64_t address)
 		return -1;
 	if (bpf_probe_read_user(thread->body.bytes, 1, (const void *)address))
 		return 0;
-	wakeup = choose_wakeup(ring, sizeof(*piece));
+	wakeup = choose_wakeup(sizeof(*piece));
 	piece = bpf_ringbuf_reserve(ring, sizeof(*piece), 0);
 	if (!piece)
 		return -1;

@@ -69,33 +69,45 @@ struct {
 	__uint(max_entries, 256 << 10);
 } notices SEC(".maps");
 
-/* The tracer is woken each time that a ring fills by another 2 to this power of bytes. */
+/* The tracer is woken each time that a ring is sent another 2 to this power of bytes. */
 const volatile uint32_t wake_shift;
 struct capture_state state;
+/*
+ * By CPU, a cache line apart. Asking the ring how full it is would cost a call. A preempted thread
+ * may set a count back, and CPUs may share one, which does no harm: every ring is drained at once.
+ */
+uint64_t bytes_sent[512][8];
 
-/* The flag for a message of `size` bytes that is about to go into the ring. */
-static __always_inline uint64_t choose_wakeup(void *ring, uint64_t size)
+/* The flag for a message of `size` bytes that is about to go into this CPU's ring. */
+static __always_inline uint64_t choose_wakeup(uint64_t size)
 {
-	uint64_t waiting = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+	uint64_t *sent =
+		bytes_sent[bpf_get_smp_processor_id() % (sizeof(bytes_sent) / sizeof(*bytes_sent))];
+	const uint64_t before = *sent, after = before + ((size + BPF_RINGBUF_HDR_SZ + 7) & ~7UL);
 
-	waiting ^= waiting + ((size + BPF_RINGBUF_HDR_SZ + 7) & ~7UL);
-	return waiting >> wake_shift ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	*sent = after;
+	return (before ^ after) >> wake_shift ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
 /* Sends the thread's message and `size` bytes of its body. Returns 0 if there was room. */
-static __noinline long send(struct thread_state *thread, uint64_t size)
+static __always_inline long send_inline(struct thread_state *thread, uint64_t size)
 {
-	const uint32_t cpu = bpf_get_smp_processor_id();
-	void *ring = bpf_map_lookup_elem(&rings, &cpu);
 	uint64_t wakeup;
+	void *ring;
 
 	KEEP_CHECKS(size);
-	if (!ring || size > BODY_SIZE)
+	if (UNLIKELY(size > BODY_SIZE))
 		return -1;
 	size += sizeof(thread->message);
-	wakeup = choose_wakeup(ring, size);
 	thread->message.time = bpf_ktime_get_ns();
-	return bpf_ringbuf_output(ring, &thread->message, size, wakeup);
+	wakeup = choose_wakeup(size);
+	ring = lookup_by_number(&rings, bpf_get_smp_processor_id());
+	return UNLIKELY(!ring) ? -1 : bpf_ringbuf_output(ring, &thread->message, size, wakeup);
+}
+
+static __noinline long send(struct thread_state *thread, uint64_t size)
+{
+	return send_inline(thread, size);
 }
 
 /* They follow the name. The process may be gone by the time that the tracer could ask /proc. */
@@ -117,18 +129,24 @@ __noinline int add_clock_shifts(struct thread_state *thread)
 }
 
 /* A thread can be renamed at any time, by itself or by another. */
-static __always_inline void send_name_if_new(struct thread_state *thread)
+static __always_inline bool has_new_name(const struct thread_state *thread)
 {
-	uint64_t *name = &thread->body.words[0];
+	const uint64_t *name = (const uint64_t *)bpf_get_current_task_btf()->comm;
 
-	bpf_get_current_comm(name, THREAD_NAME_SIZE);
-	if (name[0] == thread->name[0] && name[1] == thread->name[1])
-		return;
+	return name[0] != thread->name[0] || name[1] != thread->name[1];
+}
+
+static __noinline void send_name(struct thread_state *thread)
+{
+	const uint64_t *name = (const uint64_t *)bpf_get_current_task_btf()->comm;
+
+	thread->body.words[0] = name[0];
+	thread->body.words[1] = name[1];
 	thread->message.kind = MESSAGE_THREAD_NAME;
 	add_clock_shifts(thread);
 	if (send(thread, sizeof(struct name_message) - sizeof(struct message)) == 0) {
-		thread->name[0] = name[0];
-		thread->name[1] = name[1];
+		thread->name[0] = thread->body.words[0];
+		thread->name[1] = thread->body.words[1];
 	}
 }
 

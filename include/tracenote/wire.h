@@ -192,9 +192,19 @@ struct guard {
 	uint32_t loops; /* it is never one, but jumps to the function's entry if the test passes */
 };
 
+/* The low half of a probe's cookie: two slots. Its link's generation is the high half. */
+#define site_cookie(tracepoint, site) ((uint32_t)(tracepoint) << 16 | (site))
+#define cookie_tracepoint(cookie) ((uint32_t)(cookie) >> 16)
+#define cookie_site(cookie) ((uint16_t)(cookie))
+_Static_assert(MAX_SLOTS <= UINT16_MAX, "a slot takes 16 bits");
+
+#define REGISTER_GROUP_SIZE 5
+
 struct site_config {
-	uint32_t tracepoint;
-	uint32_t argument_count;
+	uint8_t argument_count;
+	uint8_t register_groups; /* a bit for each that the fetches read from */
+	uint8_t only_string; /* which argument, if it has no precision; else WIRE_MAX_ARGUMENTS */
+	uint8_t unused[5];
 	uint16_t strings;  /* a bit for each argument that is one */
 	uint16_t indirect; /* likewise, for those that are more than a register */
 	uint8_t registers[WIRE_MAX_ARGUMENTS];

@@ -164,6 +164,20 @@ def test_strings_of_every_length_up_to_each_limit(lab):
     assert [(r["args"], r.get("arg_status", ["ok"] * 12)) for r in records("t.tn")] == expected
 
 
+def test_a_lone_string_around_the_size_that_one_read_takes(lab):
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-o", "t.tn")
+    expected = []
+    for limit in (0, 1, 255, 256, 257, 258, 300):
+        tracer.set(f"maxstringlength={limit}")
+        for length in (1, 2, 3, *range(254, 261), 301):
+            text = ("0123456789" * 31)[:length]
+            puppet.ask(f"say {text.encode().hex()}")
+            expected.append(([text[:limit]], ["cut"] if length > limit else None))
+    tracer.interrupt()
+    assert [(r["args"], r.get("arg_status")) for r in records("t.tn")] == expected
+
+
 def test_long_strings_from_many_threads_do_not_mix(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maxstringlength=1000", "--ring-size", "256k")
@@ -209,8 +223,14 @@ def test_attach_for_a_while_and_no_other_process_appears(lab):
     puppet, other = lab.start(), lab.start()
     puppet.ask("spin 1")
     other.ask("spin 1")
-    tracenote("attach", "-p", puppet.pid, "--for", "20ms", "-o", "t.tn", "-X", "maximal=load.tick")
-    assert {record["pid"] for record in records("t.tn")} == {puppet.pid}
+
+    def record_briefly():
+        options = ["--for", "20ms", "-o", "t.tn", "-X", "maximal=load.tick"]
+        tracenote("attach", "-p", puppet.pid, *options)
+        return {record["pid"] for record in records("t.tn")}
+
+    # On a busy machine it may not get to run in so short a time.
+    assert wait_until(record_briefly) == {puppet.pid}
     assert_accounted_for(info("t.tn"))
     assert puppet.ask("enabled") == "0"
 

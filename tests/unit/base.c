@@ -185,8 +185,13 @@ TEST(the_heap_gives_the_earliest)
 	for (int i = 0; i < 100; i++)
 		heap_add(&heap, random_below(&seed, 1000), NULL);
 	for (; heap.count; given++) {
+		uint64_t second = UINT64_MAX;
+
 		assert_true(heap.items[0].time >= last);
 		last = heap.items[0].time;
+		for (size_t i = 1; i < heap.count; i++)
+			second = heap.items[i].time < second ? heap.items[i].time : second;
+		assert_int_equal(heap_second_time(&heap), second);
 		if (given < 1000)
 			heap_update_first(&heap, last + random_below(&seed, 1000));
 		else

@@ -136,6 +136,45 @@ TEST(a_flipped_byte_anywhere_costs_only_its_chunk)
 	buffer_free(&bytes);
 }
 
+/* Chunks that fill quickly are compressed less, and must hold the same records. */
+static size_t store_and_read_back(uint64_t time_step)
+{
+	const uint64_t count = 60000;
+	const int fd = memfd_create("trace", 0);
+	struct trace_writer *writer = trace_writer_new(fd, &(struct session){ .version = "test" });
+	struct trace_reader *reader;
+	struct record record;
+	struct error error;
+	size_t size;
+
+	for (uint64_t i = 1; i <= count; i++) {
+		record = make_record(i, i / 7 % 3, i % 12);
+		record.time *= time_step;
+		trace_writer_add(writer, &record);
+	}
+	assert_int_equal(trace_writer_finish(writer, &(struct summary){ 0 }), 0);
+	size = trace_writer_size(writer);
+	trace_writer_free(writer);
+	assert_int_equal(trace_reader_open(file_descriptor_path(fd).text, &reader, &error), 0);
+	for (uint64_t i = 1; i <= count; i++) {
+		assert_true(trace_reader_next(reader, &record));
+		assert_int_equal(record.time, i * time_step);
+		assert_int_equal(record.thread->tid, threads[i / 7 % 3].tid);
+		record.time = i;
+		assert_intact(&record);
+	}
+	assert_false(trace_reader_next(reader, &record));
+	assert_int_equal(trace_reader_check(reader, &error), 0);
+	trace_reader_close(reader);
+	close(fd);
+	return size;
+}
+
+TEST(only_a_flood_is_compressed_less)
+{
+	assert_true(store_and_read_back(200) > store_and_read_back(16000) * 5 / 4);
+}
+
 TEST(a_missing_chunk_is_noticed)
 {
 	struct buffer bytes = { 0 };
@@ -310,6 +349,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_cut_anywhere_keeps_the_chunks_before_it),
 		cmocka_unit_test(a_flipped_byte_anywhere_costs_only_its_chunk),
+		cmocka_unit_test(only_a_flood_is_compressed_less),
 		cmocka_unit_test(a_missing_chunk_is_noticed),
 		cmocka_unit_test(history_keeps_whole_records_and_counts_the_rest),
 		cmocka_unit_test(a_busy_thread_takes_from_the_dead_and_then_from_itself),

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/buffer.h"
+#include "base/hints.h"
 
 #define VARINT_MAX_SIZE 10
 

@@ -60,24 +60,36 @@ static struct fetch fetch_of(const struct site *site, size_t index, const struct
 	return fetch;
 }
 
+static uint8_t groups_of(const struct fetch *fetch)
+{
+	return (fetch->base == REGISTER_NONE ? 0 : 1 << fetch->base / REGISTER_GROUP_SIZE) |
+	       (fetch->index == REGISTER_NONE ? 0 : 1 << fetch->index / REGISTER_GROUP_SIZE);
+}
+
 void site_config_fill(struct site_config *config, const struct site *site,
 		      const struct features *features)
 {
-	*config = (struct site_config){ .argument_count = site->argument_count };
+	*config = (struct site_config){ .argument_count = site->argument_count,
+					.only_string = WIRE_MAX_ARGUMENTS };
 	for (size_t i = 0; i < config->argument_count; i++) {
 		const struct fetch fetch = fetch_of(site, i, features);
 
 		config->fetches[i] = fetch;
 		config->registers[i] = fetch.base;
+		config->register_groups |= groups_of(&fetch);
 		if (fetch.flags || fetch.displacement || fetch.base_shift ||
 		    fetch.index != REGISTER_NONE)
 			config->indirect |= 1 << i;
 		if (kind_class(site->arguments[i].kind) == CLASS_STRING)
 			config->strings |= 1 << i;
 	}
+	if (__builtin_popcount(config->strings) == 1 &&
+	    config->fetches[__builtin_ctz(config->strings)].precision == PRECISION_NONE)
+		config->only_string = __builtin_ctz(config->strings);
 	if (site->guard) {
 		config->guard = *site->guard;
 		config->fetches[0] = fetch_of_operand(site->operands);
+		config->register_groups |= groups_of(&config->fetches[0]);
 		config->indirect = site->operand_count;
 	}
 }
@@ -119,6 +131,28 @@ static void take_number(const struct site *site, size_t index, struct value *val
 		memcpy(&narrow, &value->bits, sizeof(narrow));
 		value->real = narrow;
 	}
+}
+
+struct packing site_packing(const struct site *site)
+{
+	struct packing packing = { site->argument_count };
+
+	for (size_t i = 0; i < site->argument_count; i++) {
+		const struct argument *argument = &site->arguments[i];
+		const struct operand *operand = operand_of(site, i);
+		const enum argument_class class = kind_class(argument->kind);
+
+		if (argument->follows || argument->demangle ||
+		    (class == CLASS_FLOAT && operand->size != sizeof(double)))
+			packing.count = 0;
+		packing.arguments[i].size = operand->size;
+		packing.arguments[i].is_signed = operand->is_signed;
+		packing.arguments[i].step = class == CLASS_STRING   ? PACK_STRING
+					    : class == CLASS_FLOAT  ? PACK_DOUBLE
+					    : class == CLASS_SIGNED ? PACK_SIGNED
+								    : PACK_UNSIGNED;
+	}
+	return packing;
 }
 
 size_t site_payload_from_hit(const struct site *site, uint16_t unreadable, const char *body,

@@ -4,6 +4,7 @@
 #include "base/heap.h"
 #include "capture/attach.h"
 #include "capture/capture.h"
+#include "capture/packing.h"
 
 #define THREAD_CACHE_SIZE 64
 
@@ -21,6 +22,7 @@ struct tracepoint_slot {
 struct site_slot {
 	const struct site *site;
 	uint32_t tracepoint;
+	struct packing packing;
 	bool has_caller_plan;
 	const struct frame *inlined_at;
 };
@@ -82,6 +84,8 @@ void capture_add_origin(struct capture *capture, struct live_thread *thread,
 /* How the program gets a site's arguments. */
 void site_config_fill(struct site_config *config, const struct site *site,
 		      const struct features *features);
-/* Turns what it sent for them into a payload, and returns its size. */
+/* How packing_apply turns what it sent for them into a payload, where it can. */
+struct packing site_packing(const struct site *site);
+/* The long way, which takes any hit. Returns the payload's size. */
 size_t site_payload_from_hit(const struct site *site, uint16_t unreadable, const char *body,
 			     size_t size, char *payload);

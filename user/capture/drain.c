@@ -37,19 +37,28 @@ static struct live_thread *look_up_thread(const struct capture *capture, uint32_
 	return thread;
 }
 
-static struct live_thread *find_or_add_thread(struct capture *capture,
-					      const struct message *message)
+static struct live_thread *look_up_or_add_thread(struct capture *capture, uint32_t tid)
+{
+	struct live_thread *thread = look_up_thread(capture, tid);
+
+	if (!thread) {
+		thread = memory_zeroed(1, sizeof(*thread));
+		thread->identity.tid = tid;
+		HASH_ADD(hh, capture->threads, identity.tid, sizeof(tid), thread);
+	}
+	return thread;
+}
+
+static inline struct live_thread *find_or_add_thread(struct capture *capture,
+						     const struct message *message)
 {
 	struct live_thread **recent = &capture->recent_threads[message->tid % THREAD_CACHE_SIZE];
 
-	if (!*recent || (*recent)->identity.tid != message->tid)
-		*recent = look_up_thread(capture, message->tid);
-	if (!*recent) {
-		*recent = memory_zeroed(1, sizeof(**recent));
-		(*recent)->identity.tid = message->tid;
-		HASH_ADD(hh, capture->threads, identity.tid, sizeof(message->tid), *recent);
-	}
-	(*recent)->identity.pid = message->pid;
+	if (UNLIKELY(!*recent || (*recent)->identity.tid != message->tid))
+		*recent = look_up_or_add_thread(capture, message->tid);
+	/* Storing it every time would stall the wider load that compares identities. */
+	if (UNLIKELY((*recent)->identity.pid != message->pid))
+		(*recent)->identity.pid = message->pid;
 	return *recent;
 }
 
@@ -94,9 +103,10 @@ static void take_hit(struct capture *capture, const struct source *source,
 	const char *body = (const char *)(message + 1);
 	struct record record;
 
-	if ((message->flags & (HIT_CONTINUES | HIT_IS_CONTINUATION)) &&
-	    !join_pieces(thread, message, &body, &size))
+	if (UNLIKELY((message->flags & (HIT_CONTINUES | HIT_IS_CONTINUATION)) &&
+		     !join_pieces(thread, message, &body, &size)))
 		return;
+	capture->slots.items[slot->tracepoint].given++;
 	record.time = next_time(capture, message->time);
 	record.wall_offset = capture->wall_offset;
 	record.site = slot->site;
@@ -106,11 +116,14 @@ static void take_hit(struct capture *capture, const struct source *source,
 	record.payload = capture->payload;
 	record.caller = NULL;
 	record.stack_depth = 0;
-	record.payload_size = site_payload_from_hit(slot->site, message->unreadable, body, size,
-						    capture->payload);
-	if (message->flags & (HIT_HAS_CALLER | HIT_HAS_STACK))
+	record.payload_size = UNLIKELY(message->unreadable)
+				      ? 0
+				      : packing_apply(&slot->packing, body, size, capture->payload);
+	if (UNLIKELY(!record.payload_size))
+		record.payload_size = site_payload_from_hit(slot->site, message->unreadable, body,
+							    size, capture->payload);
+	if (UNLIKELY(message->flags & (HIT_HAS_CALLER | HIT_HAS_STACK)))
 		capture_add_origin(capture, thread, message, &record);
-	capture->slots.items[slot->tracepoint].given++;
 	capture->options.events.record(capture->options.events.context, &record, thread,
 				       message->destinations);
 }
@@ -145,7 +158,7 @@ static void take_message(struct capture *capture, const struct source *source)
 {
 	const struct message *message = source->ring.message;
 
-	if (message->kind == MESSAGE_HIT)
+	if (LIKELY(message->kind == MESSAGE_HIT))
 		take_hit(capture, source, message);
 	else if (message->kind == MESSAGE_THREAD_NAME)
 		take_name(capture, source->ring.message);
@@ -167,7 +180,7 @@ static inline enum ring_state peek_before(struct source *source, uint64_t until,
 
 	for (int i = 0; state == RING_BUSY && i < BUSY_RETRIES; i++)
 		state = ring_peek(&source->ring);
-	if (state != RING_READY)
+	if (UNLIKELY(state != RING_READY))
 		return state;
 	*time = ((const struct message *)source->ring.message)->time;
 	return *time < until ? RING_READY : RING_EMPTY;
@@ -190,10 +203,13 @@ static bool merge_until(struct capture *capture, uint64_t until)
 	}
 	while (state != RING_BUSY && capture->heap.count) {
 		struct source *source = capture->heap.items[0].stream;
+		const uint64_t rival = heap_second_time(&capture->heap);
 
-		take_message(capture, source);
-		ring_skip(&source->ring);
-		state = peek_before(source, until, &time);
+		do {
+			take_message(capture, source);
+			ring_skip(&source->ring);
+			state = peek_before(source, until, &time);
+		} while (state == RING_READY && time <= rival);
 		if (state == RING_READY)
 			heap_update_first(&capture->heap, time);
 		else

@@ -86,8 +86,8 @@ static uint32_t add_site_slot(struct capture *capture, const struct site *site, 
 	const uint32_t slot = capture->site_slots.count;
 
 	site_config_fill(&capture->site_configs[slot], site, capture->options.features);
-	capture->site_configs[slot].tracepoint = tracepoint;
-	vector_push(&capture->site_slots, (struct site_slot){ site, tracepoint });
+	vector_push(&capture->site_slots,
+		    (struct site_slot){ site, tracepoint, site_packing(site) });
 	slot_index_set(&capture->slot_of_site, site->index, slot);
 	return slot + 1;
 }
@@ -131,7 +131,8 @@ int capture_attach(struct capture *capture, const struct object *object, struct 
 			break;
 		}
 		plan_caller(capture, slot - 1);
-		points_add_site(&request.points, capture->options.features, site, slot - 1);
+		points_add_site(&request.points, capture->options.features, site,
+				site_cookie(tracepoint - 1, slot - 1));
 	}
 	if (!result)
 		result = attach_set_update(capture->links, &request, error);

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/hints.h"
+
 struct ring {
 	int fd; /* borrowed */
 	size_t size;
@@ -41,12 +43,13 @@ static inline enum ring_state ring_peek(struct ring *ring)
 	const char *header = ring->data + (ring->position & (ring->size - 1));
 	uint32_t length;
 
-	if (ring->position == ring->known_end)
+	if (UNLIKELY(ring->position == ring->known_end)) {
 		ring->known_end = __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
-	if (ring->position == ring->known_end)
-		return RING_EMPTY;
+		if (ring->position == ring->known_end)
+			return RING_EMPTY;
+	}
 	length = __atomic_load_n((const uint32_t *)header, __ATOMIC_ACQUIRE);
-	if (length & BPF_RINGBUF_BUSY_BIT)
+	if (UNLIKELY(length & BPF_RINGBUF_BUSY_BIT))
 		return RING_BUSY;
 	ring->message = header + BPF_RINGBUF_HDR_SZ;
 	ring->message_size = length;
@@ -61,6 +64,6 @@ static inline void ring_skip(struct ring *ring)
 
 	ring->position += (ring->message_size + BPF_RINGBUF_HDR_SZ + 7) & ~UINT64_C(7);
 	/* The kernel reads this word at every hit, so it is written only now and then. */
-	if ((before ^ ring->position) >= ring->size / 32)
+	if (UNLIKELY((before ^ ring->position) >= ring->size / 32))
 		ring_release(ring);
 }

@@ -192,6 +192,27 @@ static void append(struct history *history, struct chain *chain, const struct re
 	}
 }
 
+void history_add_maximal(struct history *history, struct chain *chain, const struct record *hit)
+{
+	struct history_block *block = &history->blocks[chain->newest];
+	const char *end;
+
+	history->header->records++;
+	/* Most hits follow another in their thread's block, and are encoded in place. */
+	if (UNLIKELY(!chain->newest || block->first_entry == NO_ENTRY_STARTS ||
+		     block->used + codec_hit_bound(hit) > BLOCK_CAPACITY ||
+		     !codec_is_ready_for(&chain->codec, hit, &chain->thread))) {
+		append(history, chain, hit);
+		return;
+	}
+	history->notes[chain->newest].records++;
+	history->totals[0].records++;
+	chain->records++;
+	end = codec_store_hit(&chain->codec, hit, 0, block->bytes + block->used);
+	atomic_signal_fence(memory_order_seq_cst);
+	block->used = end - block->bytes;
+}
+
 void history_add(struct history *history, struct chain *chain, const struct record *record,
 		 unsigned int destinations)
 {
@@ -202,10 +223,11 @@ void history_add(struct history *history, struct chain *chain, const struct reco
 		append(history, &history->losses, record);
 		return;
 	}
-	history->header->records++;
-	if (destinations & TO_MAXIMAL) {
-		append(history, chain, record);
-	} else if (destinations & TO_MINIMAL) {
+	if (destinations & TO_MAXIMAL)
+		history_add_maximal(history, chain, record);
+	else
+		history->header->records++;
+	if ((destinations & TO_BUFFER) == TO_MINIMAL) {
 		const struct record minimal = record_as_minimal(record);
 
 		append(history, chain, &minimal);

@@ -37,6 +37,8 @@ void history_free(struct history *history);
 /* Puts a record in `chain` for TO_BUFFER, and in the exception buffer for TO_EXCEPTION. */
 void history_add(struct history *history, struct chain *chain, const struct record *record,
 		 unsigned int destinations);
+/* The same, for a hit and TO_MAXIMAL alone. */
+void history_add_maximal(struct history *history, struct chain *chain, const struct record *hit);
 /* The thread has exited. Its records stay until their room is needed. */
 void history_retire(struct history *history, struct chain *chain);
 

@@ -45,10 +45,9 @@ static void add_to_history(struct recorder *recorder, const struct record *recor
 		span_stack_take(&own->spans, record);
 }
 
-static void route(void *context, struct record *record, struct live_thread *thread,
-		  unsigned int destinations)
+static NEVER_INLINE void route_any(struct recorder *recorder, struct record *record,
+				   struct live_thread *thread, unsigned int destinations)
 {
-	struct recorder *recorder = context;
 	struct thread_history *own = record->site ? history_of(thread) : NULL;
 
 	if (!record->site) {
@@ -64,10 +63,12 @@ static void route(void *context, struct record *record, struct live_thread *thre
 		pass_on_break(recorder, own, record, destinations);
 	if (destinations & TO_HISTORY)
 		add_to_history(recorder, record, own, destinations);
-	if ((destinations & TO_BUFFER) && recorder->output.path) {
+	if ((destinations & TO_MAXIMAL) && recorder->output.path) {
+		output_add(&recorder->output, record);
+	} else if ((destinations & TO_MINIMAL) && recorder->output.path) {
 		const struct record minimal = record_as_minimal(record);
 
-		output_add(&recorder->output, destinations & TO_MAXIMAL ? record : &minimal);
+		output_add(&recorder->output, &minimal);
 	}
 	if ((destinations & TO_EXCEPTION) && recorder->exception_output.path)
 		output_add(&recorder->exception_output, record);
@@ -75,6 +76,37 @@ static void route(void *context, struct record *record, struct live_thread *thre
 		stream_add(recorder->print, record);
 	for (size_t i = 0; (destinations & TO_EXTERNAL) && i < recorder->listeners.count; i++)
 		stream_add(recorder->listeners.items[i], record);
+}
+
+/* Whether route_any would do nothing with a record but store it as it is. */
+static bool is_only_stored(const struct recorder *recorder, const struct record *record,
+			   const struct thread_history *own, unsigned int destinations)
+{
+	return own && (destinations & TO_ANY_RECORD) == TO_MAXIMAL && !record->flags &&
+	       !(own->untold & TO_MAXIMAL) && own->generation == recorder->generation &&
+	       !record->site->is_timed && !record->site->tracepoint->spans.count;
+}
+
+static NEVER_INLINE void store_twice(struct recorder *recorder, const struct record *record,
+				     struct thread_history *own)
+{
+	history_add_maximal(recorder->history, &own->chain, record);
+	output_add(&recorder->output, record);
+}
+
+/* In a flood nearly every record is only stored, so that is done with no call but the last. */
+static void route(void *context, struct record *record, struct live_thread *thread,
+		  unsigned int destinations)
+{
+	struct recorder *recorder = context;
+	struct thread_history *own = record->site ? thread->data : NULL;
+
+	if (UNLIKELY(!is_only_stored(recorder, record, own, destinations)))
+		route_any(recorder, record, thread, destinations);
+	else if (recorder->output.path)
+		store_twice(recorder, record, own);
+	else
+		history_add_maximal(recorder->history, &own->chain, record);
 }
 
 void recorder_mark_gap(void *context, pid_t pid, uint64_t since, const char *cause)
@@ -89,7 +121,7 @@ void recorder_mark_gap(void *context, pid_t pid, uint64_t since, const char *cau
 	for (unsigned int destination = 1; destination <= TO_ANY; destination <<= 1)
 		destinations |= recorder_selects(recorder, destination) ? destination : 0;
 	recorder->gaps++;
-	route(recorder, &gap, NULL, destinations);
+	route_any(recorder, &gap, NULL, destinations);
 }
 
 void recorder_forget_cut_threads(struct recorder *recorder, uint64_t before)

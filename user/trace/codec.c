@@ -1,8 +1,5 @@
 #include "trace/codec.h"
 
-#define FLAG_BITS 2
-#define HIT_FIELD_COUNT 5
-
 void codec_reset(struct codec *codec)
 {
 	codec->has_clock = false;
@@ -72,30 +69,19 @@ static void encode_origin(const struct record *record, struct buffer *out)
 void codec_encode(struct codec *codec, const struct record *record, struct buffer *out)
 {
 	uint32_t slot;
-	char *end;
 
-	if (!codec->has_clock || !record->site || record->time < codec->time ||
-	    record->wall_offset != codec->wall_offset)
+	if (!record->site || !codec_knows_clock(codec, record))
 		encode_clock(codec, record, out);
 	if (!record->site) {
 		encode_loss(&record->loss, out);
 		return;
 	}
-	slot = record->thread->tid & (codec->thread_count - 1);
+	slot = codec_slot(codec, record->thread);
 	if (memcmp(&codec->threads[slot], record->thread, sizeof(*record->thread)) != 0)
 		encode_thread(codec, slot, record->thread, out);
 	if (record_has_origin(record))
 		encode_origin(record, out);
-	end = buffer_reserve(out, HIT_FIELD_COUNT * VARINT_MAX_SIZE + record->payload_size);
-	end = varint_store(end, ENTRY_FIRST_HIT + record->site->index);
-	end = varint_store(end, record->time - codec->time);
-	end = varint_store(end, slot);
-	end = varint_store(end, (uint64_t)record->cpu << FLAG_BITS | record->flags);
-	end = varint_store(end, record->payload_size);
-	if (record->payload_size)
-		end = mempcpy(end, record->payload, record->payload_size);
-	out->length = end - out->data;
-	codec->time = record->time;
+	codec_add_hit(codec, record, slot, out);
 }
 
 static void copy_text(struct cursor *fields, char *text, size_t size)
@@ -122,8 +108,8 @@ static void decode_hit(struct codec *codec, struct cursor *stream, struct record
 	codec->time += cursor_number(stream);
 	record->thread = decode_slot(codec, stream);
 	place = cursor_number(stream);
-	record->cpu = place >> FLAG_BITS;
-	record->flags = place & ((1 << FLAG_BITS) - 1);
+	record->cpu = place >> CODEC_FLAG_BITS;
+	record->flags = place & ((1 << CODEC_FLAG_BITS) - 1);
 	payload = cursor_bytes(stream);
 	record->payload = (const char *)payload.next;
 	record->payload_size = cursor_left(&payload);

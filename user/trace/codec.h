@@ -22,6 +22,8 @@ enum entry_kind {
 };
 
 #define CODEC_MAX_THREADS 256
+#define CODEC_FLAG_BITS 2
+#define CODEC_HIT_FIELDS 5
 
 /* Where a decoder keeps the frames of a hit. Set `known`, and free `stack` afterwards. */
 struct origin {
@@ -65,3 +67,75 @@ static inline bool entry_is_record(const struct entry *entry)
  */
 bool codec_decode(struct codec *codec, struct cursor *stream, struct entry *entry,
 		  struct record *record);
+
+/*
+ * The rest of the encoder is here so that it can be inlined. Nearly every hit needs no entry before
+ * its own, and a caller that knows so can store it directly.
+ */
+
+static inline bool codec_knows_clock(const struct codec *codec, const struct record *record)
+{
+	return codec->has_clock && record->time >= codec->time &&
+	       record->wall_offset == codec->wall_offset;
+}
+
+static inline uint32_t codec_slot(const struct codec *codec, const struct thread *thread)
+{
+	return thread->tid & (codec->thread_count - 1);
+}
+
+/* Whether a hit needs no entry before its own. `known` is the thread that is in its slot. */
+static inline bool codec_is_ready_for(const struct codec *codec, const struct record *hit,
+				      const struct thread *known)
+{
+	return !record_has_origin(hit) && codec_knows_clock(codec, hit) &&
+	       memcmp(known, hit->thread, sizeof(*known)) == 0;
+}
+
+static inline size_t codec_hit_bound(const struct record *hit)
+{
+	return CODEC_HIT_FIELDS * VARINT_MAX_SIZE + hit->payload_size;
+}
+
+/* For the usual sizes, a call to memcpy would cost more than the copy. */
+static inline char *codec_store_payload(char *out, const char *payload, size_t size)
+{
+	const size_t word = sizeof(uint64_t);
+
+	if (size >= word && size <= 2 * word) {
+		memcpy(out, payload, word);
+		memcpy(out + size - word, payload + size - word, word);
+	} else if (size) {
+		memcpy(out, payload, size);
+	}
+	return out + size;
+}
+
+/* Writes only the hit's own entry, in room for its bound. Returns the end of it. */
+static ALWAYS_INLINE char *codec_store_hit(struct codec *codec, const struct record *hit,
+					   uint32_t slot, char *out)
+{
+	const uint64_t kind = ENTRY_FIRST_HIT + hit->site->index, elapsed = hit->time - codec->time,
+		       place = (uint64_t)hit->cpu << CODEC_FLAG_BITS | hit->flags,
+		       size = hit->payload_size;
+
+	codec->time = hit->time;
+	out = varint_store(varint_store(out, kind), elapsed);
+	if (LIKELY((slot | place | size) < 0x80)) {
+		*out++ = (char)slot;
+		*out++ = (char)place;
+		*out++ = (char)size;
+	} else {
+		out = varint_store(varint_store(varint_store(out, slot), place), size);
+	}
+	return codec_store_payload(out, hit->payload, size);
+}
+
+static ALWAYS_INLINE void codec_add_hit(struct codec *codec, const struct record *hit,
+					uint32_t slot, struct buffer *out)
+{
+	const char *end =
+		codec_store_hit(codec, hit, slot, buffer_reserve(out, codec_hit_bound(hit)));
+
+	out->length = end - out->data;
+}

@@ -3,12 +3,20 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "trace/chunk.h"
 #include "trace/site_entry.h"
 
 #define CHUNK_TARGET_SIZE (256 << 10)
 #define COMPRESSION_LEVEL 1
+/*
+ * Where chunks fill this fast, that level would take a twentieth of a core. The faster one, with a
+ * table that fits the nearest cache, takes little over half the time, for a larger file.
+ */
+#define FLOOD_CHUNK_TIME (20 * MILLISECOND)
+#define FLOOD_COMPRESSION_LEVEL (-4)
+#define FLOOD_HASH_BITS 10
 
 struct trace_writer {
 	int fd;
@@ -25,6 +33,7 @@ struct trace_writer {
 	uint64_t chunk_records;
 	uint64_t chunk_lost;         /* the sum of the losses in `entries` */
 	struct record latest;        /* for its time */
+	uint64_t chunk_start;        /* what that was when `entries` was last empty */
 	uint32_t attempt;            /* counts chunks, written or not, from 1 */
 	VECTOR(uint32_t) defined_in; /* the attempt that last defined each site */
 	VECTOR(uint32_t) frame_defined_in;
@@ -38,6 +47,7 @@ static void start_chunk(struct trace_writer *writer)
 	writer->entries.length = 0;
 	writer->chunk_records = 0;
 	writer->chunk_lost = 0;
+	writer->chunk_start = writer->latest.time;
 	writer->attempt++;
 	codec_reset(&writer->codec);
 	if (!writer->sequence)
@@ -77,6 +87,19 @@ void trace_writer_free(struct trace_writer *writer)
 	free(writer);
 }
 
+static void choose_compression(const struct trace_writer *writer)
+{
+	const bool is_flood = writer->chunk_records &&
+			      writer->entries.length >= CHUNK_TARGET_SIZE &&
+			      writer->latest.time - writer->chunk_start < FLOOD_CHUNK_TIME;
+
+	ZSTD_CCtx_reset(writer->compressor, ZSTD_reset_session_and_parameters);
+	ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
+			       is_flood ? FLOOD_COMPRESSION_LEVEL : COMPRESSION_LEVEL);
+	if (is_flood)
+		ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_hashLog, FLOOD_HASH_BITS);
+}
+
 static int build_frame(struct trace_writer *writer)
 {
 	const size_t bound = ZSTD_compressBound(writer->entries.length);
@@ -93,9 +116,10 @@ static int build_frame(struct trace_writer *writer)
 	}
 	if (!writer->compressor)
 		return -ENOMEM;
+	choose_compression(writer);
 	start = buffer_reserve(&writer->frame, sizeof(header) + bound);
-	size = ZSTD_compressCCtx(writer->compressor, start + sizeof(header), bound,
-				 writer->entries.data, writer->entries.length, COMPRESSION_LEVEL);
+	size = ZSTD_compress2(writer->compressor, start + sizeof(header), bound,
+			      writer->entries.data, writer->entries.length);
 	if (ZSTD_isError(size))
 		return -ENOMEM;
 	header.stored_size = size;
@@ -106,9 +130,15 @@ static int build_frame(struct trace_writer *writer)
 	return 0;
 }
 
-static void encode(struct trace_writer *writer, const struct record *record)
+static ALWAYS_INLINE void encode(struct trace_writer *writer, const struct record *record)
 {
-	codec_encode(&writer->codec, record, &writer->entries);
+	const uint32_t slot = record->site ? codec_slot(&writer->codec, record->thread) : 0;
+
+	if (LIKELY(record->site &&
+		   codec_is_ready_for(&writer->codec, record, &writer->threads[slot])))
+		codec_add_hit(&writer->codec, record, slot, &writer->entries);
+	else
+		codec_encode(&writer->codec, record, &writer->entries);
 	writer->latest.time = record->time;
 	writer->latest.wall_offset = record->wall_offset;
 	if (record->site) {
@@ -161,17 +191,21 @@ int trace_writer_flush(struct trace_writer *writer)
 
 static void flush_if_full(struct trace_writer *writer)
 {
-	if (writer->entries.length >= CHUNK_TARGET_SIZE)
+	if (UNLIKELY(writer->entries.length >= CHUNK_TARGET_SIZE))
 		trace_writer_flush(writer);
+}
+
+static bool is_defined(const struct trace_writer *writer, const struct site *site)
+{
+	return site->index < writer->defined_in.count &&
+	       writer->defined_in.items[site->index] == writer->attempt;
 }
 
 static void define(struct trace_writer *writer, const struct site *site)
 {
 	vector_reach(&writer->defined_in, site->index);
-	if (writer->defined_in.items[site->index] != writer->attempt) {
-		writer->defined_in.items[site->index] = writer->attempt;
-		site_entry_encode(site, &writer->entries);
-	}
+	writer->defined_in.items[site->index] = writer->attempt;
+	site_entry_encode(site, &writer->entries);
 }
 
 static void define_frame(struct trace_writer *writer, const struct frame *frame)
@@ -199,9 +233,9 @@ void trace_writer_declare_frame(struct trace_writer *writer, const struct frame 
 
 void trace_writer_add(struct trace_writer *writer, const struct record *record)
 {
-	if (record->site)
+	if (UNLIKELY(record->site && !is_defined(writer, record->site)))
 		define(writer, record->site);
-	if (record_has_origin(record))
+	if (UNLIKELY(record_has_origin(record)))
 		define_origin(writer, record);
 	encode(writer, record);
 	flush_if_full(writer);
