@@ -237,13 +237,16 @@ template <class T> struct argument<T *> {
 
 template <> struct argument<decltype(nullptr)> : argument<const void *> {};
 
+/* In a template, a cast that changes nothing draws no warning. */
+template <class To, class From> inline To convert(From value) { return static_cast<To>(value); }
+
 template <class T> inline T *type_of(T) { return nullptr; }
 
 } // namespace tn_i
 }
 
 #define TN_I_ASSERT static_assert
-#define TN_I_CAST(type, value) static_cast<type>(value)
+#define TN_I_CAST(type, value) ::tn_i::convert<type>(value)
 /* decltype would refuse an argument that holds a lambda. */
 #define TN_I_DECLARE(n, value) \
 	auto *const tn_i_type_##n = true ? nullptr : ::tn_i::type_of(value); \
@@ -541,7 +544,7 @@ typedef void tn_i_stub(void);
 #ifdef __clang__
 __attribute__((__no_sanitize__("function", "cfi")))
 #endif
-__attribute__((__always_inline__, __unused__))
+__attribute__((__always_inline__))
 static __inline__ void tn_i_leave(tn_i_stub *const *tn_i_exit)
 {
 	if (__builtin_expect(!!*tn_i_exit, 0)) {

@@ -140,6 +140,8 @@ enum tn_measure {
 /* Reads the rest of the records. The profile outlives the reader. */
 int tn_profile_build(struct tn_reader *reader, enum tn_aggregation level, enum tn_measure measure,
 		     struct tn_profile **profile);
+/* How many spans met a limit on the size of the tree, and are counted in a coarser place. */
+uint64_t tn_profile_coarsened(const struct tn_profile *profile);
 void tn_profile_free(struct tn_profile *profile);
 
 /* Each gives the first of a list, or NULL. Hot spots go by self value, and the others by value. */

@@ -56,7 +56,7 @@ static void view_trace(const void *bytes, size_t size)
 	pairing = pairing_new(view->sink);
 	for (const struct tn_record *record; (record = tn_reader_next(reader));) {
 		tn_record_parameters(record, &(size_t){ 0 });
-		pairing_take(pairing, record);
+		pairing_take(pairing, record, CHOSEN);
 	}
 	pairing_finish(pairing, UINT64_MAX);
 	view->finish(view);

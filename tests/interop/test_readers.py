@@ -139,6 +139,13 @@ def test_slices_at_explicit_times_keep_them_however_they_overlap(to):
 
 
 @both_formats
+def test_a_child_that_starts_with_its_parent_is_inside_it(to):
+    record("start outer 1000", "start inner 1000", "stop - 2000", "stop - 3000")
+    [rows] = ask_perfetto(to, ["t.tn"], "select name, depth, dur from slice order by depth")
+    assert rows == [("outer", "0", "2000"), ("inner", "1", "1000")]
+
+
+@both_formats
 def test_cut_spans_losses_odd_text_and_a_second_file(lab, to):
     program = lab.start("marks")
     for command in ("start outer", "start inner"):

@@ -160,9 +160,9 @@ def test_spans_at_the_edges_of_a_snap_are_shown_as_cut(lab):
     ask_all(program, "enter 1", "start early")
     tracer = lab.attach(program, "-X", "maximal=all")
     ask_all(program, "tag who ada", "stop early", "leave", "enter 2", "leave")
-    ask_all(program, "enter 3", "start inner 1000", "stop - 1500", "start late")
+    ask_all(program, "enter 3", "start inner", "stop", "start late")
     snap = tracer.snap()
-    tree = report(snap)
+    tree = sorted(report(snap), key=lambda root: root["name"])
     assert by_path(tree, "count", "cut") == {
         "app.outer": (1, 2),
         "app.outer/inner": (1, 0),
@@ -171,7 +171,7 @@ def test_spans_at_the_edges_of_a_snap_are_shown_as_cut(lab):
     }
     [whole] = [span for span in report(snap, "--slowest", 9) if span["name"] == "app.outer"]
     assert tree[0]["self_ns"] == tree[0]["mean_ns"] == tree[0]["max_ns"] == whole["duration_ns"]
-    assert tree[0]["value_ns"] == whole["duration_ns"] + 500
+    assert tree[0]["value_ns"] == whole["duration_ns"] + tree[0]["children"][0]["value_ns"]
     assert "app.outer  [and 2 cut]" in tracenote("report", snap).stdout
     events = json.loads(export("chrome", snap))["traceEvents"]
     slices = [event for event in events if event["ph"] == "X"]
@@ -195,6 +195,26 @@ def test_an_exit_leaves_the_spans_inside_it_unfinished():
     }
     notes = tracenote("export", "--to", "chrome", "-o", "t.json", "t.tn").stderr
     assert "tags outside any span: 1;" in notes and "link ends outside any span: 1;" in notes
+
+
+@pytest.mark.heavy
+def test_a_span_with_no_start_keeps_its_allocations_and_a_stray_exit_is_counted():
+    record("allocate 5", "enter 1", "allocate 30", "pause", "allocate 70", "leave", "allocate 1")
+    found = by_path(report("t.tn", "--alloc"), "self_bytes")
+    assert found == {"app.outer": 100, "(outside spans)": 6}
+    record("enter 1", "stop", "leave")
+    assert "exits that closed no span: 1;" in tracenote("report", "t.tn").stderr
+
+
+@pytest.mark.heavy
+def test_two_snaps_of_a_process_are_kept_apart(lab):
+    program = lab.start("marks")
+    tracer = lab.attach(program, "-X", "maximal=all")
+    ask_all(program, "enter 1", "leave")
+    result = tracenote("export", "--to", "chrome", "-o", "-", tracer.snap(), tracer.snap())
+    events = json.loads(result.stdout)["traceEvents"]
+    assert len({(each["pid"], each["tid"]) for each in events if each["ph"] == "X"}) == 2
+    assert "same process and time as another: 1;" in result.stderr
 
 
 def flows(*traces):
@@ -224,7 +244,7 @@ def test_links_join_processes_in_separate_files(lab):
     for name in ("first", "second"):
         ask_all(two, f"start {name}", f"in {link}", "stop")
     ask_all(two, "start eager", "receive 5", "stop", "start own", "send 6", "stop")
-    ask_all(one, "send 5", "send 6", "stop")
+    ask_all(one, "send 5", *["send 6"] * 5000, "stop")
     ask_all(two, "start near", "receive 6", "stop", "start lonely", "receive 7", "stop")
     for tracer in tracers:
         tracer.interrupt()

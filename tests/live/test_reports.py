@@ -104,7 +104,7 @@ def test_hot_spots_count_recursion_once_and_have_back_traces():
         "app.consume": (2, tree["app.consume/db.fetch"]),
     }
     assert hot["app.request"]["back_traces"] == []
-    assert "  <- app.consume\n" in tracenote("report", "t.tn", "--hot").stdout
+    assert "  <- app.request\n" in tracenote("report", "t.tn", "--hot").stdout
 
 
 def test_coarser_levels_merge_neighbours():
@@ -150,13 +150,44 @@ def test_the_slowest_spans_have_their_arguments_and_tags():
     assert "tag route = /grace/2\n" in tracenote("report", "t.tn", "--slowest", 99).stdout
 
 
-def test_filters_apply_before_pairing():
+def test_filters_choose_among_whole_spans():
     record("known")
     assert by_path(report("t.tn", "--only", "db"), "count") == {"db.fetch": 8}
+    assert by_path(report("t.tn", "--only", "db.fetch", "--alloc"), "value_bytes") == {
+        "db.fetch": 800
+    }
+    assert by_path(report("t.tn", "--only", "app.request", "--alloc"), "value_bytes") == {
+        "app.request": 6000
+    }
+    assert report("t.tn", "--only", "{app.request,!app.buffer}", "--alloc") == []
     assert by_path(report("t.tn", "--threads", "consumer"), "count") == {
         "app.consume": 1,
         "app.consume/db.fetch": 1,
     }
+
+
+def test_a_chosen_span_has_its_own_tags_and_no_others():
+    record(
+        "enter 1", "tag k 1", "tag k 2", "tag\tk (1)\t7", "start a", "tag inner x", "stop", "leave"
+    )
+    for only in ("app.outer", "app.outer,tn.tag"):
+        [span] = report("t.tn", "--slowest", 9, "--only", only)
+        assert span["tags"] == {"k": "1", "k (1)": "2", "k (1) (1)": "7"}
+
+
+def test_a_span_that_is_dated_back_leaves_its_parent_alone():
+    record("start handle 9000", "start waiting 1000", "stop - 9100", "stop - 9500")
+    assert by_path(report("t.tn"), "value_ns", "self_ns") == {
+        "waiting": (8100, 8100),
+        "handle": (500, 500),
+    }
+
+
+def test_an_incremental_counter_is_summed_in_order_of_time():
+    record("add 1 1000", "add 2 3000", "add 100 2000", "add 4 3000")
+    events = json.loads(export("chrome", "t.tn"))["traceEvents"]
+    levels = [(each["ts"], each["args"]["bytes"] / 1024) for each in events if each["ph"] == "C"]
+    assert levels == [(1, 1), (2, 101), (3, 103), (3, 107)]
 
 
 def test_percentiles_are_within_their_stated_error():
@@ -229,6 +260,10 @@ def test_otlp_lines_fit_a_collector():
     assert len(lines) > 2 and max(map(len, lines)) < 2**20
     batches = [json.loads(line)["resourceSpans"][0]["scopeSpans"][0]["spans"] for line in lines]
     assert len({span["spanId"] for batch in batches for span in batch}) == 10000
+    large = [f"tag key{n} " + "\1" * 4000 for n in range(60)]
+    record("start a", *large, "stop", flags=["-X", "maxstringlength=4096"])
+    [line] = export("otlp", "t.tn").splitlines()
+    assert len(line) < 2**20 and '"droppedAttributesCount":55' in line
 
 
 def test_traced_text_stays_text():

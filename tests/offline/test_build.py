@@ -64,7 +64,8 @@ def test_a_wrong_mark_does_not_compile(compiler, flags):
     ten = '"' + "%d" * 10 + '"' + ", n" * 10
     good = f'TN_EVENT_AT(1U, 0, a, b, {ten}); TN_SCOPE(a, c, "%d", n); TN_LINK_IN(a, d, v);'
     good += 'TN_COUNTER_DEFINE(a, e, "", 1, 0); TN_COUNTER(a, e, 1.5); TN_ALLOC(a, f, n);'
-    compile_body(compiler, good, "-c", *STRICT, *flags)
+    fussy = {"g++": ["-Wuseless-cast"], "gcc": ["-Wvla"]}.get(compiler, ["-Wused-but-marked-unused"])
+    compile_body(compiler, good, "-c", *STRICT, *fussy, *flags)
     for body in [
         'TN_SCOPE(a, b, "%s", n);',
         'TN_TAG(a, b, "%d");',

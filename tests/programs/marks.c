@@ -224,6 +224,10 @@ static int obey(char *const *words)
 		TN_ENTRY(app, outer, "%" PRId64, first);
 	else if (strcmp(verb, "leave") == 0)
 		TN_EXIT(app, outer, "");
+	else if (strcmp(verb, "allocate") == 0)
+		TN_ALLOC(app, block, first);
+	else if (strcmp(verb, "add") == 0)
+		TN_COUNTER_AT(second, CLOCK_MONOTONIC, app, sent, first);
 	else if (strcmp(verb, "send") == 0)
 		TN_LINK_OUT(app, job, first);
 	else if (strcmp(verb, "receive") == 0)

@@ -60,7 +60,7 @@ static struct tn_profile *build(struct pairing_totals *totals)
 	assert_int_equal(trace_writer_finish(writer, &(struct summary){ 0 }), 0);
 	assert_int_equal(tn_reader_open(file_descriptor_path(fd).text, &reader), 0);
 	for (const struct tn_record *record; (record = tn_reader_next(reader));)
-		pairing_take(pairing, record);
+		pairing_take(pairing, record, CHOSEN);
 	*totals = pairing_finish(pairing, UINT64_MAX);
 	tn_reader_close(reader);
 	profile_arrange(profile, TN_MEASURE_TIME);
@@ -130,7 +130,7 @@ TEST(past_the_limit_on_labels_a_span_keeps_its_own_name)
 	profile = build(&totals);
 	assert_node(tn_profile_roots(profile), "unit.a", 7, 0, 70);
 	assert_node(tn_profile_next(tn_profile_roots(profile)), "unit.a: 0", 1, 0, 10);
-	assert_int_equal(profile->unlabelled, 7);
+	assert_int_equal(tn_profile_coarsened(profile), 7);
 	tn_profile_free(profile);
 }
 

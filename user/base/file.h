@@ -36,3 +36,5 @@ struct descriptor_path {
 struct descriptor_path file_descriptor_path(int fd);
 /* Closes `*fd` unless it is negative, and makes it so. */
 void file_close(int *fd);
+/* Lets this process have as many files open as it may. */
+void file_raise_limit(void);

@@ -125,23 +125,13 @@ static int print_libbpf_message(enum libbpf_print_level level, const char *forma
 	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
 }
 
-/* A link for each site, or a file for each library, soon passes the usual soft limit. */
-static void raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 int features_detect(struct features *features, struct error *error)
 {
 	int program;
 
 	libbpf_set_print(getenv("TRACENOTE_DEBUG") ? print_libbpf_message : NULL);
-	raise_file_limit();
+	/* A link for each site, or a file for each library, soon passes the usual soft limit. */
+	file_raise_limit();
 	program = empty_program_load(ATTACH_TYPE_UPROBE_MULTI);
 	if (program == -EINVAL || program == -ENOSYS)
 		return error_set(

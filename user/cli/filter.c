@@ -107,13 +107,24 @@ static bool is_wanted_thread(const struct record_filter *filter, const struct th
 	return false;
 }
 
-bool record_filter_passes(const struct record_filter *filter, const struct record *record)
+static bool is_removed(const selector_vector *selectors, const struct tracepoint *tracepoint)
+{
+	vector_for_each(selector, selectors) {
+		if (selector->removes && selector_matches(selector, tracepoint))
+			return true;
+	}
+	return false;
+}
+
+enum choice record_filter_choose(const struct record_filter *filter, const struct record *record)
 {
 	if (record_wall_time(record) < filter->first_time ||
-	    record_wall_time(record) > filter->last_time)
-		return false;
-	return !record->site || (selectors_match(&filter->selectors, record->site->tracepoint) &&
-				 (!filter->threads || is_wanted_thread(filter, record->thread)));
+	    record_wall_time(record) > filter->last_time ||
+	    (record->site && filter->threads && !is_wanted_thread(filter, record->thread)))
+		return OUT_OF_RANGE;
+	if (!record->site || selectors_match(&filter->selectors, record->site->tracepoint))
+		return CHOSEN;
+	return is_removed(&filter->selectors, record->site->tracepoint) ? REMOVED : NOT_CHOSEN;
 }
 
 void record_filter_free(struct record_filter *filter)

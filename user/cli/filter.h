@@ -1,8 +1,8 @@
-/* The records that `format` shows. */
+/* The records that `format`, `report` and `export` show. */
 #pragma once
 
 #include "options/selector.h"
-#include "trace/record.h"
+#include "spans/pairing.h"
 
 /* Fill in the four strings, which may be NULL, and zero the rest. */
 struct record_filter {
@@ -20,5 +20,5 @@ struct record_filter {
 /* Times that are not absolute count from `start`, the time of the first record. */
 int record_filter_prepare(struct record_filter *filter, uint64_t start, struct error *error);
 /* A loss could have been any tracepoint's and any thread's, so only its time can rule it out. */
-bool record_filter_passes(const struct record_filter *filter, const struct record *record);
+enum choice record_filter_choose(const struct record_filter *filter, const struct record *record);
 void record_filter_free(struct record_filter *filter);

@@ -12,7 +12,7 @@ static int print_records(struct tn_reader *reader, const struct record_filter *f
 	int result = 0;
 
 	for (const struct tn_record *next; !result && (next = tn_reader_next(reader));) {
-		if (record_filter_passes(filter, next->record))
+		if (record_filter_choose(filter, next->record) == CHOSEN)
 			printer_add(printer, next->record, out);
 		if (out->length >= BATCH_SIZE)
 			result = output_write(out);

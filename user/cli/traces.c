@@ -11,6 +11,7 @@ int traces_open(struct traces *traces, struct operands paths)
 {
 	struct error error;
 
+	file_raise_limit();
 	if (tn_reader_open_all((const char *const *)paths.items, paths.count, &traces->reader))
 		return failure(reader_failure());
 	if (record_filter_prepare(&traces->filter, reader_first_time(traces->reader), &error) == 0)
@@ -83,13 +84,29 @@ static struct pairing_totals pair_records(const struct traces *traces, const str
 
 	for (const struct tn_record *record;
 	     !view->request->out->failure && (record = tn_reader_next(traces->reader));) {
-		(record_filter_passes(&traces->filter, record->record)
-			 ? pairing_take
-			 : pairing_skip)(pairing, record);
+		pairing_take(pairing, record,
+			     record_filter_choose(&traces->filter, record->record));
 		progress_count(&progress);
 	}
 	progress_end(&progress);
 	return pairing_finish(pairing, traces->filter.last_time);
+}
+
+static uint64_t count_overlaps(const struct tn_reader *reader)
+{
+	uint64_t count = 0;
+
+	vector_for_each(source, &reader->sources) {
+		const struct merge_source *other = reader->sources.items;
+
+		while (other < source &&
+		       !(sources_share_process(other, source) && other->first_time &&
+			 other->first_time <= source->last_time && source->first_time &&
+			 source->first_time <= other->last_time))
+			other++;
+		count += other < source;
+	}
+	return count;
 }
 
 static void note_totals(struct view_request *request, const struct pairing_totals *totals)
@@ -101,6 +118,9 @@ static void note_totals(struct view_request *request, const struct pairing_total
 		incomplete += trace_reader_check(source->reader, &unused) ||
 			      trace_reader_facts(source->reader)->summary.recovered;
 	view_note(request, incomplete, "incomplete files", "what is intact is shown");
+	view_note(request, count_overlaps(request->reader),
+		  "files that cover the same process and time as another",
+		  "a hit that is in both counts twice");
 	view_note(request, tn_reader_lost(request->reader), "lost records",
 		  "no span is paired across one");
 	view_note(request, tn_reader_overwritten(request->reader), "overwritten records",
@@ -109,6 +129,8 @@ static void note_totals(struct view_request *request, const struct pairing_total
 	view_note(
 		request, totals->cut, "cut spans",
 		"their start or end is not in the trace, so they are kept out of times and averages");
+	view_note(request, totals->stray_exits, "exits that closed no span",
+		  "their entries are not in the trace");
 	view_note(request, totals->overflows, "times that too many spans were open",
 		  "all were cut, so look for entries that have no exit");
 	view_note(request, totals->tags_outside, "tags outside any span",

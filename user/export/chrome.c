@@ -69,11 +69,26 @@ static void annotate(struct json *json, const struct item *item)
 	end_with_arguments(json);
 }
 
-static void add_slice(struct timeline *timeline, const struct item *slice)
+/* A whole slice is written after those inside it, which a reader would nest wrongly at a tie. */
+static void begin_slice(struct timeline *timeline, const struct item *slice)
 {
-	struct json json = begin_event(timeline, "X", slice);
+	struct json json;
 
-	add_microseconds(&json, "dur", slice->duration);
+	if (!slice->may_tie)
+		return;
+	json = begin_event(timeline, "B", slice);
+	json_close_object(&json);
+}
+
+static void end_slice(struct timeline *timeline, const struct item *slice)
+{
+	struct item end = *slice;
+	struct json json;
+
+	end.time += slice->may_tie ? slice->duration : 0;
+	json = begin_event(timeline, slice->may_tie ? "E" : "X", &end);
+	if (!slice->may_tie)
+		add_microseconds(&json, "dur", slice->duration);
 	annotate(&json, slice);
 }
 
@@ -88,15 +103,13 @@ static void add_instant(struct timeline *timeline, const struct item *event)
 static void add_sample(struct timeline *timeline, const struct item *where,
 		       const struct sample *sample)
 {
-	struct item named = *where;
 	struct json json;
 
 	if (!isfinite(sample->level)) {
 		timeline->counters.not_finite++;
 		return;
 	}
-	named.name = sample->track->name;
-	json = begin_event(timeline, "C", &named);
+	json = begin_event(timeline, "C", where);
 	json_open_object(&json, "args");
 	json_double(&json, *sample->track->unit ? sample->track->unit : "value", sample->level);
 	end_with_arguments(&json);
@@ -161,7 +174,8 @@ struct view *export_chrome(struct view_request *request)
 	static const struct timeline_format format = {
 		.finish = finish,
 		.name_track = name_track,
-		.end = add_slice,
+		.begin = begin_slice,
+		.end = end_slice,
 		.instant = add_instant,
 		.sample = add_sample,
 		.flow = add_flow,

@@ -9,8 +9,8 @@
 #include "trace/record_json.h"
 
 /* A collector's file receiver cuts lines at 1 MiB. */
-#define LINE_SIZE (768 << 10)
-#define MAX_EXTRA_BYTES (128 << 10) /* of one span's events, and of its links */
+#define LINE_SIZE (384 << 10)       /* before its last span */
+#define MAX_EXTRA_BYTES (128 << 10) /* of one span's attributes, its events, and its links */
 #define MAX_HELD_BYTES (32 << 20)   /* of all the open spans' */
 #define KIND_INTERNAL 1
 #define STATUS_ERROR 2
@@ -46,15 +46,15 @@ struct otlp {
 	struct links *links;
 	struct annotations annotations;
 	struct buffer name;
+	struct buffer attributes;
 };
 
 /* The same span has the same id in every export, and another span another. */
 static uint64_t id_of(const struct span *span)
 {
 	const struct span_thread *thread = span->thread;
-	const uint64_t place =
-		mix_number(mix_string(0, trace_reader_facts(thread->source->reader)->session.host),
-			   (uint64_t)thread->key.pid << 32 | thread->key.tid);
+	const uint64_t place = mix_number(mix_string(0, source_host(thread->source)),
+					  (uint64_t)thread->key.pid << 32 | thread->key.tid);
 	const uint64_t id = mix_number(
 		place, span->entry.site
 			       ? record_wall_time(&span->entry)
@@ -137,9 +137,23 @@ static void add_annotation(struct otlp *otlp, struct json *json,
 
 static void begin_annotations(struct otlp *otlp, struct json *json)
 {
+	struct buffer *list = &otlp->attributes;
+	uint64_t dropped = 0;
+
+	list->length = 0;
+	vector_for_each(annotation, &otlp->annotations.list) {
+		const size_t before = list->length;
+
+		add_annotation(otlp, &(struct json){ list, before > 0 }, annotation);
+		dropped += list->length > MAX_EXTRA_BYTES;
+		list->length = list->length > MAX_EXTRA_BYTES ? before : list->length;
+	}
+	if (dropped)
+		json_unsigned(json, "droppedAttributesCount", dropped);
+	otlp->dropped += dropped;
 	json_open_array(json, "attributes");
-	vector_for_each(annotation, &otlp->annotations.list)
-		add_annotation(otlp, json, annotation);
+	buffer_add(json->out, list->data, list->length);
+	json->needs_comma = list->length;
 }
 
 static void add_resource(struct json *json, const struct batch *batch)
@@ -202,7 +216,7 @@ static void write_line(struct otlp *otlp)
 static struct batch *batch_for(struct otlp *otlp, const struct span_thread *thread)
 {
 	/* Enough for its resource, with a long command line. */
-	static const size_t resource_size = 2048;
+	static const size_t resource_size = 4096;
 	const struct thread_key key = { thread->key.source, thread->key.pid };
 	struct batch *batch;
 
@@ -364,10 +378,11 @@ static void finish(struct view *view)
 	links_finish(otlp->links, view->request);
 	view_note(view->request, otlp->outside, "counter values, and events outside any span",
 		  "OTLP spans have no place for them, and --to perfetto has");
-	view_note(view->request, otlp->dropped, "events and links past a span's limit",
+	view_note(view->request, otlp->dropped, "attributes, events and links past a span's limit",
 		  "each span says how many it dropped");
 	annotations_free(&otlp->annotations);
 	buffer_free(&otlp->name);
+	buffer_free(&otlp->attributes);
 	free(otlp);
 }
 

@@ -47,7 +47,6 @@ static void retire_lane(struct timeline *timeline, const struct span_thread *thr
 {
 	const struct place place = place_of(timeline, &thread->key, lane->number);
 	const char *command = source_command(thread->source, thread->key.pid);
-	const char *host = trace_reader_facts(thread->source->reader)->session.host;
 	struct buffer *name = &timeline->name;
 
 	name->length = 0;
@@ -57,8 +56,8 @@ static void retire_lane(struct timeline *timeline, const struct span_thread *thr
 		return;
 	}
 	if (timeline->host_count > 1)
-		buffer_printf(name, "%s, pid %u: ", host ? host : thread->source->path,
-			      thread->key.pid);
+		buffer_printf(name, "%s, pid %u in %s: ", source_host(thread->source),
+			      thread->key.pid, basename(thread->source->path));
 	buffer_add_string(name, command ? command : thread->identity.name);
 	timeline->format->name_track(timeline, &place, thread->identity.name, buffer_string(name));
 }
@@ -123,7 +122,8 @@ static struct item slice_of(struct timeline *timeline, const struct span *span)
 	return (struct item){ place_of(timeline, &span->thread->key, lane_of(span)->number),
 			      since_epoch(timeline, span->start),
 			      .category = span->site->tracepoint->component,
-			      .name = span->name.data };
+			      .name = span->name.data,
+			      .may_tie = record_explicit_time(&span->entry, &(int64_t){ 0 }) };
 }
 
 static void open_span(struct span_sink *sink, struct span *span)
@@ -145,8 +145,7 @@ static void open_span(struct span_sink *sink, struct span *span)
 		tracks->earliest = span->start;
 	lane_of(span)->open++;
 	slice = slice_of(timeline, span);
-	if (timeline->format->begin)
-		timeline->format->begin(timeline, &slice);
+	timeline->format->begin(timeline, &slice);
 	file_out_relieve(timeline->view.request->out);
 }
 
@@ -207,20 +206,30 @@ static void add_loss(struct timeline *timeline, const struct mark *mark)
 	timeline->format->loss(timeline, &item, loss);
 }
 
+static void add_sample(struct counters *counters, const struct sample *sample)
+{
+	struct timeline *timeline = container_of(counters, struct timeline, counters);
+	const struct thread_key thread = { sample->track->source, sample->track->pid, sample->tid };
+
+	timeline->format->sample(timeline,
+				 &(struct item){ place_of(timeline, &thread, 0),
+						 since_epoch(timeline, sample->time),
+						 .name = sample->track->name },
+				 sample);
+}
+
 static void add_hit(struct timeline *timeline, const struct mark *mark)
 {
 	const struct site *site = mark->record->site;
 	struct item item;
-	struct sample sample;
 
 	tracks_of(timeline, mark->thread);
+	counters_take(&timeline->counters, mark);
+	if (site->type == TYPE_COUNTER)
+		return;
 	item = (struct item){ place_of(timeline, &mark->thread->key, 0),
 			      since_epoch(timeline, mark->time),
 			      .category = site->tracepoint->component };
-	if (counters_take(&timeline->counters, mark, &sample))
-		timeline->format->sample(timeline, &item, &sample);
-	if (site->type == TYPE_COUNTER)
-		return;
 	timeline->name.length = 0;
 	mark_add_name(mark->record, &timeline->name);
 	annotations_of_event(&timeline->annotations, mark->record);
@@ -244,6 +253,7 @@ static void finish(struct view *view)
 {
 	struct timeline *timeline = container_of(view, struct timeline, view);
 
+	counters_flush(&timeline->counters);
 	if (timeline->format->finish)
 		timeline->format->finish(timeline);
 	links_finish(timeline->links, view->request);
@@ -258,23 +268,32 @@ static void finish(struct view *view)
 	free(timeline);
 }
 
-static const char *host_of(const struct merge_source *source)
+/* Two snaps or recordings of a process may cover the same time, unlike the files of one output. */
+static bool may_overlap(const struct merge_source *a, const struct merge_source *b)
 {
-	const char *host = trace_reader_facts(source->reader)->session.host;
+	const struct session *first = &trace_reader_facts(a->reader)->session,
+			     *second = &trace_reader_facts(b->reader)->session;
 
-	return host ? host : "";
+	return sources_share_process(a, b) && (first->snap_reason || second->snap_reason ||
+					       first->start_time != second->start_time);
 }
 
+/* A file that may overlap another is set apart as if it were another host's. */
 static void number_hosts(struct timeline *timeline, const struct tn_reader *reader)
 {
 	timeline->hosts = memory_zeroed(reader->sources.count, sizeof(*timeline->hosts));
 	vector_for_each(source, &reader->sources) {
-		const struct merge_source *first = reader->sources.items;
+		const struct merge_source *neighbour = NULL;
+		bool is_apart = false;
 
-		while (strcmp(host_of(first), host_of(source)) != 0)
-			first++;
-		timeline->hosts[source->index] = first < source
-							 ? timeline->hosts[first->index]
+		for (const struct merge_source *other = source; other-- > reader->sources.items;) {
+			is_apart |= may_overlap(other, source);
+			neighbour = strcmp(source_host(other), source_host(source)) == 0
+					    ? other
+					    : neighbour;
+		}
+		timeline->hosts[source->index] = neighbour && !is_apart
+							 ? timeline->hosts[neighbour->index]
 							 : timeline->host_count++ % MAX_HOSTS;
 	}
 }
@@ -289,6 +308,7 @@ struct timeline *timeline_new(struct view_request *request, const struct timelin
 				       format,
 				       &request->out->pending,
 				       epoch };
+	timeline->counters.give = add_sample;
 	timeline->links = links_new(draw_flow, timeline);
 	number_hosts(timeline, request->reader);
 	return timeline;

@@ -26,11 +26,12 @@ struct item {
 	const struct annotations *annotations;
 	const char *cut; /* "unknown start", "unfinished" or NULL */
 	bool has_failed;
+	bool may_tie; /* its start is explicit, so a slice inside it may have the same */
 };
 
 struct timeline;
 
-/* The first three may be NULL. */
+/* `add_track` and `finish` may be NULL. */
 struct timeline_format {
 	/* Before its first use. A thread's track comes before its lanes. */
 	void (*add_track)(struct timeline *timeline, const struct place *place);

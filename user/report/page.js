@@ -14,7 +14,9 @@
 
 const ROOT = -1;
 const ROW_HEIGHT = 22;
-const NARROWEST_FRAME = 0.001;
+// What is narrower or further down than this shows after a zoom.
+const NARROWEST_FRAME = 0.002;
+const MOST_LEVELS = 48;
 const MOST_ROWS = 500;
 const MOST_HISTOGRAMS = 4;
 const BARS_TO_A_DOUBLING = 4;
@@ -59,6 +61,8 @@ const asTime = (ns) => scaled(ns, 1000, [" ns", " µs", " ms", " s"]);
 const asBytes = (bytes) => scaled(bytes, 1024, [" B", " KiB", " MiB", " GiB", " TiB"]);
 /** @type {(count: number) => string} */
 const asCount = (count) => count.toLocaleString("en");
+/** @type {(count: number, thing: string) => string} */
+const counted = (count, thing) => `${asCount(count)} ${thing}${count === 1 ? "" : "s"}`;
 /** @type {(level: number) => string} */
 const asLevel = (level) => (Math.abs(level) >= 1e15 ? level.toPrecision(2) : scaled(level, 1000, ["", "k", "M", "G", "T"]));
 
@@ -75,13 +79,16 @@ const valueOf = (index) =>
 const describe = (node) =>
   [
     data.names[node.name] + (node.line ? `, from line ${node.line}` : ""),
-    `${asTime(node.time)} in ${asCount(node.count)} spans, self ${asTime(node.self)}`,
+    `${asTime(node.time)} in ${counted(node.count, "span")}, self ${asTime(node.self)}`,
     node.count ? `p50 ${asTime(node.p50)}, p99 ${asTime(node.p99)}, max ${asTime(node.max)}` : "",
     node.bytes ? `${asBytes(node.bytes)} allocated` : "",
     node.cut ? `${asCount(node.cut)} more cut` : "",
   ]
     .filter(Boolean)
     .join(" · ");
+
+/** @type {(name: string) => string} a frame has little room, so `python.function: run` is `run` */
+const labelOf = (name) => name.replace(/^[\w-]+\.\w+: /, "");
 
 /** @type {(name: string) => string} */
 const colourOf = (name) => {
@@ -94,7 +101,7 @@ const colourOf = (name) => {
 const addFrame = (index, row, left, width) => {
   const node = data.nodes[index];
   const total = (measure.value === "time" ? asTime : asBytes)(valueOf(index));
-  const frame = add(byId("flame"), "button", node ? data.names[node.name] : `all: ${total}`);
+  const frame = add(byId("flame"), "button", node ? labelOf(data.names[node.name]) : `all: ${total}`);
   frame.className = node && !isFound(node) ? "frame unmatched" : "frame";
   frame.title = node ? describe(node) : "";
   Object.assign(frame.style, {
@@ -112,15 +119,15 @@ const addFrame = (index, row, left, width) => {
   return frame;
 };
 
-/** @type {(index: number, row: number, left: number, width: number) => number} the rows it fills */
-const addSubtree = (index, row, left, width) => {
+/** @type {(index: number, row: number, left: number, width: number, levels: number) => number} the rows it fills */
+const addSubtree = (index, row, left, width, levels) => {
   const whole = valueOf(index);
   let rows = row + 1;
   addFrame(index, row, left, width);
   for (const child of (children.get(index) ?? []).sort((a, b) => valueOf(b) - valueOf(a))) {
     const share = whole ? (width * valueOf(child)) / whole : 0;
-    if (share < NARROWEST_FRAME) break;
-    rows = Math.max(rows, addSubtree(child, row + 1, left, share));
+    if (share < NARROWEST_FRAME || !levels) break;
+    rows = Math.max(rows, addSubtree(child, row + 1, left, share, levels - 1));
     left += share;
   }
   return rows;
@@ -133,7 +140,7 @@ const drawFlameGraph = () => {
   for (let index = state.zoom; index !== ROOT; ) above.unshift((index = data.nodes[index].parent));
   byId("flame").replaceChildren();
   above.forEach((index, row) => addFrame(index, row, 0, 1).classList.add("above"));
-  byId("flame").style.height = `${addSubtree(state.zoom, above.length, 0, 1) * ROW_HEIGHT}px`;
+  byId("flame").style.height = `${addSubtree(state.zoom, above.length, 0, 1, MOST_LEVELS) * ROW_HEIGHT}px`;
 };
 
 const hasBytes = data.hotSpots.some((hot) => hot.bytes);
@@ -221,7 +228,7 @@ const addHistogram = (hot) => {
   const first = hot.bars[0][0];
   const last = barEnd(hot.bars[hot.bars.length - 1][0]);
   const tallest = Math.max(...hot.bars.map(([, count]) => count));
-  const about = `${asCount(hot.count)} spans · p50 ${asTime(hot.p50)} · p99 ${asTime(hot.p99)} · log scale`;
+  const about = `${counted(hot.count, "span")} · p50 ${asTime(hot.p50)} · p99 ${asTime(hot.p99)} · log scale`;
   const chart = addChart(byId("histograms"), data.names[hot.name], about, [first, last].map(asTime), ["0", asLevel(tallest)]);
   const place = scale(Math.log1p(first), Math.log1p(last), CHART.left, CHART.right);
   for (const [from, count] of hot.bars) {
@@ -247,7 +254,7 @@ const addPlot = (counter) => {
   const points = counter.points.sort((a, b) => a[0] - b[0]);
   const times = [points[0][0], points[points.length - 1][0]];
   const levels = [Math.min(...points.map((point) => point[2])), Math.max(...points.map((point) => point[3]))];
-  const about = [counter.unit, `${asCount(counter.samples)} values`, `pid ${counter.pid}`].filter(Boolean).join(" · ");
+  const about = [counter.unit, counted(counter.samples, "value"), `pid ${counter.pid}`].filter(Boolean).join(" · ");
   const chart = addChart(byId("counters"), counter.name, about, times.map((ms) => asTime(ms * 1e6)), levels.map(asLevel));
   const x = scale(times[0], times[1], CHART.left, CHART.right);
   const y = scale(levels[0], levels[1], CHART.bottom, CHART.top);

@@ -45,20 +45,27 @@ static void add_point(struct plot *plot, struct point point)
 	plot->taken = 1;
 }
 
+static void plot_sample(struct counters *counters, const struct sample *sample)
+{
+	struct plots *plots = container_of(counters, struct plots, counters);
+	struct plot **plot;
+
+	if (sample->track->index >= PLOTS_MAX)
+		return;
+	plot = &plots->by_track[sample->track->index];
+	if (!*plot)
+		*plot = memory_copy(&(struct plot){ sample->track, 1 }, sizeof(struct plot));
+	if (isfinite(sample->level))
+		add_point(*plot, (struct point){ sample->time, sample->level, sample->level,
+						 sample->level });
+	else
+		counters->not_finite++;
+}
+
 void plots_take(struct plots *plots, const struct mark *mark)
 {
-	struct sample sample;
-
-	if (!counters_take(&plots->counters, mark, &sample) || sample.track->index >= PLOTS_MAX)
-		return;
-	if (sample.track->index == plots->by_track.count)
-		vector_push(&plots->by_track,
-			    memory_copy(&(struct plot){ sample.track, 1 }, sizeof(struct plot)));
-	if (isfinite(sample.level))
-		add_point(plots->by_track.items[sample.track->index],
-			  (struct point){ mark->time, sample.level, sample.level, sample.level });
-	else
-		plots->counters.not_finite++;
+	plots->counters.give = plot_sample;
+	counters_take(&plots->counters, mark);
 }
 
 static void add_plot(struct json *json, const struct plot *plot, int64_t epoch)
@@ -87,15 +94,17 @@ static void add_plot(struct json *json, const struct plot *plot, int64_t epoch)
 void plots_finish(struct plots *plots, struct json *json, const char *key, int64_t epoch,
 		  struct view_request *request)
 {
+	size_t count = 0;
+
+	counters_flush(&plots->counters);
 	json_open_array(json, key);
-	vector_for_each(plot, &plots->by_track) {
-		add_plot(json, *plot, epoch);
-		free(*plot);
+	for (; count < PLOTS_MAX && plots->by_track[count]; count++) {
+		add_plot(json, plots->by_track[count], epoch);
+		free(plots->by_track[count]);
 	}
 	json_close_array(json);
-	view_note(request, HASH_COUNT(plots->counters.tracks) - plots->by_track.count,
+	view_note(request, HASH_COUNT(plots->counters.tracks) - count,
 		  "counter tracks past the page's limit",
 		  "choose some with --only, or export them");
-	vector_free(&plots->by_track);
 	counters_finish(&plots->counters, request);
 }

@@ -9,7 +9,7 @@
 /* Zeroed, it is empty. */
 struct plots {
 	struct counters counters;
-	VECTOR(struct plot *) by_track;
+	struct plot *by_track[PLOTS_MAX];
 };
 
 void plots_take(struct plots *plots, const struct mark *mark);

@@ -6,6 +6,9 @@
 
 /* As in JProfiler, allocation hot spots under one part in this are not listed. */
 #define SMALLEST_SHARE 1000
+/* In text, a back trace stops at this depth, or at under one part in this of its hot spot. */
+#define BACK_TRACE_DEPTH 8
+#define BACK_TRACE_SHARE 100
 
 static void add_heading(const struct view_request *request)
 {
@@ -73,12 +76,29 @@ static void add_line(struct file_out *file, const struct tn_node *node, bool is_
 	file_out_relieve(file);
 }
 
-static void add_lines(struct file_out *file, const struct tn_node *first, bool is_back_trace)
+static void add_lines(struct file_out *file, const struct tn_node *first)
 {
 	for (const struct tn_node *node = first; node; node = tn_profile_next(node)) {
-		add_line(file, node, is_back_trace);
-		add_lines(file, tn_profile_children(node), is_back_trace);
+		add_line(file, node, false);
+		add_lines(file, tn_profile_children(node));
 	}
+}
+
+/* Returns how many were cut short. */
+static uint64_t add_back_traces(struct file_out *file, const struct tn_node *first,
+				uint64_t smallest)
+{
+	uint64_t shortened = 0;
+
+	for (const struct tn_node *node = first; node; node = tn_profile_next(node)) {
+		if (node->depth > BACK_TRACE_DEPTH || node_self(node) < smallest) {
+			shortened++;
+			continue;
+		}
+		add_line(file, node, true);
+		shortened += add_back_traces(file, tn_profile_children(node), smallest);
+	}
+	return shortened;
 }
 
 static void add_durations(struct json *json, const struct tn_node *node)
@@ -151,7 +171,7 @@ static void write_tree(struct view_request *request, struct tn_profile *profile)
 		json_end_line(&json);
 	} else {
 		add_heading(request);
-		add_lines(request->out, tn_profile_roots(profile), false);
+		add_lines(request->out, tn_profile_roots(profile));
 	}
 }
 
@@ -176,7 +196,7 @@ static void write_hot_spots(struct view_request *request, struct tn_profile *pro
 	const uint64_t smallest = request->measure == TN_MEASURE_TIME
 					  ? 0
 					  : node_value(&profile->root) / SMALLEST_SHARE;
-	uint64_t hidden = 0;
+	uint64_t hidden = 0, shortened = 0;
 
 	note_if_empty(request, profile);
 	if (request->as_json) {
@@ -190,8 +210,12 @@ static void write_hot_spots(struct view_request *request, struct tn_profile *pro
 		if (hidden)
 			continue;
 		add_line(request->out, hot, false);
-		add_lines(request->out, tn_profile_back_traces(profile, hot), true);
+		shortened += add_back_traces(request->out, tn_profile_back_traces(profile, hot),
+					     node_self(hot) / BACK_TRACE_SHARE);
 	}
+	view_note(request, shortened,
+		  "back traces cut short, at 8 callers or under 1% of their hot spot",
+		  "--json has more");
 	view_note(request, hidden, "hot spots under 0.1% of the bytes", "--json lists them too");
 }
 

@@ -74,6 +74,15 @@ static bool is_same_value(const struct annotations *annotations, const struct an
 		       : a->value.bits == b->value.bits;
 }
 
+static bool has_key(const struct annotations *annotations, const char *key)
+{
+	vector_for_each(annotation, &annotations->list) {
+		if (strcmp(annotations->texts.data + annotation->key_offset, key) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* Its text, if it is a string, and then its key are the last things in `texts`. */
 static void keep(struct annotations *annotations, struct annotation *added)
 {
@@ -94,9 +103,13 @@ static void keep(struct annotations *annotations, struct annotation *added)
 		}
 		repeats++;
 	}
-	if (repeats)
-		buffer_printf(texts, " (%u)", repeats);
-	buffer_add_char(texts, '\0');
+	do {
+		texts->length = added->key_offset + added->key_length;
+		if (repeats)
+			buffer_printf(texts, " (%u)", repeats);
+		repeats++;
+		buffer_add_char(texts, '\0');
+	} while (has_key(annotations, texts->data + added->key_offset));
 	vector_push(&annotations->list, *added);
 }
 

@@ -70,33 +70,74 @@ static void read_value(uint8_t kind, const struct value *value, struct sample *s
 							 : (double)value->bits;
 }
 
-bool counters_take(struct counters *counters, const struct mark *mark, struct sample *sample)
+static void give(struct counters *counters, struct sample *sample)
+{
+	struct track *track = sample->track;
+
+	if (track->is_incremental && track->samples && sample->time < track->last_time) {
+		sample->time = track->last_time;
+		counters->moved++;
+	}
+	track->last_time = sample->time;
+	track->sum = (track->is_incremental ? track->sum : 0) + sample->real;
+	track->samples++;
+	sample->level = track->sum * (double)track->multiplier;
+	counters->give(counters, sample);
+}
+
+static void give_earliest(struct counters *counters, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		give(counters, &counters->waiting.items[i]);
+	counters->waiting.count -= count;
+	if (counters->waiting.count)
+		memmove(counters->waiting.items, counters->waiting.items + count,
+			counters->waiting.count * sizeof(struct sample));
+}
+
+static void hold(struct counters *counters, const struct sample *sample)
+{
+	size_t place = counters->waiting.count;
+
+	while (place && counters->waiting.items[place - 1].time > sample->time)
+		place--;
+	vector_insert(&counters->waiting, place, *sample);
+	if (counters->waiting.count == (size_t)2 * COUNTERS_WINDOW)
+		give_earliest(counters, COUNTERS_WINDOW);
+}
+
+void counters_flush(struct counters *counters)
+{
+	give_earliest(counters, counters->waiting.count);
+}
+
+void counters_take(struct counters *counters, const struct mark *mark)
 {
 	const struct site *site = mark->record->site;
 	struct record_values storage;
 	const struct value *values;
-	struct track *track;
+	struct sample sample;
 	size_t index;
 
 	if (!site || site->type != TYPE_COUNTER ||
 	    site->parsed.argument_count != (site->is_named ? NAMED_COUNT : 1))
-		return false;
+		return;
 	index = site->is_named ? VALUE : 0;
 	values = record_unpack(mark->record, &storage);
 	if (!values || values[index].status != VALUE_OK) {
 		counters->without_value++;
-		return false;
+		return;
 	}
-	track = find_track(counters, mark, values);
-	counters->without_room += !track;
-	if (!track)
-		return false;
-	read_value(site->arguments[index].kind, &values[index], sample);
-	track->sum = (track->is_incremental ? track->sum : 0) + sample->real;
-	track->samples++;
-	sample->track = track;
-	sample->level = track->sum * (double)track->multiplier;
-	return true;
+	sample = (struct sample){ find_track(counters, mark, values), mark->thread->key.tid,
+				  mark->time };
+	counters->without_room += !sample.track;
+	if (!sample.track)
+		return;
+	read_value(site->arguments[index].kind, &values[index], &sample);
+	if (sample.track->is_incremental)
+		hold(counters, &sample);
+	else
+		give(counters, &sample);
 }
 
 void counters_finish(struct counters *counters, struct view_request *request)
@@ -107,6 +148,9 @@ void counters_finish(struct counters *counters, struct view_request *request)
 		  "record them with maximal=");
 	view_note(request, counters->not_finite, "counter values that are not finite",
 		  "they are left out, and `tracenote format` shows them");
+	view_note(request, counters->moved, "incremental counter values dated too far back",
+		  "each is shown at the time of the one before");
+	vector_free(&counters->waiting);
 	hash_release_all(counters->tracks, free);
 	buffer_free(&counters->key);
 }

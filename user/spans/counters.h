@@ -5,6 +5,8 @@
 
 #define COUNTERS_MAX_TRACKS 65536
 #define COUNTERS_MAX_BYTES (16 << 20)
+/* An incremental value can be dated back past this many others, and still be summed in order. */
+#define COUNTERS_WINDOW 4096
 
 struct track {
 	uint32_t index;
@@ -15,21 +17,27 @@ struct track {
 	const char *name;
 	const char *unit; /* may be empty */
 	double sum;
+	int64_t last_time;
 	uint64_t samples;
 	UT_hash_handle hh;
 	char key[];
 };
 
 struct sample {
-	const struct track *track;
+	struct track *track;
+	uint32_t tid;
+	int64_t time;
 	bool is_integer; /* as it was recorded */
 	int64_t integer;
 	double real;
 	double level; /* with the multiplier, and summed if it is incremental */
 };
 
-/* Zeroed, it is empty. */
+/* Set `give`, and zero the rest. */
 struct counters {
+	void (*give)(struct counters *counters, const struct sample *sample);
+	VECTOR(struct sample) waiting; /* by time */
+	uint64_t moved;
 	struct track *tracks;
 	size_t bytes;
 	uint64_t without_room; /* for their tracks */
@@ -38,7 +46,9 @@ struct counters {
 	struct buffer key;
 };
 
-/* False for a mark that is no counter's, or has no value. */
-bool counters_take(struct counters *counters, const struct mark *mark, struct sample *sample);
+/* For any mark. An incremental counter's sample may be given later. */
+void counters_take(struct counters *counters, const struct mark *mark);
+/* Gives the samples that are still waiting. */
+void counters_flush(struct counters *counters);
 /* Notes what was left out, and frees them. */
 void counters_finish(struct counters *counters, struct view_request *request);

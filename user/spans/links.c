@@ -3,13 +3,19 @@
 #include "base/mix.h"
 
 #define BUCKET_COUNT (2 * LINKS_REMEMBERED)
-/* With one id used over and over, this bounds the search for the same process. */
-#define MAX_STEPS 1024
+/* This bounds the search for an id that shares a bucket with a much used one. */
+#define MAX_STEPS 4096
+
+/* An end can be looked up in two ways. */
+enum scope {
+	ANY_PROCESS,
+	SAME_PROCESS,
+	SCOPE_COUNT
+};
 
 struct remembered {
-	uint64_t name; /* a hash, since each file has its own tracepoints */
-	uint64_t id;
-	uint64_t earlier; /* the serial of the one before it in its bucket */
+	uint64_t key; /* a hash of its name and id, since each file has its own tracepoints */
+	uint64_t earlier[SCOPE_COUNT]; /* the serial of the one before it in its bucket */
 	bool is_used;
 	struct link_end end;
 };
@@ -17,7 +23,7 @@ struct remembered {
 /* Serials count from 1, and an end stays until its place in the ring comes round again. */
 struct end_table {
 	uint64_t serial;
-	uint64_t buckets[BUCKET_COUNT];
+	uint64_t buckets[SCOPE_COUNT][BUCKET_COUNT];
 	struct remembered ring[LINKS_REMEMBERED];
 };
 
@@ -39,9 +45,11 @@ struct links *links_new(link_function *matched, void *context)
 	return links;
 }
 
-static size_t bucket_of(const struct remembered *end)
+static uint64_t key_of(const struct remembered *end, enum scope scope)
 {
-	return mix_number(end->name, end->id) % BUCKET_COUNT;
+	return scope == ANY_PROCESS ? end->key
+				    : mix_number(end->key, (uint64_t)end->end.thread.source << 32 |
+								   end->end.thread.pid);
 }
 
 static void remember(struct end_table *table, const struct remembered *end)
@@ -49,20 +57,28 @@ static void remember(struct end_table *table, const struct remembered *end)
 	struct remembered *place = &table->ring[++table->serial % LINKS_REMEMBERED];
 
 	*place = *end;
-	place->earlier = table->buckets[bucket_of(end)];
-	table->buckets[bucket_of(end)] = table->serial;
+	for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
+		uint64_t *bucket = &table->buckets[scope][key_of(end, scope) % BUCKET_COUNT];
+
+		place->earlier[scope] = *bucket;
+		*bucket = table->serial;
+	}
 }
 
-/* The next end like `wanted`, newest first. `serial` starts as its bucket's. */
-static struct remembered *next_like(struct end_table *table, const struct remembered *wanted,
-				    uint64_t *serial, size_t *steps)
+/* The latest end like `wanted` that came before `later`, or with no `later` of all. */
+static struct remembered *find_like(struct end_table *table, const struct remembered *wanted,
+				    enum scope scope, const struct remembered *later)
 {
-	while (*serial && table->serial - *serial < LINKS_REMEMBERED && (*steps)++ < MAX_STEPS) {
-		struct remembered *end = &table->ring[*serial % LINKS_REMEMBERED];
+	const uint64_t key = key_of(wanted, scope);
+	uint64_t serial = later ? later->earlier[scope] : table->buckets[scope][key % BUCKET_COUNT];
 
-		*serial = end->earlier;
-		if (end->name == wanted->name && end->id == wanted->id)
+	for (size_t steps = 0;
+	     serial && table->serial - serial < LINKS_REMEMBERED && steps < MAX_STEPS; steps++) {
+		struct remembered *end = &table->ring[serial % LINKS_REMEMBERED];
+
+		if (key_of(end, scope) == key)
 			return end;
+		serial = end->earlier[scope];
 	}
 	return NULL;
 }
@@ -70,19 +86,10 @@ static struct remembered *next_like(struct end_table *table, const struct rememb
 static void take_in(struct links *links, const struct remembered *in,
 		    const struct tracepoint *tracepoint)
 {
-	uint64_t serial = links->outs.buckets[bucket_of(in)];
-	const struct remembered *best = NULL;
-	size_t steps = 0;
+	const struct remembered *best = find_like(&links->outs, in, SAME_PROCESS, NULL);
 
-	for (const struct remembered *out; (out = next_like(&links->outs, in, &serial, &steps));) {
-		const bool is_own = out->end.thread.source == in->end.thread.source &&
-				    out->end.thread.pid == in->end.thread.pid;
-
-		if (!best || is_own)
-			best = out;
-		if (is_own)
-			break;
-	}
+	if (!best)
+		best = find_like(&links->outs, in, ANY_PROCESS, NULL);
 	if (best) {
 		links->matched(links->context, &best->end, &in->end, tracepoint);
 	} else {
@@ -94,11 +101,8 @@ static void take_in(struct links *links, const struct remembered *in,
 static void take_out(struct links *links, const struct remembered *out,
 		     const struct tracepoint *tracepoint)
 {
-	uint64_t serial = links->waiting.buckets[bucket_of(out)];
-	size_t steps = 0;
-
-	for (struct remembered *in;
-	     (in = next_like(&links->waiting, out, &serial, &steps)) && !in->is_used;) {
+	for (struct remembered *in = NULL;
+	     (in = find_like(&links->waiting, out, ANY_PROCESS, in)) && !in->is_used;) {
 		in->is_used = true;
 		if (in->end.time >= out->end.start) {
 			links->unmatched--;
@@ -127,11 +131,11 @@ bool links_take(struct links *links, const struct mark *mark,
 		links->unmatched += site->type == TYPE_LINK_IN;
 		return true;
 	}
-	end = (struct remembered){
-		mix_string(mix_string(0, site->tracepoint->component), site->tracepoint->link),
-		id->bits,
-		.end = { mark->thread->key, .start = mark->span->start, .time = mark->time }
-	};
+	end = (struct remembered){ mix_number(mix_string(mix_string(0, site->tracepoint->component),
+							 site->tracepoint->link),
+					      id->bits),
+				   .end = { mark->thread->key, .start = mark->span->start,
+					    .time = mark->time } };
 	own(mark->span, &end.end);
 	(site->type == TYPE_LINK_IN ? take_in : take_out)(links, &end, site->tracepoint);
 	return true;

@@ -27,6 +27,11 @@ void node_free(struct tn_node *node)
 	free(node);
 }
 
+uint64_t tn_profile_coarsened(const struct tn_profile *profile)
+{
+	return profile->unlabelled + profile->lumped + profile->flattened;
+}
+
 const struct tn_node *tn_profile_roots(const struct tn_profile *profile)
 {
 	return profile->root.children;

@@ -18,10 +18,10 @@ struct pairing {
 	struct span_thread *threads;
 	struct span_thread *recent;
 	VECTOR(struct source_state *) sources;
-	struct span *spare; /* linked by `parent` */
+	struct span *spare; /* linked by `outer` */
 	size_t spare_count;
 	size_t held;
-	uint64_t serial;
+	enum choice choice; /* of the record in hand */
 	struct pairing_totals totals;
 };
 
@@ -37,6 +37,11 @@ void threads_pop(struct pairing *pairing, struct span_thread *thread, const stru
 struct span_thread *threads_find(struct pairing *pairing, const struct tn_record *from);
 /* With no `source` it is every thread, and with no `pid` every one in that file. */
 void threads_break(struct pairing *pairing, const struct merge_source *source, uint32_t pid);
+
+static inline struct span *nearest_shown(struct span *span)
+{
+	return span && !span->is_shown ? span->parent : span;
+}
 
 /* naming.c */
 /* Takes in the tracepoints that the file has defined since the last call. */

@@ -58,7 +58,7 @@ static const struct span *last_closed_by(const struct span *innermost,
 		const struct span *span = innermost;
 
 		while (span && !is_closed_by(span, exit, name))
-			span = span->parent;
+			span = span->outer;
 		if (span && (!last || span->depth < last->depth))
 			last = span;
 	}
@@ -66,12 +66,17 @@ static const struct span *last_closed_by(const struct span *innermost,
 }
 
 /* Other programs' failure probes also fire when nothing was open. */
+static bool implies_entry(const struct site *exit)
+{
+	return exit->type == TYPE_EXIT || exit->file;
+}
+
 static bool had_earlier_start(struct source_state *state, const struct mark *mark)
 {
 	const struct site *site = mark->record->site;
 
 	return !mark->span && mark->thread->unknown_starts < MAX_UNKNOWN_STARTS &&
-	       (site->type == TYPE_EXIT || site->file) && naming_has_entry(state, site->tracepoint);
+	       implies_entry(site) && naming_has_entry(state, site->tracepoint);
 }
 
 /* Returns false if it closed nothing. */
@@ -95,6 +100,8 @@ static bool close_spans(struct pairing *pairing, struct source_state *state,
 	for (uint32_t left = last ? mark->span->depth - last->depth + 1 : 0; left; left--)
 		threads_pop(pairing, thread,
 			    is_named_by(thread->innermost, exit) ? mark->record : NULL, mark->time);
+	pairing->totals.stray_exits +=
+		!last && pairing->choice == CHOSEN && implies_entry(mark->record->site);
 	return last;
 }
 
@@ -108,6 +115,8 @@ static void bind_tag(struct pairing *pairing, const struct mark *mark)
 	const struct packed_tag tag = { mark->record->site, mark->record->flags };
 	struct span *span = mark->span;
 
+	if (pairing->choice == REMOVED || (span ? !span->is_shown : pairing->choice != CHOSEN))
+		return;
 	if (!span && !mark->thread->outside)
 		mark->thread->outside = threads_new_span(pairing, mark->thread);
 	if (!span)
@@ -183,31 +192,51 @@ static bool pair(struct pairing *pairing, struct source_state *state, const stru
 	return true;
 }
 
-void pairing_take(struct pairing *pairing, const struct tn_record *from)
+static bool is_passed_on(enum choice choice, const struct mark *mark)
 {
-	struct source_state *state = follow_source(pairing, from);
-	struct mark mark = { from->record, from->source,
-			     .time = on_timeline(from->source, record_event_time(from->record)) };
+	const enum tracepoint_type type = mark->record->site->type;
+	const bool is_link = type == TYPE_LINK_OUT || type == TYPE_LINK_IN;
 
-	if (mark.record->site) {
-		mark.thread = threads_find(pairing, from);
-		mark.span = mark.thread->innermost;
-	} else {
-		pairing->totals.gaps += mark.record->loss.gap > 0;
+	if (mark->span && mark->span->is_shown && (is_link || type == TYPE_ALLOC))
+		return choice != REMOVED;
+	return choice == CHOSEN && !(mark->span && is_link);
+}
+
+static void take_hit(struct pairing *pairing, struct source_state *state, struct mark *mark)
+{
+	mark->span = mark->thread->innermost;
+	if (!pair(pairing, state, mark) && is_passed_on(pairing->choice, mark) &&
+	    pairing->sink->marked) {
+		mark->span = nearest_shown(mark->span);
+		pairing->sink->marked(pairing->sink, mark);
 	}
-	if (!(mark.thread && pair(pairing, state, &mark)) && pairing->sink->marked)
-		pairing->sink->marked(pairing->sink, &mark);
 	if (pairing->held > PAIRING_MAX_HELD) {
 		pairing->totals.overflows++;
 		threads_break(pairing, NULL, 0);
 	}
 }
 
-void pairing_skip(struct pairing *pairing, const struct tn_record *from)
+void pairing_take(struct pairing *pairing, const struct tn_record *from, enum choice choice)
 {
-	follow_source(pairing, from);
-	if (from->record->site && (from->record->flags & RECORD_AFTER_BREAK))
-		threads_find(pairing, from);
+	struct source_state *state = follow_source(pairing, from);
+	struct mark mark = { from->record, from->source };
+
+	if (choice == OUT_OF_RANGE) {
+		/* It can still say that its thread's spans are broken. */
+		if (mark.record->site && (mark.record->flags & RECORD_AFTER_BREAK))
+			threads_find(pairing, from);
+		return;
+	}
+	pairing->choice = choice;
+	mark.time = on_timeline(from->source, record_event_time(from->record));
+	if (mark.record->site) {
+		mark.thread = threads_find(pairing, from);
+		take_hit(pairing, state, &mark);
+		return;
+	}
+	pairing->totals.gaps += mark.record->loss.gap > 0;
+	if (pairing->sink->marked)
+		pairing->sink->marked(pairing->sink, &mark);
 }
 
 struct pairing *pairing_new(struct span_sink *sink)

@@ -28,7 +28,9 @@ struct span_thread {
 	struct thread_key key;
 	struct thread identity; /* with its latest name */
 	const struct merge_source *source;
-	void *data; /* the sink's */
+	/* The sink's. The amounts go back to 0 with each generation. */
+	void *data;
+	uint64_t amounts[2];
 
 	struct span *innermost;
 	struct span *outside; /* holds the tags that came while no span was open */
@@ -42,9 +44,10 @@ struct span_thread {
 
 /* Times are ns since 1970. */
 struct span {
-	struct span *parent;
+	struct span *parent; /* the nearest that is shown */
+	struct span *outer;  /* the nearest, shown or not */
+	bool is_shown;
 	struct span_thread *thread;
-	uint64_t serial; /* from 1 */
 	uint32_t depth;
 	/* As shop.checkout, a task's own name, or postgresql.query: SELECT 1. */
 	struct buffer name;
@@ -66,6 +69,7 @@ struct span {
 	/* The sink's, zero at first. */
 	void *data;
 	uint64_t amount;
+	int64_t floor;
 };
 
 /* An event, counter, allocation, link or loss; or an exit that closed nothing. */
@@ -73,7 +77,7 @@ struct mark {
 	const struct record *record;
 	const struct merge_source *source;
 	struct span_thread *thread; /* NULL for a loss */
-	struct span *span;          /* the innermost open one, or NULL */
+	struct span *span;          /* the innermost open one that is shown, or NULL */
 	int64_t time;
 };
 
@@ -90,17 +94,24 @@ struct pairing_totals {
 	uint64_t whole;
 	uint64_t cut;
 	uint64_t gaps;
+	uint64_t stray_exits;
 	uint64_t tags_outside; /* any span */
 	uint64_t tags_over_limit;
 	uint64_t overflows; /* times that open spans were cut for being too deep or too many */
 };
 
+/* Spans are paired first and chosen after, so that none gets another's tags. */
+enum choice {
+	CHOSEN,
+	NOT_CHOSEN, /* but a tag, link or allocation of a chosen span stays with it */
+	REMOVED,
+	OUT_OF_RANGE, /* as if it were not in the trace */
+};
+
 struct pairing;
 
 struct pairing *pairing_new(struct span_sink *sink);
-void pairing_take(struct pairing *pairing, const struct tn_record *record);
-/* For a record that is filtered out, which can still say that its thread's spans are broken. */
-void pairing_skip(struct pairing *pairing, const struct tn_record *record);
+void pairing_take(struct pairing *pairing, const struct tn_record *record, enum choice choice);
 /* Cuts what is still open, at `latest` if the trace goes on past that, and frees the pairing. */
 struct pairing_totals pairing_finish(struct pairing *pairing, uint64_t latest);
 

@@ -3,6 +3,12 @@
 
 #include "spans/annotations.h"
 
+/* In a thread's `amounts`. */
+enum {
+	STRAY_COUNT,
+	STRAY_BYTES
+};
+
 static const char other[] = "(other)", outside[] = "(outside spans)";
 
 static struct descriptor *find_descriptor(const struct tn_profile *profile, const char *name,
@@ -141,30 +147,67 @@ static struct tn_node *place(struct tn_profile *profile, const struct span *span
 	return find_or_add_node(profile, &key);
 }
 
-static void open_span(struct span_sink *sink, struct span *span)
+static struct tn_node *outside_node(struct tn_profile *profile)
 {
-	struct tn_profile *profile = container_of(sink, struct tn_profile, sink);
+	return find_or_add_node(
+		profile, &(struct node_key){ &profile->root, describe_text(profile, outside) });
+}
 
-	span->data = place(profile, span, span->parent ? span->parent->data : &profile->root);
+/* The thread's allocations that seemed to be outside any span were in this one. */
+static void adopt_allocations(struct tn_profile *profile, const struct span *span)
+{
+	uint64_t *strays = span->thread->amounts;
+	struct tn_node *node = span->data, *from = outside_node(profile);
+
+	from->self.allocations -= strays[STRAY_COUNT];
+	from->self.bytes -= strays[STRAY_BYTES];
+	node->self.allocations += strays[STRAY_COUNT];
+	node->self.bytes += strays[STRAY_BYTES];
+	strays[STRAY_COUNT] = strays[STRAY_BYTES] = 0;
 }
 
 /*
- * `amount` is the time of a span's children. A cut span adds none of its own, and explicit times
- * cannot make a span shorter than its children, so a node's time is always its self time plus
+ * A span that is dated to before its parent, or into an earlier sibling, is no part of the parent's
+ * time.
+ */
+static struct span *enclosing(const struct span *span)
+{
+	return span->parent && span->start >= span->parent->floor ? span->parent : NULL;
+}
+
+static void open_span(struct span_sink *sink, struct span *span)
+{
+	struct tn_profile *profile = container_of(sink, struct tn_profile, sink);
+	const struct span *parent = enclosing(span);
+
+	profile->detached += span->parent && !parent;
+	span->floor = span->start;
+	span->data = place(profile, span, parent ? parent->data : &profile->root);
+	if (!span->entry.site && span->thread->amounts[STRAY_COUNT])
+		adopt_allocations(profile, span);
+}
+
+/*
+ * `amount` is the time of a span's children, and `floor` the end of the last. A cut span adds no
+ * time of its own, and none has less than its children, so a node's time is its self time plus
  * theirs.
  */
 static void close_span(struct span_sink *sink, struct span *span)
 {
-	const struct tn_profile *profile = container_of(sink, struct tn_profile, sink);
+	struct tn_profile *profile = container_of(sink, struct tn_profile, sink);
 	const uint64_t duration = span_duration(span);
 	const uint64_t self = !span->cut && duration > span->amount ? duration - span->amount : 0;
+	struct span *parent = enclosing(span);
 	struct tn_node *node = span->data;
 
 	node->self.time += self;
-	if (span->parent)
-		span->parent->amount += span->amount + self;
+	profile->stretched += !span->cut && duration < span->amount;
+	if (parent) {
+		parent->amount += span->amount + self;
+		parent->floor = span->end;
+	}
 	/* A call within a file or a component is no entry into it. */
-	if (profile->level != TN_BY_SPAN && span->parent && span->parent->data == node)
+	if (profile->level != TN_BY_SPAN && parent && parent->data == node)
 		return;
 	if (span->cut) {
 		node->cut++;
@@ -182,17 +225,19 @@ static void charge_allocation(struct span_sink *sink, const struct mark *mark)
 	struct record_values storage;
 	const struct value *size;
 	struct tn_node *node;
+	uint64_t bytes;
 
 	if (!site || site->type != TYPE_ALLOC)
 		return;
-	node = mark->span ? mark->span->data
-			  : find_or_add_node(profile,
-					     &(struct node_key){ &profile->root,
-								 describe_text(profile, outside) });
-	node->self.allocations++;
 	size = site->parsed.argument_count ? record_unpack(mark->record, &storage) : NULL;
-	if (size && size->status == VALUE_OK && (int64_t)size->bits > 0)
-		node->self.bytes += size->bits;
+	bytes = size && size->status == VALUE_OK && (int64_t)size->bits > 0 ? size->bits : 0;
+	node = mark->span ? mark->span->data : outside_node(profile);
+	node->self.allocations++;
+	node->self.bytes += bytes;
+	if (!mark->span) {
+		mark->thread->amounts[STRAY_COUNT]++;
+		mark->thread->amounts[STRAY_BYTES] += bytes;
+	}
 }
 
 struct tn_profile *profile_new(enum tn_aggregation level)
@@ -215,7 +260,7 @@ int tn_profile_build(struct tn_reader *reader, enum tn_aggregation level, enum t
 	*profile = profile_new(level);
 	pairing = pairing_new(&(*profile)->sink);
 	for (const struct tn_record *record; (record = tn_reader_next(reader));)
-		pairing_take(pairing, record);
+		pairing_take(pairing, record, CHOSEN);
 	pairing_finish(pairing, UINT64_MAX);
 	profile_arrange(*profile, measure);
 	return 0;

@@ -68,6 +68,9 @@ struct tn_profile {
 	uint64_t unlabelled;
 	uint64_t lumped;
 	uint64_t flattened;
+	/* How many had explicit times that did not fit. */
+	uint64_t detached;
+	uint64_t stretched;
 
 	node_vector hot_spots;
 	struct tn_node *hottest;

@@ -17,7 +17,7 @@ struct span *threads_new_span(struct pairing *pairing, struct span_thread *threa
 	struct span *span = pairing->spare;
 
 	if (span) {
-		pairing->spare = span->parent;
+		pairing->spare = span->outer;
 		pairing->spare_count--;
 	} else {
 		span = memory_zeroed(1, sizeof(*span));
@@ -44,7 +44,7 @@ static void release_span(struct pairing *pairing, struct span *span)
 		free_span(span);
 		return;
 	}
-	span->parent = pairing->spare;
+	span->outer = pairing->spare;
 	pairing->spare = span;
 	pairing->spare_count++;
 }
@@ -54,15 +54,16 @@ void threads_push(struct pairing *pairing, struct span *span, const struct recor
 {
 	struct span_thread *thread = span->thread;
 
-	span->parent = thread->innermost;
-	span->depth = span->parent ? span->parent->depth + 1 : 0;
-	span->serial = ++pairing->serial;
+	span->outer = thread->innermost;
+	span->depth = span->outer ? span->outer->depth + 1 : 0;
+	span->parent = nearest_shown(span->outer);
+	span->is_shown = pairing->choice == CHOSEN;
 	span->start = start;
 	span->site = record->site;
 	naming_name_span(pairing->sources.items[thread->key.source], span, record);
 	threads_count_bytes(pairing, span);
 	thread->innermost = span;
-	if (pairing->sink->opened)
+	if (span->is_shown && pairing->sink->opened)
 		pairing->sink->opened(pairing->sink, span);
 }
 
@@ -75,10 +76,10 @@ void threads_pop(struct pairing *pairing, struct span_thread *thread, const stru
 	span->exit = exit;
 	span->cut = !exit ? SPAN_NO_END : span->entry.site ? SPAN_WHOLE : SPAN_NO_START;
 	span->has_failed = exit && exit->site->type == TYPE_EXCEPTION_EXIT;
-	*(span->cut ? &pairing->totals.cut : &pairing->totals.whole) += 1;
-	if (pairing->sink->closed)
+	*(span->cut ? &pairing->totals.cut : &pairing->totals.whole) += span->is_shown;
+	if (span->is_shown && pairing->sink->closed)
 		pairing->sink->closed(pairing->sink, span);
-	thread->innermost = span->parent;
+	thread->innermost = span->outer;
 	release_span(pairing, span);
 }
 
@@ -96,6 +97,7 @@ static void end_generation(struct pairing *pairing, struct span_thread *thread, 
 		buffer_free(label);
 	}
 	vector_free(&thread->labels);
+	memset(thread->amounts, 0, sizeof(thread->amounts));
 	thread->has_begun = false;
 	thread->unknown_starts = 0;
 }
@@ -189,7 +191,7 @@ struct pairing_totals pairing_finish(struct pairing *pairing, uint64_t latest)
 		forget_thread(pairing, thread, end_of_trace(pairing, thread->source, latest));
 	}
 	for (struct span *span; (span = pairing->spare); free_span(span))
-		pairing->spare = span->parent;
+		pairing->spare = span->outer;
 	vector_for_each(state, &pairing->sources) {
 		naming_free(*state);
 		free(*state);

@@ -21,6 +21,12 @@ void view_arrange(struct view_request *request, struct tn_profile *profile)
 		  "--slowest and `span:` queries still show them");
 	view_note(request, profile->lumped, "spans counted as (other), as the tree is full",
 		  "narrow it with --only, or use --by");
+	view_note(request, profile->detached,
+		  "spans dated to before their parent or into a sibling",
+		  "they are counted at the top of the tree");
+	view_note(request, profile->stretched,
+		  "spans whose explicit times make them shorter than their children",
+		  "their totals are their children's");
 	view_note(request, profile->flattened, "spans too deep for the tree",
 		  "they are counted at its deepest level");
 }
@@ -45,6 +51,23 @@ struct view *view_of_profile(struct view_request *request,
 	own->write = write;
 	own->view = (struct view){ &own->profile->sink, request, finish_profile };
 	return &own->view;
+}
+
+const char *source_host(const struct merge_source *source)
+{
+	const char *host = trace_reader_facts(source->reader)->session.host;
+
+	return host ? host : "";
+}
+
+bool sources_share_process(const struct merge_source *a, const struct merge_source *b)
+{
+	const struct trace_facts *first = trace_reader_facts(a->reader),
+				 *second = trace_reader_facts(b->reader);
+
+	return first->processes.count && second->processes.count &&
+	       first->processes.items[0].pid == second->processes.items[0].pid &&
+	       strcmp(source_host(a), source_host(b)) == 0;
 }
 
 const char *source_command(const struct merge_source *source, uint32_t pid)

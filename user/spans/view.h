@@ -34,5 +34,9 @@ struct view *view_of_profile(struct view_request *request,
 			     void (*write)(struct view_request *request,
 					   struct tn_profile *profile));
 
+/* Empty if that part of the file is lost. */
+const char *source_host(const struct merge_source *source);
+/* Whether both recorded the same first process. */
+bool sources_share_process(const struct merge_source *a, const struct merge_source *b);
 /* The process's command line, or NULL. */
 const char *source_command(const struct merge_source *source, uint32_t pid);

@@ -49,6 +49,7 @@ int tn_reader_open_all(const char *const *paths, size_t count, struct tn_reader 
 	vector_for_each(source, &reader->sources) {
 		if (!trace_reader_next(source->reader, &source->next))
 			continue;
+		source->first_time = record_wall_time(&source->next);
 		source->wall_offset = source->next.wall_offset;
 		heap_add(&reader->heap, record_wall_time(&source->next), source);
 	}
@@ -79,6 +80,7 @@ const struct tn_record *tn_reader_next(struct tn_reader *reader)
 	source = reader->heap.items[0].stream;
 	reader->current.record = &source->next;
 	reader->current.source = source;
+	source->last_time = record_wall_time(&source->next);
 	if (!source->next.site)
 		source->lost += source->next.loss.count;
 	return &reader->current;

@@ -13,6 +13,8 @@ struct merge_source {
 	struct record next;
 	/* Its first record's. Durations use it throughout, in case the wall clock was set later. */
 	int64_t wall_offset;
+	uint64_t first_time; /* of the records so far, or 0 */
+	uint64_t last_time;
 	uint64_t lost; /* by its loss records */
 };
 

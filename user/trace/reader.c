@@ -254,7 +254,9 @@ int trace_reader_open(const char *path, struct trace_reader **opened, struct err
 	if (fd < 0)
 		return error_set(error, errno_code(), "cannot open %s: %m; %s", path,
 				 errno == EACCES ? "read it as the user who recorded it"
-						 : "check the path");
+				 : errno == EMFILE
+					 ? "merge fewer files, or raise the limit with ulimit -n"
+					 : "check the path");
 	reader = memory_zeroed(1, sizeof(*reader));
 	reader->fd = fd;
 	reader->path = string_copy(path);
