@@ -6,7 +6,7 @@ FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 
-# Only the tracer and the unit tests: `run` lets go of a program that checks for leaks.
+# Only the tracer and the unit tests: `run` holds a program that checks for leaks in another way.
 $(BUILD)/user/%.o $(BUILD)/tracenote $(UNIT_TESTS) $(UNIT_TESTS:=.o): private CFLAGS += $(TRACER_CFLAGS)
 
 .PHONY: fuzz fuzzers test-sanitizers

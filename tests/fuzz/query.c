@@ -1,4 +1,4 @@
-/* Scripts: parsed, checked and lowered for one site, and then interpreted. */
+/* Scripts: parsed, checked and lowered for one span's two sites, and then interpreted. */
 #include "fuzz.h"
 #include "query/engine.h"
 
@@ -8,34 +8,52 @@ static int discard(struct buffer *text)
 	return 0;
 }
 
-static void run(struct script *script)
+static const struct probe_site *add_site(struct plan *plan, struct catalog *catalog,
+					 const char *name, enum tracepoint_type type)
 {
-	static struct engine engine;
-	static const struct query_options options = { .write = discard };
-	struct site_draft draft = { .component = string_copy("shop"),
-				    .name = string_copy("order"),
+	struct site_draft draft = { .site.type = type,
+				    .tracepoint.type = type,
+				    .component = string_copy("shop"),
+				    .name = string_copy(name),
 				    .id = -1 };
-	struct catalog *catalog = catalog_new();
-	const struct probe_site *site;
-	struct error error;
 
+	vector_push(&draft.tracepoint.spans, string_copy("order"));
 	site_draft_set_template(&draft, string_copy("%d %s %g"));
 	for (size_t i = 0; i < draft.site.parsed.argument_count; i++)
 		draft.site.arguments[i] = (struct argument){ string_format("arg%zu", i),
 							     draft.site.parsed.kinds[i], i };
+	return plan_add_usdt(
+		plan, catalog_add_site(catalog, catalog_add_object(catalog, "shop", -1), &draft),
+		NULL);
+}
+
+static void hit(struct engine *engine, const struct probe_site *site)
+{
+	memset(engine->frame, 0, sizeof(engine->frame));
+	if (site)
+		engine_interpret(engine, site, &(struct hit){ 0 });
+}
+
+static void run(struct script *script)
+{
+	static struct engine engine;
+	static const struct query_options options = { .write = discard };
+	struct catalog *catalog = catalog_new();
+	const struct probe_site *entry, *exit;
+	struct error error;
+
 	engine_init(&engine, script, &options);
 	engine.store = local_store_new(script->map_keys);
 	engine.output.catalog = catalog;
 	plan_add_timers(&engine.plan);
-	site = plan_add_usdt(
-		&engine.plan,
-		catalog_add_site(catalog, catalog_add_object(catalog, "shop", -1), &draft), NULL);
+	entry = add_site(&engine.plan, catalog, "order", TYPE_ENTRY);
+	exit = add_site(&engine.plan, catalog, "done", TYPE_EXIT);
 	if (plan_compile(&engine.plan, &error)) {
 		require_plain_error(&error);
 	} else {
 		engine_begin(&engine, 0);
-		if (site)
-			engine_interpret(&engine, site, &(struct hit){ 0 });
+		hit(&engine, entry);
+		hit(&engine, exit);
 		engine_end(&engine, 0);
 	}
 	local_store_free(engine.store);

@@ -1,10 +1,13 @@
 """The span: probe, live and over a trace, on workloads whose spans are known."""
 
+import json
+import random
+
 import pytest
 
 from harness import PROGRAMS, run, tracenote, wait_until
 
-WORKLOAD = PROGRAMS / "query_spans"
+WORKLOAD = (PROGRAMS / "query_spans").resolve()
 SHOW = 'span:job:* { printf("%s: %d\\n", text, duration); }'
 NESTED = [
     "second: 20",
@@ -66,6 +69,29 @@ def test_durations_by_the_clock_and_failures():
         span:job:nap, span:job:doomed { print(failed); }
         span:job:queued { print(duration / 10000000000 + (duration % 10000000000 > 9000000000)); }"""
     assert both(script, "time") == ["0", "1", "0", "1", "5"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", range(3))
+def test_any_order_of_entries_and_exits(seed):
+    letters = "".join(random.Random(seed).choices("ABCabc", [3, 3, 3, 2, 2, 2], k=2000))
+    stack, expected = [], []
+    for at, letter in enumerate(letters):
+        if letter.isupper():
+            stack.append((letter.lower(), at))
+        elif letter in dict(stack):
+            while (span := stack.pop())[0] != letter:
+                pass
+            expected.append(f"{span[1]}: {at - span[1]}")
+    assert both(SHOW, f"spell {letters}") == expected
+
+
+@pytest.mark.heavy
+def test_totals_agree_with_the_report():
+    script = "span:job:a { @n = count(); @ns = sum(duration); }"
+    assert both(script, "spell ABbCcaAaABba") == ["@n: 3", "@ns: 9"]
+    [root] = json.loads(tracenote("report", "--tree", "--json", "t.tn").stdout)
+    assert (root["name"], root["count"], root["value_ns"]) == ("job.a", 3, 9)
 
 
 def test_a_thread_that_ends_frees_its_spans():

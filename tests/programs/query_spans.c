@@ -113,6 +113,25 @@ static void serve(void)
 	}
 }
 
+/* A letter at each nanosecond: a capital opens one of three spans, and a small one closes it. */
+static void spell(const char *letters)
+{
+	for (int at = 0; letters[at]; at++) {
+		if (letters[at] == 'A')
+			OPEN(at, a, "%d", at);
+		if (letters[at] == 'B')
+			OPEN(at, b, "%d", at);
+		if (letters[at] == 'C')
+			OPEN(at, c, "%d", at);
+		if (letters[at] == 'a')
+			CLOSE(at, a);
+		if (letters[at] == 'b')
+			CLOSE(at, b);
+		if (letters[at] == 'c')
+			CLOSE(at, c);
+	}
+}
+
 int main(int count, char **arguments)
 {
 	const char *mode = count > 1 ? arguments[1] : "nest";
@@ -128,6 +147,8 @@ int main(int count, char **arguments)
 		end_threads(number);
 	if (!strcmp(mode, "processes"))
 		change_process(arguments[0]);
+	if (!strcmp(mode, "spell") && count > 2)
+		spell(arguments[2]);
 	if (!strcmp(mode, "serve"))
 		serve();
 	return 0;
