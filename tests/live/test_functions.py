@@ -1,5 +1,6 @@
 """methods= and method{}: the entries and exits of functions that have no probes."""
 
+import platform
 import shutil
 import signal
 from collections import Counter
@@ -49,6 +50,28 @@ def test_every_way_out_of_a_function_is_seen_once():
     assert flow("t.tn") == " ".join(f">shape_{name} <shape_{name}" for name in expected.split())
     assert "shape_only_jumps is left out, as it does nothing before" in result.stderr
     assert_accounted_for(info("t.tn"))
+
+
+@pytest.mark.heavy
+def test_data_among_a_functions_instructions_is_never_probed():
+    commands = "holds_table 1\nends_in_data 0\ndata_after_call 0\n"
+    doubtful = ["holds_table", "ends_in_data", "data_after_call"]
+    if platform.machine() == "x86_64":
+        commands += "borrows_data 0\n"
+        doubtful.append("lends_data")
+    result = trace("methods={%s},count=mt" % ",".join(f"shape_{x}" for x in doubtful), commands)
+    assert result.stdout == run(CALLS, input=commands).stdout
+    for name in doubtful:
+        assert f"shape_{name} is left out, as some of its bytes may be data" in result.stderr
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("build", ["g++ -O2", "g++ -O2 -fno-pie -no-pie", "clang++ -O2"])
+def test_returns_are_found_in_cases_and_handlers_but_not_in_data(lab, build):
+    run(*build.split(), "-o", "hidden", CART.with_name("hidden.cc"))
+    result = trace("methods={choose,recovers},count=mt", "", "./hidden")
+    assert result.stdout == run("./hidden").stdout
+    assert sorted(info("t.tn")["counts"].values()) == [2, 2, 8, 8]
 
 
 def test_functions_are_switched_on_and_off_in_a_stripped_program(lab):

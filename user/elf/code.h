@@ -39,4 +39,10 @@ struct unwind_entry {
 
 bool code_file_unwind_entry(const struct code_file *code, uint64_t address,
 			    struct unwind_entry *entry);
+
+typedef VECTOR(uint64_t) code_address_vector;
+
+/* Appends the places where exceptions land in it. Fails if its table cannot be read. */
+bool code_file_add_handlers(const struct code_file *code, const struct unwind_entry *entry,
+			    code_address_vector *handlers);
 bool code_file_is_go(const struct code_file *code);

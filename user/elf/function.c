@@ -8,54 +8,19 @@
 
 #include "base/number.h"
 #include "elf/unwind.h"
+#include "elf/walk.h"
 
 #define MAX_PART_SIZE (4 * MIB)
+/* A case may hold another switch, whose cases lie before it. */
+#define CASE_ROUNDS 3
 
 static const char undecodable[] = "some of its code cannot be decoded";
 static const char shares_code[] = "it jumps into the middle of other code";
-
-enum mark {
-	MARK_START = 1,
-	MARK_INSIDE = 2,
-	MARK_TARGET = 4,
-};
-
-/* The function's own range, or its cold part. */
-struct part {
-	uint64_t start;
-	uint64_t size;
-	uint8_t *bytes;
-	uint8_t *marks;
-};
-
-struct transfer {
-	uint64_t address;
-	struct instruction instruction;
-	bool leaves;
-};
-
-struct walk {
-	struct code_file *code;
-	struct part parts[MAX_FUNCTION_PARTS];
-	size_t part_count;
-	VECTOR(uint64_t) pending;
-	VECTOR(struct transfer) transfers;
-	bool has_hidden_flow; /* through a table of cases or of exception handlers */
-	bool has_exclusive;
-};
+static const char holds_data[] = "some of its bytes may be data, which a probe would change";
 
 bool symbol_is_cold_part(const struct symbol *symbol)
 {
 	return strstr(symbol->name, ".cold");
-}
-
-static struct part *part_at(struct walk *walk, uint64_t address)
-{
-	for (struct part *part = walk->parts; part < walk->parts + walk->part_count; part++) {
-		if (address - part->start < part->size)
-			return part;
-	}
-	return NULL;
 }
 
 /* From the file, as memory may hold someone's breakpoints. */
@@ -74,20 +39,12 @@ static const char *add_part(struct walk *walk, uint64_t start, uint64_t size)
 		return "it is not in the file's code";
 	part = &walk->parts[walk->part_count++];
 	*part = (struct part){ start, size, memory_zeroed(size, 1), memory_zeroed(size, 1) };
-	walk->has_hidden_flow |=
-		code_file_unwind_entry(walk->code, start, &entry) && entry.has_handlers;
+	if (code_file_unwind_entry(walk->code, start, &entry) &&
+	    !code_file_add_handlers(walk->code, &entry, &walk->pending))
+		return "its table of exception handlers cannot be read";
 	return pread(walk->code->elf.fd, part->bytes, size, (off_t)offset) == (ssize_t)size
 		       ? NULL
 		       : undecodable;
-}
-
-static bool decode(const struct part *part, uint64_t address, struct instruction *instruction)
-{
-	const uint64_t offset = address - part->start;
-
-	return offset < part->size &&
-	       (HOST_MACHINE == EM_X86_64 ? instruction_decode_x86 : instruction_decode_arm64)(
-		       part->bytes + offset, part->size - offset, address, instruction);
 }
 
 /* Then no jump there is a tail call. On arm64, clang 14 does not describe its epilogues. */
@@ -147,12 +104,14 @@ static const char *follow_outwards(struct walk *walk, struct transfer *jump)
 static const char *note_flow(struct walk *walk, uint64_t address,
 			     const struct instruction *instruction)
 {
-	struct transfer transfer = { address, *instruction, instruction->flow == FLOW_LEAVE };
+	struct transfer transfer = { address, *instruction, instruction->flow == FLOW_LEAVE,
+				     walk->is_doubtful };
 	const uint64_t target = instruction->target;
 	const char *problem = NULL;
 	struct part *part;
 
 	walk->has_exclusive |= instruction->is_exclusive;
+	cases_note_reference(walk, address, instruction);
 	switch (instruction->flow) {
 	case FLOW_CALL:
 		return target > walk->parts[0].start && part_at(walk, target) == walk->parts
@@ -170,7 +129,7 @@ static const char *note_flow(struct walk *walk, uint64_t address,
 		break;
 	case FLOW_COMPUTED:
 	case FLOW_SWITCH:
-		walk->has_hidden_flow = true;
+		walk->has_computed_jump = true;
 		transfer.leaves =
 			instruction->flow == FLOW_COMPUTED && !has_frame_at(walk, address);
 		break;
@@ -194,10 +153,14 @@ static const char *walk_straight(struct walk *walk, uint64_t address)
 	struct instruction instruction = { .flow = FLOW_NEXT };
 	const char *problem = NULL;
 
+	if (!part)
+		return shares_code;
 	for (; !problem && goes_on(instruction.flow) && address - part->start < part->size;
 	     address += instruction.size) {
 		uint8_t *marks = part->marks + (address - part->start);
 
+		if (instruction.flow == FLOW_CALL)
+			*marks |= MARK_AFTER_CALL;
 		if (*marks & MARK_START)
 			break;
 		if (!decode(part, address, &instruction))
@@ -205,7 +168,8 @@ static const char *walk_straight(struct walk *walk, uint64_t address)
 		for (size_t i = 0; i < instruction.size; i++) {
 			if (marks[i] & (MARK_START | MARK_INSIDE))
 				return "its instructions overlap";
-			marks[i] |= i ? MARK_INSIDE : MARK_START;
+			marks[i] |= (i ? MARK_INSIDE : MARK_START) |
+				    (walk->is_guessing ? MARK_GUESSED : 0);
 		}
 		problem = note_flow(walk, address, &instruction);
 	}
@@ -221,20 +185,44 @@ static const char *walk_from(struct walk *walk, uint64_t address)
 	return problem;
 }
 
-/* Without hidden flow, the bytes that were not reached are padding or data, and are left alone. */
+/*
+ * Goes through what nothing has reached, for the known cases or, once in doubt, for all but
+ * padding.
+ */
+static const char *guess_cases(struct walk *walk, const struct part *part)
+{
+	const char *problem = NULL;
+
+	for (uint64_t offset = 0; !problem && offset < part->size; offset++) {
+		const uint64_t address = part->start + offset;
+		struct instruction instruction;
+
+		if (part->marks[offset] & (MARK_START | MARK_INSIDE))
+			continue;
+		if (!decode(part, address, &instruction))
+			instruction = (struct instruction){ .size = 1 };
+		if (walk->is_doubtful ? !instruction.is_padding : cases_include(walk, address))
+			problem = walk_from(walk, address);
+		else
+			offset += instruction.size - 1;
+	}
+	return problem;
+}
+
+/*
+ * With no computed jump, the bytes that were not reached are padding or data, and are left alone.
+ */
 static const char *walk_all(struct walk *walk)
 {
 	const char *problem = walk_from(walk, walk->parts[0].start);
 
-	for (size_t i = 0; walk->has_hidden_flow && i < walk->part_count; i++) {
-		const struct part *part = &walk->parts[i];
-
-		for (uint64_t offset = 0; !problem && offset < part->size; offset++) {
-			if (!(part->marks[offset] & (MARK_START | MARK_INSIDE)))
-				problem = walk_from(walk, part->start + offset);
-		}
+	walk->is_guessing = true;
+	for (int round = 0; walk->has_computed_jump && round <= CASE_ROUNDS; round++) {
+		walk->is_doubtful = round == CASE_ROUNDS;
+		for (size_t i = 0; !problem && i < walk->part_count; i++)
+			problem = guess_cases(walk, &walk->parts[i]);
 	}
-	return problem;
+	return cases_overlap_data(walk) ? holds_data : problem;
 }
 
 /* The kernel emulates the push that often follows a landing pad, which saves a second trap. */
@@ -300,6 +288,8 @@ static const char *add_probes(const struct walk *walk, uint64_t entry,
 
 		if (!transfer->leaves && !loops)
 			continue;
+		if (transfer->is_doubtful)
+			return holds_data;
 		/* Of two probes on one instruction, either might run first. */
 		if (transfer->address == entry)
 			return "it does nothing before it returns or jumps away";
@@ -334,5 +324,7 @@ const char *function_find_probes(struct code_file *code, const struct symbol *fu
 	}
 	vector_free(&walk.pending);
 	vector_free(&walk.transfers);
+	vector_free(&walk.data_uses);
+	vector_free(&walk.tables);
 	return problem;
 }

@@ -26,6 +26,14 @@ struct instruction {
 	enum guard_test test;
 	uint64_t bits;
 	struct operand operand;
+	bool is_padding;
+	uint64_t reference; /* an address that it spells out, other than `target`; or 0 */
+	bool is_absolute;   /* so that may be a mere number */
+	bool loads;         /* from there, rather than taking the address */
+	/* General registers, a bit for each. These may include some that it does not use. */
+	uint32_t reads;
+	uint32_t writes;
+	uint32_t reads_through;
 };
 
 /* These fail for bytes that are no instruction. */

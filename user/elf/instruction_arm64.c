@@ -54,7 +54,20 @@ static void decode_branch_to_register(uint32_t word, struct instruction *instruc
 	instruction->takes_probe = (word & 0xff9ffc1f) == 0xd61f0000;
 }
 
-static void decode_other(uint32_t word, struct instruction *instruction)
+/* Nearly every instruction has its registers in the same three fields. */
+static void note_registers(uint32_t word, struct instruction *instruction)
+{
+	const uint32_t first = 1U << (word >> 5 & 31), second = 1U << (word >> 16 & 31);
+	const bool uses_memory = (word & 0x0a000000) == 0x08000000;
+	const bool has_index = (word & 0x3b200c00) == 0x38200800;
+
+	instruction->reads = first | second;
+	instruction->writes = 1U << (word & 31);
+	if (uses_memory)
+		instruction->reads_through = first | (has_index ? second : 0);
+}
+
+static void decode_other(uint32_t word, uint64_t address, struct instruction *instruction)
 {
 	const bool is_system = (word & 0xff000000) == 0xd5000000;
 	const bool is_exception = (word & 0xff000000) == 0xd4000000;
@@ -62,6 +75,13 @@ static void decode_other(uint32_t word, struct instruction *instruction)
 	const bool copies_memory = (word & 0x3b200c00) == 0x19000400;
 	const bool is_ordered = (word & 0x3f000000) == 0x08000000;
 
+	if (loads_literal)
+		instruction->reference = target_of(word, address, 5, 19);
+	/* adr */
+	if ((word & 0x9f000000) == 0x10000000)
+		instruction->reference = target_of(word, address, 5, 19) + (word >> 29 & 3);
+	instruction->loads = loads_literal;
+	instruction->is_padding = word == 0xd503201f;
 	instruction->is_exclusive = is_ordered && !(word >> 23 & 1);
 	instruction->is_landing_pad = (word & 0xffffff3f) == 0xd503241f;
 	instruction->takes_probe =
@@ -83,6 +103,7 @@ bool instruction_decode_arm64(const uint8_t *bytes, size_t size, uint64_t addres
 		return false;
 	memcpy(&word, bytes, sizeof(word));
 	*instruction = (struct instruction){ sizeof(word), FLOW_NEXT, .takes_probe = true };
+	note_registers(word, instruction);
 	if ((word & 0x7c000000) == 0x14000000) {
 		instruction->flow = word >> 31 ? FLOW_CALL : FLOW_JUMP;
 		instruction->target = target_of(word, address, 0, 26);
@@ -97,7 +118,7 @@ bool instruction_decode_arm64(const uint8_t *bytes, size_t size, uint64_t addres
 	} else if ((word & 0xfe000000) == 0xd6000000) {
 		decode_branch_to_register(word, instruction);
 	} else {
-		decode_other(word, instruction);
+		decode_other(word, address, instruction);
 	}
 	return true;
 }

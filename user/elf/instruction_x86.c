@@ -2,6 +2,8 @@
 
 #include "elf/instruction.h"
 
+#define LOWEST_ADDRESS 0x10000
+
 /* The kernel refuses these, or would step through them a part at a time. */
 #define UNPROBED_PREFIXES                                                       \
 	(ZYDIS_ATTRIB_HAS_LOCK | ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | \
@@ -125,6 +127,46 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded, const ZydisDeco
 	return FLOW_BRANCH;
 }
 
+static uint32_t register_bit(ZydisRegister name)
+{
+	name = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+	return name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15
+		       ? 1U << (name - ZYDIS_REGISTER_RAX)
+		       : 0;
+}
+
+static void note_memory(const ZydisDecodedOperand *operand, uint64_t next,
+			struct instruction *instruction)
+{
+	const bool loads = operand->mem.type != ZYDIS_MEMOP_TYPE_AGEN;
+	const bool is_relative = operand->mem.base == ZYDIS_REGISTER_RIP;
+
+	*(loads ? &instruction->reads_through : &instruction->reads) |=
+		register_bit(operand->mem.base) | register_bit(operand->mem.index);
+	if (!is_relative && operand->mem.disp.value < LOWEST_ADDRESS)
+		return;
+	instruction->reference = operand->mem.disp.value + (is_relative ? next : 0);
+	instruction->is_absolute = !is_relative;
+	instruction->loads = loads;
+}
+
+static void note_operand(const ZydisDecodedOperand *operand, uint64_t next,
+			 struct instruction *instruction)
+{
+	if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY) {
+		note_memory(operand, next, instruction);
+	} else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+		if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ)
+			instruction->reads |= register_bit(operand->reg.value);
+		if (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+			instruction->writes |= register_bit(operand->reg.value);
+	} else if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && !operand->imm.is_relative &&
+		   operand->imm.value.s >= LOWEST_ADDRESS && !instruction->reference) {
+		instruction->reference = operand->imm.value.u;
+		instruction->is_absolute = true;
+	}
+}
+
 bool instruction_decode_x86(const uint8_t *bytes, size_t size, uint64_t address,
 			    struct instruction *instruction)
 {
@@ -139,7 +181,11 @@ bool instruction_decode_x86(const uint8_t *bytes, size_t size, uint64_t address,
 		.size = decoded.length,
 		.takes_probe = takes_probe(&decoded),
 		.is_landing_pad = decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64,
+		.is_padding = decoded.mnemonic == ZYDIS_MNEMONIC_NOP ||
+			      decoded.mnemonic == ZYDIS_MNEMONIC_INT3,
 	};
+	for (size_t i = 0; !instruction->is_padding && i < decoded.operand_count; i++)
+		note_operand(&operands[i], address + decoded.length, instruction);
 	if (decoded.raw.imm[0].is_relative)
 		instruction->target = address + decoded.length + decoded.raw.imm[0].value.u;
 	instruction->flow = flow_of(&decoded, operands, instruction);

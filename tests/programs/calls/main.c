@@ -28,6 +28,10 @@ long shape_loop(long number);
 long shape_holds_data(long number);
 long shape_awkward_start(long number);
 long shape_only_jumps(long number);
+long shape_holds_table(long number);
+long shape_ends_in_data(long number);
+long shape_data_after_call(long number);
+long shape_borrows_data(long number);
 
 static volatile long sink;
 static jmp_buf escape;
@@ -177,6 +181,10 @@ static const struct {
 	{ "holds_data", shape_holds_data },
 	{ "awkward_start", shape_awkward_start },
 	{ "only_jumps", shape_only_jumps },
+	{ "holds_table", shape_holds_table },
+	{ "ends_in_data", shape_ends_in_data },
+	{ "data_after_call", shape_data_after_call },
+	{ "borrows_data", shape_borrows_data },
 };
 
 int main(void)

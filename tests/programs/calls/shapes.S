@@ -68,6 +68,54 @@ end shape_awkward_start
 function shape_only_jumps
 	jmp shape_double
 end shape_only_jumps
+
+/* The second entry of its table of cases looks like a return. */
+function shape_holds_table
+	lea 1f(%rip), %rdx
+	movslq (%rdx,%rdi,4), %rax
+	add %rdx, %rax
+	jmp *%rax
+1:	.long 2f - 1b, 3f - 1b
+2:	mov $10, %eax
+	ret
+	.org 1b + 0xc3, 0x90
+3:	mov $20, %eax
+	ret
+end shape_holds_table
+
+function shape_ends_in_data
+	mov 2f(%rip), %eax
+	lea 1f(%rip), %rdx
+	jmp *%rdx
+1:	ret
+2:	.long 0xc3505050
+end shape_ends_in_data
+
+/* Its data follows a call that never returns. */
+function shape_data_after_call
+	lea 1f(%rip), %rax
+	test %rdi, %rdi
+	jns 2f
+	call abort@PLT
+	nop
+1:	.long 0xc3505050
+2:	mov (%rax), %eax
+	ret
+end shape_data_after_call
+
+/* Only the next function reads its data. */
+function shape_lends_data
+	mov %rdi, %rax
+	lea 1f(%rip), %rdx
+	jmp *%rdx
+1:	ret
+2:	.long 0xc3505050
+end shape_lends_data
+
+function shape_borrows_data
+	mov 2b(%rip), %eax
+	ret
+end shape_borrows_data
 #else
 function shape_double
 	add x0, x0, x0
@@ -117,6 +165,49 @@ end shape_awkward_start
 function shape_only_jumps
 	b shape_double
 end shape_only_jumps
+
+function shape_holds_table
+	adr x1, 1f
+	ldr w2, [x1, x0, lsl 2]
+	and x2, x2, 31
+	add x1, x1, x2
+	br x1
+1:	.word 0xd65f03c0, 0x14000008
+	mov x0, 20
+	ret
+end shape_holds_table
+
+function shape_ends_in_data
+	ldr w0, 2f
+	adr x1, 1f
+	br x1
+1:	ret
+2:	.word 0xd65f03c0
+end shape_ends_in_data
+
+function shape_data_after_call
+	adr x1, 1f
+	tbz x0, 63, 2f
+	bl abort
+	nop
+1:	.word 0xd65f03c0
+2:	ldr w0, [x1]
+	ret
+end shape_data_after_call
+
+function shape_lends_data
+	mov x2, x0
+	adr x1, 1f
+	br x1
+1:	ret
+2:	.word 0xd65f03c0
+end shape_lends_data
+
+function shape_borrows_data
+	mov x1, x0
+	ldr w0, 2b
+	ret
+end shape_borrows_data
 #endif
 
 	.section .note.GNU-stack, "", %progbits
