@@ -18,7 +18,12 @@ MILLION = 1000000
 RECORDS_IN_A_PASS = {"string": 1, "spans": 5}
 # What still counts as linear time and as flat memory, over ten times the records.
 MOST_GROWTH = 1.2
-READERS = {"query -r": ["query", "-e", "usdt:*:bench:found { @[arg1] = count(); }", "-r"]}
+EXPORTS = ("perfetto", "chrome", "pprof", "folded", "otlp")
+READERS = {
+    "report": ["report"],
+    **{f"export --to {kind}": ["export", "--to", kind, "-o", "-"] for kind in EXPORTS},
+    "query -r": ["query", "-e", "usdt:*:bench:found { @[arg1] = count(); }", "-r"],
+}
 
 
 class Usage(NamedTuple):
