@@ -2,7 +2,7 @@
 # make demo     installs missing packages, builds, and traces the example service
 # make test     the same set-up, then the unit, offline and live tests
 # make lint     formatting, clang-tidy, shellcheck, flake8 and the direction of includes
-# make bench    the cost of a site, beside an empty BPF program and bpftrace
+# make bench    speed and size, beside bpftrace, LTTng and an empty BPF program
 # make install  into PREFIX, under DESTDIR; `make uninstall` undoes it
 # make deb      a Debian package, in build/; `make dist` is an archive of the source
 # V=1 shows the commands. BUILD, CC, CLANG, EXTRA_CFLAGS and EXTRA_LDFLAGS can be set.
