@@ -4,6 +4,7 @@
 
 #include "query/engine.h"
 #include "query/programs.h"
+#include "query/remarks.h"
 #include "target/guard.h"
 
 #define DRAIN_PERIOD (5 * MILLISECOND)
@@ -134,56 +135,6 @@ static void on_ended(void *context, pid_t pid, int status)
 	(void)context, (void)pid, (void)status;
 }
 
-/* A provider that is nowhere yet may be in a library or a child that is still to come. */
-static int check_matches(const struct live *live, bool is_over, struct error *error)
-{
-	const struct script *script = live->engine.plan.script;
-
-	vector_for_each(probe, &script->probes) {
-		if (probe->kind == PROBE_SPAN && probe->match_count && !probe->has_exit && is_over)
-			notice("warning: %.*s never fired, as no exit was found for it",
-			       (int)probe->at.length, script->source.text + probe->at.offset);
-		if (probe->match_count)
-			continue;
-		if (probe_explain_no_match(script, probe, live->files.catalog, error) || is_over)
-			return -ENOENT;
-		notice("warning: nothing matches %.*s yet; waiting for a file that has it",
-		       (int)probe->at.length, script->source.text + probe->at.offset);
-	}
-	return 0;
-}
-
-/* With no process to follow, nobody can raise such a semaphore (capture/semaphores.c). */
-static void warn_of_doubled_semaphore(const struct plan *plan)
-{
-	vector_for_each(each, &plan->sites) {
-		const struct site *site = (*each)->site;
-
-		if (!site || !site->doubled_semaphore)
-			continue;
-		notice("warning: %s may stay silent in a process that maps %s from now on, as its semaphore shares a page with the RELRO segment; use -c or --exe, or link it with -z separate-loadable-segments",
-		       site->tracepoint->full_name, site->object->path);
-		return;
-	}
-}
-
-static void announce(struct live *live)
-{
-	struct query_output *output = &live->engine.output;
-	size_t count = 0;
-
-	vector_for_each(site, &live->engine.plan.sites)
-		count += (*site)->blocks.count +
-			 ((*site)->duties.opens ? (*site)->duties.opens->blocks.count : 0);
-	if (output->as_json) {
-		output_start_json(output, "attached_probes");
-		buffer_printf(&output->text, "{\"probes\": %zu}}\n", count);
-	} else {
-		buffer_printf(&output->text, "Attaching %zu probe%s...\n", count,
-			      count == 1 ? "" : "s");
-	}
-}
-
 /* The first output comes once the probes are live, so that a caller can wait for it. */
 static int begin(struct live *live, struct error *error)
 {
@@ -198,7 +149,7 @@ static int begin(struct live *live, struct error *error)
 	if (!result)
 		result = load_new_files(live, error);
 	if (!result)
-		result = check_matches(live, false, error);
+		result = remark_on_matches(engine->plan.script, live->files.catalog, false, error);
 	if (!result)
 		result = programs_load(&live->programs, NULL, &engine->plan.sites, error);
 	if (!result && engine->plan.thread_end) {
@@ -208,10 +159,10 @@ static int begin(struct live *live, struct error *error)
 	if (result)
 		return result;
 	if (!live->follower)
-		warn_of_doubled_semaphore(&engine->plan);
+		remark_on_semaphores(&engine->plan);
 	observe(live, pid, NULL);
 	if (!engine->options->is_quiet)
-		announce(live);
+		remark_on_attaching(&engine->plan, &engine->output);
 	engine_begin(engine, clock_now());
 	if (live->is_in_kernel)
 		live->kernel.globals->start_time = engine->start_time;
@@ -376,7 +327,10 @@ static int finish(struct live *live, struct error *error)
 	if (live->gap_count > MAX_GAP_WARNINGS)
 		notice("warning: hits may have been missed %" PRIu64 " more times; -c misses none",
 		       live->gap_count - MAX_GAP_WARNINGS);
-	return !has_exited && check_matches(live, true, error) ? -ENOENT : status;
+	return !has_exited && remark_on_matches(engine->plan.script, live->files.catalog, true,
+						error)
+		       ? -ENOENT
+		       : status;
 }
 
 int query_run_live(struct script *script, const struct query_options *options, struct error *error)
