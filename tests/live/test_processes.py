@@ -11,6 +11,7 @@ import pytest
 
 from harness import (
     PROGRAMS,
+    ROOT,
     TRACENOTE,
     Process,
     assert_one_line_error,
@@ -386,3 +387,20 @@ def test_a_tracer_under_a_seccomp_filter_that_forbids_the_uprobe_call():
 
     tracenote("run", "-o", "t.tn", PUPPET, "hit net.2", preexec_fn=install_filter)
     assert texts("t.tn") == ["read 1"]
+
+
+@pytest.mark.heavy
+def test_a_child_that_shares_its_parents_memory_is_another_process():
+    source = """#include <tracenote.h>
+        #include <unistd.h>
+        int main(void) {
+            if (vfork() == 0) { TN_EVENT(a, b, "child"); _exit(0); }
+            TN_EVENT(a, b, "parent");
+        }"""
+    run("gcc", "-I", ROOT / "include", "-xc", "-", "-o", "program", input=source)
+    for flags, expected in ([], ["parent"]), (["--follow"], ["child", "parent"]):
+        tracenote("run", "-o", "t.tn", *flags, "./program")
+        asked = tracenote(
+            "query", "-q", "-c", "./program", *flags, "-e", "usdt:a:b { print(text) }"
+        )
+        assert texts("t.tn") == asked.stdout.split() == expected
