@@ -165,7 +165,7 @@ def test_a_stalled_standard_output_loses_only_lines_and_says_how_many(lab):
     tracer = lab.attach(puppet, "-X", "maximal=text,print=text,maxstringlength=4096")
     hits = 0
     while not totals(tracer, "print")["lost"]:
-        hits += int(puppet.ask("threads 32 1 twelve" + " 4000" * 12))
+        hits += int(puppet.ask("threads 12 1 twelve" + " 4000" * 12))
     assert totals(tracer, "history")["lost"] == 0
     output, errors = tracer.interrupt()
     lost = sum(map(int, re.findall(r"lost (\d+) .*reader too slow", output)))
