@@ -37,7 +37,9 @@ struct followed_process {
 	uint64_t unexamined_since; /* its exec, until a scan has seen all that it starts with; then
 				      0 */
 	uint64_t deferred_since;   /* it has had a file that is not attached yet; or 0 */
-	notice_vector notices;     /* that no scan has accounted for */
+	uint64_t moved_since;      /* it has had a site that is not mapped from its file; or 0 */
+	bool has_unchecked_mappings;
+	notice_vector notices; /* that no scan has accounted for */
 	VECTOR(struct doubted_object) doubted;
 	UT_hash_handle hh;
 };
@@ -105,6 +107,12 @@ static inline bool followed_has_hook(const struct followed_process *process)
 {
 	return process->loader.fd >= 0;
 }
+
+/* Warns and marks a gap, once, if the last scan has left out a site that is on. */
+void moved_code_check(struct follower *follower, struct followed_process *process);
+/* Extends that gap to the program's end. */
+void moved_code_finish(struct follower *follower, struct followed_process *process);
+void moved_code_explain_death(const struct follower *follower, pid_t pid, int status);
 
 /* Hands the kernel's notices to their processes. */
 void notices_take(struct follower *follower);

@@ -46,6 +46,7 @@ static void free_process(struct followed_process *process)
 static void end_process(struct follower *follower, struct followed_process *process, int status)
 {
 	followed_leave_program(follower, process, UINT64_MAX);
+	moved_code_explain_death(follower, process->pid, status);
 	emit(follower, ended, process->pid, status);
 	if (follower->hooks)
 		attach_set_remove(follower->hooks, process->pid);

@@ -25,6 +25,7 @@ void followed_leave_program(struct follower *follower, struct followed_process *
 	uint64_t missed_since;
 
 	notices_take(follower);
+	moved_code_finish(follower, process);
 	mappings_free(&process->mappings);
 	missed_since = notices_settle(follower, process, time, true);
 	if (process->deferred_since)
@@ -144,6 +145,7 @@ int followed_scan(struct follower *follower, struct followed_process *process, e
 	if (process->deferred_since || notices_show_doubt(follower, process))
 		mappings_free(&process->mappings);
 	result = file_set_scan(&follower->files, thread, &process->mappings, &found, error);
+	process->has_unchecked_mappings = true;
 	defers = follower->files.awaits_writer;
 	if (follower->options.events.scanned)
 		emit(follower, scanned, process->pid, thread, &process->mappings);
@@ -197,6 +199,7 @@ static void poll_process(struct follower *follower, struct followed_process *pro
 
 	if (process->is_starting)
 		return;
+	moved_code_check(follower, process);
 	if (!has_news && !process->unexamined_since &&
 	    process_cpu_time(process->pid) == process->cpu_time) {
 		/* CPU time is added up at scheduler ticks, so it can lag a little. */

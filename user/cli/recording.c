@@ -33,7 +33,7 @@ void recording_list_flags(struct recording *recording, struct flag flags[RECORDE
 		{ "no-app-control", 0, FLAG_SWITCH, &recording->forbids_app_control, NULL,
 		  "refuse the program's calls to libtracenote" },
 		{ "unsafe", 0, FLAG_SWITCH, &options->allows_unsafe, NULL,
-		  "allow the abort and segv trigger actions" },
+		  "allow abort and segv triggers, and a command that moves its code" },
 	};
 
 	memcpy(flags, list, sizeof(list));

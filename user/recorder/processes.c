@@ -3,6 +3,7 @@
 
 #include "recorder/parts.h"
 #include "target/guard.h"
+#include "target/remappers.h"
 
 static void process_started(void *context, pid_t pid, const char *command)
 {
@@ -52,6 +53,23 @@ int recorder_check_names(struct recorder *recorder, struct error *error)
 	return result;
 }
 
+static int check_code_stays(const struct recorder *recorder, struct error *error)
+{
+	const struct remapper remapper = process_find_remapper(recorder->pid);
+
+	for (size_t i = 0; remapper.cause && i < recorder->catalog->sites.count; i++) {
+		const struct site *site = recorder->catalog->sites.items[i];
+
+		if ((remapper.moves_libraries || !site->object->is_library) &&
+		    capture_is_on(recorder->capture, site))
+			return error_set(
+				error, -ENOTSUP,
+				"%s makes the command copy its code to huge pages, and the copy of a probe such as %s would kill it; run it without that, or with --unsafe",
+				remapper.cause, site->tracepoint->full_name);
+	}
+	return 0;
+}
+
 /*
  * A first program with no tracepoints is likely a wrapper, so then the names are checked at the
  * end.
@@ -67,6 +85,8 @@ static bool command_ready(void *context, const struct error *failure)
 	} else if (!recorder->refusal_code && catalog_has_own_tracepoints(recorder->catalog)) {
 		recorder->refusal_code = recorder_check_names(recorder, &recorder->refusal);
 	}
+	if (!recorder->refusal_code && !recorder->options.allows_unsafe)
+		recorder->refusal_code = check_code_stays(recorder, &recorder->refusal);
 	if (recorder->refusal_code) {
 		recorder->is_stopping = true;
 		return false;

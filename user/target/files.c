@@ -237,6 +237,42 @@ bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
 	return known;
 }
 
+static bool has_offset(const mapping_vector *pieces, uint64_t offset)
+{
+	vector_for_each(piece, pieces) {
+		if (offset - piece->offset < piece->end - piece->start)
+			return true;
+	}
+	return false;
+}
+
+const struct site *file_set_find_unmapped(const struct file_set *set,
+					  const mapping_vector *mappings,
+					  bool (*is_on)(void *context, const struct site *site),
+					  void *context)
+{
+	const struct site *found = NULL;
+	mapping_vector pieces = { 0 };
+
+	vector_for_each(file, &set->with_probes) {
+		const struct object *object = (*file)->object;
+
+		pieces.count = 0;
+		vector_for_each(mapping, mappings) {
+			if (mapping->inode && mapping->inode == (*file)->mapped_inode)
+				vector_push(&pieces, *mapping);
+		}
+		for (size_t i = 0; pieces.count && !found && i < object->sites.count; i++) {
+			const struct site *site = object->sites.items[i];
+
+			if (!has_offset(&pieces, site->offset) && is_on(context, site))
+				found = site;
+		}
+	}
+	vector_free(&pieces);
+	return found;
+}
+
 static bool forget(struct file_set *set, size_t index, struct stale_object *stale)
 {
 	struct known_file *file = set->with_probes.items[index];

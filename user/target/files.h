@@ -62,6 +62,11 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 /* Whether such a file has been read. `*object` is NULL unless it has probes. */
 bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
 		    const struct object **object);
+/* A site that is on, in a file of which `mappings` have some code, but not the site's; or NULL. */
+const struct site *file_set_find_unmapped(const struct file_set *set,
+					  const mapping_vector *mappings,
+					  bool (*is_on)(void *context, const struct site *site),
+					  void *context);
 /* An object whose file is about to be written to, or has been, which makes its offsets wrong. */
 bool file_set_take_changed(struct file_set *set, struct stale_object *stale);
 /* An object that no process has mapped any more, if it is from tn_register or for one use. */

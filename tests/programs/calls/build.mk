@@ -2,12 +2,16 @@
 
 CALLS := $(BUILD)/tests/programs/calls
 
-test-programs: $(CALLS)/calls $(CALLS)/calls-split $(CALLS)/libvisitor.so
+test-programs: $(CALLS)/calls $(CALLS)/calls-split $(CALLS)/libvisitor.so $(CALLS)/mover
 
 $(CALLS)/calls: tests/programs/calls/shapes.S tests/programs/calls/main.c
 	$(call say,CC,$@)
 	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -fomit-frame-pointer -o $@ $(filter %.c %.S,$^) \
 		-pthread -Wl,-rpath,'$$ORIGIN'
+
+$(CALLS)/mover: tests/programs/calls/mover.c
+	$(call say,CC,$@)
+	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -o $@ $<
 
 $(CALLS)/calls-split: $(CALLS)/calls
 	$(Q)$(OBJCOPY) --only-keep-debug --compress-debug-sections $< $@.debug
