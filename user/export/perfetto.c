@@ -1,95 +1,9 @@
 /* Perfetto's own format: one sequence of track events, on the wall clock. */
 #include "base/mix.h"
 #include "export/export.h"
+#include "export/perfetto_schema.h"
 #include "export/protobuf.h"
 #include "export/timeline.h"
-
-/* Field numbers, by message. */
-enum {
-	TRACE_PACKET = 1
-};
-enum {
-	PACKET_CLOCK_SNAPSHOT = 6,
-	PACKET_TIMESTAMP = 8,
-	PACKET_SEQUENCE = 10,
-	PACKET_EVENT = 11,
-	PACKET_FLAGS = 13,
-	PACKET_DEFAULTS = 59,
-	PACKET_TRACK = 60,
-	DEFAULTS_CLOCK = 58
-};
-enum {
-	SNAPSHOT_CLOCK = 1,
-	SNAPSHOT_PRIMARY = 2,
-	CLOCK_ID = 1,
-	CLOCK_TIMESTAMP = 2
-};
-enum {
-	TRACK_UUID = 1,
-	TRACK_NAME = 2,
-	TRACK_PROCESS = 3,
-	TRACK_THREAD = 4,
-	TRACK_PARENT = 5,
-	TRACK_COUNTER = 8
-};
-enum {
-	PROCESS_PID = 1,
-	PROCESS_NAME = 6,
-	THREAD_PID = 1,
-	THREAD_TID = 2,
-	THREAD_NAME = 5
-};
-enum {
-	COUNTER_UNIT = 3,
-	COUNTER_MULTIPLIER = 4,
-	COUNTER_IS_INCREMENTAL = 5,
-	COUNTER_UNIT_NAME = 6
-};
-enum {
-	EVENT_ANNOTATION = 4,
-	EVENT_LEGACY = 6,
-	EVENT_TYPE = 9,
-	EVENT_TRACK = 11,
-	EVENT_CATEGORY = 22,
-	EVENT_NAME = 23,
-	EVENT_INTEGER = 30,
-	EVENT_DOUBLE = 44
-};
-enum {
-	LEGACY_PHASE = 2,
-	LEGACY_ID = 6,
-	LEGACY_BINDS_TO_ENCLOSING = 12
-};
-enum {
-	ANNOTATION_BOOL = 2,
-	ANNOTATION_UNSIGNED = 3,
-	ANNOTATION_SIGNED = 4,
-	ANNOTATION_DOUBLE = 5,
-	ANNOTATION_STRING = 6,
-	ANNOTATION_POINTER = 7,
-	ANNOTATION_NAME = 10
-};
-
-/* Values. */
-enum event_type {
-	NO_TYPE,
-	SLICE_BEGIN,
-	SLICE_END,
-	INSTANT,
-	COUNTER
-};
-enum {
-	STATE_CLEARED = 1,
-	NEEDS_STATE = 2
-};
-enum {
-	REALTIME = 1,
-	REALTIME_COARSE,
-	MONOTONIC,
-	MONOTONIC_COARSE,
-	MONOTONIC_RAW,
-	BOOTTIME
-};
 
 /* What a track's uuid is made from, first. */
 enum {
