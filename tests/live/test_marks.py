@@ -282,3 +282,6 @@ def test_no_span_is_paired_across_damage(lab):
     result = tracenote("report", "--json", "damaged.tn", status=1)
     assert by_path(json.loads(result.stdout), "count", "cut")["app.outer"] == (0, 2)
     assert "damaged in 1 place" in result.stderr
+    script = 'span:app:outer { printf("paired"); }'
+    assert "paired" in tracenote("query", "-r", "t.tn", "-e", script).stdout
+    assert "paired" not in tracenote("query", "-r", "damaged.tn", "-e", script, status=1).stdout

@@ -42,11 +42,6 @@ int loop_add(struct loop *loop, struct watch *watch, uint32_t events)
 	return control(loop, EPOLL_CTL_ADD, watch, events);
 }
 
-void loop_change(struct loop *loop, struct watch *watch, uint32_t events)
-{
-	control(loop, EPOLL_CTL_MOD, watch, events);
-}
-
 void loop_remove(struct loop *loop, struct watch *watch)
 {
 	control(loop, EPOLL_CTL_DEL, watch, 0);

@@ -19,7 +19,6 @@ void loop_free(struct loop *loop);
 
 /* `events` are epoll's. The watch must stay in place until it is removed. */
 int loop_add(struct loop *loop, struct watch *watch, uint32_t events);
-void loop_change(struct loop *loop, struct watch *watch, uint32_t events);
 /* Safe from any watch's function. Leaves the descriptor open. */
 void loop_remove(struct loop *loop, struct watch *watch);
 /* Handles what is ready, waiting until `deadline` (by clock_now) at the latest. */

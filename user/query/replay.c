@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "query/engine.h"
-#include "trace/reader.h"
+#include "trace/merge.h"
 
 struct replay {
 	struct engine engine;
@@ -45,18 +45,31 @@ static int check_matches(const struct script *script, const struct catalog *cata
 	return 0;
 }
 
+static const struct trace_reader *file_of(const struct tn_reader *reader)
+{
+	return reader->sources.items[0].reader;
+}
+
+/* Passes on the reader's own account of a failure. */
+static int explain(int result, struct error *error)
+{
+	if (result)
+		*error = *reader_failure();
+	return result;
+}
+
 /* Where the records of a tracepoint are missing though it was hit, no answer would be true. */
-static int check_counts(const struct replay *replay, const struct trace_reader *reader,
+static int check_counts(const struct replay *replay, const struct tn_reader *reader,
 			const bool *has_records, struct error *error)
 {
-	const struct summary *summary = &trace_reader_facts(reader)->summary;
+	const struct summary *summary = &trace_reader_facts(file_of(reader))->summary;
 	const struct script *script = replay->engine.plan.script;
 
 	vector_for_each(site, &replay->sites) {
 		const struct tracepoint *tracepoint = *site ? (*site)->site->tracepoint : NULL;
 
 		if (!tracepoint || has_records[tracepoint->index] || summary->overwritten ||
-		    summary->lost || trace_reader_facts(reader)->session.snap_reason)
+		    summary->lost || trace_reader_facts(file_of(reader))->session.snap_reason)
 			continue;
 		vector_for_each(count, &summary->counts) {
 			if (!count->hits || strcmp(count->name, tracepoint->full_name) != 0)
@@ -72,20 +85,21 @@ static int check_counts(const struct replay *replay, const struct trace_reader *
 }
 
 /* A first pass finds every site, so that a mistake is reported before anything is printed. */
-static int survey(struct replay *replay, struct trace_reader *reader, struct error *error)
+static int survey(struct replay *replay, struct tn_reader *reader, struct error *error)
 {
 	bool *has_records = memory_zeroed(CATALOG_MAX_SITES, sizeof(bool));
-	struct record record;
 	int result;
 
-	while (trace_reader_next(reader, &record)) {
-		if (record.site && record.site->tracepoint->index < CATALOG_MAX_SITES)
-			has_records[record.site->tracepoint->index] = true;
+	for (const struct tn_record *next; (next = tn_reader_next(reader));) {
+		const struct record *record = next->record;
+
+		if (record->site && record->site->tracepoint->index < CATALOG_MAX_SITES)
+			has_records[record->site->tracepoint->index] = true;
 	}
-	result = add_sites(replay, trace_reader_catalog(reader), error);
+	result = add_sites(replay, trace_reader_catalog(file_of(reader)), error);
 	if (!result)
-		result = check_matches(replay->engine.plan.script, trace_reader_catalog(reader),
-				       error);
+		result = check_matches(replay->engine.plan.script,
+				       trace_reader_catalog(file_of(reader)), error);
 	if (!result)
 		result = check_counts(replay, reader, has_records, error);
 	free(has_records);
@@ -181,47 +195,52 @@ static void break_spans(struct engine *engine, const struct record *record)
 	buffer_free(&entries);
 }
 
-static int play(struct replay *replay, struct trace_reader *reader, uint64_t *time,
+static int play(struct replay *replay, struct tn_reader *reader, uint64_t *time,
 		struct error *error)
 {
 	struct engine *engine = &replay->engine;
-	const struct catalog *catalog = trace_reader_catalog(reader);
-	struct record record = { 0 };
-	bool has_record = trace_reader_next(reader, &record);
+	const struct catalog *catalog = trace_reader_catalog(file_of(reader));
+	const struct tn_record *next = tn_reader_next(reader);
 	int result = add_sites(replay, catalog, error);
+	uint64_t damage = 0;
 
 	engine->output.catalog = catalog;
-	engine->output.wall_offset = record.wall_offset;
+	engine->output.wall_offset = next ? next->record->wall_offset : 0;
 	if (!result)
-		engine_begin(engine, *time = record.time);
-	for (; has_record && !result; has_record = trace_reader_next(reader, &record)) {
-		engine_run_intervals(engine, record.time);
+		engine_begin(engine, *time = next ? next->record->time : 0);
+	for (; next && !result; next = tn_reader_next(reader)) {
+		const struct record *record = next->record;
+
+		engine_run_intervals(engine, record->time);
 		if (engine->is_stopped)
 			return 0;
-		*time = record.time;
-		engine->output.wall_offset = record.wall_offset;
+		*time = record->time;
+		engine->output.wall_offset = record->wall_offset;
+		if (engine->plan.thread_end && damage != trace_reader_damage(file_of(reader)))
+			break_spans(engine, &(struct record){ .loss.cause = "damage" });
+		damage = trace_reader_damage(file_of(reader));
 		if (engine->plan.thread_end)
-			break_spans(engine, &record);
-		if (!record.site) {
-			replay->lost += record.loss.count;
-			replay->gaps += record.loss.gap != 0;
+			break_spans(engine, record);
+		if (!record->site) {
+			replay->lost += record->loss.count;
+			replay->gaps += record->loss.gap != 0;
 			continue;
 		}
-		if (record.site->index >= replay->sites.count)
+		if (record->site->index >= replay->sites.count)
 			result = add_sites(replay, catalog, error);
-		if (!result && replay->sites.items[record.site->index])
-			result = run_record(engine, replay->sites.items[record.site->index],
-					    &record, error);
+		if (!result && replay->sites.items[record->site->index])
+			result = run_record(engine, replay->sites.items[record->site->index],
+					    record, error);
 	}
 	return result;
 }
 
-static int finish(struct replay *replay, const struct trace_reader *reader, uint64_t time,
+static int finish(struct replay *replay, const struct tn_reader *reader, uint64_t time,
 		  struct error *error)
 {
 	const bool is_whole = !replay->engine.is_stopped;
 	const int status = engine_end(&replay->engine, time);
-	const uint64_t overwritten = trace_reader_facts(reader)->summary.overwritten;
+	const uint64_t overwritten = trace_reader_facts(file_of(reader))->summary.overwritten;
 	int result = 0;
 
 	if (replay->lost || replay->gaps || overwritten)
@@ -230,16 +249,16 @@ static int finish(struct replay *replay, const struct trace_reader *reader, uint
 		       " gaps; see `tracenote info`",
 		       replay->lost, overwritten, replay->gaps);
 	if (is_whole)
-		result = trace_reader_check(reader, error);
+		result = explain(tn_reader_check(reader), error);
 	if (is_whole && !result)
-		result = check_matches(replay->engine.plan.script, trace_reader_catalog(reader),
-				       error);
+		result = check_matches(replay->engine.plan.script,
+				       trace_reader_catalog(file_of(reader)), error);
 	return result ? result : status;
 }
 
 int query_run_trace(struct script *script, const struct query_options *options, struct error *error)
 {
-	struct trace_reader *surveyed = NULL, *reader = NULL;
+	struct tn_reader *surveyed = NULL, *reader = NULL;
 	struct replay *replay;
 	struct stat status;
 	uint64_t time = 0;
@@ -259,11 +278,11 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 	plan_add_timers(&replay->engine.plan);
 	if (strcmp(options->trace, "-") != 0 && !stat(options->trace, &status) &&
 	    S_ISREG(status.st_mode))
-		result = trace_reader_open(options->trace, &surveyed, error);
+		result = explain(tn_reader_open(options->trace, &surveyed), error);
 	if (!result && surveyed)
 		result = survey(replay, surveyed, error);
 	if (!result)
-		result = trace_reader_open(options->trace, &reader, error);
+		result = explain(tn_reader_open(options->trace, &reader), error);
 	if (!result)
 		result = play(replay, reader, &time, error);
 	if (!result)
@@ -271,10 +290,8 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 	engine_flush(&replay->engine);
 	local_store_free(replay->engine.store);
 	engine_free(&replay->engine);
-	if (surveyed)
-		trace_reader_close(surveyed);
-	if (reader)
-		trace_reader_close(reader);
+	tn_reader_close(surveyed);
+	tn_reader_close(reader);
 	vector_free(&replay->sites);
 	free(replay);
 	return result;
