@@ -217,6 +217,11 @@ static __noinline int handle_any_hit(struct thread_state *thread, const uint64_t
 			return 0;
 	}
 	thread->message.site = cookie_site(thread->cookie);
+	thread->stack_pointer = 0;
+	if ((flags & FLAG_GUARDED) && (flags & (FLAG_SPAN_ENTRY | FLAG_SPAN_EXIT))) {
+		thread->stack_pointer = READ_ONCE(registers[STACK_POINTER]);
+		close_abandoned(thread, flags & FLAG_SPAN_ENTRY);
+	}
 	if (tracepoint->triggers)
 		flags |= before_record(thread, tracepoint);
 	if (is_suspended(thread))

@@ -31,7 +31,7 @@ static __noinline bool passes_guard(struct thread_state *thread, const struct si
 				    const uint64_t *registers)
 {
 	const struct guard *guard = &site->guard;
-	const uint64_t *operand = &thread->body.words[0];
+	const uint64_t *operand = &thread->body.words[GUARD_OPERAND];
 	bool passes = true;
 
 	if (guard->test == GUARD_NONE && !guard->loops)

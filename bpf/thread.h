@@ -27,6 +27,7 @@ struct thread_state {
 	bool is_in_span;
 	bool has_lost_piece;
 	bool is_looping; /* its next probe is on the entry of a function that it is already in */
+	uint64_t stack_pointer; /* at this hit, if it is a function's and is paired; else 0 */
 	uint64_t name[THREAD_NAME_SIZE / 8];
 	struct message message; /* its pid is 0 if the thread is not ours */
 	union {

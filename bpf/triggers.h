@@ -11,6 +11,7 @@ struct span_frame {
 	 */
 	uint64_t pending;
 	uint64_t start;
+	uint64_t stack_pointer;
 	uint32_t span;
 	uint32_t site;
 };
@@ -180,6 +181,7 @@ __noinline int open_span(struct thread_state *thread, const struct tracepoint_co
 	}
 	frame = &stack->frames[depth];
 	frame->start = bpf_ktime_get_ns();
+	frame->stack_pointer = thread->stack_pointer;
 	frame->span = tracepoint->spans[0];
 	frame->site = thread->message.site;
 	__sync_lock_test_and_set(&frame->pending,
@@ -188,10 +190,16 @@ __noinline int open_span(struct thread_state *thread, const struct tracepoint_co
 	return 0;
 }
 
-__noinline int has_open_span(const struct span_stack *stack, uint32_t span)
+static __always_inline bool is_closed_by(const struct span_frame *frame, uint32_t span,
+					 uint64_t stack_pointer)
+{
+	return frame->span == span && call_may_pair(frame->stack_pointer, stack_pointer);
+}
+
+__noinline int has_open_span(const struct span_stack *stack, uint32_t span, uint64_t stack_pointer)
 {
 	for (uint32_t i = 0; stack && i < MAX_SPAN_DEPTH && i < stack->depth; i++) {
-		if (stack->frames[i].span == span)
+		if (is_closed_by(&stack->frames[i], span, stack_pointer))
 			return true;
 	}
 	return false;
@@ -213,7 +221,7 @@ __noinline int close_span(struct thread_state *thread, uint32_t span)
 		stack->overflow--;
 		return 0;
 	}
-	if (!has_open_span(stack, span))
+	if (!has_open_span(stack, span, thread->stack_pointer))
 		return 0;
 	stack->overflow = 0;
 	for (int i = 0; i < MAX_SPAN_DEPTH; i++) {
@@ -228,6 +236,41 @@ __noinline int close_span(struct thread_state *thread, uint32_t span)
 			break;
 	}
 	thread->is_in_span = stack->depth > 0;
+	return 0;
+}
+
+/* How many frames stay open when the stack pointer is at `now`. Those beyond the frames may not. */
+__noinline int depth_in_use(struct span_stack *stack, uint64_t now, int is_entering)
+{
+	for (uint32_t i = 0; stack && i < MAX_SPAN_DEPTH && i < stack->depth; i++) {
+		if (call_was_abandoned(stack->frames[i].stack_pointer, now, true))
+			stack->overflow = 0;
+		if (call_was_abandoned(stack->frames[i].stack_pointer, now, is_entering))
+			return (int)i;
+	}
+	return MAX_SPAN_DEPTH;
+}
+
+/* Nobody knows when an abandoned call ended, so it is not counted as slow. */
+__noinline int close_abandoned(struct thread_state *thread, int is_entering)
+{
+	struct span_stack *stack = thread && thread->is_in_span ? find_stack(thread) : NULL;
+	uint32_t kept;
+
+	if (!stack)
+		return 0;
+	kept = depth_in_use(stack, thread->stack_pointer, is_entering);
+	for (int i = 0; i < MAX_SPAN_DEPTH; i++) {
+		uint64_t top = (uint64_t)stack->depth - 1;
+
+		KEEP_CHECKS(top);
+		if (top >= MAX_SPAN_DEPTH || top < kept)
+			break;
+		stack->depth = top;
+		if (stack->frames[top].stack_pointer)
+			__sync_lock_test_and_set(&stack->frames[top].pending, 0);
+		close_frame(thread, &stack->frames[top]);
+	}
 	return 0;
 }
 
@@ -251,7 +294,8 @@ __noinline int count_if_slow(struct thread_state *thread, uint32_t span)
 	if (!stack || has_overflowed(stack, span))
 		return 0;
 	for (uint64_t i = MAX_SPAN_DEPTH; i-- > 0;) {
-		if (i < stack->depth && stack->frames[i].span == span)
+		if (i < stack->depth &&
+		    is_closed_by(&stack->frames[i], span, thread->stack_pointer))
 			return count_for_stacks(thread, &stack->frames[i]);
 	}
 	return 0;

@@ -192,6 +192,25 @@ struct guard {
 	uint32_t loops; /* it is never one, but jumps to the function's entry if the test passes */
 };
 
+/*
+ * An exception or longjmp leaves a function with no exit, so functions are paired by the stack
+ * pointer. It is the same at a call's entry and exit, and is 0 for a span that has none.
+ */
+static inline int call_was_abandoned(uint64_t at_entry, uint64_t now, int is_entering)
+{
+	return at_entry && (at_entry < now || (at_entry == now && is_entering));
+}
+
+static inline int call_may_pair(uint64_t at_entry, uint64_t at_exit)
+{
+	return !at_entry || !at_exit || at_entry == at_exit;
+}
+
+/*
+ * A function's site has the stack pointer as its one argument, and then the operand of its guard.
+ */
+#define GUARD_OPERAND 1
+
 /* The low half of a probe's cookie: two slots. Its link's generation is the high half. */
 #define site_cookie(tracepoint, site) ((uint32_t)(tracepoint) << 16 | (site))
 #define cookie_tracepoint(cookie) ((uint32_t)(cookie) >> 16)

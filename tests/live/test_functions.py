@@ -17,6 +17,7 @@ from harness import (
     run,
     tracenote,
 )
+from marks import export, report
 
 CALLS = PROGRAMS / "calls/calls"
 CART = ROOT / "tests/programs/calls/cart.cc"
@@ -243,3 +244,41 @@ def test_calls_are_counted_exactly_while_links_are_replaced(lab):
     assert counts["mt.shape_loop__entry"] == counts["mt.shape_loop__exit"] == 1
     tracer.signal(signal.SIGINT)
     tracer.finish()
+
+
+def trace_throws(options, last_sleep_ms=0):
+    """The program ends in a crash, and so with a snap."""
+    run("g++", "-O0", "-o", "throws", CART.with_name("throws.cc"))
+    command = ["-X", f"methods={{descend,parse}},{options}", "./throws", last_sleep_ms]
+    return tracenote("run", "-o", "t.tn", *command, status=128 + signal.SIGABRT)
+
+
+@pytest.mark.heavy
+def test_calls_that_throw_are_paired_by_their_place_on_the_stack(lab):
+    printed = trace_throws("maximal=mt,iprint=mt").stderr
+    columns = [line.index("> ") for line in printed.split("\n") if "__entry" in line]
+    assert [column - columns[0] for column in columns] == [0, 1, 2] + [0] * 40
+    hits = records("t.tn")
+    assert {hit["text"] for hit in hits} == {"descend", "parse"}
+    assert not any(hit["args"] for hit in hits)
+
+    assert "stack_pointer" not in export("chrome", "t.tn")
+    nodes = {node["name"]: node for node in report("t.tn")}
+    parse, descend = nodes["mt.parse"], nodes["mt.descend"]
+    assert (parse["count"], parse["cut"], parse["children"]) == (20, 20, [])
+    assert (descend["count"], descend["cut"]) == (1, 0) and descend["value_ns"] >= 20_000_000
+    (snap,) = lab.snaps()
+    assert info(snap)["open_spans"] == []
+
+    script = (
+        "span:mt:descend { @long = sum(duration >= 20000000); } span:mt:* { @whole = count(); }"
+    )
+    answer = tracenote("query", "-e", script, "-r", "t.tn").stdout
+    assert "@long: 1\n" in answer and "@whole: 21\n" in answer
+
+
+@pytest.mark.heavy
+def test_a_call_that_has_thrown_is_not_slow(lab):
+    trace_throws("maximal=mt,trigger=slow{mt.*,500ms,snap}", last_sleep_ms=700)
+    (snap,) = lab.snaps()
+    assert "SIGABRT" in info(snap)["snap_reason"]

@@ -86,11 +86,12 @@ void site_config_fill(struct site_config *config, const struct site *site,
 	if (__builtin_popcount(config->strings) == 1 &&
 	    config->fetches[__builtin_ctz(config->strings)].precision == PRECISION_NONE)
 		config->only_string = __builtin_ctz(config->strings);
-	if (site->guard) {
+	if (site->guard)
 		config->guard = *site->guard;
-		config->fetches[0] = fetch_of_operand(site->operands);
-		config->register_groups |= groups_of(&config->fetches[0]);
-		config->indirect = site->operand_count;
+	if (site->guard && site->operand_count > GUARD_OPERAND) {
+		config->fetches[GUARD_OPERAND] = fetch_of_operand(&site->operands[GUARD_OPERAND]);
+		config->register_groups |= groups_of(&config->fetches[GUARD_OPERAND]);
+		config->indirect |= 1 << GUARD_OPERAND;
 	}
 }
 

@@ -204,6 +204,20 @@ bool site_draft_add_time(struct site_draft *draft)
 	return true;
 }
 
+bool site_draft_add_stack_pointer(struct site_draft *draft)
+{
+	struct site *site = &draft->site;
+
+	if (site->argument_count)
+		return false;
+	site->has_stack_pointer = true;
+	site->argument_count = 1;
+	site->arguments = memory_resize(site->arguments, 1, sizeof(*site->arguments));
+	site->arguments[0] = (struct argument){ string_copy("stack_pointer"),
+						CLASS_UNSIGNED + sizeof(uint64_t) };
+	return true;
+}
+
 void site_draft_free(struct site_draft *draft)
 {
 	free_site_contents(&draft->site);

@@ -105,7 +105,8 @@ struct site {
 	 * libtracenote's marks has no explicit time after all.
 	 */
 	bool is_timed;
-	bool is_named; /* its first argument stands for the tracepoint's name */
+	bool has_stack_pointer; /* as its one argument, which its template does not show */
+	bool is_named;          /* its first argument stands for the tracepoint's name */
 	uint8_t argument_count;
 	struct argument *arguments;
 	struct counter_track counter;
@@ -121,7 +122,7 @@ struct site {
 	bool has_long_nop;          /* a 10-byte nop follows the one at `offset` */
 	uint8_t operand_count;
 	struct operand *operands;
-	struct guard *guard; /* for a function's site, whose operand it tests; else NULL */
+	struct guard *guard; /* for a function's site, whose last operand it tests; else NULL */
 };
 
 struct object {
@@ -168,6 +169,8 @@ struct site *catalog_add_site(struct catalog *catalog, struct object *object,
 const char *site_draft_set_template(struct site_draft *draft, char *text);
 /* Adds the two arguments of an explicit time. False if there is no room for them. */
 bool site_draft_add_time(struct site_draft *draft);
+/* False if it has arguments already. */
+bool site_draft_add_stack_pointer(struct site_draft *draft);
 void site_draft_free(struct site_draft *draft);
 /* Adds the names in a list such as "net, pay" that are not there yet. */
 void names_add_list(string_vector *names, const char *list);

@@ -105,6 +105,49 @@ static void forget(struct lowering *lowering)
 	ir_place(lowering, done);
 }
 
+static struct term stack_pointer(const struct lowering *lowering)
+{
+	return lowering->duties->has_stack_pointer
+		       ? in_slot(lowering->routine->inputs[INPUT_STACK_POINTER])
+		       : constant(0);
+}
+
+/* Drops each span for which call_was_abandoned holds, and all inside it. */
+static void drop_abandoned(struct lowering *lowering, const struct stack *stack)
+{
+	const struct map *open_spans = lowering->script->open_spans;
+	const struct term at_entry = span_word(stack, SPAN_STACK_POINTER);
+	const uint32_t kept = ir_allocate(lowering, WORD), next = ir_new_label(lowering);
+	const struct term limit = ir_compute(lowering, OP_ADD, stack_pointer(lowering),
+					     constant(lowering->duties->opens != NULL));
+	uint32_t end;
+
+	ir_move(lowering, kept, in_slot(stack->top));
+	end = start_descent(lowering, stack, stack->bottom);
+	use_map(lowering, OP_MAP_GET, open_spans, stack, SPAN_WORDS * WORD);
+	ir_jump(lowering, OP_JUMP_UNLESS, at_entry, next);
+	lower_break_unless(lowering, ir_compute(lowering, OP_LESS, at_entry, limit));
+	ir_move(lowering, kept, in_slot(stack->depth));
+	ir_place(lowering, next);
+	ir_place(lowering, end);
+
+	end = start_descent(lowering, stack, kept);
+	use_map(lowering, OP_MAP_DELETE, open_spans, stack, 0);
+	ir_place(lowering, end);
+	ir_move(lowering, stack->top, in_slot(kept));
+}
+
+/* As call_may_pair. */
+static struct term may_pair(struct lowering *lowering, const struct stack *stack)
+{
+	const struct term at_entry = span_word(stack, SPAN_STACK_POINTER);
+	const struct term now = stack_pointer(lowering);
+	const struct term is_same = ir_compute(lowering, OP_EQUAL, at_entry, now);
+
+	return ir_select(lowering, now, ir_select(lowering, at_entry, is_same, constant(1)),
+			 constant(1));
+}
+
 /* A node that shares its place with an earlier one lies below `*filled`. */
 static void save_values(struct lowering *lowering, const struct node *first, uint32_t span,
 			uint32_t *filled)
@@ -135,6 +178,7 @@ static void fill_span(struct lowering *lowering, const struct span_form *form, u
 	ir_move(lowering, span + SPAN_FORM * WORD, constant(form->number));
 	ir_move(lowering, span + SPAN_START * WORD, in_slot(inputs[INPUT_TIME]));
 	ir_move(lowering, span + SPAN_CLOCK * WORD, in_slot(inputs[INPUT_CLOCK]));
+	ir_move(lowering, span + SPAN_STACK_POINTER * WORD, stack_pointer(lowering));
 	lowering->is_saving = true;
 	vector_for_each(index, &form->blocks) {
 		const struct block *block = &lowering->script->blocks.items[*index];
@@ -154,6 +198,8 @@ static void open_span(struct lowering *lowering, const struct span_form *form)
 	const uint32_t has_room = ir_new_label(lowering), is_full = ir_new_label(lowering);
 	const uint32_t done = ir_new_label(lowering);
 
+	if (lowering->duties->has_stack_pointer)
+		drop_abandoned(lowering, &stack);
 	fill_span(lowering, form, stack.span);
 	ir_jump(lowering, OP_JUMP_IF,
 		ir_compute(lowering, OP_LESS, depth_in_use(lowering, &stack),
@@ -196,12 +242,14 @@ static void find_last(struct lowering *lowering, const struct stack *stack, uint
 	ir_move(lowering, last, in_slot(stack->top));
 	ir_move(lowering, missing, constant((UINT64_C(1) << count) - 1));
 	end = start_descent(lowering, stack, stack->bottom);
-	use_map(lowering, OP_MAP_GET, lowering->script->open_spans, stack, WORD);
+	use_map(lowering, OP_MAP_GET, lowering->script->open_spans, stack, SPAN_WORDS * WORD);
 	for (size_t i = 0; i < count; i++, lowering->top = mark) {
 		const uint32_t other = ir_new_label(lowering);
 		const struct term bit = constant(UINT64_C(1) << i);
 
 		ir_jump(lowering, OP_JUMP_UNLESS, has_name(lowering, stack, i), other);
+		if (lowering->duties->has_stack_pointer)
+			ir_jump(lowering, OP_JUMP_UNLESS, may_pair(lowering, stack), other);
 		ir_jump(lowering, OP_JUMP_UNLESS,
 			ir_compute(lowering, OP_AND, in_slot(missing), bit), other);
 		ir_add(lowering, (struct instruction){ OP_XOR, missing, in_slot(missing), bit });
@@ -281,6 +329,8 @@ static void close_spans(struct lowering *lowering)
 	uint32_t end;
 
 	ir_jump(lowering, OP_JUMP_UNLESS, in_slot(stack.is_found), done);
+	if (lowering->duties->has_stack_pointer)
+		drop_abandoned(lowering, &stack);
 	find_last(lowering, &stack, last);
 	end = start_descent(lowering, &stack, last);
 	use_map(lowering, OP_MAP_GET, script->open_spans, &stack,
@@ -308,6 +358,8 @@ uint32_t lower_span_inputs(struct lowering *lowering)
 	const struct span_duties *duties = lowering->duties;
 	uint32_t inputs = 1U << INPUT_SPAN | 1U << INPUT_TIME | 1U << INPUT_CLOCK;
 
+	if (duties->has_stack_pointer)
+		inputs |= 1U << INPUT_STACK_POINTER;
 	if (duties->opens) {
 		spans_lay_out(lowering->script, duties->opens);
 		vector_for_each(index, &duties->opens->blocks)

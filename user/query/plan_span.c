@@ -82,6 +82,7 @@ static void bind_span(struct plan *plan, struct probe_site **made, const struct 
 	plan_make_site(plan, made, PROBE_USDT, "");
 	(*made)->site = site;
 	(*made)->at = (*made)->at.length ? (*made)->at : first->at;
+	(*made)->duties.has_stack_pointer = site->has_stack_pointer;
 	(*made)->duties.fails = site->type == TYPE_EXCEPTION_EXIT;
 	vector_push(&(*made)->duties.names, name->number);
 	if (site->type != TYPE_ENTRY) {
@@ -113,7 +114,8 @@ void plan_find_closed_forms(const struct plan *plan, struct span_duties *duties)
 
 void plan_sign_duties(struct buffer *out, const struct span_duties *duties)
 {
-	buffer_printf(out, "\n%zu %d %d %d", duties->names.count, duties->fails, duties->forgets,
+	buffer_printf(out, "\n%zu %d %d %d %d", duties->names.count, duties->has_stack_pointer,
+		      duties->fails, duties->forgets,
 		      duties->opens ? (int)duties->opens->number : -1);
 	for (size_t i = 0; duties->names.count > 1 && i < duties->names.count; i++)
 		buffer_printf(out, " n%u", duties->names.items[i]);

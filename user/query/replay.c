@@ -159,6 +159,8 @@ static int run_record(struct engine *engine, const struct probe_site *site,
 		engine->frame[inputs[INPUT_TIME] / WORD] = record_event_time(record);
 		engine->frame[inputs[INPUT_CLOCK] / WORD] = 0;
 	}
+	if (inputs[INPUT_STACK_POINTER])
+		engine->frame[inputs[INPUT_STACK_POINTER] / WORD] = record_stack_pointer(record);
 	engine_interpret(engine, site, &hit);
 	if (!engine->lacks_string)
 		return 0;

@@ -219,6 +219,8 @@ enum input {
 	INPUT_RAW = 0,       /* plus N, for argN */
 	INPUT_DECLARED = 12, /* plus the argument's place in the template */
 	INPUT_RETVAL = 24,
+	/* Only a function's span in a trace has this, and that has no retval. */
+	INPUT_STACK_POINTER = INPUT_RETVAL,
 	INPUT_SITE, /* one more than its index in the catalog, and each input_unreadable_bit */
 	INPUT_SPAN, /* the first of its span_duties.names */
 	INPUT_TIME,
@@ -228,6 +230,8 @@ enum input {
 	INPUT_FUNCTION,
 	INPUT_COUNT,
 };
+
+_Static_assert(INPUT_COUNT <= 32, "a set of inputs is a uint32_t");
 
 #define NAME_SIZE 256
 

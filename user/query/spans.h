@@ -23,6 +23,7 @@ struct span_duties {
 	const struct span_form *opens; /* or NULL */
 	VECTOR(uint32_t) names; /* numbers for the span that it opens, or those that it closes */
 	form_vector closes;     /* the forms that those had when it was compiled */
+	bool has_stack_pointer;
 	bool fails;
 	bool forgets; /* all that the thread has open */
 };
@@ -42,6 +43,7 @@ enum span_word {
 	SPAN_FORM,
 	SPAN_START,
 	SPAN_CLOCK,
+	SPAN_STACK_POINTER,
 	SPAN_WORDS,
 };
 

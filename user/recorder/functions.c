@@ -126,6 +126,11 @@ static bool find_probes(struct examination *examination, size_t room)
 static const struct site *add_site(const struct examination *examination, const char *name,
 				   const struct function_probe *probe)
 {
+	const struct operand operands[] = {
+		operand_in_register(HOST_MACHINE == EM_X86_64 ? REGISTER_X86_SP
+							      : REGISTER_ARM64_SP),
+		[GUARD_OPERAND] = probe->operand,
+	};
 	struct site_draft draft = {
 		.component = string_copy(FUNCTION_COMPONENT),
 		.name = string_format("%s%s", name, probe->is_exit ? "__exit" : "__entry"),
@@ -135,14 +140,15 @@ static const struct site *add_site(const struct examination *examination, const 
 				.is_function = true },
 		.site = { .address = probe->address,
 			  .guard = memory_copy(&probe->guard, sizeof(probe->guard)),
-			  .operands = memory_copy(&probe->operand, sizeof(probe->operand)),
-			  .operand_count = probe->operand.form != OPERAND_UNREADABLE },
+			  .operands = memory_copy(operands, sizeof(operands)),
+			  .operand_count = 1 + (probe->operand.form != OPERAND_UNREADABLE) },
 	};
 	struct buffer text = { 0 };
 
 	for (const char *next = name; *next; next++)
 		buffer_fill(&text, *next, *next == '%' ? 2 : 1);
 	site_draft_set_template(&draft, buffer_string(&text));
+	site_draft_add_stack_pointer(&draft);
 	vector_push(&draft.tracepoint.spans, string_copy(name));
 	elf_file_offset(&examination->code->elf, probe->address, 1, PF_X, &draft.site.offset);
 	return catalog_add_site(examination->search->files->catalog, examination->file->object,

@@ -30,18 +30,44 @@ static void open_span(struct pairing *pairing, const struct mark *mark)
 	threads_push(pairing, span, mark->record, mark->time);
 }
 
-static bool is_closed_by(const struct span *span, const struct tracepoint *exit, size_t name)
+static uint64_t stack_pointer_of(const struct span *span)
 {
-	const struct tracepoint *entry = span->site->tracepoint;
+	return span->entry.site ? record_stack_pointer(&span->entry) : 0;
+}
 
+/* Cuts the calls that the stack has left behind, and all inside them. */
+static void cut_abandoned(struct pairing *pairing, struct mark *mark)
+{
+	const uint64_t now = record_stack_pointer(mark->record);
+	uint32_t count = 0;
+
+	for (const struct span *span = mark->span; now && span; span = span->outer) {
+		const uint64_t at_entry = stack_pointer_of(span);
+
+		if (call_was_abandoned(at_entry, now, mark->record->site->type == TYPE_ENTRY))
+			count = mark->span->depth - span->depth + 1;
+		else if (at_entry)
+			break;
+	}
+	for (; count; count--)
+		threads_pop(pairing, mark->thread, NULL, mark->time);
+	mark->span = mark->thread->innermost;
+}
+
+static bool is_closed_by(const struct span *span, const struct record *record, size_t name)
+{
+	const struct tracepoint *entry = span->site->tracepoint, *exit = record->site->tracepoint;
+
+	if (!call_may_pair(stack_pointer_of(span), record_stack_pointer(record)))
+		return false;
 	if (!exit->spans.count)
 		return !entry->spans.count && entry->component == exit->component;
 	return tracepoint_opens(entry, exit->component, exit->spans.items[name]);
 }
 
-static bool is_named_by(const struct span *span, const struct tracepoint *exit)
+static bool is_named_by(const struct span *span, const struct record *exit)
 {
-	for (size_t name = 0; !name || name < exit->spans.count; name++) {
+	for (size_t name = 0; !name || name < exit->site->tracepoint->spans.count; name++) {
 		if (is_closed_by(span, exit, name))
 			return true;
 	}
@@ -49,12 +75,11 @@ static bool is_named_by(const struct span *span, const struct tracepoint *exit)
 }
 
 /* An exit may name several spans. Of the innermost of each, this is the outermost. */
-static const struct span *last_closed_by(const struct span *innermost,
-					 const struct tracepoint *exit)
+static const struct span *last_closed_by(const struct span *innermost, const struct record *exit)
 {
 	const struct span *last = NULL;
 
-	for (size_t name = 0; !name || name < exit->spans.count; name++) {
+	for (size_t name = 0; !name || name < exit->site->tracepoint->spans.count; name++) {
 		const struct span *span = innermost;
 
 		while (span && !is_closed_by(span, exit, name))
@@ -83,7 +108,7 @@ static bool had_earlier_start(struct source_state *state, const struct mark *mar
 static bool close_spans(struct pairing *pairing, struct source_state *state,
 			const struct mark *mark)
 {
-	const struct tracepoint *exit = mark->record->site->tracepoint;
+	const struct record *exit = mark->record;
 	const struct span *last = last_closed_by(mark->span, exit);
 	struct span_thread *thread = mark->thread;
 
@@ -174,7 +199,7 @@ static struct source_state *follow_source(struct pairing *pairing, const struct 
 }
 
 /* Returns false for what is no part of a span. */
-static bool pair(struct pairing *pairing, struct source_state *state, const struct mark *mark)
+static bool pair(struct pairing *pairing, struct source_state *state, struct mark *mark)
 {
 	const struct site *site = mark->record->site;
 
@@ -183,6 +208,8 @@ static bool pair(struct pairing *pairing, struct source_state *state, const stru
 	mark->thread->has_begun = true;
 	mark->thread->last_time = state->last_time;
 	pairing->held += naming_note_label(state, mark->thread, mark->record);
+	if (site->has_stack_pointer)
+		cut_abandoned(pairing, mark);
 	if (site->type == TYPE_ENTRY)
 		open_span(pairing, mark);
 	else if (site->type == TYPE_TAG)

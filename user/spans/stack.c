@@ -15,7 +15,7 @@ static void drop_frame(struct span_stack *stack, size_t index)
 	frames[stack->depth] = spare;
 }
 
-static void open_span(struct span_stack *stack, const struct record *record)
+static void open_span(struct span_stack *stack, const struct record *record, uint64_t stack_pointer)
 {
 	struct span_frame *frame;
 
@@ -26,6 +26,7 @@ static void open_span(struct span_stack *stack, const struct record *record)
 	frame = &stack->frames.items[stack->depth++];
 	frame->site = record->site;
 	frame->wall_time = record_wall_time(record);
+	frame->stack_pointer = stack_pointer;
 	frame->flags = record->flags;
 	frame->payload.length = 0;
 	if (stack->depth <= DEPTH_WITH_ANY_PAYLOAD || record->payload_size <= SMALL_PAYLOAD)
@@ -34,10 +35,26 @@ static void open_span(struct span_stack *stack, const struct record *record)
 		frame->flags |= RECORD_MINIMAL;
 }
 
-static void close_span(struct span_stack *stack, const char *component, const char *span)
+static void close_abandoned(struct span_stack *stack, uint64_t stack_pointer, bool is_entering)
 {
 	for (size_t i = stack->depth; i-- > 0;) {
-		if (tracepoint_opens(stack->frames.items[i].site->tracepoint, component, span)) {
+		const uint64_t at_entry = stack->frames.items[i].stack_pointer;
+
+		if (call_was_abandoned(at_entry, stack_pointer, is_entering))
+			stack->depth = i;
+		else if (at_entry)
+			return;
+	}
+}
+
+static void close_span(struct span_stack *stack, const char *component, const char *span,
+		       uint64_t stack_pointer)
+{
+	for (size_t i = stack->depth; i-- > 0;) {
+		const struct span_frame *frame = &stack->frames.items[i];
+
+		if (tracepoint_opens(frame->site->tracepoint, component, span) &&
+		    call_may_pair(frame->stack_pointer, stack_pointer)) {
 			stack->depth = i;
 			return;
 		}
@@ -47,14 +64,17 @@ static void close_span(struct span_stack *stack, const char *component, const ch
 void span_stack_take(struct span_stack *stack, const struct record *record)
 {
 	const struct tracepoint *tracepoint = record->site->tracepoint;
+	const uint64_t stack_pointer = record_stack_pointer(record);
 
 	/* Any of them may have ended unseen. */
 	if (record->flags & RECORD_AFTER_BREAK)
 		stack->depth = 0;
+	if (stack_pointer)
+		close_abandoned(stack, stack_pointer, tracepoint->type == TYPE_ENTRY);
 	if (tracepoint->type == TYPE_ENTRY && tracepoint->spans.count)
-		open_span(stack, record);
+		open_span(stack, record, stack_pointer);
 	for (size_t i = 0; type_is_exit(tracepoint->type) && i < tracepoint->spans.count; i++)
-		close_span(stack, tracepoint->component, tracepoint->spans.items[i]);
+		close_span(stack, tracepoint->component, tracepoint->spans.items[i], stack_pointer);
 }
 
 void span_stack_prune(struct span_stack *stack,

@@ -9,6 +9,7 @@
 struct span_frame {
 	const struct site *site; /* of its entry */
 	uint64_t wall_time;
+	uint64_t stack_pointer;
 	uint32_t flags;
 	struct buffer payload;
 };
@@ -20,7 +21,9 @@ struct span_stack {
 	frames; /* outermost first; those past `depth` are kept for their buffers */
 };
 
-/* An exit closes the innermost span of its name, and all inside that. */
+/*
+ * An exit closes the innermost span of its name, and all inside that. See also call_was_abandoned.
+ */
 void span_stack_take(struct span_stack *stack, const struct record *record);
 /* Forgets the spans for which `is_stale` is true. */
 void span_stack_prune(struct span_stack *stack,

@@ -30,6 +30,7 @@ struct thread_depth {
 	uint32_t tid;
 	size_t depth;
 	const struct tracepoint *entries[MAX_SHOWN_DEPTH]; /* the outermost that are open */
+	uint64_t stack_pointers[MAX_SHOWN_DEPTH];
 	UT_hash_handle hh;
 };
 
@@ -51,21 +52,42 @@ void printer_forget_thread(struct printer *printer, uint32_t tid)
 	}
 }
 
+/* The calls that are too deep to be kept are over once the stack is back at one that is kept. */
+static void close_abandoned(struct thread_depth *thread, uint64_t stack_pointer, bool is_entering)
+{
+	for (size_t i = thread->depth < MAX_SHOWN_DEPTH ? thread->depth : MAX_SHOWN_DEPTH;
+	     i-- > 0;) {
+		const uint64_t at_entry = thread->stack_pointers[i];
+
+		if (call_was_abandoned(at_entry, stack_pointer, is_entering)) {
+			thread->depth = i;
+		} else if (at_entry) {
+			if (at_entry == stack_pointer && thread->depth > MAX_SHOWN_DEPTH)
+				thread->depth = i + 1;
+			return;
+		}
+	}
+}
+
 /* An exit may close several spans, and any inside them. One that names none closes the last. */
-static size_t depth_after(const struct thread_depth *thread, const struct tracepoint *exit)
+static size_t depth_after(const struct thread_depth *thread, const struct tracepoint *exit,
+			  uint64_t stack_pointer)
 {
 	size_t depth = thread->depth;
 
 	for (size_t i = 0; thread->depth <= MAX_SHOWN_DEPTH && i < exit->spans.count; i++) {
 		for (size_t open = depth; open-- > 0;) {
 			if (tracepoint_opens(thread->entries[open], exit->component,
-					     exit->spans.items[i])) {
+					     exit->spans.items[i]) &&
+			    call_may_pair(thread->stack_pointers[open], stack_pointer)) {
 				depth = open;
 				break;
 			}
 		}
 	}
-	return depth < thread->depth ? depth : depth - 1;
+	if (depth < thread->depth || !depth || (stack_pointer && depth <= MAX_SHOWN_DEPTH))
+		return depth;
+	return depth - 1;
 }
 
 /* An exit lowers the depth before it is shown, and an entry raises it after. */
@@ -73,17 +95,24 @@ static size_t advance_depth(struct printer *printer, const struct record *record
 {
 	const enum tracepoint_type type = record->site->tracepoint->type;
 	struct thread_depth *thread = find_depth(printer, record->thread->tid);
-	size_t shown = thread ? thread->depth : 0;
+	const uint64_t stack_pointer = record_stack_pointer(record);
+	size_t shown;
 
+	if (thread && stack_pointer)
+		close_abandoned(thread, stack_pointer, type == TYPE_ENTRY);
+	shown = thread ? thread->depth : 0;
 	if (type == TYPE_ENTRY && !thread) {
 		thread = memory_zeroed(1, sizeof(*thread));
 		thread->tid = record->thread->tid;
 		HASH_ADD_INT(printer->depths, tid, thread);
 	}
-	if (type == TYPE_ENTRY && thread->depth++ < MAX_SHOWN_DEPTH)
+	if (type == TYPE_ENTRY && thread->depth++ < MAX_SHOWN_DEPTH) {
 		thread->entries[shown] = record->site->tracepoint;
+		thread->stack_pointers[shown] = stack_pointer;
+	}
 	if (type_is_exit(type) && thread) {
-		shown = thread->depth = depth_after(thread, record->site->tracepoint);
+		shown = thread->depth =
+			depth_after(thread, record->site->tracepoint, stack_pointer);
 		if (!shown)
 			printer_forget_thread(printer, record->thread->tid);
 	}

@@ -92,6 +92,16 @@ const struct value *record_unpack(const struct record *record, struct record_val
 bool record_explicit_time(const struct record *record, int64_t *time);
 /* When it happened: its explicit time, or else when it was captured. */
 int64_t record_event_time(const struct record *record);
+/* Of a function's entry or exit. 0 for any other record, and for a minimal one. */
+static inline uint64_t record_stack_pointer(const struct record *record)
+{
+	struct cursor payload = cursor_over(record->payload, record->payload_size);
+
+	if (!record->site->has_stack_pointer || (record->flags & RECORD_MINIMAL))
+		return 0;
+	return cursor_number(&payload) == VALUE_OK ? cursor_number(&payload) : 0;
+}
+
 /* Points the text of a number at its entry in `names`, or else at its digits, put in `digits`. */
 void value_set_name(struct value *value, const char *names, char *digits, size_t size);
 /* Appends the formatted template, with nothing escaped. */

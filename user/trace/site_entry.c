@@ -8,6 +8,7 @@ enum site_flags {
 	SITE_NAMED = 2,
 	SITE_INCREMENTAL = 4,
 	SITE_FUNCTION = 8, /* its spans are one name, which may hold commas */
+	SITE_STACK_POINTER = 16,
 };
 
 static void encode_names(const string_vector *names, struct buffer *out)
@@ -56,7 +57,8 @@ void site_entry_encode(const struct site *site, struct buffer *out)
 		encode_argument(&site->arguments[i], out);
 	wire_add_number(out, (site->is_timed ? SITE_TIMED : 0) | (site->is_named ? SITE_NAMED : 0) |
 				     (site->counter.is_incremental ? SITE_INCREMENTAL : 0) |
-				     (tracepoint->is_function ? SITE_FUNCTION : 0));
+				     (tracepoint->is_function ? SITE_FUNCTION : 0) |
+				     (site->has_stack_pointer ? SITE_STACK_POINTER : 0));
 	wire_add_string(out, site->counter.unit);
 	wire_add_number(out, site->counter.multiplier);
 	entry_end(out, start);
@@ -115,6 +117,8 @@ static bool decode_marks(struct cursor *fields, struct site_draft *draft)
 	site->counter.is_incremental = flags & SITE_INCREMENTAL;
 	site->counter.unit = cursor_optional_string(fields);
 	site->counter.multiplier = (int64_t)cursor_number(fields);
+	if ((flags & SITE_STACK_POINTER) && !site_draft_add_stack_pointer(draft))
+		return false;
 	return !(flags & SITE_TIMED) || site_draft_add_time(draft);
 }
 
