@@ -176,6 +176,24 @@ TEST(a_cursor_never_reads_past_its_end)
 	buffer_free(&out);
 }
 
+TEST(a_number_takes_a_byte_for_every_seven_bits)
+{
+	for (unsigned int bits = 1; bits <= 64; bits++) {
+		const uint64_t top = UINT64_C(1) << (bits - 1);
+		const uint64_t numbers[] = { top, top | (top - 1),
+					     top | (0x9e3779b97f4a7c15 & (top - 1)) };
+
+		for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++) {
+			char bytes[VARINT_MAX_SIZE];
+			struct cursor stored =
+				cursor_over(bytes, varint_store(bytes, numbers[i]) - bytes);
+
+			assert_int_equal(cursor_left(&stored), (bits + 6) / 7);
+			assert_int_equal(cursor_number(&stored), numbers[i]);
+		}
+	}
+}
+
 TEST(the_heap_gives_the_earliest)
 {
 	stream_heap heap = { 0 };
@@ -245,6 +263,7 @@ int main(void)
 		cmocka_unit_test(globs),
 		cmocka_unit_test(errors_underline_by_character),
 		cmocka_unit_test(a_cursor_never_reads_past_its_end),
+		cmocka_unit_test(a_number_takes_a_byte_for_every_seven_bits),
 		cmocka_unit_test(the_heap_gives_the_earliest),
 		cmocka_unit_test(a_close_that_lingers_is_not_waited_for),
 	};

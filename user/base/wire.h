@@ -27,8 +27,16 @@ static inline int64_t zigzag_decode(uint64_t number)
 /* Returns the end of what it wrote. */
 static inline char *varint_store(char *out, uint64_t number)
 {
-	for (; number >= 0x80; number >>= 7)
+	for (; number >= 0x4000; number >>= 14, out += 2) {
+		/* Adding the upper seven bits to themselves moves them into the second byte. */
+		const uint16_t pair = (number & 0x3fff) + (number & 0x3f80) + 0x8080;
+
+		memcpy(out, &pair, sizeof(pair));
+	}
+	if (number >= 0x80) {
 		*out++ = (char)(number | 0x80);
+		number >>= 7;
+	}
 	*out++ = (char)number;
 	return out;
 }

@@ -136,7 +136,7 @@ static void take_number(const struct site *site, size_t index, struct value *val
 
 struct packing site_packing(const struct site *site)
 {
-	struct packing packing = { site->argument_count };
+	struct packing packing = { site->argument_count, .has_only_integers = true };
 
 	for (size_t i = 0; i < site->argument_count; i++) {
 		const struct argument *argument = &site->arguments[i];
@@ -146,6 +146,7 @@ struct packing site_packing(const struct site *site)
 		if (argument->follows || argument->demangle ||
 		    (class == CLASS_FLOAT && operand->size != sizeof(double)))
 			packing.count = 0;
+		packing.has_only_integers &= class != CLASS_STRING && class != CLASS_FLOAT;
 		packing.arguments[i].size = operand->size;
 		packing.arguments[i].is_signed = operand->is_signed;
 		packing.arguments[i].step = class == CLASS_STRING   ? PACK_STRING

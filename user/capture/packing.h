@@ -15,6 +15,7 @@ enum packing_step {
 
 struct packing {
 	uint8_t count; /* 0 if the site cannot go this way */
+	bool has_only_integers;
 	struct {
 		uint8_t step;
 		uint8_t size; /* of the operand */
@@ -22,39 +23,38 @@ struct packing {
 	} arguments[WIRE_MAX_ARGUMENTS];
 };
 
+static ALWAYS_INLINE char *packing_add_integer(const struct packing *packing, const char *body,
+					       size_t index, char *end)
+{
+	uint64_t bits;
+
+	memcpy(&bits, body + index * sizeof(bits), sizeof(bits));
+	if (packing->arguments[index].size != sizeof(bits))
+		bits = integer_extend(bits, packing->arguments[index].size,
+				      packing->arguments[index].is_signed);
+	return varint_store(end, packing->arguments[index].step == PACK_SIGNED
+					 ? zigzag_encode((int64_t)bits)
+					 : bits);
+}
+
+/* For a site that has more than integers. Returns the end, or NULL. */
+char *packing_add_any(const struct packing *packing, const char *body, size_t size, char *end);
+
 /* Returns the payload's size, or 0 if this hit must go the long way. */
 static inline size_t packing_apply(const struct packing *packing, const char *body, size_t size,
 				   char *payload)
 {
 	const size_t count = packing->count;
-	const char *text = body + count * sizeof(uint64_t);
 	char *end = payload + 1;
 
 	if (UNLIKELY(!count || size < count * sizeof(uint64_t)))
 		return 0;
 	payload[0] = 0; /* every status is VALUE_OK */
-	for (size_t i = 0; i < count; i++) {
-		const enum packing_step step = packing->arguments[i].step;
-		uint64_t bits;
-
-		memcpy(&bits, body + i * sizeof(bits), sizeof(bits));
-		if (packing->arguments[i].size != sizeof(bits))
-			bits = integer_extend(bits, packing->arguments[i].size,
-					      packing->arguments[i].is_signed);
-		if (LIKELY(step <= PACK_SIGNED)) {
-			end = varint_store(end, step == PACK_SIGNED ? zigzag_encode((int64_t)bits)
-								    : bits);
-		} else if (step == PACK_DOUBLE) {
-			end = mempcpy(end, &bits, sizeof(bits));
-		} else {
-			const size_t left = body + size - text, length = strnlen(text, left);
-
-			if (length + 2 > left || length > STRING_MAX_LENGTH ||
-			    text[length + 1] != STRING_OK)
-				return 0;
-			end = mempcpy(varint_store(end, length), text, length);
-			text += length + 2;
-		}
+	if (!packing->has_only_integers) {
+		end = packing_add_any(packing, body, size, end);
+		return end ? end - payload : 0;
 	}
+	for (size_t i = 0; i < count; i++)
+		end = packing_add_integer(packing, body, i, end);
 	return end - payload;
 }

@@ -16,7 +16,8 @@ struct ring {
 	const char *data; /* mapped twice over, so a message never wraps */
 	uint64_t position;
 	uint64_t known_end;
-	const void *message; /* after RING_READY */
+	uint64_t next_release; /* the position at which it is due */
+	const void *message;   /* after RING_READY */
 	size_t message_size;
 };
 
@@ -32,8 +33,9 @@ int ring_open_for_short(struct ring *ring, int fd, size_t size, size_t longest);
 void ring_close(struct ring *ring);
 
 /* Gives back to the kernel the room of the messages that were skipped. */
-static inline void ring_release(const struct ring *ring)
+static inline void ring_release(struct ring *ring)
 {
+	ring->next_release = ring->position + ring->size / 32;
 	__atomic_store_n(ring->consumer, ring->position, __ATOMIC_RELEASE);
 }
 
@@ -60,10 +62,8 @@ static inline enum ring_state ring_peek(struct ring *ring)
 
 static inline void ring_skip(struct ring *ring)
 {
-	const uint64_t before = ring->position;
-
 	ring->position += (ring->message_size + BPF_RINGBUF_HDR_SZ + 7) & ~UINT64_C(7);
 	/* The kernel reads this word at every hit, so it is written only now and then. */
-	if (UNLIKELY((before ^ ring->position) >= ring->size / 32))
+	if (UNLIKELY(ring->position >= ring->next_release))
 		ring_release(ring);
 }

@@ -15,8 +15,9 @@
  * table that fits the nearest cache, takes little over half the time, for a larger file.
  */
 #define FLOOD_CHUNK_TIME (20 * MILLISECOND)
-#define FLOOD_COMPRESSION_LEVEL (-4)
+#define FLOOD_COMPRESSION_LEVEL (-7)
 #define FLOOD_HASH_BITS 10
+#define FLOOD_SHORTEST_MATCH 7
 
 struct trace_writer {
 	int fd;
@@ -96,8 +97,10 @@ static void choose_compression(const struct trace_writer *writer)
 	ZSTD_CCtx_reset(writer->compressor, ZSTD_reset_session_and_parameters);
 	ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
 			       is_flood ? FLOOD_COMPRESSION_LEVEL : COMPRESSION_LEVEL);
-	if (is_flood)
+	if (is_flood) {
 		ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_hashLog, FLOOD_HASH_BITS);
+		ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_minMatch, FLOOD_SHORTEST_MATCH);
+	}
 }
 
 static int build_frame(struct trace_writer *writer)
