@@ -106,11 +106,18 @@ static __always_inline bool is_wanted_exe(const struct shared_state *state, uint
 	return state->exe_inode && inode == state->exe_inode && size == state->exe_size;
 }
 
+/* Out of line, to keep its caller's frame small. */
+static __noinline long start_afresh(uint32_t pid)
+{
+	const struct process_state fresh = { 0 };
+
+	return bpf_map_update_elem(&processes, &pid, &fresh, BPF_ANY);
+}
+
 SEC("raw_tp/sched_process_exec")
 int on_exec(const struct bpf_raw_tracepoint_args *context)
 {
 	const struct linux_binprm *program = (const struct linux_binprm *)context->args[2];
-	const struct process_state fresh = { 0 };
 	const struct shared_state *state = shared_state();
 	const uint32_t pid = process_number(current_task());
 	const bool by_leader = (uint32_t)context->args[1] == (uint32_t)bpf_get_current_pid_tgid();
@@ -127,7 +134,7 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 	if (state->exe_inode && !is_wanted && !state->follows) {
 		bpf_map_delete_elem(&processes, &pid);
 		kind = CHANGE_LEFT;
-	} else if (bpf_map_update_elem(&processes, &pid, &fresh, BPF_ANY)) {
+	} else if (start_afresh(pid)) {
 		count_missed_change();
 		return 0;
 	}
