@@ -282,3 +282,13 @@ def test_a_call_that_has_thrown_is_not_slow(lab):
     trace_throws("maximal=mt,trigger=slow{mt.*,500ms,snap}", last_sleep_ms=700)
     (snap,) = lab.snaps()
     assert "SIGABRT" in info(snap)["snap_reason"]
+
+
+@pytest.mark.heavy
+def test_an_exit_never_pairs_with_an_entry_on_another_stack(lab):
+    run("gcc", "-O0", "-o", "switches", CART.with_name("switches.c"))
+    trace("methods=step,maximal=mt", "", "./switches")
+    assert flow("t.tn") == ">step >step <step <step"
+    (outer,) = report("t.tn")
+    assert outer["count"] == 1
+    assert [(inner["count"], inner["cut"]) for inner in outer["children"]] == [(0, 1)]
