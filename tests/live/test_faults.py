@@ -24,7 +24,7 @@ from harness import (
     wait_until,
 )
 
-heavy, fault = pytest.mark.heavy, pytest.mark.fault
+heavy, sanitized = pytest.mark.heavy, pytest.mark.sanitized
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def totals(tracer, destination="output"):
 
 
 @heavy
-@fault
+@sanitized
 @pytest.mark.parametrize("is_freed", [True, False])
 def test_a_disk_that_fills(lab, disk, is_freed):
     puppet, trace = lab.start(), disk / "t.tn"
@@ -71,7 +71,7 @@ def test_a_disk_that_fills(lab, disk, is_freed):
 
 
 @heavy
-@fault
+@sanitized
 def test_a_full_runtime_directory(lab, disk, monkeypatch):
     monkeypatch.setenv("TRACENOTE_RUNTIME_DIR", str(disk))
     puppet = lab.start()
@@ -94,7 +94,7 @@ def attach_to_pipe(lab, puppet, *arguments):
 
 
 @heavy
-@fault
+@sanitized
 def test_a_stalled_reader_of_the_output_loses_only_its_own_records(lab):
     puppet = lab.start()
     tracer, pipe = attach_to_pipe(lab, puppet, "-X", "maximal=text,maxstringlength=4096")
@@ -121,7 +121,7 @@ def test_a_stalled_reader_of_the_output_loses_only_its_own_records(lab):
 
 
 @heavy
-@fault
+@sanitized
 def test_a_second_interrupt_gives_up_on_a_stalled_reader(lab):
     puppet = lab.start()
     tracer, pipe = attach_to_pipe(lab, puppet)
@@ -134,7 +134,7 @@ def test_a_second_interrupt_gives_up_on_a_stalled_reader(lab):
 
 
 @heavy
-@fault
+@sanitized
 def test_a_reader_of_the_output_that_goes_away(lab):
     puppet = lab.start()
     tracer, pipe = attach_to_pipe(lab, puppet)
@@ -145,7 +145,7 @@ def test_a_reader_of_the_output_that_goes_away(lab):
 
 
 @heavy
-@fault
+@sanitized
 def test_closed_standard_streams_cost_the_file_nothing(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=load,print=load")
@@ -217,7 +217,7 @@ def chunk_ends(trace):
 
 
 @heavy
-@fault
+@sanitized
 def test_a_recorded_trace_that_is_cut_or_damaged(lab):
     """Through the commands. tests/unit/storage.c tries every offset on the reader itself."""
     puppet = lab.start()

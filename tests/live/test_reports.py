@@ -15,7 +15,7 @@ import pytest
 from harness import BUILD, ROOT, TRACENOTE, json_lines, records, run, tracenote
 from marks import HOSTILE, by_path, export, line_of, random_tasks, record, report, walk
 
-pytestmark = [pytest.mark.heavy, pytest.mark.fault]
+pytestmark = [pytest.mark.heavy, pytest.mark.sanitized]
 FORMATS = ["perfetto", "chrome", "pprof", "folded", "otlp"]
 MILLISECOND = 10**6
 

@@ -28,11 +28,11 @@ from harness import (
 from stalling_fuse import StallingFuse
 
 NOBODY = 65534
-heavy, fault = pytest.mark.heavy, pytest.mark.fault
+heavy, sanitized = pytest.mark.heavy, pytest.mark.sanitized
 
 
 @heavy
-@fault
+@sanitized
 def test_no_file_of_a_recorder_can_be_read_by_another_user(lab):
     puppet = lab.start()
     options = "maximal=load,exception=net,output={t#.tn,64k,2},exception.output={%p.tn,64k}"
@@ -59,7 +59,7 @@ def plant_own_file(path):
 
 
 @heavy
-@fault
+@sanitized
 @pytest.mark.parametrize("option, name", [("%p.tn", "{pid}.tn"), ("{t#.tn,1m,2}", "t0.tn")])
 @pytest.mark.parametrize(
     "plant",
@@ -80,7 +80,7 @@ def test_nothing_planted_under_a_made_up_name_is_written(lab, option, name, plan
 
 
 @heavy
-@fault
+@sanitized
 def test_links_planted_later_redirect_nothing(lab):
     for folder in ("given", "elsewhere"):
         os.mkdir(folder)
@@ -130,7 +130,7 @@ def fuse(lab):
 
 
 @heavy
-@fault
+@sanitized
 def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
     witness, theirs, ours = lab.start("witness"), fuse(NOBODY), fuse(0)
     tracer = lab.attach(witness, "-o", "t.tn")
@@ -150,7 +150,7 @@ def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
 
 
 @heavy
-@fault
+@sanitized
 def test_a_program_that_runs_from_a_stalled_server_holds_up_no_command(lab, fuse):
     theirs = fuse(NOBODY, "puppet")
     path = theirs.folder / "puppet"
@@ -161,7 +161,7 @@ def test_a_program_that_runs_from_a_stalled_server_holds_up_no_command(lab, fuse
 
 
 @heavy
-@fault
+@sanitized
 def test_a_page_that_an_unprivileged_process_withholds_is_unreadable(lab):
     witness = lab.start(lab.private_copy("witness"), user="nobody")
     tracer = lab.attach(witness, "-o", "t.tn")
@@ -196,7 +196,7 @@ def assert_plain(raw):
 
 
 @heavy
-@fault
+@sanitized
 def test_hostile_text_stays_text_in_every_command(lab):
     """In a template, a string, a thread's name, a path, a command line and a component's name."""
     nasty = b'\x1b[2J"\\\n\xff\xc2\x9b\xe2\x80\xae'
