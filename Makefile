@@ -73,4 +73,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(wildcard usdt/build.mk user/*/build.mk examples/build.mk packaging/build.mk tests/build.mk)
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -path $(BUILD)/variants -prune -o -name '*.d' -print 2>/dev/null)

@@ -47,6 +47,11 @@ COUNTERS = """select t.name, value, ts - (select min(ts) from slice where name =
     from counter join process_counter_track t on t.id = track_id order by ts"""
 
 
+def as_read(to, nanoseconds):
+    """From JSON, Perfetto reads microseconds as a double, and rounds down."""
+    return pytest.approx(nanoseconds, abs=4) if to == "chrome" else nanoseconds
+
+
 def expected_slices(found):
     slices, stacks = [], {}
     for each in found:
@@ -80,7 +85,9 @@ def test_perfetto_finds_exactly_what_was_traced(to):
         "select distinct clock_id from clock_snapshot order by 1",
         "select min(ts) from slice",
     )
-    assert slices == expected_slices(found) and len(slices) == 41
+    expected = expected_slices(found)
+    assert [each[:3] for each in slices] == [each[:3] for each in expected] and len(slices) == 41
+    assert [int(each[3]) for each in slices] == as_read(to, [int(each[3]) for each in expected])
     assert [(name, key, value) for name, key, _, value in arguments] == [
         ("app.request", "id", "2"),
         ("app.request", "route", "/grace/2"),
@@ -111,11 +118,9 @@ def test_perfetto_finds_exactly_what_was_traced(to):
         ("app.heat", 21.25),
         *(("queue", 2 * total) for total in (1, 2**33 + 1, 2**33 + 1.25, 2**33 + 1.75)),
     ]
-    assert [int(since) for _, _, since in counters] == [
-        int(each.get("at_ns", each["time_ns"])) - int(found[1]["time_ns"])
-        for each in found
-        if each["type"] == "counter"
-    ]
+    times = [int(each.get("at_ns", each["time_ns"])) for each in found if each["type"] == "counter"]
+    since_first = [time - int(found[1]["time_ns"]) for time in times]
+    assert [int(since) for _, _, since in counters] == as_read(to, since_first)
     assert {int(pid) for pid, _ in processes} == {each["pid"] for each in found}
     assert all(name.endswith("marks") for _, name in processes)
     if to == "perfetto":
@@ -131,10 +136,8 @@ def test_slices_at_explicit_times_keep_them_however_they_overlap(to):
         to, ["t.tn"], "select name, ts - (select min(ts) from slice), dur from slice"
     )
     first = min(start for start, _ in spans.values())
-    # From JSON, Perfetto reads microseconds as a double, and rounds down.
     assert {name: (int(start), int(length)) for name, start, length in rows} == {
-        name: pytest.approx((start - first, end - start), abs=int(to == "chrome"))
-        for name, (start, end) in spans.items()
+        name: as_read(to, (start - first, end - start)) for name, (start, end) in spans.items()
     }
 
 

@@ -7,6 +7,8 @@
 
 /* The format has only threads, so a lane is one whose tid is above any real one's. */
 #define FIRST_LANE_TID (UINT32_C(1) << 30)
+/* In ns. A slice is written when it ends, so at its very start a reader may not have it yet. */
+#define FLOW_INSET 2
 
 static void add_microseconds(struct json *json, const char *key, uint64_t nanoseconds)
 {
@@ -118,11 +120,10 @@ static void add_sample(struct timeline *timeline, const struct item *where,
 static void add_flow_end(struct timeline *timeline, uint64_t id, const struct item *end,
 			 const char *phase)
 {
-	/* A slice is written when it ends, so at its very start a reader may not have it yet. */
 	struct json json =
 		begin_event(timeline, phase,
-			    &(struct item){ end->place, end->time + 1, .category = end->category,
-					    .name = end->name });
+			    &(struct item){ end->place, end->time + FLOW_INSET,
+					    .category = end->category, .name = end->name });
 
 	json_unsigned(&json, "id", id);
 	json_string(&json, "bp", "e");
