@@ -52,6 +52,8 @@ def test_26_nothing_of_a_bad_string_is_applied(lab):
     assert puppet.ask("enabled") == "0"
 
 
+@pytest.mark.heavy
+@pytest.mark.sanitized
 def test_38_generations_take_turns(lab):
     tracenote("run", "-X", "output={t#.trc,16k,3}", PROGRAMS / "puppet", "each tick 20000;exit 0")
     names = sorted(

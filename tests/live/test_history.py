@@ -54,6 +54,8 @@ def test_a_span_whose_exit_cannot_be_seen_is_not_called_open(lab):
     assert open_spans(tracer.snap()) == [("puppet", "net.call", "open 1")]
 
 
+@pytest.mark.heavy
+@pytest.mark.sanitized
 def test_only_the_last_moments(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net")

@@ -99,11 +99,15 @@ def test_symbols_in_a_program_that_loads_at_its_own_address():
         ("split-no-id", SYMBOLS),
     ],
 )
+@pytest.mark.heavy
+@pytest.mark.sanitized
 def test_symbols_of_a_stripped_program(form, expected):
     assert values(PLAIN / f"operands-{form}", "forms.symbols") == {"symbols": expected}
 
 
 @pytest.mark.parametrize("own, other", [("split", "split-no-id"), ("split-no-id", "split")])
+@pytest.mark.heavy
+@pytest.mark.sanitized
 def test_a_debug_file_counts_only_if_it_is_the_programs_own(lab, own, other):
     program = lab.private_copy(f"plain/operands-{own}")
     shutil.copy(PLAIN / f"operands-{other}.debug", f"{program}.debug")

@@ -239,6 +239,8 @@ def test_recorded_time_drives_intervals():
         ("maximal=all", "usdt:shop:item { @ = *arg0; }"),
     ],
 )
+@pytest.mark.heavy
+@pytest.mark.sanitized
 def test_what_was_not_recorded_is_an_error(options, script):
     assert "not recorded" in replay(script, record(options=options), status=1).stderr
 

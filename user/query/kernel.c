@@ -191,8 +191,9 @@ int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
 			if (!banks[i])
 				result = keep(
 					&banks[i],
-					make_map(BPF_MAP_TYPE_HASH, map_key_size(map),
-						 map_value_size(map),
+					make_map(map_is_per_cpu(map) ? BPF_MAP_TYPE_PERCPU_HASH
+								     : BPF_MAP_TYPE_HASH,
+						 map_key_size(map), map_value_size(map),
 						 map->key->size ? kernel->script->map_keys : 1, 0));
 		}
 		if (!result)

@@ -23,6 +23,16 @@ struct map_state {
 	uint64_t unused[4]; /* fills a cache line */
 };
 
+/*
+ * A small sum that only the tracer reads has a copy on each CPU, so that threads which update the
+ * same key do not pass its cache line back and forth.
+ */
+static inline bool map_is_per_cpu(const struct map *map)
+{
+	return map->aggregation != FUNCTION_NONE && !map_raises(map) && !map->readers &&
+	       map_value_size(map) <= 2 * WORD;
+}
+
 /* Mapped by the tracer. */
 struct query_globals {
 	uint64_t is_stopped;

@@ -1,5 +1,6 @@
 /* The tracer's side of the maps that probes are updating. */
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <unistd.h>
 
 #include "query/kernel.h"
@@ -106,12 +107,27 @@ static void turn_banks(struct map_state *state)
 	__atomic_store_n(&state->finished[bank], 0, __ATOMIC_SEQ_CST);
 }
 
+static size_t copies_of(const struct map *map)
+{
+	const int cpus = map_is_per_cpu(map) ? libbpf_num_possible_cpus() : 1;
+
+	return cpus > 0 ? cpus : 1;
+}
+
+/* Leaves the sum in the first. */
+static void add_up_copies(uint64_t *words, size_t length, size_t copies)
+{
+	for (size_t i = length; i < length * copies; i++)
+		words[i % length] += words[i];
+}
+
 /* By buckets, as a walk from key to key starts again whenever a probe deletes the one in hand. */
 static void read_bank(int bank, const struct map *map, bool deletes, struct buffer *entries)
 {
 	const size_t key_size = map_key_size(map), value_size = map_value_size(map);
+	const size_t copies = copies_of(map);
 	char *keys = memory_zeroed(BATCH_SIZE, key_size),
-	     *values = memory_zeroed(BATCH_SIZE, value_size);
+	     *values = memory_zeroed(BATCH_SIZE, copies * value_size);
 	uint32_t place = 0;
 
 	for (int result = 0; !result;) {
@@ -120,8 +136,11 @@ static void read_bank(int bank, const struct map *map, bool deletes, struct buff
 		result = (deletes ? bpf_map_lookup_and_delete_batch : bpf_map_lookup_batch)(
 			bank, &place, &place, keys, values, &count, NULL);
 		for (size_t i = 0; (!result || result == -ENOENT) && i < count; i++) {
+			char *value = values + i * copies * value_size;
+
+			add_up_copies((uint64_t *)value, value_size / WORD, copies);
 			buffer_add(entries, keys + i * key_size, key_size);
-			buffer_add(entries, values + i * value_size, value_size);
+			buffer_add(entries, value, value_size);
 		}
 	}
 	free(keys);
@@ -132,14 +151,16 @@ static void take(struct store *store, const struct map *map, enum function then,
 		 struct buffer *entries)
 {
 	const int bank = current_bank(store, map);
+	void *zeros = memory_zeroed(copies_of(map), map_value_size(map));
 
 	if (then && map->is_emptied)
 		turn_banks(state_of(store, map));
 	read_bank(bank, map, then != FUNCTION_NONE, entries);
 	for (size_t at = 0; then == FUNCTION_ZERO && at < entries->length;
 	     at += map_key_size(map) + map_value_size(map))
-		bpf_map_update_elem(current_bank(store, map), entries->data + at,
-				    kernel_of(store)->globals->zeros, BPF_NOEXIST);
+		bpf_map_update_elem(current_bank(store, map), entries->data + at, zeros,
+				    BPF_NOEXIST);
+	free(zeros);
 }
 
 static uint64_t refusals(struct store *store, const struct map *map)

@@ -109,6 +109,7 @@ static struct node *parse_primary(struct parser *parser)
 	} else if (token.kind == TOKEN_MAP) {
 		node.kind = NODE_MAP;
 		node.map = find_map(parser, &token);
+		node.map->readers++;
 		if (parser_takes(parser, "["))
 			node.left = parse_members(parser, "]");
 	}
@@ -133,6 +134,7 @@ static void note_assignment(struct parser *parser, const struct node *target,
 			map->name);
 	map->is_assigned = true;
 	map->aggregation = aggregation;
+	map->readers -= aggregation != FUNCTION_NONE;
 }
 
 static struct node *make_step(struct parser *parser, struct location start, struct node *target,

@@ -83,6 +83,10 @@ static void settle_call(struct parser *parser, struct node *call)
 		call->function == FUNCTION_USYM || call->function == FUNCTION_USTACK;
 	if (!first)
 		return;
+	if (first->kind == NODE_MAP && !first->left)
+		first->map->readers -= call->function == FUNCTION_PRINT ||
+				       call->function == FUNCTION_CLEAR ||
+				       call->function == FUNCTION_ZERO;
 	if (call->function == FUNCTION_STR && first->is_parameter) {
 		size_t length = strlen(first->name);
 

@@ -153,7 +153,8 @@ struct map {
 	const struct type *key;
 	const struct type *value; /* or of what is aggregated */
 	int64_t low, high, step;  /* of an lhist */
-	bool is_fixed;            /* code depends on its layout */
+	int32_t readers; /* mentions that may read an entry, which is all but those known not to */
+	bool is_fixed;   /* code depends on its layout */
 };
 
 struct node {
