@@ -13,7 +13,7 @@ int plugin_work(int value)
 {
 	const int is_on = TN_ENABLED(plugin, work);
 
-	if (is_on)
+	if (is_on && value)
 		TN_EVENT(plugin, work, "work %d", value);
 	return is_on;
 }
