@@ -95,6 +95,13 @@ def wait_until(condition):
     return value
 
 
+def fire_plugin_once_attached(tracer, puppet, value):
+    """A semaphore goes up a moment before its program is attached, which `status` waits for."""
+    wait_until(lambda: puppet.ask("plugin 0") == "1")
+    tracer.status()
+    assert puppet.ask(f"plugin {value}") == "1"
+
+
 def process_state(pid):
     """The letter that ps would show, or None once the process is gone."""
     try:

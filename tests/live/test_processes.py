@@ -11,11 +11,12 @@ import pytest
 
 from harness import (
     PROGRAMS,
+    Process,
     ROOT,
     TRACENOTE,
-    Process,
     assert_one_line_error,
     code_in_memory,
+    fire_plugin_once_attached,
     info,
     process_state,
     records,
@@ -93,7 +94,7 @@ def test_a_library_is_picked_up_and_the_gap_marked(lab):
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=plugin")
     assert any("no component plugin" in line for line in tracer.warnings)
     puppet.ask(f"dlopen {plugin}")
-    wait_until(lambda: puppet.ask("plugin 1") == "1")
+    fire_plugin_once_attached(tracer, puppet, 1)
     puppet.ask(f"each dlclose;dlopen {plugin};plugin 2")
     tracer.interrupt()
     found = records("t.tn")
@@ -156,7 +157,7 @@ def test_a_library_that_is_overwritten_is_not_probed_at_its_old_offsets(lab):
     assert puppet.ask(f"each dlopen {plugin};plugin 2") == "0"
     assert code_in_memory(puppet.pid, plugin) in plugin.read_bytes()
     tracer.unpause()
-    wait_until(lambda: puppet.ask("plugin 2") == "1")
+    fire_plugin_once_attached(tracer, puppet, 2)
     tracer.interrupt()
     assert texts("t.tn") == ["work 1", "new work 2"]
 
@@ -187,7 +188,7 @@ def test_a_main_thread_that_has_exited(lab, monkeypatch, exits_first, disabled):
     if exits_first:
         tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal={net.2,plugin.work}")
     puppet.ask(f"dlopen {plugin}")
-    wait_until(lambda: puppet.ask("plugin 1") == "1")
+    fire_plugin_once_attached(tracer, puppet, 1)
     puppet.ask("hit net.2")
     puppet.finish()
     tracer.finish()

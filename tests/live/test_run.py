@@ -13,6 +13,7 @@ from harness import (
     ROOT,
     TRACENOTE,
     assert_one_line_error,
+    fire_plugin_once_attached,
     info,
     process_state,
     records,
@@ -139,7 +140,7 @@ def test_a_hold_that_runs_out_is_a_gap(lab):
     tracer.pause()
     assert tracer.ask(f"each block-signals;dlopen {PLUGIN};plugin 1") == "0"
     tracer.unpause()
-    wait_until(lambda: tracer.ask("plugin 2") == "1")
+    fire_plugin_once_attached(tracer, tracer, 2)
     tracer.finish()
     assert info("t.tn")["gaps"] and texts("t.tn") == ["work 2"]
 

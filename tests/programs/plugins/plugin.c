@@ -8,7 +8,7 @@ __attribute__((constructor)) static void loaded(void)
 	TN_EVENT(plugin, loaded, "loaded");
 }
 
-/* Gives whether its tracepoint is on. */
+/* Gives whether its tracepoint is on. A value of 0 only asks. */
 int plugin_work(int value)
 {
 	const int is_on = TN_ENABLED(plugin, work);

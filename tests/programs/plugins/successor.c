@@ -12,6 +12,7 @@ int plugin_work(int value)
 		sum += 0x1122334455667788 / (i + 1);
 	if (!TN_ENABLED(plugin, work))
 		return 0;
-	TN_EVENT(plugin, work, "new work %d", value);
-	return sum != 0;
+	if (sum)
+		TN_EVENT(plugin, work, "new work %d", value);
+	return 1;
 }
