@@ -86,6 +86,22 @@ struct clock_offsets clock_read_offsets(void)
 				       seen.raw - own_shifts.monotonic };
 }
 
+bool clock_find_offset(int32_t clock, int64_t wall_offset, const struct clock_offsets *host,
+		       const struct clock_shifts *shifts, int64_t *offset)
+{
+	if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE)
+		*offset = wall_offset;
+	else if (shifts && (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE))
+		*offset = shifts->monotonic;
+	else if (shifts && clock == CLOCK_MONOTONIC_RAW)
+		*offset = shifts->monotonic + host->raw;
+	else if (shifts && clock == CLOCK_BOOTTIME)
+		*offset = shifts->boot + host->boot;
+	else
+		return false;
+	return true;
+}
+
 void clock_add_time_of_day(struct buffer *out, uint64_t wall_time, unsigned int digits)
 {
 	const uint32_t seconds = wall_time % DAY / SECOND;

@@ -1,6 +1,7 @@
 /* Time, always in nanoseconds. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/buffer.h"
@@ -29,6 +30,13 @@ struct clock_shifts {
 	int64_t monotonic; /* the raw and coarse ones too */
 	int64_t boot;
 };
+
+/*
+ * How far the clock with this id, as a process with these `shifts` reads it, is ahead of
+ * clock_now(). `shifts` is NULL if they are not known. False if there is no telling.
+ */
+bool clock_find_offset(int32_t clock, int64_t wall_offset, const struct clock_offsets *host,
+		       const struct clock_shifts *shifts, int64_t *offset);
 
 /* UTC, as 09:30:05.120 with that many `digits` after the point. */
 void clock_add_time_of_day(struct buffer *out, uint64_t wall_time, unsigned int digits);

@@ -1,8 +1,7 @@
 /*
  * The start of a program. Each site has a stub, picked by its cookie, that fetches its arguments.
  */
-#include <time.h>
-
+#include "base/clock.h"
 #include "capture/attach.h"
 #include "elf/file.h"
 #include "query/emit.h"
@@ -242,19 +241,29 @@ static void set_name(struct emitter *emitter, uint32_t slot, const char *name)
 	}
 }
 
+/* A bit for the id of each. */
+static uint64_t known_clocks(void)
+{
+	uint64_t bits = 0;
+	int64_t unused;
+
+	for (int32_t clock = 0; clock < CLOCK_COUNT; clock++)
+		bits |= (uint64_t)clock_find_offset(clock, 0, &(struct clock_offsets){ 0 },
+						    &(struct clock_shifts){ 0 }, &unused)
+			<< clock;
+	return bits;
+}
+
 /* The time of the hit stands in for one on a clock that a trace does not know either. */
 static void fetch_time(struct emitter *emitter, const struct site *site, const uint32_t *inputs)
 {
-	static const uint64_t known_clocks = 1 << CLOCK_REALTIME | 1 << CLOCK_MONOTONIC |
-					     1 << CLOCK_MONOTONIC_RAW | 1 << CLOCK_REALTIME_COARSE |
-					     1 << CLOCK_MONOTONIC_COARSE | 1 << CLOCK_BOOTTIME;
 	const unsigned int time = INPUT_DECLARED + site->parsed.argument_count;
 	const uint32_t has_none = emit_new_label(emitter), done = emit_new_label(emitter);
 
 	if (site->is_timed) {
 		fetch_from_site(emitter, site, time + 1, inputs[INPUT_CLOCK]);
 		emit_branch(emitter, BPF_JGE, R0, constant(CLOCK_COUNT), has_none);
-		emit_term(emitter, R1, constant(known_clocks));
+		emit_term(emitter, R1, constant(known_clocks()));
 		emit_between(emitter, BPF_RSH, R1, R0);
 		emit_math(emitter, BPF_AND, R1, constant(1));
 		emit_branch(emitter, BPF_JEQ, R1, constant(0), has_none);

@@ -4,7 +4,6 @@
 #include <bpf/btf.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "capture/kernel_types.h"
@@ -173,12 +172,12 @@ void query_kernel_close(struct query_kernel *kernel)
 
 void query_kernel_read_clocks(const struct query_kernel *kernel)
 {
-	const struct clock_offsets others = clock_read_offsets();
-	int64_t *offsets = kernel->globals->clock_offsets + 1;
+	const struct clock_offsets host = clock_read_offsets();
+	const int64_t wall = clock_wall_offset();
 
-	offsets[CLOCK_REALTIME] = offsets[CLOCK_REALTIME_COARSE] = clock_wall_offset();
-	offsets[CLOCK_MONOTONIC_RAW] = others.raw;
-	offsets[CLOCK_BOOTTIME] = others.boot;
+	for (int32_t clock = 0; clock < CLOCK_COUNT; clock++)
+		clock_find_offset(clock, wall, &host, &(struct clock_shifts){ 0 },
+				  &kernel->globals->clock_offsets[1 + clock]);
 }
 
 int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)

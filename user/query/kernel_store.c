@@ -147,20 +147,26 @@ static void read_bank(int bank, const struct map *map, bool deletes, struct buff
 	free(values);
 }
 
+/* An entry that a probe has made again in the meantime is left as it is. */
+static void put_zeros(int bank, const struct map *map, const struct buffer *entries)
+{
+	void *zeros = memory_zeroed(copies_of(map), map_value_size(map));
+
+	for (size_t at = 0; at < entries->length; at += map_key_size(map) + map_value_size(map))
+		bpf_map_update_elem(bank, entries->data + at, zeros, BPF_NOEXIST);
+	free(zeros);
+}
+
 static void take(struct store *store, const struct map *map, enum function then,
 		 struct buffer *entries)
 {
 	const int bank = current_bank(store, map);
-	void *zeros = memory_zeroed(copies_of(map), map_value_size(map));
 
 	if (then && map->is_emptied)
 		turn_banks(state_of(store, map));
 	read_bank(bank, map, then != FUNCTION_NONE, entries);
-	for (size_t at = 0; then == FUNCTION_ZERO && at < entries->length;
-	     at += map_key_size(map) + map_value_size(map))
-		bpf_map_update_elem(current_bank(store, map), entries->data + at, zeros,
-				    BPF_NOEXIST);
-	free(zeros);
+	if (then == FUNCTION_ZERO)
+		put_zeros(current_bank(store, map), map, entries);
 }
 
 static uint64_t refusals(struct store *store, const struct map *map)

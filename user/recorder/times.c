@@ -1,6 +1,4 @@
 /* Explicit timestamps, from the clock that the program names to the trace's own. */
-#include <time.h>
-
 #include "recorder/parts.h"
 
 /* The raw clock drifts by at most 0.05% from the others, so this keeps it within 5 us. */
@@ -10,22 +8,12 @@
 static bool find_offset(struct recorder *recorder, const struct live_thread *thread,
 			const struct record *record, int32_t clock, int64_t *offset)
 {
-	if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) {
-		*offset = record->wall_offset;
-		return true;
-	}
-	if (!thread->has_shifts)
-		return false;
-	*offset = thread->shifts.monotonic;
-	if (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE)
-		return true;
 	if (record->time > recorder->clocks_read_at + OFFSETS_LAST) {
 		recorder->clocks = clock_read_offsets();
 		recorder->clocks_read_at = clock_now();
 	}
-	*offset = clock == CLOCK_BOOTTIME ? thread->shifts.boot + recorder->clocks.boot
-					  : *offset + recorder->clocks.raw;
-	return clock == CLOCK_BOOTTIME || clock == CLOCK_MONOTONIC_RAW;
+	return clock_find_offset(clock, record->wall_offset, &recorder->clocks,
+				 thread->has_shifts ? &thread->shifts : NULL, offset);
 }
 
 void recorder_convert_time(struct recorder *recorder, const struct live_thread *thread,
