@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, tracenote
+from harness import PROGRAMS, capped, run, tracenote
 
 
 @pytest.mark.parametrize("script, words", [
@@ -47,3 +47,12 @@ def test_listing():
     assert tracenote("query", "-l", f"usdt:{path}:shop:*r*").stdout.split() == [
         f"usdt:{path}:shop:{name}" for name in ("checkout__entry", "order", "refund")]
     assert tracenote("query", "-l", f"uprobe:{path}:pri*").stdout == f"uprobe:{path}:price\n"
+
+
+def test_a_name_that_would_demangle_to_gigabytes_is_left_as_it_is():
+    doublings = "".join(f"S_IS{n}_S{n}_E" for n in "0123456789ABCDEFGHIJKLMNOPQRSTUV")
+    name = f"_Z1f1AIiiE{doublings}"
+    run("gcc", "-xc", "-", "-o", "program", input=f"void {name}(void) {{ }} int main() {{ }}")
+    listed = capped("query", "-l", "uprobe:./program:_Z*", status=0)
+    assert listed.stdout.startswith(f"uprobe:./program:{name[:200]}")
+    assert "no function" in capped("query", "-l", "uprobe:./program:f(A*", status=1).stderr

@@ -2,13 +2,13 @@
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
-#include <stdbool.h>
 #include <string.h>
 #undef ARRAY_SIZE /* libiberty's */
 
 #include "base/memory.h"
 
 #define MAX_SYMBOL_LENGTH 4096
+#define MAX_DEMANGLED_LENGTH 65536
 
 typedef int demangler(const char *mangled, int options, demangle_callbackref add, void *context);
 
@@ -43,6 +43,17 @@ size_t demangle_type(const char *mangled, char *text, size_t size)
 	/* gcc marks the names of local types with a star. */
 	return demangle(cplus_demangle_v3_callback, mangled + (*mangled == '*'),
 			DMGL_PARAMS | DMGL_TYPES, text, size);
+}
+
+char *demangle_symbol(const char *symbol, bool with_parameters)
+{
+	const int options = with_parameters ? DMGL_PARAMS : 0;
+	char text[MAX_DEMANGLED_LENGTH];
+	size_t length = demangle(rust_demangle_callback, symbol, options, text, sizeof(text));
+
+	if (!length)
+		length = demangle(cplus_demangle_v3_callback, symbol, options, text, sizeof(text));
+	return length ? string_slice(text, length) : string_copy(symbol);
 }
 
 /* Cuts out each of these suffixes, with the number after it. */

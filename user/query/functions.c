@@ -1,12 +1,11 @@
 /* Finds the sites of uprobes and uretprobes. */
 #include <fnmatch.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/text.h"
+#include "elf/demangle.h"
 #include "query/files.h"
 #include "query/returns.h"
-#include "query/symbolizer.h"
 
 #define MAX_FUNCTION_SITES 16384
 
@@ -52,7 +51,7 @@ static void bind_place(struct function_search *search, struct probe *probe, cons
 		return;
 	found->site->offset = offset;
 	found->site->replaces_return = replaces_return;
-	found->site->function = symbol_readable_name(name, true);
+	found->site->function = demangle_symbol(name, true);
 	found->site->function[strnlen(found->site->function, NAME_SIZE - 1)] = '\0';
 	vector_push(&search->file->sites, found->site);
 }
@@ -62,7 +61,7 @@ static bool matches_function(const char *pattern, const char *name)
 	bool matches = !fnmatch(pattern, name, 0);
 
 	for (int full = 0; !matches && full < 2 && text_starts_with(name, "_Z"); full++) {
-		char *readable = symbol_readable_name(name, full);
+		char *readable = demangle_symbol(name, full);
 
 		matches = !fnmatch(pattern, readable, 0);
 		free(readable);

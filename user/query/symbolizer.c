@@ -1,10 +1,9 @@
 #include "query/symbolizer.h"
 
-#include <libiberty/demangle.h>
 #include <unistd.h>
-#undef ARRAY_SIZE /* libiberty's */
 
 #include "base/hash.h"
+#include "elf/demangle.h"
 #include "elf/symbols.h"
 #include "target/process.h"
 
@@ -23,14 +22,6 @@ struct symbolized_process {
 	mapping_vector mappings;
 	UT_hash_handle hh;
 };
-
-char *symbol_readable_name(const char *name, int with_parameters)
-{
-	char *readable =
-		cplus_demangle(name, with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_ANSI);
-
-	return readable ? readable : string_copy(name);
-}
 
 /* Opens it too, if `thread` is not 0. */
 static struct symbolized_file *find_file(struct symbolizer *symbolizer, pid_t thread,
@@ -130,7 +121,7 @@ static struct symbolized find_in_file(struct symbolized_file *file, const char *
 	function = low ? &file->functions.items[low - 1] : NULL;
 	if (!function || offset - function->address >= (function->size ? function->size : 1))
 		return (struct symbolized){ .path = path };
-	string_replace(&function->name, symbol_readable_name(function->name, true));
+	string_replace(&function->name, demangle_symbol(function->name, true));
 	return (struct symbolized){ function->name, offset - function->address, path };
 }
 

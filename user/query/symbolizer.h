@@ -20,5 +20,3 @@ struct symbolized {
 void symbolizer_observe(struct symbolizer *symbolizer, pid_t pid);
 struct symbolized symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint64_t address);
 void symbolizer_free(struct symbolizer *symbolizer);
-/* A C++ or Rust name as it was written, or a copy of any other. The caller frees it. */
-char *symbol_readable_name(const char *name, int with_parameters);
