@@ -5,7 +5,7 @@
 # make bench    speed and size, beside bpftrace, LTTng and an empty BPF program
 # make install  into PREFIX, under DESTDIR; `make uninstall` undoes it
 # make deb      a Debian package, in build/; `make dist` is an archive of the source
-# V=1 shows the commands. BUILD, CC, CLANG, EXTRA_CFLAGS and EXTRA_LDFLAGS can be set.
+# V=1 shows the commands. BUILD, CC, CLANG, CPPFLAGS, EXTRA_CFLAGS and EXTRA_LDFLAGS can be set.
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -13,6 +13,13 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$(2)')
+JOBS := -j$(shell nproc)
+
+# Usage: $(call prepare,PACKAGE GROUPS,TARGETS). A sub-make builds, so that it sees the new packages.
+define prepare
+$(Q)scripts/install-packages build $(1)
++$(Q)$(MAKE) $(JOBS) $(2)
+endef
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
@@ -25,8 +32,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 CFLAGS ?= -O2 -g
 COMPILE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTRACENOTE_VERSION='"$(VERSION)"' -Iinclude -Iuser \
 	-isystem $(BUILD)/bpf $(WARNINGS)
-COMPILE = $(CC) $(COMPILE_FLAGS) -fstack-protector-strong -MD -MP $(CFLAGS) $(EXTRA_CFLAGS)
-LINK = $(CC) $(CFLAGS) $(EXTRA_CFLAGS) $(LDFLAGS) $(EXTRA_LDFLAGS)
+COMPILE = $(CC) $(COMPILE_FLAGS) -fstack-protector-strong -MD -MP $(CPPFLAGS) $(CFLAGS) \
+	$(EXTRA_CFLAGS)
+LINK = $(CC) $(CFLAGS) $(EXTRA_CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) $(EXTRA_LDFLAGS)
 LIBRARIES := -lbpf -ldw -lelf -lZydis -lzstd -lz -liberty -pthread
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -Iinclude \
 	-D__TARGET_ARCH_$(if $(findstring aarch64,$(TRIPLET)),arm64,x86) \
@@ -50,7 +58,8 @@ $(CORE): $(CORE_SOURCES:%.c=$(BUILD)/%.o)
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/%.o: %.c | $(SKELETONS)
+# The version and the flags are in this file, so objects depend on it.
+$(BUILD)/%.o: %.c Makefile | $(SKELETONS)
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(COMPILE) -c -o $@ $<
 
@@ -60,7 +69,7 @@ $(BUILD)/built-in.templates: $(sort $(wildcard templates/*.templates))
 	$(Q)mkdir -p $(@D) && cat /dev/null $^ >$@
 
 # bpftool's link step drops the DWARF and keeps the BTF.
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c Makefile
 	$(call say,BPF,$<)
 	$(Q)mkdir -p $(@D) && $(CLANG) $(BPF_FLAGS) $(filter -Werror,$(EXTRA_CFLAGS)) -O2 -g \
 		-fdebug-prefix-map=$(CURDIR)=. -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<

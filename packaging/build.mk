@@ -12,11 +12,11 @@ install uninstall: all
 	$(Q)$(PACKAGING) packaging/$@ '$(DESTDIR)' '$(PREFIX)' '$(LIBDIR)'
 
 deb:
-	$(Q)scripts/install-packages build deb
-	$(Q)$(MAKE) $(JOBS) all
+	$(call prepare,deb,all)
 	$(Q)$(PACKAGING) packaging/deb
 
 dist:
+	$(Q)test -e .git || { echo 'The archive is made from git; run this in a clone.' >&2; exit 1; }
 	$(Q)git diff --quiet HEAD || echo 'The archive holds the last commit, without your changes.' >&2
 	$(Q)mkdir -p $(BUILD)
 	$(Q)git archive --prefix=tracenote-$(VERSION)/ -o $(BUILD)/tracenote-$(VERSION).tar.gz HEAD

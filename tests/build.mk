@@ -5,49 +5,40 @@ TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/programs/*.c))
 TEST_LIBRARIES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/programs/plugins/*.c))
 # Takes a trace and SQL statements, and prints a heading and tab-separated rows for each.
 PERFETTO_SQL ?= scripts/perfetto-sql
-JOBS := -j$(shell nproc)
 
-.PHONY: demo test test-programs test-faults test-install test-kernels test-real test-interop test-browser build-arm64 test-arm64 lint
+.PHONY: demo test test-programs test-faults test-install test-kernels test-real test-interop \
+	test-browser build-arm64 test-arm64 lint
 
-# A sub-make builds, so that it sees the packages that were just installed.
 demo:
-	$(Q)scripts/install-packages build
-	$(Q)$(MAKE) $(JOBS) all
+	$(call prepare,,all)
 	$(Q)BUILD=$(BUILD) scripts/with-bpf scripts/demo
 
 test:
-	$(Q)scripts/install-packages build test
-	$(Q)$(MAKE) $(JOBS) test-programs
+	$(call prepare,test,test-programs)
 	$(Q)BUILD=$(BUILD) scripts/run-tests unit offline live
 
 test-kernels:
-	$(Q)scripts/install-packages build test vm
-	$(Q)$(MAKE) $(JOBS) test-programs
+	$(call prepare,test vm,test-programs)
 	$(Q)BUILD=$(BUILD) scripts/run-tests kernels
 
 test-faults:
-	$(Q)scripts/install-packages build test
-	$(Q)$(MAKE) $(JOBS) test-programs
+	$(call prepare,test,test-programs)
 	$(Q)BUILD=$(BUILD) scripts/run-tests faults
 
 test-install:
-	$(Q)scripts/install-packages build test deb install
-	$(Q)$(MAKE) $(JOBS) all
+	$(call prepare,test deb install,all)
 	$(Q)BUILD=$(BUILD) scripts/run-tests install
 
 test-real:
-	$(Q)scripts/install-packages build test real
-	$(Q)$(MAKE) $(JOBS) all
+	$(call prepare,test real,all)
 	$(Q)BUILD=$(BUILD) scripts/run-tests real
 
 test-interop:
-	$(Q)scripts/install-packages build test interop browser
-	$(Q)$(MAKE) $(JOBS) all $(BUILD)/tests/programs/marks
+	$(call prepare,test interop browser,all $(BUILD)/tests/programs/marks)
 	$(Q)BUILD=$(BUILD) PERFETTO_SQL='$(PERFETTO_SQL)' scripts/run-tests interop
 
 test-browser:
-	$(Q)scripts/install-packages build test browser
-	$(Q)$(MAKE) $(JOBS) all $(BUILD)/tests/programs/marks
+	$(call prepare,test browser,all $(BUILD)/tests/programs/marks)
 	$(Q)tsc --noEmit --strict --allowJs --checkJs --target es2021 --lib es2021,dom,dom.iterable \
 		--typeRoots user/report user/report/page.js
 	$(Q)BUILD=$(BUILD) scripts/run-tests browser

@@ -7,7 +7,7 @@ OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 
 all: $(RUNTIME) $(BUILD)/tracenote.pc
 
-$(BUILD)/pic/%.o: %.c
+$(BUILD)/pic/%.o: %.c Makefile
 	$(call say,CC,$< (library))
 	$(Q)mkdir -p $(@D) && $(COMPILE) -fPIC -fno-lto -c -o $@ $<
 
