@@ -17,7 +17,7 @@ private_apt() {
 	if [[ ! $(find "$state/status" -mmin -600 2>/dev/null) ]]; then
 		mkdir -p "$state/lists/partial" "$state/archives/partial"
 		touch -d 2000-01-01 "$state/status"
-		apt-get "${options[@]}" -qq update >&2
+		apt-get "${options[@]}" -qq update >&2 || return
 		touch "$state/status"
 	fi
 	"$command" "${options[@]}" "$@"
