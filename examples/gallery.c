@@ -1,12 +1,13 @@
 /*
  * A photo service that has something for every report: nested spans, tags, links from uploads to
- *the workers that make their thumbnails, allocations and counters.
+ * the workers that make their thumbnails, allocations and counters.
  *
  *	gallery [PHOTOS]	takes that many uploads, 200 by default, and exits
  */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <tracenote.h>
 #include <unistd.h>
 
@@ -95,7 +96,7 @@ static void make_thumbnails(struct photo photo)
 
 static void *work(void *unused)
 {
-	pthread_setname_np(pthread_self(), "thumbnailer");
+	prctl(PR_SET_NAME, "thumbnailer");
 	for (struct photo photo; read(queue[0], &photo, sizeof(photo)) > 0;)
 		make_thumbnails(photo);
 	return unused;

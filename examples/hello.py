@@ -41,7 +41,8 @@ class Component:
         encoded = (ctypes.c_char_p * len(templates))(*(text.encode() for text in templates))
         self.library = library
         self.handle = checked(
-            library.tn_register(name.encode(), encoded, ctypes.c_size_t(len(templates))))
+            library.tn_register(name.encode(), encoded, ctypes.c_size_t(len(templates)))
+        )
 
     def trace(self, template: int, *arguments: int | float | str) -> None:
         values = (Value * len(arguments))(*map(value_of, arguments))
@@ -51,7 +52,8 @@ class Component:
 def main() -> None:
     library = ctypes.CDLL(sys.argv[1] if len(sys.argv) > 1 else "libtracenote.so.0")
     hello = Component(
-        library, "HelloWorld", ["2 Entering %s", "4 Exiting %s", "0 Event id %d, text = %s"])
+        library, "HelloWorld", ["2 Entering %s", "4 Exiting %s", "0 Event id %d, text = %s"]
+    )
     checked(library.tn_set(b"print=HelloWorld.2"))
     hello.trace(0, "sayHello")
     hello.trace(2, 1, "Hello")

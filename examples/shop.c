@@ -12,6 +12,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <tracenote.h>
 #include <unistd.h>
@@ -100,7 +101,7 @@ static void check_out(struct cart cart)
 
 static void *work(void *name)
 {
-	pthread_setname_np(pthread_self(), name);
+	prctl(PR_SET_NAME, name);
 	for (;;)
 		check_out(dequeue());
 	return NULL;
