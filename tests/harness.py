@@ -111,7 +111,8 @@ def process_state(pid):
 
 
 def code_in_memory(pid, library):
-    [(start, end)] = re.findall(rf"(\w+)-(\w+) r-xp .* {library}", open(f"/proc/{pid}/maps").read())
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    [(start, end)] = re.findall(rf"(\w+)-(\w+) r-xp .* {re.escape(str(library))}", maps)
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         return os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16))
 
@@ -309,7 +310,8 @@ class Lab:
             for stream in (process.popen.stdin, process.popen.stdout, process.popen.stderr):
                 if stream:
                     stream.close()
-        for pidfd in self.others:
+        while self.others:
+            pidfd = self.others.pop()
             try:
                 signal.pidfd_send_signal(pidfd, signal.SIGKILL)
             except ProcessLookupError:

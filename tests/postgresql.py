@@ -27,32 +27,12 @@ class Server:
         (folder / "share").symlink_to("/usr/share")
         self.binary = shutil.copy(INSTALLED / "bin/postgres", home / "bin")
         os.chown(folder, NOBODY.pw_uid, NOBODY.pw_gid)
-        run(
-            INSTALLED / "bin/initdb",
-            "--no-sync",
-            "--no-locale",
-            "--auth=trust",
-            "--username=test",
-            "data",
-            cwd=folder,
-            **AS_OWNER,
-        )
+        flags = "--no-sync --no-locale --auth=trust --username=test".split()
+        run(INSTALLED / "bin/initdb", *flags, "data", cwd=folder, **AS_OWNER)
+        flags = "--listen_addresses= --autovacuum=off --fsync=off --shared_buffers=16MB --jit=off"
         with open(folder / "log", "w") as log:
             self.postmaster = subprocess.Popen(
-                [
-                    self.binary,
-                    "-D",
-                    "data",
-                    "-k",
-                    folder,
-                    "-p",
-                    "5432",
-                    "--listen_addresses=",
-                    "--autovacuum=off",
-                    "--fsync=off",
-                    "--shared_buffers=16MB",
-                    "--jit=off",
-                ],
+                [self.binary, "-D", "data", "-k", folder, "-p", "5432", *flags.split()],
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -62,16 +42,8 @@ class Server:
         self.pid = self.postmaster.pid
 
     def client(self, program, *arguments):
-        return [
-            INSTALLED / "bin" / program,
-            "-h",
-            self.folder,
-            "-p",
-            "5432",
-            "-U",
-            "test",
-            *arguments,
-        ]
+        address = ["-h", self.folder, "-p", "5432", "-U", "test"]
+        return [INSTALLED / "bin" / program, *address, *arguments]
 
     def is_ready(self):
         assert self.postmaster.poll() is None, (self.folder / "log").read_text()
@@ -87,22 +59,8 @@ class Server:
 
     def pgbench(self, protocol, *statements):
         """Each of CLIENTS connections sends the statements TRANSACTIONS times."""
-        run(
-            *self.client(
-                "pgbench",
-                "-n",
-                "-M",
-                protocol,
-                "-c",
-                CLIENTS,
-                "-t",
-                TRANSACTIONS,
-                "-f",
-                "-",
-                "postgres",
-            ),
-            input="\n".join(statements) + "\n",
-        )
+        flags = f"-n -M {protocol} -c {CLIENTS} -t {TRANSACTIONS} -f - postgres"
+        run(*self.client("pgbench", *flags.split()), input="\n".join(statements) + "\n")
 
     def stop(self):
         self.postmaster.send_signal(signal.SIGQUIT)

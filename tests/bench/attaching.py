@@ -69,7 +69,7 @@ def attach_and_detach(pid: int, pattern: str) -> tuple[int, list[float]]:
 def attach(lab: Lab) -> Iterator[Table]:
     table = Table("Attach and detach")
     [jdk] = Path("/usr/lib/jvm").glob("java-17-openjdk-*")
-    java = lab.start(jdk / "bin/java", ROOT / "tests/bench/Idle.java")
+    java = lab.start(jdk / "bin/java", ROOT / "tests/real/Workload.java")
     sites, times = attach_and_detach(java.pid, "h*.*")
     table.add(f"HotSpot's {sites} sites", times, " s")
     script = f"usdt:{jdk}/lib/server/libjvm.so:* {{ @ = count(); }} interval:ms:1 {{ exit(); }}"

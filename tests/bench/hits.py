@@ -1,5 +1,6 @@
 """What a site costs the thread that passes it."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -64,7 +65,7 @@ def site_off(lab: Lab) -> Iterator[Table]:
             table.add(name, samples, " ns")
         relative = ratios(times["with our site"], times["with LTTng-UST's"])
         table.add("ours ÷ LTTng-UST's", relative, "×", ("at most", 1))
-        most = 2 if run("uname", "-m").stdout == "x86_64\n" else 3
+        most = 2 if os.uname().machine == "x86_64" else 3
         executed = instructions_when_off(lttng, "workload")
         table.add("instructions executed", [executed], "", ("at most", most))
         executed = instructions_when_off(lttng, "workload-lttng")

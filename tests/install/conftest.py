@@ -2,12 +2,18 @@ import os
 
 import pytest
 
-from harness import BUILD, ROOT, run, tracenote
+from harness import ROOT, run, tracenote
 
 
 @pytest.fixture(scope="session")
-def package():
-    made = run("make", "-sC", ROOT, f"BUILD={BUILD.relative_to(ROOT)}", "deb", timeout=600)
+def make():
+    """Runs make in the checkout, which takes BUILD from the environment."""
+    return lambda *words, **options: run("make", "-sC", ROOT, *words, timeout=600, **options)
+
+
+@pytest.fixture(scope="session")
+def package(make):
+    made = make("deb", "DEBFULLNAME=", "DEBEMAIL=The builder <builder@example.invalid>")
     return ROOT / made.stdout.splitlines()[-1]
 
 

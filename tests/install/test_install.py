@@ -10,7 +10,6 @@ import pytest
 
 from harness import BUILD, ROOT, TIMEOUT, Tracer, info, run, texts, wait_until
 
-MAKE_HERE = ["make", "-C", ROOT, f"BUILD={BUILD.relative_to(ROOT)}"]
 GREETER = '#include <tracenote.h>\nint main(void) { TN_EVENT(own, greet, "hello %s", "you"); }\n'
 
 
@@ -32,6 +31,8 @@ def check_programs_work(greeter, hello, hottest):
 def check_builds_with_pkg_config(prefix):
     examples = prefix / "share/doc/tracenote/examples"
     run("cc", "-xc", "-", "-o", "greeter", *pkg_config("--cflags", "tracenote"), input=GREETER)
+    for source in examples.glob("*.c"):
+        run("cc", "-Wall", "-Werror", "-fsyntax-only", source, *pkg_config("--cflags", "tracenote"))
     for flags in ([], ["--static"]):
         for name, library in (("hello", "tracenote"), ("hottest", "tracenote-reader")):
             found = pkg_config("--cflags", "--libs", *flags, library)
@@ -70,6 +71,11 @@ def test_the_package_describes_itself(package, usr):
     version = run("tracenote", "--version").stdout.split()[1]
     assert run("dpkg-deb", "-f", package, "Version").stdout.split() == [version]
     assert pkg_config("--modversion", "tracenote") == [version]
+    maintainer = run("dpkg-deb", "-f", package, "Maintainer").stdout
+    assert maintainer == "The builder <builder@example.invalid>\n"
+    changes = run("dpkg-parsechangelog", "-l", usr / "share/doc/tracenote/changelog.gz")
+    assert f"Version: {version}\n" in changes.stdout and changes.stderr == ""
+    assert f"Maintainer: {maintainer}" in changes.stdout
     assert {"libbpf1", "libelf1"} < set(run("dpkg-deb", "-f", package, "Depends").stdout.split())
     for line in run("dpkg-deb", "-c", package).stdout.splitlines():
         assert re.match(r"(drwxr-xr-x|-rwxr-xr-x|-rw-r--r--|lrwxrwxrwx) root/root ", line), line
@@ -102,7 +108,9 @@ def test_a_clone_builds_installs_and_traces(lab, use_prefix, bpf, monkeypatch):
     run("git", "clone", "-q", ROOT, "clone")
     archive = run("make", "-sC", "clone", "dist").stdout.strip()
     run("tar", "-xf", f"clone/{archive}")
-    run("diff", "-r", "-x.git", "-xbuild", "clone", Path(archive).name.removesuffix(".tar.gz"))
+    unpacked = Path(archive).name.removesuffix(".tar.gz")
+    run("diff", "-r", "-x.git", "-xbuild", "clone", unpacked)
+    assert "in a clone" in run("make", "-C", unpacked, "dist", status=2).stderr
     prefix = lab.folder / "prefix"
     run("make", "-C", "clone", f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}", timeout=600)
     assert run("git", "-C", "clone", "status", "--porcelain").stdout == ""
@@ -110,20 +118,26 @@ def test_a_clone_builds_installs_and_traces(lab, use_prefix, bpf, monkeypatch):
     check_builds_with_pkg_config(use_prefix(prefix))
 
 
-def test_uninstall_takes_away_just_what_install_put(lab):
+def test_a_change_of_version_rebuilds_what_holds_it(make):
+    planned = make("--dry-run", "--what-if=Makefile", "all").stdout
+    holders = run("grep", "-rlw", "TRACENOTE_VERSION", "user", "usdt", cwd=ROOT).stdout.split()
+    assert [source for source in holders if source not in planned] == []
+
+
+def test_uninstall_takes_away_just_what_install_put(lab, make):
     places = [f"DESTDIR={lab.folder}/a root", "PREFIX=/opt/t&n", "LIBDIR=/opt/t&n/lib64"]
     prefix = lab.folder / "a root/opt/t&n"
     neighbour = prefix / "share/man/man1/tracenote-other.1"
     neighbour.parent.mkdir(parents=True)
     neighbour.touch()
     for _ in range(2):
-        run(*MAKE_HERE, *places, "install", umask=0o077)
+        make(*places, "install", umask=0o077)
     assert all(path.stat().st_mode & 0o004 for path in prefix.rglob("*"))
     assert "libdir=/opt/t&n/lib64\n" in (prefix / "lib64/pkgconfig/tracenote.pc").read_text()
-    run(*MAKE_HERE, *places, "uninstall")
+    make(*places, "uninstall")
     assert files_under(lab.folder) == [neighbour]
     assert list(lab.folder.rglob("tracenote")) == []
-    assert "absolute" in run(*MAKE_HERE, places[0], "PREFIX=here", "install", status=2).stderr
+    assert "absolute" in make(places[0], "PREFIX=here", "install", status=2).stderr
 
 
 def blocks_of(page, language):
@@ -143,9 +157,30 @@ def test_the_first_trace_page(lab, usr, bpf, monkeypatch):
     wait_until(lambda: not os.listdir("runtime"))
 
 
-def test_the_unit_is_valid_and_its_commands_work(lab, bpf):
+def test_the_readme_s_commands(usr, bpf):
+    shutil.copytree(BUILD / "examples", "build/examples")
+    script = blocks_of((usr / "share/doc/tracenote/README.md").read_text(), "sh")[1]
+    output = run("bash", "-ec", 'trap "kill \\$pid" EXIT\n' + script).stdout
+    assert "@us:" in output and ">cart " in output
+    assert "gallery.upload" in Path("gallery.html").read_text()
+
+
+def test_the_installed_manual_has_no_broken_link(usr):
+    pages = {page: page.read_text() for page in (usr / "share/doc/tracenote").rglob("*.md")}
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((\S+?)\)", pages[page])]
+    assert len(links) > len(pages)
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        target = (page.parent / name).resolve() if name else page
+        assert target.exists(), (page.name, link)
+        headings = re.findall(r"^#+ (.*)", pages.get(target, ""), re.M)
+        anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+        assert not anchor or anchor in anchors, (page.name, link)
+
+
+def test_the_unit_is_valid_and_its_commands_work(lab, make, bpf):
     """No unit is started: the commands are run as systemd would run them."""
-    run(*MAKE_HERE, f"PREFIX={lab.folder}/prefix", "install")
+    make(f"PREFIX={lab.folder}/prefix", "install")
     unit = lab.folder / "prefix/lib/systemd/system/tracenote@.service"
     verified = run("systemd-analyze", "verify", "--man=no", f"{unit}:tracenote@shop.service")
     assert "tracenote@" not in verified.stderr

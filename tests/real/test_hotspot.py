@@ -8,8 +8,6 @@ import pytest
 
 from harness import assert_accounted_for, info, json_lines, records, run, tracenote
 
-pytestmark = pytest.mark.real_program
-
 [JDK] = Path("/usr/lib/jvm").glob("java-17-openjdk-*")
 LIBRARY = JDK / "lib/server/libjvm.so"
 EVERYTHING = "{hotspot,hotspot_jni,hs_private}"

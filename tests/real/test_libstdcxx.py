@@ -6,8 +6,6 @@ import pytest
 
 from harness import records, run, tracenote
 
-pytestmark = pytest.mark.real_program
-
 
 @pytest.mark.parametrize("flags", [[], ["-static-libstdc++", "-s"]], ids=["shared", "static"])
 def test_a_throw_has_the_name_of_its_type(flags):

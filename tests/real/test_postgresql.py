@@ -21,8 +21,6 @@ from harness import (
 from marks import report
 from postgresql import CLIENTS, INSTALLED, TRANSACTIONS, Server
 
-pytestmark = pytest.mark.real_program
-
 
 @pytest.fixture(scope="module")
 def server():

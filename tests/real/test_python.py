@@ -8,8 +8,6 @@ import pytest
 from harness import info, records, tracenote
 from marks import report
 
-pytestmark = pytest.mark.real_program
-
 PYTHON = "/usr/bin/python3.11"
 WORK = """\
 import gc, json, sys
