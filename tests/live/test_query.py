@@ -161,6 +161,22 @@ def test_exit_stops_at_once_with_its_status():
     ) == ["@: 5"]
 
 
+def test_a_status_outlasts_a_probe_that_never_matched():
+    assert "waiting" in query("usdt:late:word { } usdt:shop:order { exit(3); }", status=3).stderr
+
+
+@pytest.mark.heavy
+def test_a_status_outlasts_a_full_ring(lab):
+    workload = lab.start("query_workload", "serve")
+    script = "usdt:shop:refund { for ($i : 0..99999) { print(1); } if (arg0 == 20) { exit(3); } }"
+    tracer = start(lab, script, "-p", workload.pid)
+    tracer.signal(signal.SIGSTOP)
+    wait_until(lambda: process_state(tracer.pid) == "T")
+    workload.ask("run")
+    tracer.signal(signal.SIGCONT)
+    assert "messages were lost" in tracer.finish(3)[1]
+
+
 def test_follow():
     assert lines(query(COUNT, "--follow", mode="fork")) == ["@: 72"]
     assert lines(query(COUNT, mode="fork")) == ["@: 0"]
@@ -183,6 +199,36 @@ def test_library_loaded_later(lab):
     plugin = str(PROGRAMS / "plugins/query_plugin.so")
     wait_until(lambda: workload.ask(plugin) and tracer.popen.poll() is not None)
     assert lines(tracer.finish()[0]) == ["@[a word from a library]: 1"]
+
+
+def query_late(script, **options):
+    command = f"{PROGRAMS}/puppet 'each dlopen {PROGRAMS}/plugins/span_plugin.so;plugin 7'"
+    return tracenote("query", "-q", "-c", command, "-e", script, **options)
+
+
+def test_maps_that_a_later_library_gives_their_types():
+    script = """usdt:late:work__entry { @words[args.word] = 1; @values[1] = args.value;
+            @raw[1] = str(arg0); @open[tid] = args.word; }
+        usdt:late:work__exit { printf("%s\\n", @open[tid]); delete(@open[tid]); }
+        END { print((len(@words), has_key(@values, 1), @raw[1]));
+            clear(@words); delete(@values, 1); delete(@raw, 1); }"""
+    assert lines(query_late(script)) == ["a word from a library", "(1, 1, a word from a library)"]
+
+
+@pytest.mark.parametrize(
+    "late, early, words",
+    [
+        ("@[args.word] = 1", "uprobe:main { print(len(@)); }", "what @ holds is not known"),
+        ("@[1] = args.word", "END { delete(@, 1); }", "it was read before this probe was found"),
+        (
+            "if (args.value) { @ = lhist(1, 0, 9, 1) }",
+            "END { delete(@) }",
+            "give that probe a path",
+        ),
+    ],
+)
+def test_a_map_that_is_needed_before_its_library(late, early, words):
+    assert words in query_late(f"usdt:late:work__entry {{ {late} }} {early}", status=1).stderr
 
 
 def test_probes_survive_exec_by_another_thread(lab):
@@ -250,6 +296,7 @@ def test_mistakes_are_found_before_the_command_runs():
         "-e:1:27: no argument `nmae`; shop:refund has id, name"
         in query("usdt:shop:refund { @[args.nmae] = count() }", status=1).stderr
     )
+    assert "no function matches" in query("uprobe:./nowhere*:0x10 { }", status=1).stderr
     result = query("usdt:shop:ordre { }", mode="serve", status=1)
     assert "did you mean `order`" in result.stderr and not result.stdout
 

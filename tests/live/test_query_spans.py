@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness import PROGRAMS, run, tracenote, wait_until
+from harness import PROGRAMS, ROOT, run, tracenote, wait_until
 
 WORKLOAD = (PROGRAMS / "query_spans").resolve()
 SHOW = 'span:job:* { printf("%s: %d\\n", text, duration); }'
@@ -84,6 +84,21 @@ def test_any_order_of_entries_and_exits(seed):
                 pass
             expected.append(f"{span[1]}: {at - span[1]}")
     assert both(SHOW, f"spell {letters}") == expected
+
+
+@pytest.mark.heavy
+def test_a_length_that_is_only_known_at_the_exit():
+    script = "span:job:step { $n = 3; print(str(str(arg0), $n)); }"
+    assert both(script, "nest") == ["sec", "cha"]
+    assert "read it whole first" in replay(script.replace("str(arg0)", "arg0"), status=1).stderr
+
+
+@pytest.mark.heavy
+def test_a_return_on_another_stack_closes_no_call():
+    source = (ROOT / "tests/programs/calls/switches.c").read_text()
+    run("gcc", "-xc", "-", "-o", "two", input=source.replace("setcontext(&contexts[1])", "step(0)"))
+    record("", "-X", "methods=step,maximal=mt", program="./two")
+    assert lines(replay("span:mt:step { @ = count(); }")) == ["@: 1"]
 
 
 @pytest.mark.heavy

@@ -13,6 +13,7 @@ from harness import PROGRAMS, capped, run, tracenote
     ("BEGIN { @a = 1; @a = count(); }", "another kind"),
     ('BEGIN { @a[1] = 1; @a["x"] = 1; }', "the key of @a is string here but int64"),
     ('BEGIN { printf("%s", 1); }', "%s cannot show int64"),
+    ("struct a { struct a { int x; }; } BEGIN { }", "-e:1:8: struct a is defined twice"),
     ("BEGIN { print(1.5 + 1); }", "a float can only be"),
     ("BEGIN { print(nsec); }", "did you mean `nsecs`"),
     ("BEGIN { print(kstack); }", "bpftrace's `kstack` is not supported"),
@@ -26,6 +27,17 @@ from harness import PROGRAMS, capped, run, tracenote
 def test_errors_have_a_place_and_a_caret(script, words):
     errors = tracenote("query", "-e", script, status=1).stderr
     assert words in errors and "^" in errors.splitlines()[-1]
+
+
+@pytest.mark.parametrize("statements, expected", [
+    (r'$s = "\033[1m"; printf("%.2s", $s); $s = "é"; printf(" %.1s", $s);', r"\x1b[ \xc3"),
+    ("@ = lhist(9, 0, 10, 3);", "@: [9, ...) 1 |" + "@" * 52 + "|"),
+    ("@[1] = 2.5; @[2] = -1.5; @[3] = -3.5; print(@, 2); clear(@);", "@[2]: -1.5 @[1]: 2.5"),
+    ("@[-1.5] = 1; @[0.5] = 1; @[-2.5] = 1;", "@[-2.5]: 1 @[-1.5]: 1 @[0.5]: 1"),
+])
+def test_output(statements, expected):
+    shown = tracenote("query", "-q", "-e", f"BEGIN {{ {statements} exit(); }}").stdout
+    assert " ".join(shown.split()) == expected
 
 
 def test_size_limit():

@@ -97,10 +97,10 @@ void emit_atomic(struct emitter *emitter, int32_t operation, int base, int offse
 	emit_raw(emitter, BPF_STX | BPF_ATOMIC | BPF_DW, base, from, offset, operation);
 }
 
-void emit_count(struct emitter *emitter, size_t offset, uint32_t amount)
+void emit_count(struct emitter *emitter, size_t offset)
 {
 	emit_global(emitter, R1, offset);
-	emit_term(emitter, R2, constant(amount));
+	emit_term(emitter, R2, constant(1));
 	emit_atomic(emitter, BPF_ADD, R1, 0, R2);
 }
 

@@ -31,9 +31,13 @@ static void merge_into_map(struct checker *checker, const struct node *node,
 		added = make_room(checker, added);
 	merged = *known ? type_merge(checker->source, *known, added) : added;
 	if (!merged)
-		checker_fail(checker, node, "%s %s is %s here but %s elsewhere; use a second map",
-			     what, node->map->name, type_describe(checker->source, added),
-			     type_describe(checker->source, *known));
+		checker_fail(
+			checker, node, "%s %s is %s here but %s elsewhere; %s", what,
+			node->map->name, type_describe(checker->source, added),
+			type_describe(checker->source, *known),
+			node->map->is_guessed && node->map->is_fixed
+				? "it was read before this probe was found, so give this probe a path"
+				: "use a second map");
 	if (merged != *known && !node->map->is_fixed) {
 		*known = merged;
 		checker->has_changed_map = true;
@@ -51,14 +55,38 @@ void check_map_value(struct checker *checker, const struct node *node, const str
 	merge_into_map(checker, node, &node->map->value, type, "the value of");
 }
 
+/* A block whose site is still to come is checked again then, and can wait for the map till then. */
+static _Noreturn void fail_unknown(struct checker *checker, const struct node *node)
+{
+	checker->is_blind |= instance_is_pending(checker->instance);
+	checker_fail(
+		checker, node,
+		"what %s holds is not known until a probe that sets it is found; give that probe a path",
+		node->map->name);
+}
+
 static void require_value_type(struct checker *checker, const struct node *node)
 {
-	if (node->map->value)
+	struct map *map = node->map;
+
+	if (map->value)
 		return;
-	if (checker->is_inferring && !checker->may_guess)
-		checker_fail(checker, node, "the type of %s is not known yet", node->map->name);
+	if (instance_is_pending(checker->instance) ||
+	    (checker->is_inferring && !checker->may_guess) ||
+	    (map->aggregation == FUNCTION_LHIST && !map->step))
+		fail_unknown(checker, node);
 	checker->may_guess = false;
 	check_map_value(checker, node, &type_int64);
+	map->is_guessed = true;
+}
+
+void check_map_is_made(struct checker *checker, const struct node *node)
+{
+	if (checker->is_inferring)
+		return;
+	if (!node->map->key)
+		fail_unknown(checker, node);
+	require_value_type(checker, node);
 }
 
 static const struct type *entry_type(struct checker *checker, const struct node *node)
@@ -160,10 +188,7 @@ static const struct type *check_iterated_map(struct checker *checker, struct nod
 		checker_fail(checker, node,
 			     "a loop goes over a whole @map, or a range such as 0..10");
 	if (!node->map->key)
-		checker_fail(
-			checker, node,
-			"the keys of %s are not known until a probe that sets it is found; give that probe a path",
-			node->map->name);
+		fail_unknown(checker, node);
 	if (node->map->key->form == FORM_NONE)
 		checker_fail(checker, node, "%s has no keys to go over; read it as a value",
 			     node->map->name);
@@ -305,8 +330,7 @@ bool check_instances(struct script *script, const struct instance *instances, si
 	bool is_right;
 
 	for (size_t i = 0; i < count; i++)
-		checker->has_pending_sites |=
-			probe_is_on_tracepoints(instances[i].kind) && !instances[i].site;
+		checker->has_pending_sites |= instance_is_pending(&instances[i]);
 	for (unsigned int round = 0; round < MAX_ROUNDS; round++) {
 		const bool guesses = checker->may_guess = round && !checker->has_changed_map;
 

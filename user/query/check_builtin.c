@@ -114,7 +114,9 @@ const struct type *check_raw_argument(struct checker *checker, struct node *node
 		checker_fail(
 			checker, node,
 			"the arguments are gone when a function returns; keep them in a @map[tid] from a uprobe");
-	if (checker->instance->kind != PROBE_UPROBE) {
+	/* Live, its type is the same at any site, so maps can be typed before one is found. */
+	if (checker->instance->kind != PROBE_UPROBE &&
+	    (checker->script->is_replay || !instance_is_pending(checker->instance))) {
 		const struct site *site = require_site(checker, node);
 
 		if (checker->script->is_replay)

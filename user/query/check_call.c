@@ -100,6 +100,7 @@ static void check_entries(struct checker *checker, const struct node *call)
 				     "%s() takes a map and a key; write %s(@name, KEY)", call->name,
 				     call->name);
 		check_map_key(checker, entry);
+		check_map_is_made(checker, entry);
 	}
 }
 
@@ -268,9 +269,14 @@ const struct type *check_call(struct checker *checker, struct node *call)
 		return call->function == FUNCTION_DELETE ? &type_none : &type_uint64;
 	case FUNCTION_CLEAR:
 	case FUNCTION_ZERO:
+		check_whole_map(checker, call);
+		return &type_none;
 	case FUNCTION_LEN:
 		check_whole_map(checker, call);
-		return call->function == FUNCTION_LEN ? &type_int64 : &type_none;
+		/* The interpreter looks for the map each time. */
+		if (probe_is_in_process(checker->instance->kind) && !checker->script->is_replay)
+			check_map_is_made(checker, first);
+		return &type_int64;
 	case FUNCTION_SNAP:
 		if (checker->script->is_replay)
 			checker_fail(

@@ -10,13 +10,18 @@ struct checker {
 	/* Maps' types are still being worked out, so a statement that fails is passed over. */
 	bool is_inferring;
 	bool may_guess; /* that the next map of unknown type holds integers */
-	bool is_blind;  /* it has met an argument of a site that is not there yet */
+	bool is_blind;  /* it has met what depends on a site that is not there yet */
 	bool has_pending_sites;
 	bool has_changed_map;
 	bool has_changed_variable;
 	unsigned int loop_depth;
 	unsigned int map_loop_depth;
 };
+
+static inline bool instance_is_pending(const struct instance *instance)
+{
+	return probe_is_on_tracepoints(instance->kind) && !instance->site;
+}
 
 #define checker_fail(checker, node, ...) source_fail((checker)->source, (node)->at, __VA_ARGS__)
 
@@ -41,6 +46,8 @@ void check_aggregation(struct checker *checker, struct node *target, struct node
 
 void check_map_key(struct checker *checker, struct node *node);
 void check_map_value(struct checker *checker, const struct node *node, const struct type *type);
+/* For code that names the map, and so cannot wait for a site that would give it its types. */
+void check_map_is_made(struct checker *checker, const struct node *node);
 /* What reading an entry gives. */
 const struct type *check_map_entry(struct checker *checker, struct node *node);
 const struct type *check_variable(struct checker *checker, struct node *node);

@@ -102,6 +102,16 @@ static void emit_pick(struct emitter *emitter, const struct instruction *step)
 	emit_store(emitter, step->to, R0);
 }
 
+static void emit_stop(struct emitter *emitter, const struct instruction *step)
+{
+	if (step->size) {
+		emit_term(emitter, R0, step->a);
+		emit_global(emitter, R1, GLOBAL(status));
+		emit_raw(emitter, BPF_STX | BPF_MEM | BPF_DW, R1, R0, 0, 0);
+	}
+	emit_count(emitter, GLOBAL(is_stopped));
+}
+
 static void emit_step(struct emitter *emitter, const struct instruction *step)
 {
 	switch (step->opcode) {
@@ -143,10 +153,10 @@ static void emit_step(struct emitter *emitter, const struct instruction *step)
 		emit_send(emitter, step);
 		break;
 	case OP_FAULT:
-		emit_count(emitter, GLOBAL(faults) + (size_t)step->size * WORD, 1);
+		emit_count(emitter, GLOBAL(faults) + (size_t)step->size * WORD);
 		break;
 	case OP_STOP:
-		emit_count(emitter, GLOBAL(is_stopped), 1);
+		emit_stop(emitter, step);
 		break;
 	default:
 		if (step->map)

@@ -80,8 +80,8 @@ void emit_map(struct emitter *emitter, int to, int fd);
 void emit_global(struct emitter *emitter, int to, size_t offset);
 void emit_call(struct emitter *emitter, enum bpf_func_id helper);
 void emit_atomic(struct emitter *emitter, int32_t operation, int base, int offset, int from);
-/* Adds to a global, through r1 and r2. */
-void emit_count(struct emitter *emitter, size_t offset, uint32_t amount);
+/* Adds one to a global, through r1 and r2. */
+void emit_count(struct emitter *emitter, size_t offset);
 void emit_zero(struct emitter *emitter, uint32_t slot, uint32_t size);
 void emit_copy(struct emitter *emitter, uint32_t slot, int base, uint32_t offset, uint32_t size);
 void emit_return(struct emitter *emitter, int32_t value);

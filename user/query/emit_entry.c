@@ -27,7 +27,7 @@ static void find_frame(struct emitter *emitter, enum probe_kind kind, uint32_t d
 	emit_call(emitter,
 		  kind < PROBE_PROFILE ? BPF_FUNC_task_storage_get : BPF_FUNC_map_lookup_elem);
 	emit_branch(emitter, BPF_JNE, R0, constant(0), found);
-	emit_count(emitter, GLOBAL(faults[FAULT_NO_FRAME]), 1);
+	emit_count(emitter, GLOBAL(faults[FAULT_NO_FRAME]));
 	emit_jump(emitter, done);
 	emit_label(emitter, found);
 	emit_between(emitter, BPF_MOV, FRAME, R0);

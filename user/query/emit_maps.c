@@ -52,7 +52,7 @@ static void call_on_key(struct emitter *emitter, enum bpf_func_id helper,
 
 static void count_refusal(struct emitter *emitter, const struct map *map)
 {
-	emit_count(emitter, state_offset(map, offsetof(struct map_state, refusals)), 1);
+	emit_count(emitter, state_offset(map, offsetof(struct map_state, refusals)));
 }
 
 static void emit_get(struct emitter *emitter, const struct instruction *step, uint32_t done)
@@ -77,7 +77,7 @@ static void emit_raise(struct emitter *emitter, const struct instruction *step, 
 		emit_load(emitter, R0, R3, 0);
 	}
 	emit_branch(emitter, BPF_JGE, R0, step->b, done);
-	emit_count(emitter, GLOBAL(faults[FAULT_CONTENDED]), 1);
+	emit_count(emitter, GLOBAL(faults[FAULT_CONTENDED]));
 }
 
 static void emit_update(struct emitter *emitter, const struct instruction *step, uint32_t done)
@@ -205,6 +205,6 @@ void emit_send(struct emitter *emitter, const struct instruction *step)
 	emit_term(emitter, R4, constant(BPF_RB_NO_WAKEUP));
 	emit_call(emitter, BPF_FUNC_ringbuf_output);
 	emit_branch(emitter, BPF_JEQ, R0, constant(0), done);
-	emit_count(emitter, GLOBAL(faults[FAULT_OUTPUT]), 1);
+	emit_count(emitter, GLOBAL(faults[FAULT_OUTPUT]));
 	emit_label(emitter, done);
 }

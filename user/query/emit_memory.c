@@ -31,7 +31,7 @@ static void start_read(struct emitter *emitter, const struct instruction *step, 
 
 void emit_read_failure(struct emitter *emitter, enum fault fault)
 {
-	emit_count(emitter, GLOBAL(faults) + (size_t)fault * WORD, 1);
+	emit_count(emitter, GLOBAL(faults) + (size_t)fault * WORD);
 	if (!emitter->unreadable_slot)
 		return;
 	emit_load(emitter, R1, FRAME, emitter->unreadable_slot);

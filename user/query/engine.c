@@ -53,9 +53,6 @@ void engine_take_message(struct engine *engine, const char *message)
 
 	if (action->map) {
 		use_whole_map(engine, action, values);
-	} else if (action->function == FUNCTION_EXIT) {
-		if (action->arguments->count)
-			engine->status = (uint8_t)word_at(values);
 	} else if (action->function == FUNCTION_SNAP) {
 		const pid_t pid = (pid_t)word_at(values);
 		const struct follower_scope *scope = &engine->options->scope;

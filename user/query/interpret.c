@@ -137,6 +137,8 @@ static void execute(const struct machine *machine, const struct instruction *ste
 		break;
 	case OP_STOP:
 		machine->engine->is_stopped = true;
+		if (step->size)
+			machine->engine->status = (uint8_t)value_of(machine, step->a);
 		break;
 	default:
 		if (step->map)
@@ -152,6 +154,9 @@ static void run_loop(const struct machine *machine, size_t index)
 	struct buffer entries = { 0 };
 	size_t turns = loop->size, size = 0;
 
+	/* A map that no site has given a type yet has no entries. */
+	if (loop->map && !loop->map->is_fixed)
+		return;
 	if (loop->map) {
 		machine->engine->store->take(machine->engine->store, loop->map, FUNCTION_NONE,
 					     &entries);

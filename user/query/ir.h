@@ -70,7 +70,7 @@ enum opcode {
 
 	OP_SEND,  /* `size` bytes at slot a: the index of an action, then its arguments */
 	OP_FAULT, /* counts one of enum fault `size` */
-	OP_STOP,  /* no later hit runs */
+	OP_STOP,  /* no later hit runs; if `size` is set, a is the exit status */
 };
 
 enum fault {

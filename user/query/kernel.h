@@ -36,6 +36,7 @@ static inline bool map_is_per_cpu(const struct map *map)
 /* Mapped by the tracer. */
 struct query_globals {
 	uint64_t is_stopped;
+	uint64_t status; /* given to exit(); not a message, as a full ring would lose that */
 	uint64_t start_time;
 	int64_t clock_offsets[1 + CLOCK_COUNT]; /* by INPUT_CLOCK */
 	uint64_t faults[FAULT_COUNT];

@@ -315,20 +315,22 @@ static int start(struct live *live, struct error *error)
 static int finish(struct live *live, struct error *error)
 {
 	struct engine *engine = &live->engine;
-	const bool has_exited = engine->is_stopped && !engine->status;
+	const bool was_stopped = engine->is_stopped;
 	int status;
 
 	if (live->is_in_kernel) {
 		drain(live);
 		for (size_t i = 0; i < FAULT_COUNT; i++)
 			engine->faults[i] += live->kernel.globals->faults[i];
+		if (!engine->status)
+			engine->status = (uint8_t)live->kernel.globals->status;
 	}
 	status = engine_end(engine, clock_now());
 	if (live->gap_count > MAX_GAP_WARNINGS)
 		notice("warning: hits may have been missed %" PRIu64 " more times; -c misses none",
 		       live->gap_count - MAX_GAP_WARNINGS);
-	return !has_exited && remark_on_matches(engine->plan.script, live->files.catalog, true,
-						error)
+	return !was_stopped && remark_on_matches(engine->plan.script, live->files.catalog, true,
+						 error)
 		       ? -ENOENT
 		       : status;
 }

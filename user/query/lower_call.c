@@ -104,8 +104,10 @@ static void lower_output(struct lowering *lowering, const struct node *call)
 		send(lowering, action, NULL, NULL);
 		break;
 	case FUNCTION_EXIT:
-		send(lowering, action, NULL, first);
-		ir_add(lowering, (struct instruction){ OP_STOP });
+		ir_add(lowering,
+		       (struct instruction){ OP_STOP,
+					     .a = first ? lower_word(lowering, first) : constant(0),
+					     .size = first != NULL });
 		lower_leave(lowering);
 		break;
 	default:
@@ -121,26 +123,19 @@ static void lower_len(struct lowering *lowering, const struct map *map, uint32_t
 	const uint32_t end = ir_new_label(lowering);
 
 	ir_move(lowering, to, constant(0));
-	if (!map->is_fixed)
-		return;
 	ir_add(lowering, (struct instruction){ OP_MAP_LOOP, .label = end, .map = map });
 	ir_add(lowering, (struct instruction){ OP_ADD, to, in_slot(to), constant(1) });
 	ir_place(lowering, end);
 }
 
-/* A map that no site has given a type yet has no entries. */
 static void lower_entries(struct lowering *lowering, const struct node *call, uint32_t to)
 {
-	if (call->function == FUNCTION_HAS_KEY)
-		ir_move(lowering, to, constant(0));
-	for (const struct node *entry = call->left; entry; entry = entry->next) {
-		if (entry->map->is_fixed)
-			ir_add(lowering, (struct instruction){
-						 call->function == FUNCTION_HAS_KEY ? OP_MAP_GET
-										    : OP_MAP_DELETE,
-						 to, in_slot(lower_key(lowering, entry)),
-						 .second = to, .map = entry->map });
-	}
+	const enum opcode opcode = call->function == FUNCTION_HAS_KEY ? OP_MAP_GET : OP_MAP_DELETE;
+
+	for (const struct node *entry = call->left; entry; entry = entry->next)
+		ir_add(lowering,
+		       (struct instruction){ opcode, to, in_slot(lower_key(lowering, entry)),
+					     .second = to, .map = entry->map });
 }
 
 void lower_call(struct lowering *lowering, const struct node *call, uint32_t to)

@@ -191,6 +191,10 @@ void lower_text(struct lowering *lowering, uint32_t to)
 
 static struct term source_address(struct lowering *lowering, const struct node *node)
 {
+	if (lowering->span && lowering->script->is_replay)
+		source_fail(
+			&lowering->script->source, node->at,
+			"with this length it would be read at the span's exit, which is not recorded; read it whole first, as in str(str(arg0), LENGTH)");
 	return type_is_number(node->type) ? lower_word(lowering, node)
 					  : lower_address(lowering, node);
 }

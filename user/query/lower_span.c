@@ -142,10 +142,10 @@ static struct term may_pair(struct lowering *lowering, const struct stack *stack
 {
 	const struct term at_entry = span_word(stack, SPAN_STACK_POINTER);
 	const struct term now = stack_pointer(lowering);
-	const struct term is_same = ir_compute(lowering, OP_EQUAL, at_entry, now);
+	struct term may = ir_compute(lowering, OP_EQUAL, at_entry, now);
 
-	return ir_select(lowering, now, ir_select(lowering, at_entry, is_same, constant(1)),
-			 constant(1));
+	may = ir_compute(lowering, OP_OR, may, ir_not(lowering, at_entry));
+	return ir_compute(lowering, OP_OR, may, ir_not(lowering, now));
 }
 
 /* A node that shares its place with an earlier one lies below `*filled`. */

@@ -325,25 +325,28 @@ static void add_conversion(struct query_output *output, struct buffer *out,
 			   const struct format_piece *piece, const struct type *type,
 			   const char *value, enum value_style style)
 {
-	struct buffer text = { 0 };
+	struct buffer raw = { 0 }, text = { 0 };
 	size_t padding;
 
 	if (piece->letter == 'c')
-		add_text(&text, value, 1, style);
+		buffer_add_char(&raw, *value);
 	else if (piece->letter == 'p')
-		buffer_printf(&text, word_at(value) ? "0x%" PRIx64 : "(nil)", word_at(value));
+		buffer_printf(&raw, word_at(value) ? "0x%" PRIx64 : "(nil)", word_at(value));
 	else if (piece->kind == PIECE_BYTES)
-		add_bytes(&text, type, value, piece->variant);
+		add_bytes(&raw, type, value, piece->variant);
 	else if (type->form == FORM_STACK)
-		add_stack(output, &text, type, value, PRINTF_STACK_INDENT);
+		add_stack(output, &raw, type, value, PRINTF_STACK_INDENT);
 	else
-		output_add_value(output, &text, type, value, style);
-	if (piece->kind != PIECE_INTEGER && text.length > (size_t)piece->precision)
-		text.length = piece->precision;
+		output_add_value(output, &raw, type, value, STYLE_RAW);
+	/* Before it is escaped, as the cut may fall inside a character. */
+	if (piece->kind != PIECE_INTEGER && raw.length > (size_t)piece->precision)
+		raw.length = piece->precision;
+	add_text(&text, raw.data, raw.length, style);
 	padding = text.length < piece->width ? piece->width - text.length : 0;
 	buffer_fill(out, ' ', strchr(piece->flags, '-') ? 0 : padding);
 	buffer_add(out, text.data, text.length);
 	buffer_fill(out, ' ', strchr(piece->flags, '-') ? padding : 0);
+	buffer_free(&raw);
 	buffer_free(&text);
 }
 

@@ -28,6 +28,12 @@ static uint64_t divide(const struct map *map, uint64_t number, uint64_t divisor)
 	return is_signed(map) ? (uint64_t)((int64_t)number / (int64_t)divisor) : number / divisor;
 }
 
+/* An unsigned number that sorts as the float does. */
+static uint64_t float_rank(uint64_t bits)
+{
+	return bits >> 63 ? ~bits : bits | UINT64_C(1) << 63;
+}
+
 static uint64_t summarise(const struct map *map, const char *value)
 {
 	uint64_t total = 0;
@@ -36,6 +42,8 @@ static uint64_t summarise(const struct map *map, const char *value)
 		return word_at(value + WORD) ? word_at(value) ^ map_extreme_mask(map) : 0;
 	if (map_counts_updates(map))
 		return divide(map, word_at(value), word_at(value + WORD));
+	if (map->value->form == FORM_FLOAT)
+		return float_rank(word_at(value));
 	if (map->aggregation < FUNCTION_HIST)
 		return type_is_number(map->value) ? word_at(value) : 0;
 	for (uint32_t at = 0; at < map_value_size(map); at += WORD)
@@ -52,7 +60,9 @@ static int compare_keys(const struct type *type, const char *a, const char *b)
 {
 	int order = 0;
 
-	if (type_is_word(type) || type->form == FORM_TIME)
+	if (type->form == FORM_FLOAT)
+		return compare_numbers(float_rank(word_at(a)), float_rank(word_at(b)));
+	if (type_is_number(type) || type->form == FORM_TIME)
 		return compare_words(word_at(a), word_at(b), type_orders_signed(type));
 	if (type->form != FORM_TUPLE)
 		return memcmp(a, b, type->size);
@@ -107,8 +117,7 @@ static int64_t bucket_start(const struct map *map, uint32_t bucket)
 {
 	if (map->aggregation == FUNCTION_HIST)
 		return bucket == 1 ? 0 : (int64_t)(UINT64_C(1) << (bucket - 2));
-	return bucket == map_value_size(map) / WORD - 1 ? map->high
-							: map->low + (bucket - 1) * map->step;
+	return map->low + (bucket - 1) * map->step;
 }
 
 static void add_bucket(struct query_output *output, const struct map *map, uint32_t bucket,
@@ -117,9 +126,7 @@ static void add_bucket(struct query_output *output, const struct map *map, uint3
 	const bool is_last = bucket == map_value_size(map) / WORD - 1;
 	const bool is_power = map->aggregation == FUNCTION_HIST;
 	const int64_t low = bucket ? bucket_start(map, bucket) : 0;
-	const int64_t end = is_last               ? 0
-			    : bucket && !is_power ? low + map->step
-						  : bucket_start(map, bucket + 1);
+	const int64_t end = is_last ? 0 : bucket_start(map, bucket + 1);
 	struct buffer *out = &output->text;
 	const size_t start = out->length, bar = (size_t)((double)count * BAR_WIDTH / (double)most);
 

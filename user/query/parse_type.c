@@ -221,15 +221,17 @@ static const char *take_tag(struct parser *parser)
 static void parse_struct_body(struct parser *parser, struct type *type, bool is_union)
 {
 	struct layout layout = { type, .alignment = 1, .is_union = is_union };
+	const struct location tag = parser->previous;
 
-	if (type->alignment)
-		source_fail(parser->source, parser->previous,
-			    "struct %s is defined twice; remove one", type->name);
 	parser_descend(parser);
 	parser_expect(parser, "{");
 	while (!parser_sees(parser, "}"))
 		parse_fields(parser, &layout);
 	parser->nesting--;
+	/* Only now, as the other definition may be inside this one. */
+	if (type->alignment)
+		source_fail(parser->source, tag, "struct %s is defined twice; remove one",
+			    type->name);
 	type->fields = layout.fields;
 	type->count = layout.count;
 	type->alignment = layout.alignment;

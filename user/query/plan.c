@@ -134,11 +134,13 @@ void plan_sign_blocks(struct buffer *out, const struct script *script, const blo
 	for (size_t i = 0; uses_arguments && i < site->parsed.argument_count; i++) {
 		const struct conversion *conversion = template_conversion_of(&site->parsed, i);
 		const struct argument *argument = &site->arguments[i];
+		const char *name = argument->name ? argument->name : "";
 
-		buffer_printf(out, "\n%d %d %u %u %d %d %s", site_passes_single(site, i),
+		/* With its length, as a file can give a name that looks like more arguments. */
+		buffer_printf(out, "\n%d %d %u %u %d %d %zu %s", site_passes_single(site, i),
 			      argument->demangle, argument->kind, argument->operand,
 			      argument->follows, conversion ? conversion->precision : 0,
-			      argument->name ? argument->name : "");
+			      strlen(name), name);
 	}
 	if (uses_arguments)
 		buffer_printf(out, "\n%u", site->operand_count);

@@ -9,6 +9,13 @@ int remark_on_matches(const struct script *script, const struct catalog *catalog
 			       (int)probe->at.length, script->source.text + probe->at.offset);
 		if (probe->match_count)
 			continue;
+		if (!probe_is_on_tracepoints(probe->kind)) {
+			error_describe(
+				error,
+				"no function matches this in any file that the path matches; `tracenote query -l 'uprobe:PATH:*'` lists them");
+			source_locate(&script->source, probe->at, error);
+			return -ENOENT;
+		}
 		if (probe_explain_no_match(script, probe, catalog, error) || is_over)
 			return -ENOENT;
 		notice("warning: nothing matches %.*s yet; waiting for a file that has it",

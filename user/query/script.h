@@ -122,8 +122,7 @@ enum function {
 static inline bool function_sends(enum function function)
 {
 	return (function >= FUNCTION_PRINTF && function <= FUNCTION_TIME) ||
-	       function == FUNCTION_EXIT || function == FUNCTION_CLEAR ||
-	       function == FUNCTION_ZERO || function == FUNCTION_SNAP;
+	       function == FUNCTION_CLEAR || function == FUNCTION_ZERO || function == FUNCTION_SNAP;
 }
 
 struct variable {
@@ -155,6 +154,7 @@ struct map {
 	int64_t low, high, step;  /* of an lhist */
 	int32_t readers; /* mentions that may read an entry, which is all but those known not to */
 	bool is_fixed;   /* code depends on its layout */
+	bool is_guessed; /* to hold integers, as it was read before anything said */
 };
 
 struct node {
