@@ -89,6 +89,15 @@ def test_each_way_to_give_a_time(spell):
     assert hits("--since", spell(HITS[1]), "--until", spell(HITS[3])) == hits()[1:4]
 
 
+def test_dates_outside_the_range_of_a_time_ns():
+    assert hits("--since", "1969-01-01", "--until", "2600-01-01") == hits()
+    assert hits("--since", "1970-01-01T00:00+01:00") == hits()
+    assert hits("--since", "2600-01-01") == hits("--until", "1969-01-01") == []
+    assert_one_line_error(
+        tracenote("format", KEPT, "--since", "2026-02-30", status=2), "not a time"
+    )
+
+
 def test_files_merge_and_a_pipe_reads():
     assert records(KEPT, KEPT) == [record for record in records(KEPT) for _ in range(2)]
     piped = tracenote("format", "--json", "-", input=KEPT.read_bytes(), text=False).stdout

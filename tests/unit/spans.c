@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "spans/links.h"
 #include "spans/profile.h"
 #include "trace/writer.h"
 #include "unit.h"
@@ -189,6 +190,59 @@ TEST(a_failure_probe_with_nothing_open_makes_no_span)
 	tn_profile_free(profile);
 }
 
+static void own_nothing(const struct span *span __attribute__((unused)),
+			struct link_end *end __attribute__((unused)))
+{
+}
+
+/* An end's time is its id. */
+static void count_match(void *count, const struct link_end *from, const struct link_end *to,
+			const struct tracepoint *tracepoint __attribute__((unused)))
+{
+	assert_int_equal(from->time, to->time);
+	++*(size_t *)count;
+}
+
+static void take_link(struct links *links, const struct site *site, int64_t id)
+{
+	static char payload[MAX_PAYLOAD_SIZE];
+	const struct record record = { .site = site,
+				       .payload = payload,
+				       .payload_size = payload_pack(
+					       site, &(struct value){ .bits = id }, payload) };
+
+	links_take(links,
+		   &(struct mark){ &record, NULL, &(struct span_thread){ 0 }, &(struct span){ 0 },
+				   id },
+		   own_nothing);
+}
+
+TEST(just_the_latest_links_are_remembered_from_either_end)
+{
+	const struct site *ends[] = {
+		add_sample_site(catalog,
+				(struct sample_site){ "unit", "a__out", "%ld", TYPE_LINK_OUT }),
+		add_sample_site(catalog,
+				(struct sample_site){ "unit", "a__in", "%ld", TYPE_LINK_IN }),
+	};
+
+	for (size_t first = 0; first < ARRAY_SIZE(ends); first++) {
+		struct view_request request = { 0 };
+		size_t matched = 0;
+		struct links *links = links_new(count_match, &matched);
+
+		for (int64_t id = 0; id < LINKS_REMEMBERED + 9; id++)
+			take_link(links, ends[first], id);
+		for (int64_t id = 0; id < LINKS_REMEMBERED + 9; id++) {
+			take_link(links, ends[!first], id);
+			assert_int_equal(matched, id < 9 ? 0 : id - 8);
+		}
+		links_finish(links, &request);
+		assert_non_null(strstr(request.notes.items[0], "no link out: 9;"));
+		string_vector_free(&request.notes);
+	}
+}
+
 int main(void)
 {
 #define ON_TRACE(test) cmocka_unit_test_setup_teardown(test, begin_trace, end_trace)
@@ -199,6 +253,7 @@ int main(void)
 		ON_TRACE(registered_entries_and_exits_pair_without_a_name),
 		ON_TRACE(a_gap_cuts_only_its_own_process),
 		ON_TRACE(a_failure_probe_with_nothing_open_makes_no_span),
+		ON_TRACE(just_the_latest_links_are_remembered_from_either_end),
 	};
 
 	return cmocka_run_group_tests_name("spans", tests, NULL, NULL);

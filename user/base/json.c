@@ -175,16 +175,27 @@ void json_bytes(struct json *json, const char *key, const char *text, size_t len
 	add_quoted(start_value(json, key), text, length);
 }
 
-void json_quoted_unsigned(struct json *json, const char *key, uint64_t value)
+void json_open_string(struct json *json, const char *key)
 {
 	buffer_add_char(start_value(json, key), '"');
-	buffer_add_decimal(json->out, value, 0);
+}
+
+void json_close_string(struct json *json)
+{
 	buffer_add_char(json->out, '"');
+}
+
+void json_quoted_unsigned(struct json *json, const char *key, uint64_t value)
+{
+	json_open_string(json, key);
+	buffer_add_decimal(json->out, value, 0);
+	json_close_string(json);
 }
 
 void json_pointer(struct json *json, const char *key, uint64_t address)
 {
-	buffer_add_string(start_value(json, key), "\"0x");
+	json_open_string(json, key);
+	buffer_add_string(json->out, "0x");
 	buffer_add_hex(json->out, address, 0);
-	buffer_add_char(json->out, '"');
+	json_close_string(json);
 }

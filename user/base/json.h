@@ -29,6 +29,9 @@ void json_float(struct json *json, const char *key, float value);
 /* NULL is null. Each byte of invalid UTF-8 becomes U+FFFD. */
 void json_string(struct json *json, const char *key, const char *text);
 void json_bytes(struct json *json, const char *key, const char *text, size_t length);
+/* Between these two, add to `out` only text that needs no escapes. */
+void json_open_string(struct json *json, const char *key);
+void json_close_string(struct json *json);
 /* As strings, since readers that hold numbers as doubles would round them. */
 void json_quoted_unsigned(struct json *json, const char *key, uint64_t value);
 void json_pointer(struct json *json, const char *key, uint64_t address);

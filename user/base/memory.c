@@ -9,7 +9,8 @@
 static void *checked(void *memory)
 {
 	if (!memory) {
-		fputs("tracenote: out of memory; free some, or lower --history-max\n", stderr);
+		fputs("tracenote: out of memory; free some, or if recording, lower --history-max\n",
+		      stderr);
 		_exit(EXIT_FAILURE);
 	}
 	return memory;

@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 /* Reads what may follow the seconds: a fraction, and Z or an offset such as +01:00. */
-static bool parse_fraction_and_zone(const char *rest, uint64_t *time)
+static bool parse_fraction_and_zone(const char *rest, __int128 *time)
 {
 	struct tm zone = { 0 };
 
@@ -19,7 +19,7 @@ static bool parse_fraction_and_zone(const char *rest, uint64_t *time)
 	}
 	if (*rest)
 		rest = strptime(rest, "%z", &zone);
-	*time -= zone.tm_gmtoff * SECOND;
+	*time -= (__int128)zone.tm_gmtoff * SECOND;
 	return rest && !*rest;
 }
 
@@ -32,17 +32,19 @@ static bool parse_clock_time(const char *text, uint64_t start, uint64_t *time)
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		struct tm parts = { .tm_year = 70, .tm_mday = 1 };
 		const char *rest = strptime(text, formats[i], &parts);
+		const int day = parts.tm_mday;
+		__int128 exact; /* a date can be outside the range of a time_ns */
 
 		if (!rest)
 			continue;
-		*time = timegm(&parts) * SECOND;
-		if (!parse_fraction_and_zone(rest, time))
+		exact = (__int128)timegm(&parts) * SECOND;
+		/* timegm moves a day that its month does not have into the next. */
+		if (parts.tm_mday != day || !parse_fraction_and_zone(rest, &exact))
 			return false;
-		/*
-		 * A time of day is the one nearest to the start, so a trace can run past midnight.
-		 */
+		/* A time of day is the nearest to the start, so a trace can run past midnight. */
 		if (formats[i][1] != 'Y')
-			*time += (start + DAY / 2 - *time) / DAY * DAY;
+			exact += (start + DAY / 2 - exact) / DAY * DAY;
+		*time = exact < 0 ? 0 : exact > UINT64_MAX ? UINT64_MAX : (uint64_t)exact;
 		return true;
 	}
 	return false;

@@ -1,11 +1,9 @@
 #include "cli/traces.h"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "cli/progress.h"
-#include "trace/chunk.h"
 
 int traces_open(struct traces *traces, struct operands paths)
 {
@@ -68,13 +66,16 @@ int traces_close(struct traces *traces, int status)
 /* As in `report --html a.tn b.tn`, where the page's name was forgotten. */
 static bool holds_trace(const char *path)
 {
-	char start[sizeof(TRACE_MAGIC) - 1];
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	const bool is_trace = fd >= 0 && pread(fd, start, sizeof(start), 0) == sizeof(start) &&
-			      memcmp(start, TRACE_MAGIC, sizeof(start)) == 0;
+	struct trace_reader *reader = NULL;
+	struct error unused;
+	struct stat status;
+	int result;
 
-	file_close(&fd);
-	return is_trace;
+	if (stat(path, &status) || !S_ISREG(status.st_mode))
+		return false;
+	result = trace_reader_open(path, &reader, &unused);
+	trace_reader_close(reader);
+	return !result || result == -EPROTONOSUPPORT;
 }
 
 static struct pairing_totals pair_records(const struct traces *traces, const struct view *view)

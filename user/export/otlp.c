@@ -65,12 +65,11 @@ static uint64_t id_of(const struct span *span)
 
 static void add_id(struct json *json, const char *key, uint64_t id, bool is_wide)
 {
-	json_string(json, key, "");
-	json->out->length--;
+	json_open_string(json, key);
 	if (is_wide)
 		buffer_add_hex(json->out, mix_number(id, 0), 16);
 	buffer_add_hex(json->out, id, 16);
-	buffer_add_char(json->out, '"');
+	json_close_string(json);
 }
 
 static void add_time(struct json *json, const char *key, int64_t time)
@@ -104,10 +103,9 @@ static void add_text(struct json *json, const char *key, const char *text)
 static void add_integer(struct json *json, const char *key, int64_t number)
 {
 	begin_attribute(json, key);
-	json_string(json, "intValue", "");
-	json->out->length--;
+	json_open_string(json, "intValue");
 	buffer_add_signed(json->out, number);
-	buffer_add_char(json->out, '"');
+	json_close_string(json);
 	end_attribute(json);
 }
 
@@ -130,7 +128,7 @@ static void add_annotation(struct otlp *otlp, struct json *json,
 	} else {
 		otlp->name.length = 0;
 		annotation_add_text(annotation, &otlp->name);
-		json_string(json, "stringValue", buffer_string(&otlp->name));
+		json_bytes(json, "stringValue", otlp->name.data, otlp->name.length);
 	}
 	end_attribute(json);
 }
@@ -263,8 +261,11 @@ static void add_span(struct otlp *otlp, struct json *json, const struct span *sp
 	add_time(json, "endTimeUnixNano", span->end);
 	annotations_of_span(&otlp->annotations, span);
 	begin_annotations(otlp, json);
-	add_integer(json, "thread.id", span->thread->key.tid);
-	add_text(json, "thread.name", span->thread->identity.name);
+	/* Keys must differ, and an argument's source text can be either of these. */
+	if (!annotations_have_key(&otlp->annotations, "thread.id"))
+		add_integer(json, "thread.id", span->thread->key.tid);
+	if (!annotations_have_key(&otlp->annotations, "thread.name"))
+		add_text(json, "thread.name", span->thread->identity.name);
 	add_text(json, CUT_KEY, span_cut_name(span->cut));
 	json_close_array(json);
 	if (span->has_failed) {

@@ -148,13 +148,18 @@ static void annotate_number(struct buffer *out, const char *key, unsigned int fi
 	wire_prefix_size(out, start);
 }
 
-static void annotate_text(struct buffer *out, const char *key, const char *text)
+static void annotate_bytes(struct buffer *out, const char *key, const char *text, size_t length)
 {
 	const size_t start = proto_begin(out, EVENT_ANNOTATION);
 
 	proto_string(out, ANNOTATION_NAME, key);
-	proto_string(out, ANNOTATION_STRING, text);
+	proto_text(out, ANNOTATION_STRING, text, length);
 	wire_prefix_size(out, start);
+}
+
+static void annotate_text(struct buffer *out, const char *key, const char *text)
+{
+	annotate_bytes(out, key, text, strlen(text));
 }
 
 static unsigned int field_for(enum argument_class class)
@@ -180,7 +185,7 @@ static void annotate(struct buffer *out, const struct item *item)
 			annotate_text(out, each->key,
 				      each->value.status == VALUE_NULL ? "(null)" : "(unreadable)");
 		else if (kind_class(each->kind) == CLASS_STRING)
-			annotate_text(out, each->key, each->value.text);
+			annotate_bytes(out, each->key, each->value.text, each->value.length);
 		else
 			annotate_number(out, each->key, field_for(kind_class(each->kind)),
 					each->value.bits);

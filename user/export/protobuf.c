@@ -4,9 +4,9 @@
 
 #define REPLACEMENT_CHARACTER 0xfffd
 
-void proto_string(struct buffer *out, unsigned int field, const char *text)
+void proto_text(struct buffer *out, unsigned int field, const char *text, size_t length)
 {
-	const size_t start = proto_begin(out, field), length = strlen(text);
+	const size_t start = proto_begin(out, field);
 	size_t copied = 0;
 
 	for (size_t i = 0; i < length;) {

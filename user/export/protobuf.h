@@ -35,4 +35,9 @@ static inline size_t proto_begin(struct buffer *out, unsigned int field)
 }
 
 /* Each byte of invalid UTF-8 becomes U+FFFD. */
-void proto_string(struct buffer *out, unsigned int field, const char *text);
+void proto_text(struct buffer *out, unsigned int field, const char *text, size_t length);
+
+static inline void proto_string(struct buffer *out, unsigned int field, const char *text)
+{
+	proto_text(out, field, text, strlen(text));
+}

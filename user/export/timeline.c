@@ -26,10 +26,15 @@ static struct place place_of(const struct timeline *timeline, const struct threa
 	return (struct place){ thread->source, thread->pid + shift, thread->tid + shift, lane };
 }
 
-static uint64_t since_epoch(struct timeline *timeline, int64_t time)
+static uint64_t since_epoch(const struct timeline *timeline, int64_t time)
+{
+	return time < timeline->epoch ? 0 : (uint64_t)time - (uint64_t)timeline->epoch;
+}
+
+/* Once for each record's time, however often that is written. */
+static void count_if_early(struct timeline *timeline, int64_t time)
 {
 	timeline->early_times += time < timeline->epoch;
-	return time < timeline->epoch ? 0 : (uint64_t)time - (uint64_t)timeline->epoch;
 }
 
 static struct lane new_lane(struct timeline *timeline, const struct span_thread *thread,
@@ -117,7 +122,7 @@ static struct lane *lane_of(const struct span *span)
 	return &((struct thread_tracks *)span->thread->data)->lanes.items[span->amount];
 }
 
-static struct item slice_of(struct timeline *timeline, const struct span *span)
+static struct item slice_of(const struct timeline *timeline, const struct span *span)
 {
 	return (struct item){ place_of(timeline, &span->thread->key, lane_of(span)->number),
 			      since_epoch(timeline, span->start),
@@ -140,6 +145,7 @@ static void open_span(struct span_sink *sink, struct span *span)
 	} else {
 		span->amount = choose_lane(timeline, tracks, span);
 		lane_of(span)->floor = span->start;
+		count_if_early(timeline, span->start);
 	}
 	if (!span->amount && span->start < tracks->earliest)
 		tracks->earliest = span->start;
@@ -155,6 +161,8 @@ static void close_span(struct span_sink *sink, struct span *span)
 	struct item slice = slice_of(timeline, span);
 	struct lane *lane = lane_of(span);
 
+	if (span->exit)
+		count_if_early(timeline, span->end);
 	lane->open--;
 	lane->floor = span->end > lane->floor ? span->end : lane->floor;
 	annotations_of_span(&timeline->annotations, span);
@@ -224,6 +232,7 @@ static void add_hit(struct timeline *timeline, const struct mark *mark)
 	struct item item;
 
 	tracks_of(timeline, mark->thread);
+	count_if_early(timeline, mark->time);
 	counters_take(&timeline->counters, mark);
 	if (site->type == TYPE_COUNTER)
 		return;

@@ -33,7 +33,7 @@ static void add_text_of(struct slowest *slowest, struct json *json, const char *
 {
 	slowest->value.length = 0;
 	record_add_text(record, &slowest->value);
-	json_string(json, key, buffer_string(&slowest->value));
+	json_bytes(json, key, slowest->value.data, slowest->value.length);
 }
 
 static void describe_as_json(struct slowest *slowest, const struct span *span)
@@ -60,12 +60,13 @@ static void describe_as_json(struct slowest *slowest, const struct span *span)
 	json_close_object(&json);
 }
 
-static void add_detail(struct buffer *out, const char *kind, const char *key, const char *value)
+static void add_detail(struct buffer *out, const char *kind, const char *key,
+		       const struct buffer *value)
 {
 	buffer_printf(out, "%*s  %s", WIDE, "", kind);
 	text_escape_string(out, key);
 	buffer_add_string(out, *key ? " = " : "");
-	text_escape_string(out, value);
+	text_escape(out, value->data, value->length);
 	buffer_add_char(out, '\n');
 }
 
@@ -86,10 +87,10 @@ static void describe_as_text(struct slowest *slowest, const struct span *span)
 		slowest->value.length = 0;
 		annotation_add_text(annotation, &slowest->value);
 		add_detail(out, annotation->is_tag ? "  tag " : "  ", annotation->key,
-			   buffer_string(&slowest->value));
+			   &slowest->value);
 	}
 	for (size_t i = 0; caller && i < PATH_LENGTH; i++, caller = caller->parent)
-		add_detail(out, "  within ", "", caller->name.data);
+		add_detail(out, "  within ", "", &caller->name);
 }
 
 static void consider(struct span_sink *sink, struct span *span)

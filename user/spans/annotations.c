@@ -70,17 +70,25 @@ static bool is_same_value(const struct annotations *annotations, const struct an
 	     !(kind_is_integer(a->kind) && kind_is_integer(b->kind))))
 		return false;
 	return kind_class(a->kind) == CLASS_STRING
-		       ? strcmp(texts + a->text_offset, texts + b->text_offset) == 0
+		       ? a->value.length == b->value.length &&
+				 memcmp(texts + a->text_offset, texts + b->text_offset,
+					a->value.length) == 0
 		       : a->value.bits == b->value.bits;
 }
 
-static bool has_key(const struct annotations *annotations, const char *key)
+bool annotations_have_key(const struct annotations *annotations, const char *key)
 {
 	vector_for_each(annotation, &annotations->list) {
 		if (strcmp(annotations->texts.data + annotation->key_offset, key) == 0)
 			return true;
 	}
 	return false;
+}
+
+static bool is_taken(const struct annotations *annotations, const char *key)
+{
+	return strcmp(key, CUT_KEY) == 0 || strcmp(key, FAILED_KEY) == 0 ||
+	       annotations_have_key(annotations, key);
 }
 
 /* Its text, if it is a string, and then its key are the last things in `texts`. */
@@ -109,7 +117,7 @@ static void keep(struct annotations *annotations, struct annotation *added)
 			buffer_printf(texts, " (%u)", repeats);
 		repeats++;
 		buffer_add_char(texts, '\0');
-	} while (has_key(annotations, texts->data + added->key_offset));
+	} while (is_taken(annotations, texts->data + added->key_offset));
 	vector_push(&annotations->list, *added);
 }
 

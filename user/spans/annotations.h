@@ -4,14 +4,14 @@
 #include "base/json.h"
 #include "spans/pairing.h"
 
-/* What exports add to a span's own. */
+/* What exports add to a span's own, which never have these keys. */
 #define CUT_KEY "tracenote_cut"
 #define FAILED_KEY "tracenote_failed"
 
 struct annotation {
 	const char *key;
 	uint8_t kind;
-	/* A string's text has a NUL after it, and ends in ... if it was cut. */
+	/* A string's text ends in ... if it was cut, and may hold a NUL from %c. */
 	struct value value;
 	size_t key_offset;
 	size_t text_offset;
@@ -32,6 +32,7 @@ struct annotations {
  */
 void annotations_of_span(struct annotations *annotations, const struct span *span);
 void annotations_of_event(struct annotations *annotations, const struct record *record);
+bool annotations_have_key(const struct annotations *annotations, const char *key);
 /* As members of the open object. */
 void annotation_add_json(struct json *json, const struct annotation *annotation);
 /* With nothing escaped. */

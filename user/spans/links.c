@@ -2,7 +2,7 @@
 
 #include "base/mix.h"
 
-#define BUCKET_COUNT (2 * LINKS_REMEMBERED)
+#define FIRST_CAPACITY 16
 /* This bounds the search for an id that shares a bucket with a much used one. */
 #define MAX_STEPS 4096
 
@@ -23,8 +23,9 @@ struct remembered {
 /* Serials count from 1, and an end stays until its place in the ring comes round again. */
 struct end_table {
 	uint64_t serial;
-	uint64_t buckets[SCOPE_COUNT][BUCKET_COUNT];
-	struct remembered ring[LINKS_REMEMBERED];
+	size_t capacity; /* a power of two, which doubles up to LINKS_REMEMBERED */
+	struct remembered *ring;
+	uint64_t (*buckets)[SCOPE_COUNT]; /* twice as many */
 };
 
 struct links {
@@ -52,17 +53,44 @@ static uint64_t key_of(const struct remembered *end, enum scope scope)
 								   end->end.thread.pid);
 }
 
+static struct remembered *end_at(const struct end_table *table, uint64_t serial)
+{
+	return &table->ring[(serial - 1) & (table->capacity - 1)];
+}
+
+static uint64_t *bucket_of(const struct end_table *table, uint64_t key, enum scope scope)
+{
+	return &table->buckets[key & (2 * table->capacity - 1)][scope];
+}
+
+static void add_to_buckets(struct end_table *table, uint64_t serial)
+{
+	struct remembered *end = end_at(table, serial);
+
+	for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
+		uint64_t *bucket = bucket_of(table, key_of(end, scope), scope);
+
+		end->earlier[scope] = *bucket;
+		*bucket = serial;
+	}
+}
+
+static void grow(struct end_table *table)
+{
+	table->capacity = table->capacity ? 2 * table->capacity : FIRST_CAPACITY;
+	table->ring = memory_resize(table->ring, table->capacity, sizeof(*table->ring));
+	free(table->buckets);
+	table->buckets = memory_zeroed(2 * table->capacity, sizeof(*table->buckets));
+	for (uint64_t serial = 1; serial <= table->serial; serial++)
+		add_to_buckets(table, serial);
+}
+
 static void remember(struct end_table *table, const struct remembered *end)
 {
-	struct remembered *place = &table->ring[++table->serial % LINKS_REMEMBERED];
-
-	*place = *end;
-	for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
-		uint64_t *bucket = &table->buckets[scope][key_of(end, scope) % BUCKET_COUNT];
-
-		place->earlier[scope] = *bucket;
-		*bucket = table->serial;
-	}
+	if (table->serial == table->capacity && table->capacity < LINKS_REMEMBERED)
+		grow(table);
+	*end_at(table, ++table->serial) = *end;
+	add_to_buckets(table, table->serial);
 }
 
 /* The latest end like `wanted` that came before `later`, or with no `later` of all. */
@@ -70,11 +98,14 @@ static struct remembered *find_like(struct end_table *table, const struct rememb
 				    enum scope scope, const struct remembered *later)
 {
 	const uint64_t key = key_of(wanted, scope);
-	uint64_t serial = later ? later->earlier[scope] : table->buckets[scope][key % BUCKET_COUNT];
+	uint64_t serial;
 
+	if (!table->serial)
+		return NULL;
+	serial = later ? later->earlier[scope] : *bucket_of(table, key, scope);
 	for (size_t steps = 0;
 	     serial && table->serial - serial < LINKS_REMEMBERED && steps < MAX_STEPS; steps++) {
-		struct remembered *end = &table->ring[serial % LINKS_REMEMBERED];
+		struct remembered *end = end_at(table, serial);
 
 		if (key_of(end, scope) == key)
 			return end;
@@ -141,11 +172,19 @@ bool links_take(struct links *links, const struct mark *mark,
 	return true;
 }
 
+static void free_table(struct end_table *table)
+{
+	free(table->ring);
+	free(table->buckets);
+}
+
 void links_finish(struct links *links, struct view_request *request)
 {
 	view_note(request, links->outside, "link ends outside any span",
 		  "they are left out, so open a span around each");
 	view_note(request, links->unmatched, "links in with no link out",
 		  "it may be in another file, or from too long before");
+	free_table(&links->outs);
+	free_table(&links->waiting);
 	free(links);
 }

@@ -10,6 +10,7 @@ struct source_state {
 	size_t known_tracepoints;
 	VECTOR(const struct tracepoint *) labelled; /* entries that an earlier probe names */
 	struct opened_name *opened;                 /* the spans that have an entry */
+	struct begun_process *begun;                /* by pid */
 	struct buffer key;
 };
 
@@ -35,8 +36,9 @@ void threads_pop(struct pairing *pairing, struct span_thread *thread, const stru
 		 int64_t end);
 /* Ends its generation if the record comes after a break. */
 struct span_thread *threads_find(struct pairing *pairing, const struct tn_record *from);
-/* With no `source` it is every thread, and with no `pid` every one in that file. */
-void threads_break(struct pairing *pairing, const struct merge_source *source, uint32_t pid);
+void threads_begin_generation(struct source_state *state, struct span_thread *thread);
+/* Ends the generations in one process of a file, or with no `pid` in all of them. */
+void threads_break(struct pairing *pairing, struct source_state *state, uint32_t pid);
 
 static inline struct span *nearest_shown(struct span *span)
 {

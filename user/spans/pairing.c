@@ -188,13 +188,13 @@ static struct source_state *follow_source(struct pairing *pairing, const struct 
 		vector_push(&pairing->sources, memory_zeroed(1, sizeof(*state)));
 	state = pairing->sources.items[source->index];
 	if (state->damage != trace_reader_damage(source->reader))
-		threads_break(pairing, source, 0);
+		threads_break(pairing, state, 0);
 	state->damage = trace_reader_damage(source->reader);
 	state->last_time = on_timeline(source, record->time);
 	naming_catch_up(state, trace_reader_catalog(source->reader));
 	/* A full ring marks just the threads that it cost a record. */
 	if (!record->site && strcmp(record->loss.cause, LOSS_RING_FULL) != 0)
-		threads_break(pairing, source, record->loss.pid);
+		threads_break(pairing, state, record->loss.pid);
 	return state;
 }
 
@@ -203,9 +203,8 @@ static bool pair(struct pairing *pairing, struct source_state *state, struct mar
 {
 	const struct site *site = mark->record->site;
 
-	if (!mark->thread->has_begun)
-		mark->thread->first_time = state->last_time;
-	mark->thread->has_begun = true;
+	if (!mark->thread->process)
+		threads_begin_generation(state, mark->thread);
 	mark->thread->last_time = state->last_time;
 	pairing->held += naming_note_label(state, mark->thread, mark->record);
 	if (site->has_stack_pointer)
@@ -239,7 +238,8 @@ static void take_hit(struct pairing *pairing, struct source_state *state, struct
 	}
 	if (pairing->held > PAIRING_MAX_HELD) {
 		pairing->totals.overflows++;
-		threads_break(pairing, NULL, 0);
+		vector_for_each(each, &pairing->sources)
+			threads_break(pairing, *each, 0);
 	}
 }
 

@@ -34,7 +34,9 @@ struct span_thread {
 
 	struct span *innermost;
 	struct span *outside; /* holds the tags that came while no span was open */
-	bool has_begun;       /* a generation, at `first_time` */
+	/* Set from `first_time` to the next break, which is one generation. */
+	struct begun_process *process;
+	struct span_thread *prev, *next; /* in that process */
 	int64_t first_time;
 	int64_t last_time;
 	uint32_t unknown_starts;

@@ -17,8 +17,8 @@ struct span_frame {
 /* Zeroed, it is empty. */
 struct span_stack {
 	size_t depth;
-	VECTOR(struct span_frame)
-	frames; /* outermost first; those past `depth` are kept for their buffers */
+	/* Outermost first. Those past `depth` are kept for their buffers. */
+	VECTOR(struct span_frame) frames;
 };
 
 /*

@@ -1,8 +1,17 @@
 /* The threads that pairing knows, and the spans that each has open, within bounds. */
+#include <utlist.h>
+
 #include "spans/paired.h"
 
 #define MAX_SPARE_SPANS 256
 #define MAX_SPARE_BYTES 16384
+
+/* A process's threads that are in a generation, so that a break need not look at any others. */
+struct begun_process {
+	uint32_t pid;
+	struct span_thread *threads;
+	UT_hash_handle hh;
+};
 
 void threads_count_bytes(struct pairing *pairing, struct span *span)
 {
@@ -83,8 +92,43 @@ void threads_pop(struct pairing *pairing, struct span_thread *thread, const stru
 	release_span(pairing, span);
 }
 
+static struct begun_process *find_process(const struct source_state *state, uint32_t pid)
+{
+	struct begun_process *found;
+
+	HASH_FIND_INT(state->begun, &pid, found);
+	return found;
+}
+
+void threads_begin_generation(struct source_state *state, struct span_thread *thread)
+{
+	struct begun_process *process = find_process(state, thread->key.pid);
+
+	if (!process) {
+		process = memory_copy(&(struct begun_process){ thread->key.pid }, sizeof(*process));
+		HASH_ADD_INT(state->begun, pid, process);
+	}
+	DL_APPEND(process->threads, thread);
+	thread->process = process;
+	thread->first_time = state->last_time;
+}
+
+static void leave_process(struct source_state *state, struct span_thread *thread)
+{
+	struct begun_process *process = thread->process;
+
+	thread->process = NULL;
+	DL_DELETE(process->threads, thread);
+	if (!process->threads) {
+		HASH_DEL(state->begun, process);
+		free(process);
+	}
+}
+
 static void end_generation(struct pairing *pairing, struct span_thread *thread, int64_t time)
 {
+	if (!thread->process)
+		return;
 	while (thread->innermost)
 		threads_pop(pairing, thread, NULL, time);
 	if (thread->outside) {
@@ -98,8 +142,8 @@ static void end_generation(struct pairing *pairing, struct span_thread *thread, 
 	}
 	vector_free(&thread->labels);
 	memset(thread->amounts, 0, sizeof(thread->amounts));
-	thread->has_begun = false;
 	thread->unknown_starts = 0;
+	leave_process(pairing->sources.items[thread->key.source], thread);
 }
 
 static void forget_thread(struct pairing *pairing, struct span_thread *thread, int64_t time)
@@ -160,12 +204,11 @@ struct span_thread *threads_find(struct pairing *pairing, const struct tn_record
 	return pairing->recent = thread;
 }
 
-void threads_break(struct pairing *pairing, const struct merge_source *source, uint32_t pid)
+void threads_break(struct pairing *pairing, struct source_state *state, uint32_t pid)
 {
-	for (struct span_thread *thread = pairing->threads; thread; thread = thread->hh.next) {
-		if (!source || (thread->source == source && (!pid || thread->key.pid == pid)))
-			end_generation(pairing, thread, thread->last_time);
-	}
+	for (struct begun_process *process;
+	     (process = pid ? find_process(state, pid) : state->begun);)
+		end_generation(pairing, process->threads, process->threads->last_time);
 }
 
 /* A snap is taken some time after its last record, and its open spans were still open then. */

@@ -72,11 +72,5 @@ bool sources_share_process(const struct merge_source *a, const struct merge_sour
 
 const char *source_command(const struct merge_source *source, uint32_t pid)
 {
-	const struct trace_facts *facts = trace_reader_facts(source->reader);
-
-	for (size_t i = facts->processes.count; i-- > 0;) {
-		if (facts->processes.items[i].pid == pid)
-			return facts->processes.items[i].command;
-	}
-	return NULL;
+	return facts_command(trace_reader_facts(source->reader), pid);
 }

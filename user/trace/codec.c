@@ -14,18 +14,13 @@ size_t entry_begin(struct buffer *out, enum entry_kind kind)
 	return out->length;
 }
 
-void entry_end(struct buffer *out, size_t start)
-{
-	wire_prefix_size(out, start);
-}
-
 static void encode_clock(struct codec *codec, const struct record *record, struct buffer *out)
 {
 	const size_t start = entry_begin(out, ENTRY_CLOCK);
 
 	wire_add_number(out, record->time);
 	wire_add_number(out, zigzag_encode(record->wall_offset));
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 	codec->has_clock = true;
 	codec->time = record->time;
 	codec->wall_offset = record->wall_offset;
@@ -40,7 +35,7 @@ static void encode_thread(struct codec *codec, uint32_t slot, const struct threa
 	wire_add_number(out, thread->pid);
 	wire_add_number(out, thread->tid);
 	wire_add_string(out, thread->name);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 	codec->threads[slot] = *thread;
 }
 
@@ -52,7 +47,7 @@ static void encode_loss(const struct loss *loss, struct buffer *out)
 	wire_add_number(out, loss->gap);
 	wire_add_number(out, loss->pid);
 	wire_add_string(out, loss->cause);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 static void encode_origin(const struct record *record, struct buffer *out)
@@ -63,7 +58,7 @@ static void encode_origin(const struct record *record, struct buffer *out)
 	wire_add_number(out, record->stack_depth);
 	for (size_t i = 0; i < record->stack_depth; i++)
 		wire_add_number(out, record->stack[i]->index);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 void codec_encode(struct codec *codec, const struct record *record, struct buffer *out)
@@ -124,15 +119,20 @@ static void decode_hit(struct codec *codec, struct cursor *stream, struct record
 	}
 }
 
+static const struct frame *known_frame(const struct origin *origin, uint64_t index)
+{
+	return index < MAX_FRAMES ? frame_at(origin->known, origin->first + index) : NULL;
+}
+
 /* A stack ends before a frame that has no definition. */
 static void decode_origin(struct origin *origin, struct cursor *fields)
 {
 	origin->is_pending = true;
-	origin->caller = frame_at(origin->known, cursor_number(fields) - 1);
+	origin->caller = known_frame(origin, cursor_number(fields) - 1);
 	origin->stack.count = 0;
 	for (uint64_t depth = cursor_number(fields);
 	     origin->stack.count < depth && origin->stack.count < MAX_STACK_DEPTH;) {
-		const struct frame *frame = frame_at(origin->known, cursor_number(fields));
+		const struct frame *frame = known_frame(origin, cursor_number(fields));
 
 		if (!frame || fields->failed)
 			return;

@@ -28,6 +28,7 @@ enum entry_kind {
 /* Where a decoder keeps the frames of a hit. Set `known`, and free `stack` afterwards. */
 struct origin {
 	const frame_vector *known;
+	size_t first; /* where in `known` the stream's frame 0 is */
 	bool is_pending;
 	const struct frame *caller;
 	frame_vector stack;
@@ -47,9 +48,8 @@ struct codec {
 void codec_reset(struct codec *codec);
 void codec_encode(struct codec *codec, const struct record *record, struct buffer *out);
 
-/* An entry's fields go between these two calls. */
+/* An entry's fields go between this and wire_prefix_size. */
 size_t entry_begin(struct buffer *out, enum entry_kind kind);
-void entry_end(struct buffer *out, size_t start);
 
 struct entry {
 	uint64_t kind;

@@ -89,7 +89,7 @@ void frame_encode(const struct frame *frame, struct buffer *out)
 	wire_add_number(out, frame->line);
 	wire_add_string(out, frame->object);
 	wire_add_number(out, frame->offset);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 bool frame_table_define(struct frame_table *table, uint32_t index, struct cursor *fields)

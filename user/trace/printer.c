@@ -6,6 +6,8 @@
 #include "trace/record_json.h"
 
 #define MAX_SHOWN_DEPTH 100
+/* Past this the oldest is forgotten, since a trace does not say when a thread ends. */
+#define MAX_INDENTED_THREADS 16384
 #define NAME_WIDTH 20
 
 static const struct {
@@ -102,6 +104,8 @@ static size_t advance_depth(struct printer *printer, const struct record *record
 		close_abandoned(thread, stack_pointer, type == TYPE_ENTRY);
 	shown = thread ? thread->depth : 0;
 	if (type == TYPE_ENTRY && !thread) {
+		if (HASH_COUNT(printer->depths) == MAX_INDENTED_THREADS)
+			printer_forget_thread(printer, printer->depths->tid);
 		thread = memory_zeroed(1, sizeof(*thread));
 		thread->tid = record->thread->tid;
 		HASH_ADD_INT(printer->depths, tid, thread);

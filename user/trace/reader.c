@@ -8,7 +8,8 @@
 #include "trace/chunk.h"
 #include "trace/site_entry.h"
 
-#define SEARCH_SIZE 65536
+#define READ_SIZE 65536
+#define MAX_BAD_OVERLAP 64
 /* What definitions may add up to, so that a small hostile file cannot use up the memory. */
 #define MAX_DEFINITION_BYTES (256 << 20)
 
@@ -17,6 +18,7 @@ struct trace_reader {
 	int fd;
 	int read_failure;
 	uint64_t bytes_read;
+	uint64_t bad_bytes;  /* in the chunks that were tried in vain */
 	struct buffer input; /* read, and used up to `position` */
 	size_t position;
 	struct buffer entries;
@@ -25,10 +27,12 @@ struct trace_reader {
 	size_t definition_bytes;
 	uint64_t damaged_places;
 	bool in_damage;
+	bool is_joined; /* another trace has begun in the same file */
 	struct record first;
 	bool has_first;
 	struct catalog *catalog;
-	VECTOR(const struct site *) sites; /* by their index in the file */
+	VECTOR(const struct site *) sites; /* by their index in the file, plus `first_site` */
+	size_t first_site;
 	struct frame_table frames;
 	struct origin origin;
 	struct trace_facts facts;
@@ -42,21 +46,33 @@ static size_t available(const struct trace_reader *reader)
 	return reader->input.length - reader->position;
 }
 
-/* The next `size` bytes, or NULL if the file ends first. */
-static const char *peek(struct trace_reader *reader, size_t size)
+/* Returns false if the file ends first. */
+static bool read_more(struct trace_reader *reader, size_t size)
 {
-	if (available(reader) < size && !reader->read_failure) {
-		const size_t missing = size - available(reader);
-		ssize_t got;
+	ssize_t got;
 
+	if (reader->position) {
 		buffer_consume(&reader->input, reader->position);
 		reader->position = 0;
-		got = file_read_fully(reader->fd, buffer_reserve(&reader->input, missing), missing);
-		if (got < 0)
-			reader->read_failure = (int)got;
-		else
-			reader->input.length += got;
-		reader->bytes_read += got > 0 ? got : 0;
+	}
+	got = file_read_fully(reader->fd, buffer_reserve(&reader->input, size), size);
+	if (got < 0) {
+		reader->read_failure = (int)got;
+		return false;
+	}
+	reader->input.length += got;
+	reader->bytes_read += got;
+	return (size_t)got == size;
+}
+
+/* The next `size` bytes, or NULL if the file ends first. Room is made only as they come. */
+static const char *peek(struct trace_reader *reader, size_t size)
+{
+	while (available(reader) < size && !reader->read_failure) {
+		const size_t missing = size - available(reader);
+
+		if (!read_more(reader, missing < READ_SIZE ? missing : READ_SIZE))
+			break;
 	}
 	return available(reader) >= size ? reader->input.data + reader->position : NULL;
 }
@@ -77,7 +93,7 @@ static bool find_chunk_header(struct trace_reader *reader, struct chunk_header *
 			return true;
 		note_damage(reader);
 		if (available(reader) == sizeof(*header))
-			peek(reader, SEARCH_SIZE);
+			peek(reader, READ_SIZE);
 	}
 	if (available(reader) && reader->facts.has_summary)
 		note_damage(reader);
@@ -87,16 +103,48 @@ static bool find_chunk_header(struct trace_reader *reader, struct chunk_header *
 static bool unpack_chunk(struct trace_reader *reader, const struct chunk_header *header,
 			 const char *stored)
 {
-	char *raw = buffer_reserve(&reader->entries, header->raw_size);
+	char *raw;
 
-	if (crc32(0, (const Bytef *)stored, header->stored_size) != header->stored_checksum ||
-	    !reader->decompressor ||
+	if (crc32(0, (const Bytef *)stored, header->stored_size) != header->stored_checksum)
+		return false;
+	raw = buffer_reserve(&reader->entries, header->raw_size);
+	if (!reader->decompressor)
+		reader->decompressor = ZSTD_createDCtx();
+	if (!reader->decompressor ||
 	    ZSTD_decompressDCtx(reader->decompressor, raw, header->raw_size, stored,
 				header->stored_size) != header->raw_size)
 		return false;
 	reader->stream = cursor_over(raw, header->raw_size);
 	codec_reset(&reader->codec);
 	return true;
+}
+
+/* As after `cat`. The later trace's indexes are its own, and no summary speaks for the whole. */
+static void begin_joined_trace(struct trace_reader *reader)
+{
+	reader->is_joined = true;
+	reader->first_site = reader->sites.count;
+	reader->origin.first = reader->frames.frames.count;
+	reader->facts.has_summary = false;
+}
+
+static void follow_sequence(struct trace_reader *reader, uint32_t sequence)
+{
+	if (sequence != reader->next_sequence)
+		note_damage(reader);
+	if (sequence < reader->next_sequence)
+		begin_joined_trace(reader);
+	reader->next_sequence = sequence + 1;
+}
+
+/*
+ * Bad chunks can overlap, so trying them all could take quadratic time. Once they add up to many
+ * times the file, only a chunk that costs little more than its header is tried.
+ */
+static bool is_worth_trying(const struct trace_reader *reader, const struct chunk_header *header)
+{
+	return reader->bad_bytes <= MAX_BAD_OVERLAP * reader->bytes_read ||
+	       header->stored_size <= MAX_BAD_OVERLAP * sizeof(*header);
 }
 
 /*
@@ -106,36 +154,44 @@ static bool unpack_chunk(struct trace_reader *reader, const struct chunk_header 
 static bool next_chunk(struct trace_reader *reader)
 {
 	struct chunk_header header;
+	bool seemed_cut = false;
 
 	while (find_chunk_header(reader, &header)) {
 		const char *stored;
 
 		reader->position += sizeof(header);
+		if (!is_worth_trying(reader, &header)) {
+			note_damage(reader);
+			continue;
+		}
 		stored = peek(reader, header.stored_size);
 		if (stored && unpack_chunk(reader, &header, stored)) {
-			if (header.sequence != reader->next_sequence)
-				note_damage(reader);
-			reader->next_sequence = header.sequence + 1;
+			reader->damaged_places += seemed_cut;
+			follow_sequence(reader, header.sequence);
 			reader->position += header.stored_size;
 			reader->in_damage = false;
 			return true;
 		}
-		if (stored)
+		reader->bad_bytes += stored ? header.stored_size : available(reader);
+		if (stored || reader->facts.has_summary)
 			note_damage(reader);
-		else
-			reader->in_damage = true; /* a cut, which the missing summary reports */
+		/* A cut shows as a missing summary. It was damage only if a chunk follows. */
+		seemed_cut |= !reader->in_damage;
+		reader->in_damage = true;
 	}
 	return false;
 }
 
 size_t trace_reader_site_end(const struct trace_reader *reader)
 {
-	return reader->sites.count;
+	return reader->sites.count - reader->first_site;
 }
 
 const struct site *trace_reader_site(const struct trace_reader *reader, uint64_t index)
 {
-	return index < reader->sites.count ? reader->sites.items[index] : NULL;
+	return index < trace_reader_site_end(reader)
+		       ? reader->sites.items[reader->first_site + index]
+		       : NULL;
 }
 
 static bool may_define(struct trace_reader *reader, const struct entry *entry)
@@ -150,21 +206,30 @@ static void define_site(struct trace_reader *reader, struct entry *entry)
 {
 	const uint64_t index = cursor_number(&entry->fields);
 
-	if (index >= CATALOG_MAX_SITES || trace_reader_site(reader, index) ||
+	if (index >= CATALOG_MAX_SITES - reader->first_site || trace_reader_site(reader, index) ||
 	    !may_define(reader, entry))
 		return;
-	vector_reach(&reader->sites, index);
-	reader->sites.items[index] = site_entry_decode(&entry->fields, reader->catalog);
+	vector_reach(&reader->sites, reader->first_site + index);
+	reader->sites.items[reader->first_site + index] =
+		site_entry_decode(&entry->fields, reader->catalog);
 }
 
 static void define_frame(struct trace_reader *reader, struct entry *entry)
 {
 	const uint64_t index = cursor_number(&entry->fields);
+	const size_t first = reader->origin.first;
 
-	if (frame_at(&reader->frames.frames, index) || !may_define(reader, entry))
-		return;
-	if (index >= MAX_FRAMES || !frame_table_define(&reader->frames, index, &entry->fields))
+	if (index >= MAX_FRAMES - first ||
+	    (!frame_at(&reader->frames.frames, first + index) && may_define(reader, entry) &&
+	     !frame_table_define(&reader->frames, first + index, &entry->fields)))
 		note_damage(reader);
+}
+
+static void define_fact(struct trace_reader *reader, struct entry *entry)
+{
+	if (!reader->is_joined &&
+	    (!facts_grow_with(&reader->facts, entry->kind) || may_define(reader, entry)))
+		facts_decode(&reader->facts, entry);
 }
 
 const frame_vector *trace_reader_frames(const struct trace_reader *reader)
@@ -191,8 +256,8 @@ static bool read_record(struct trace_reader *reader, struct record *record)
 			define_site(reader, &entry);
 		} else if (entry.kind == ENTRY_FRAME) {
 			define_frame(reader, &entry);
-		} else if (may_define(reader, &entry)) {
-			facts_decode(&reader->facts, &entry);
+		} else {
+			define_fact(reader, &entry);
 		}
 	}
 }
@@ -266,7 +331,6 @@ int trace_reader_open(const char *path, struct trace_reader **opened, struct err
 		(struct codec){ .threads = reader->threads, .thread_count = CODEC_MAX_THREADS };
 	reader->codec.origin = &reader->origin;
 	reader->origin.known = &reader->frames.frames;
-	reader->decompressor = ZSTD_createDCtx();
 	result = read_file_header(reader, error);
 	if (result) {
 		trace_reader_close(reader);
@@ -320,6 +384,11 @@ int trace_reader_check(const struct trace_reader *reader, struct error *error)
 		return error_set(error, reader->read_failure,
 				 "%s is incomplete: reading it failed: %s; check the disk",
 				 reader->path, strerror(-reader->read_failure));
+	if (reader->is_joined)
+		return error_set(
+			error, -EBADMSG,
+			"%s is several traces joined, or is damaged; every intact record was read, but name each file to have them merged and summarised",
+			reader->path);
 	if (reader->damaged_places)
 		return error_set(
 			error, -EBADMSG,

@@ -20,6 +20,8 @@ bool trace_reader_next(struct trace_reader *reader, struct record *record);
 const struct catalog *trace_reader_catalog(const struct trace_reader *reader);
 const struct trace_facts *trace_reader_facts(const struct trace_reader *reader);
 
+/* Those that have been defined so far. */
+const frame_vector *trace_reader_frames(const struct trace_reader *reader);
 /* Sites by the index that the file gives them, which is below the end. Some may be NULL. */
 size_t trace_reader_site_end(const struct trace_reader *reader);
 const struct site *trace_reader_site(const struct trace_reader *reader, uint64_t index);
@@ -30,5 +32,3 @@ uint64_t trace_reader_bytes(const struct trace_reader *reader);
 
 /* After the last record: fails if some of the file is damaged or missing. */
 int trace_reader_check(const struct trace_reader *reader, struct error *error);
-/* Those that have been defined so far. */
-const frame_vector *trace_reader_frames(const struct trace_reader *reader);

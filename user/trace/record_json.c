@@ -8,11 +8,9 @@ void json_timestamp(struct json *json, const char *key, uint64_t wall_time)
 		json_null(json, key);
 		return;
 	}
-	/* The digits go inside an empty string. */
-	json_string(json, key, "");
-	json->out->length--;
+	json_open_string(json, key);
 	clock_add_timestamp(json->out, wall_time);
-	buffer_add_char(json->out, '"');
+	json_close_string(json);
 }
 
 void tracepoint_add_json(struct json *json, const struct tracepoint *tracepoint,

@@ -30,7 +30,7 @@ static void encode_argument(const struct argument *argument, struct buffer *out)
 	wire_add_number(out, argument->operand);
 	wire_add_number(out, argument->follows);
 	wire_add_string(out, argument->value_names);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 void site_entry_encode(const struct site *site, struct buffer *out)
@@ -61,7 +61,7 @@ void site_entry_encode(const struct site *site, struct buffer *out)
 				     (site->has_stack_pointer ? SITE_STACK_POINTER : 0));
 	wire_add_string(out, site->counter.unit);
 	wire_add_number(out, site->counter.multiplier);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 static void decode_names(struct cursor *fields, string_vector *names)
@@ -100,7 +100,8 @@ static bool decode_argument(struct cursor fields, struct argument *argument)
 	argument->operand = cursor_number(&fields);
 	argument->follows = cursor_number(&fields);
 	argument->value_names = cursor_optional_string(&fields);
-	return !fields.failed && kind_is_valid(argument->kind);
+	return !fields.failed && kind_is_valid(argument->kind) &&
+	       (!argument->value_names || kind_is_integer(argument->kind));
 }
 
 /* Format 1.0 ends before these. */

@@ -5,6 +5,12 @@
 /* A reader keeps no more of each list than this. */
 #define MAX_LISTED 262144
 
+struct latest_command {
+	uint32_t pid;
+	const char *text; /* borrowed from the list of processes */
+	UT_hash_handle hh;
+};
+
 void session_encode(const struct session *session, struct buffer *out)
 {
 	const size_t start = entry_begin(out, ENTRY_SESSION);
@@ -21,7 +27,7 @@ void session_encode(const struct session *session, struct buffer *out)
 		wire_add_number(out, zigzag_encode(session->clocks.boot));
 		wire_add_number(out, zigzag_encode(session->clocks.raw));
 	}
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 static void decode_session(struct session *session, struct cursor *fields)
@@ -48,15 +54,36 @@ void process_encode(uint32_t pid, const char *command, struct buffer *out)
 
 	wire_add_number(out, pid);
 	wire_add_string(out, command);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
-static struct traced_process decode_process(struct cursor *fields)
+static struct latest_command *find_command(const struct trace_facts *facts, uint32_t pid)
+{
+	struct latest_command *found;
+
+	HASH_FIND_INT(facts->commands, &pid, found);
+	return found;
+}
+
+const char *facts_command(const struct trace_facts *facts, uint32_t pid)
+{
+	const struct latest_command *found = find_command(facts, pid);
+
+	return found ? found->text : NULL;
+}
+
+static void decode_process(struct trace_facts *facts, struct cursor *fields)
 {
 	struct traced_process process = { .pid = cursor_number(fields) };
+	struct latest_command *latest = find_command(facts, process.pid);
 
 	process.command = cursor_string(fields);
-	return process;
+	vector_push(&facts->processes, process);
+	if (!latest) {
+		latest = memory_copy(&(struct latest_command){ process.pid }, sizeof(*latest));
+		HASH_ADD_INT(facts->commands, pid, latest);
+	}
+	latest->text = process.command;
 }
 
 void count_encode(const struct hit_count *count, struct buffer *out)
@@ -65,7 +92,7 @@ void count_encode(const struct hit_count *count, struct buffer *out)
 
 	wire_add_string(out, count->name);
 	wire_add_number(out, count->hits);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 static struct hit_count decode_count(struct cursor *fields)
@@ -86,7 +113,7 @@ void open_span_encode(const struct open_span *span, struct buffer *out)
 	wire_add_number(out, span->since);
 	wire_add_string(out, span->name);
 	wire_add_string(out, span->text);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 static struct open_span decode_open_span(struct cursor *fields)
@@ -113,7 +140,7 @@ void totals_encode(const struct summary *summary, struct buffer *out)
 	wire_add_number(out, summary->lost);
 	wire_add_number(out, summary->overwritten);
 	wire_add_number(out, summary->recovered);
-	entry_end(out, start);
+	wire_prefix_size(out, start);
 }
 
 static void decode_totals(struct summary *summary, struct cursor *fields)
@@ -125,17 +152,25 @@ static void decode_totals(struct summary *summary, struct cursor *fields)
 	summary->recovered = cursor_number(fields);
 }
 
+bool facts_grow_with(const struct trace_facts *facts, uint64_t kind)
+{
+	return (kind == ENTRY_PROCESS && facts->processes.count < MAX_LISTED) ||
+	       (kind == ENTRY_COUNT && facts->summary.counts.count < MAX_LISTED) ||
+	       (kind == ENTRY_OPEN_SPAN && facts->summary.open_spans.count < MAX_LISTED);
+}
+
 void facts_decode(struct trace_facts *facts, struct entry *entry)
 {
 	struct summary *summary = &facts->summary;
+	const bool has_room = facts_grow_with(facts, entry->kind);
 
 	if (entry->kind == ENTRY_SESSION) {
 		decode_session(&facts->session, &entry->fields);
-	} else if (entry->kind == ENTRY_PROCESS && facts->processes.count < MAX_LISTED) {
-		vector_push(&facts->processes, decode_process(&entry->fields));
-	} else if (entry->kind == ENTRY_COUNT && summary->counts.count < MAX_LISTED) {
+	} else if (entry->kind == ENTRY_PROCESS && has_room) {
+		decode_process(facts, &entry->fields);
+	} else if (entry->kind == ENTRY_COUNT && has_room) {
 		vector_push(&summary->counts, decode_count(&entry->fields));
-	} else if (entry->kind == ENTRY_OPEN_SPAN && summary->open_spans.count < MAX_LISTED) {
+	} else if (entry->kind == ENTRY_OPEN_SPAN && has_room) {
 		vector_push(&summary->open_spans, decode_open_span(&entry->fields));
 	} else if (entry->kind == ENTRY_SUMMARY) {
 		decode_totals(summary, &entry->fields);
@@ -188,6 +223,7 @@ void facts_free(struct trace_facts *facts)
 	vector_for_each(process, &facts->processes)
 		free(process->command);
 	vector_free(&facts->processes);
+	hash_release_all(facts->commands, free);
 	session_free(&facts->session);
 	summary_free(&facts->summary);
 }

@@ -50,6 +50,7 @@ struct trace_facts {
 	VECTOR(struct traced_process) processes;
 	struct summary summary;
 	bool has_summary;
+	struct latest_command *commands; /* by pid; only facts_decode adds to it */
 };
 
 void session_encode(const struct session *session, struct buffer *out);
@@ -58,8 +59,12 @@ void count_encode(const struct hit_count *count, struct buffer *out);
 void open_span_encode(const struct open_span *span, struct buffer *out);
 void totals_encode(const struct summary *summary, struct buffer *out);
 
+/* Whether an entry of that kind would be added to a list. */
+bool facts_grow_with(const struct trace_facts *facts, uint64_t kind);
 /* Ignores kinds that it does not know, which a later minor version may have added. */
 void facts_decode(struct trace_facts *facts, struct entry *entry);
+/* The latest command line that was decoded for the process, or NULL. */
+const char *facts_command(const struct trace_facts *facts, uint32_t pid);
 
 struct session session_copy(const struct session *session, const char *snap_reason);
 void session_free(struct session *session);
