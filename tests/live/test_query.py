@@ -1,9 +1,11 @@
 """Queries on live processes, and the same queries over traces of them."""
 
 import os
+import platform
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -346,8 +348,25 @@ def test_a_uretprobe_lets_an_exception_pass():
     result = ask('uretprobe:"shop::*", uretprobe:in_c { print((func, retval)); }')
     assert lines(result) == ["(shop::price(int), 6)", "(in_c, 6)", "(shop::price(int), 4)"]
     assert "1 function in" in result.stderr and "left out" in result.stderr
+    assert "the return of in_c is probed by replacing" in result.stderr
     assert "main+" in lines(ask('uretprobe:"shop::price" { print(ustack(1)); }'))[-1]
     assert "if an exception passes" in ask('uretprobe:"shop::passes_on" { }', status=1).stderr
+
+
+def test_a_uretprobe_on_setjmp_is_refused():
+    result = query("uretprobe:libc:_setjmp { }", status=1)
+    assert "returns a second time" in result.stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the instructions are x86-64's")
+def test_a_function_that_starts_with_a_vector_instruction_runs_as_before():
+    if " avx " not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no AVX")
+    command = PROGRAMS / "query_vectors"
+    script = "uprobe:vector_* { @[func] = sum(arg0); } uretprobe:vector_bits { @bits = retval; }"
+    result = tracenote("query", "-q", "-c", command, "-e", script)
+    assert lines(result) == [*lines(run(command)), "@[vector_bits]: 7", f"@bits: {0x3FF8 << 48}"]
+    assert "1 function in" in result.stderr and "some kernels run wrongly" in result.stderr
 
 
 @pytest.mark.heavy

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "elf/file.h"
+#include "query/remarks.h"
 #include "target/guard.h"
 
 /* Borrows `fd`. The probes that named a file go on to its new contents. */
@@ -53,17 +54,11 @@ void probed_files_add_mapped(struct probed_files *files, const struct object *ob
 	}
 }
 
-static void warn(void *context, const char *text)
-{
-	(void)context;
-	notice("warning: %s", text);
-}
-
 static int load_alone(const struct probed_files *files, struct probed_file *file,
 		      struct error *error)
 {
 	const struct load_request request = { file->fd, file->path, NULL,
-					      files->options->descriptions, warn };
+					      files->options->descriptions, remark_warning };
 	struct object *object = NULL;
 	const int result = catalog_load(files->catalog, &request, &object, error);
 
@@ -173,7 +168,7 @@ static int add_probe_files(struct probed_files *files, size_t index, pid_t threa
 			"this probe has no file; give it a path, or use -p, -c, --exe or -r");
 	if (probe_is_on_tracepoints(probe->kind) && !probe->path)
 		return 0;
-	if (path && strpbrk(path, "*?["))
+	if (path && is_glob(path))
 		return probe_is_on_tracepoints(probe->kind) && thread
 			       ? 0
 			       : add_globbed(files, index, path);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "elf/demangle.h"
 #include "query/files.h"
-#include "query/returns.h"
+#include "query/places.h"
 
 #define MAX_FUNCTION_SITES 16384
 
@@ -15,21 +15,28 @@ struct function_site {
 	UT_hash_handle hh;
 };
 
+/* Why a function is left out. */
+enum hazard {
+	HAZARD_START,
+	HAZARD_THROWS,
+	HAZARD_RETURNS_TWICE,
+	HAZARD_COUNT,
+};
+
 struct function_search {
 	struct plan *plan;
 	struct probed_file *file;
 	struct elf_file elf;
 	struct code_file *code; /* opened for the first uretprobe */
 	struct function_site *sites;
-	size_t unsafe_count; /* of the functions that the current probe has left out */
+	size_t left_out[HAZARD_COUNT]; /* by the current probe */
 };
 
 static void bind_place(struct function_search *search, struct probe *probe, const char *name,
 		       uint64_t address, bool replaces_return)
 {
 	const bool is_return = probe->kind == PROBE_URETPROBE;
-	const char *path =
-		probe->path && !strpbrk(probe->path, "*?[") ? probe->path : search->file->path;
+	const char *path = probe->path && !is_glob(probe->path) ? probe->path : search->file->path;
 	char suffix[24] = "";
 	struct function_site *found;
 	uint64_t offset, key;
@@ -69,6 +76,24 @@ static bool matches_function(const char *pattern, const char *name)
 	return matches;
 }
 
+static void bind_entry(struct function_search *search, struct probe *probe,
+		       const struct symbol *symbol, bool replaces_return)
+{
+	uint64_t address = symbol->address + probe->offset;
+
+	if ((probe->name && probe->offset) || function_find_entry(&search->elf, symbol, &address))
+		bind_place(search, probe, symbol->name, address, replaces_return);
+	else
+		search->left_out[HAZARD_START]++;
+}
+
+/* These keep their return address for later, when the kernel has forgotten the real one. */
+static bool returns_twice(const char *name)
+{
+	return text_ends_with(name, "setjmp") || text_ends_with(name, "vfork") ||
+	       text_ends_with(name, "getcontext") || text_ends_with(name, "swapcontext");
+}
+
 /*
  * The kernel's return probe replaces the return address, and an exception that then passes through
  * the function ends the process. So the return instructions are probed, unless a tail call leaves
@@ -77,16 +102,18 @@ static bool matches_function(const char *pattern, const char *name)
 static void bind_returns(struct function_search *search, struct probe *probe,
 			 const struct symbol *symbol)
 {
-	address_vector places = { 0 };
+	code_address_vector places = { 0 };
 
 	if (search->code && function_find_returns(search->code, symbol, &places)) {
 		probe->match_count += !places.count;
 		vector_for_each(place, &places)
 			bind_place(search, probe, symbol->name, *place, false);
 	} else if (text_starts_with(symbol->name, "_Z") || text_starts_with(symbol->name, "_R")) {
-		search->unsafe_count++;
+		search->left_out[HAZARD_THROWS]++;
+	} else if (returns_twice(symbol->name)) {
+		search->left_out[HAZARD_RETURNS_TWICE]++;
 	} else {
-		bind_place(search, probe, symbol->name, symbol->address, true);
+		bind_entry(search, probe, symbol, true);
 	}
 	vector_free(&places);
 }
@@ -98,16 +125,27 @@ static bool matches(const struct probe *probe, const struct symbol *symbol)
 			   : symbol->address == probe->offset;
 }
 
-static int report_unsafe(const struct function_search *search, const struct probe *probe,
-			 struct error *error)
+static int report_left_out(const struct function_search *search, const struct probe *probe,
+			   struct error *error)
 {
-	static const char why[] =
-		"could only be probed by replacing the return address, which crashes a process if an exception passes; use a uprobe, or probe the function that is called last";
+	static const char *const reasons[HAZARD_COUNT] = {
+		[HAZARD_START] =
+			"first instruction is one that some kernels run wrongly under a probe; probe its caller",
+		[HAZARD_THROWS] =
+			"return could only be probed by replacing the return address, which crashes a process if an exception passes; use a uprobe, or probe the function that is called last",
+		[HAZARD_RETURNS_TWICE] =
+			"return could only be probed by replacing the return address, which crashes a process when it returns a second time; use a uprobe",
+	};
 
-	if (!probe->match_count)
-		return error_set(error, -EINVAL, "this function's return %s", why);
-	notice("warning: %zu function%s in %s left out, whose return %s", search->unsafe_count,
-	       search->unsafe_count == 1 ? "" : "s", search->file->path, why);
+	for (size_t i = 0; i < HAZARD_COUNT; i++) {
+		const size_t count = search->left_out[i];
+
+		if (count && !probe->match_count)
+			return error_set(error, -EINVAL, "this function's %s", reasons[i]);
+		if (count)
+			notice("warning: %zu function%s in %s left out, whose %s", count,
+			       count == 1 ? "" : "s", search->file->path, reasons[i]);
+	}
 	return 0;
 }
 
@@ -119,7 +157,7 @@ static int bind_functions(struct function_search *search, struct probe *probe, s
 	struct suggestion suggestion = { probe->name ? probe->name : "" };
 	const bool is_return = probe->kind == PROBE_URETPROBE;
 
-	search->unsafe_count = 0;
+	memset(search->left_out, 0, sizeof(search->left_out));
 	if (is_return && !search->code)
 		search->code = code_file_open(search->file->fd, search->file->path, NULL);
 	if (is_return && search->code && code_file_is_go(search->code))
@@ -141,17 +179,16 @@ static int bind_functions(struct function_search *search, struct probe *probe, s
 		} else if (is_return) {
 			bind_returns(search, probe, symbol);
 		} else {
-			bind_place(search, probe, symbol->name,
-				   symbol->address + (probe->name ? probe->offset : 0), false);
+			bind_entry(search, probe, symbol, false);
 		}
 	}
 	if (probe->match_count > MAX_FUNCTION_SITES)
 		return error_set(error, -E2BIG,
 				 "this matches over %d places in functions; narrow the pattern",
 				 MAX_FUNCTION_SITES);
-	if (search->unsafe_count)
-		return report_unsafe(search, probe, error);
-	if (probe->match_count || (probe->path && strpbrk(probe->path, "*?[")))
+	if (report_left_out(search, probe, error))
+		return -EINVAL;
+	if (probe->match_count || (probe->path && is_glob(probe->path)))
 		return 0;
 	if (suggestion.best)
 		return error_set(error, -ENOENT,

@@ -2,13 +2,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "query/files.h"
+#include "query/remarks.h"
 #include "trace/reader.h"
-
-static void warn(void *context, const char *text)
-{
-	(void)context;
-	notice("warning: %s", text);
-}
 
 static int find_in_trace(struct plan *plan, const char *path, struct error *error)
 {
@@ -29,7 +24,7 @@ static int find_in_trace(struct plan *plan, const char *path, struct error *erro
 static int find_in_files(struct plan *plan, const struct query_options *options,
 			 struct error *error)
 {
-	struct file_set known = { catalog_new(), options->descriptions, warn };
+	struct file_set known = { catalog_new(), options->descriptions, remark_warning };
 	struct probed_files files = { plan, options, known.catalog };
 	struct probe *probe = plan->script->probes.items;
 	mapping_vector mappings = { 0 };

@@ -29,12 +29,6 @@ struct live {
 	uint64_t reported_losses;
 };
 
-static void warn(void *context, const char *text)
-{
-	(void)context;
-	notice("warning: %s", text);
-}
-
 static void observe(void *context, pid_t pid, const char *command)
 {
 	struct live *live = context;
@@ -84,7 +78,7 @@ static bool on_mapped(void *context, pid_t pid, const mapped_vector *objects)
 	}
 	result = attach(live, &error);
 	if (result < 0)
-		warn(live, error.text);
+		remark_warning(live, error.text);
 	return result > 0;
 }
 
@@ -160,6 +154,7 @@ static int begin(struct live *live, struct error *error)
 		return result;
 	if (!live->follower)
 		remark_on_semaphores(&engine->plan);
+	remark_on_returns(&engine->plan);
 	observe(live, pid, NULL);
 	if (!engine->options->is_quiet)
 		remark_on_attaching(&engine->plan, &engine->output);
@@ -287,7 +282,7 @@ static int start(struct live *live, struct error *error)
 						    options->descriptions,
 						    options->scope,
 						    { observe, on_mapped, on_retired, is_on, on_gap,
-						      on_ready, on_ended, warn, live } };
+						      on_ready, on_ended, remark_warning, live } };
 	sigset_t signals;
 	int result = 0;
 

@@ -54,11 +54,6 @@ void plan_add_timers(struct plan *plan)
 	}
 }
 
-static bool is_glob(const char *pattern)
-{
-	return strpbrk(pattern, "*?[") != NULL;
-}
-
 /*
  * Wildcards alone do not reach the probes of the C and C++ runtimes, as with the recorder's `all`.
  */

@@ -40,6 +40,11 @@ struct plan {
 	struct probe_site *thread_end; /* NULL without a span: probe */
 };
 
+static inline bool is_glob(const char *pattern)
+{
+	return strpbrk(pattern, "*?[") != NULL;
+}
+
 /* Adds BEGIN, END, interval and profile, and the end of a thread. */
 void plan_add_timers(struct plan *plan);
 /* Makes a site for the probe if `*site` is NULL, and has it run the probe's block. Keeps `name`. */

@@ -1,5 +1,11 @@
 #include "query/remarks.h"
 
+void remark_warning(void *context, const char *text)
+{
+	(void)context;
+	notice("warning: %s", text);
+}
+
 int remark_on_matches(const struct script *script, const struct catalog *catalog, bool is_over,
 		      struct error *error)
 {
@@ -35,6 +41,20 @@ void remark_on_semaphores(const struct plan *plan)
 		       site->tracepoint->full_name, site->object->path);
 		return;
 	}
+}
+
+void remark_on_returns(const struct plan *plan)
+{
+	const char *example = NULL;
+	size_t count = 0;
+
+	vector_for_each(site, &plan->sites) {
+		if ((*site)->replaces_return && !count++)
+			example = (*site)->function;
+	}
+	if (count)
+		notice("warning: the return of %s%s is probed by replacing the return address, which crashes a process if an exception or a switch of stacks passes through; to avoid that, probe the function that is called last",
+		       example, count > 1 ? ", among others," : "");
 }
 
 void remark_on_attaching(const struct plan *plan, struct query_output *output)

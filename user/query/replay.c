@@ -7,7 +7,7 @@
 
 struct replay {
 	struct engine engine;
-	probe_site_vector sites; /* by index in the catalog; NULL where no probe matches */
+	size_t site_count; /* of the catalog's, that the plan has been shown */
 	uint64_t lost;
 	uint64_t gaps;
 };
@@ -20,10 +20,9 @@ static int fail_at(const struct script *script, struct location at, struct error
 
 static int add_sites(struct replay *replay, const struct catalog *catalog, struct error *error)
 {
-	while (replay->sites.count < catalog->sites.count)
-		vector_push(&replay->sites,
-			    plan_add_usdt(&replay->engine.plan,
-					  catalog->sites.items[replay->sites.count], NULL));
+	while (replay->site_count < catalog->sites.count)
+		plan_add_usdt(&replay->engine.plan, catalog->sites.items[replay->site_count++],
+			      NULL);
 	return plan_compile(&replay->engine.plan, error);
 }
 
@@ -65,7 +64,7 @@ static int check_counts(const struct replay *replay, const struct tn_reader *rea
 	const struct summary *summary = &trace_reader_facts(file_of(reader))->summary;
 	const struct script *script = replay->engine.plan.script;
 
-	vector_for_each(site, &replay->sites) {
+	vector_for_each(site, &replay->engine.plan.by_site) {
 		const struct tracepoint *tracepoint = *site ? (*site)->site->tracepoint : NULL;
 
 		if (!tracepoint || has_records[tracepoint->index] || summary->overwritten ||
@@ -212,6 +211,7 @@ static int play(struct replay *replay, struct tn_reader *reader, uint64_t *time,
 		engine_begin(engine, *time = next ? next->record->time : 0);
 	for (; next && !result; next = tn_reader_next(reader)) {
 		const struct record *record = next->record;
+		const struct probe_site *site;
 
 		engine_run_intervals(engine, record->time);
 		if (engine->is_stopped)
@@ -228,11 +228,11 @@ static int play(struct replay *replay, struct tn_reader *reader, uint64_t *time,
 			replay->gaps += record->loss.gap != 0;
 			continue;
 		}
-		if (record->site->index >= replay->sites.count)
+		if (record->site->index >= replay->site_count)
 			result = add_sites(replay, catalog, error);
-		if (!result && replay->sites.items[record->site->index])
-			result = run_record(engine, replay->sites.items[record->site->index],
-					    record, error);
+		site = plan_find_site(&engine->plan, record->site);
+		if (!result && site)
+			result = run_record(engine, site, record, error);
 	}
 	return result;
 }
@@ -294,7 +294,6 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 	engine_free(&replay->engine);
 	tn_reader_close(surveyed);
 	tn_reader_close(reader);
-	vector_free(&replay->sites);
 	free(replay);
 	return result;
 }
