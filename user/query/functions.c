@@ -203,7 +203,6 @@ static int bind_functions(struct function_search *search, struct probe *probe, s
 int probed_file_bind_functions(struct plan *plan, struct probed_file *file, struct error *error)
 {
 	struct function_search search = { plan, file };
-	struct function_site *found;
 	bool is_open = false;
 	int result = 0;
 
@@ -224,11 +223,6 @@ int probed_file_bind_functions(struct plan *plan, struct probed_file *file, stru
 		elf_file_close(&search.elf);
 	if (search.code)
 		code_file_close(search.code);
-	found = search.sites;
-	HASH_CLEAR(hh, search.sites);
-	for (struct function_site *next; found; found = next) {
-		next = found->hh.next;
-		free(found);
-	}
+	hash_release_all(search.sites, free);
 	return result;
 }

@@ -93,17 +93,6 @@ static void remove_key(struct store *store, const struct map *map, const void *k
 	free(entry);
 }
 
-static void free_entries(struct local_entry **table)
-{
-	struct local_entry *entry = *table;
-
-	HASH_CLEAR(hh, *table);
-	for (struct local_entry *next; entry; entry = next) {
-		next = entry->hh.next;
-		free(entry);
-	}
-}
-
 static void take(struct store *store, const struct map *map, enum function then,
 		 struct buffer *entries)
 {
@@ -115,7 +104,7 @@ static void take(struct store *store, const struct map *map, enum function then,
 			memset(value_of(map, entry), 0, map_value_size(map));
 	}
 	if (then == FUNCTION_CLEAR)
-		free_entries(table);
+		hash_release_all(*table, free);
 }
 
 static uint64_t refusals(struct store *store, const struct map *map)
@@ -137,6 +126,6 @@ void local_store_free(struct store *store)
 	if (!store)
 		return;
 	for (size_t i = 0; i < QUERY_MAX_MAPS; i++)
-		free_entries(&local(store)->maps[i]);
+		hash_release_all(local(store)->maps[i], free);
 	free(local(store));
 }

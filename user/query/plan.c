@@ -253,17 +253,16 @@ int plan_compile(struct plan *plan, struct error *error)
 	return -EINVAL;
 }
 
+static void free_routine(struct planned_routine *planned)
+{
+	vector_free(&planned->routine.instructions);
+	free(planned->signature);
+	free(planned);
+}
+
 void plan_free(struct plan *plan)
 {
-	struct planned_routine *planned = plan->routines;
-
-	HASH_CLEAR(hh, plan->routines);
-	for (struct planned_routine *next; planned; planned = next) {
-		next = planned->hh.next;
-		vector_free(&planned->routine.instructions);
-		free(planned->signature);
-		free(planned);
-	}
+	hash_release_all(plan->routines, free_routine);
 	vector_for_each(site, &plan->sites) {
 		vector_free(&(*site)->blocks);
 		vector_free(&(*site)->duties.names);

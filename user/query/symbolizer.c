@@ -17,9 +17,17 @@ struct symbolized_file {
 	UT_hash_handle hh;
 };
 
+/* Shared, as a server may fork for each connection and none of its children is forgotten. */
+struct address_space {
+	struct buffer key; /* the numbers of each mapping */
+	mapping_vector mappings;
+	size_t users;
+	UT_hash_handle hh;
+};
+
 struct symbolized_process {
 	pid_t pid;
-	mapping_vector mappings;
+	struct address_space *space;
 	UT_hash_handle hh;
 };
 
@@ -43,7 +51,34 @@ static struct symbolized_file *find_file(struct symbolizer *symbolizer, pid_t th
 	return file;
 }
 
-static struct symbolized_process *find_process(struct symbolizer *symbolizer, pid_t pid)
+static void free_space(struct address_space *space)
+{
+	buffer_free(&space->key);
+	mappings_free(&space->mappings);
+	free(space);
+}
+
+/* Takes over `mappings`. */
+static struct address_space *enter_space(struct symbolizer *symbolizer, mapping_vector mappings)
+{
+	struct address_space *added =
+		memory_copy(&(struct address_space){ .mappings = mappings }, sizeof(*added));
+	struct address_space *space;
+
+	vector_for_each(mapping, &mappings)
+		buffer_add(&added->key, mapping, offsetof(struct mapping, path));
+	HASH_FIND(hh, symbolizer->spaces, added->key.data, added->key.length, space);
+	if (space) {
+		free_space(added);
+	} else {
+		space = added;
+		HASH_ADD_KEYPTR(hh, symbolizer->spaces, space->key.data, space->key.length, space);
+	}
+	space->users++;
+	return space;
+}
+
+static void move_process(struct symbolizer *symbolizer, pid_t pid, struct address_space *space)
 {
 	struct symbolized_process *process;
 
@@ -51,24 +86,26 @@ static struct symbolized_process *find_process(struct symbolizer *symbolizer, pi
 	if (!process) {
 		process = memory_copy(&(struct symbolized_process){ pid }, sizeof(*process));
 		HASH_ADD_INT(symbolizer->processes, pid, process);
+	} else if (!--process->space->users) {
+		HASH_DEL(symbolizer->spaces, process->space);
+		free_space(process->space);
 	}
-	return process;
+	process->space = space;
 }
 
 void symbolizer_observe(struct symbolizer *symbolizer, pid_t pid)
 {
 	const pid_t thread = pid > 0 ? process_live_thread(pid) : 0;
 	mapping_vector mappings = { 0 };
-	struct symbolized_process *process;
+	struct address_space *space;
 
 	if (!thread || process_read_mappings(thread, &mappings) || !mappings.count) {
 		mappings_free(&mappings);
 		return;
 	}
-	process = find_process(symbolizer, pid);
-	mappings_free(&process->mappings);
-	process->mappings = mappings;
-	vector_for_each(mapping, &mappings)
+	space = enter_space(symbolizer, mappings);
+	move_process(symbolizer, pid, space);
+	vector_for_each(mapping, &space->mappings)
 		find_file(symbolizer, thread, mapping);
 }
 
@@ -128,9 +165,11 @@ static struct symbolized find_in_file(struct symbolized_file *file, const char *
 struct symbolized symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint64_t address)
 {
 	for (int attempt = 0; attempt < 2; attempt++) {
-		const struct symbolized_process *process = find_process(symbolizer, pid);
+		const struct symbolized_process *process;
 
-		vector_for_each(mapping, &process->mappings) {
+		HASH_FIND_INT(symbolizer->processes, &pid, process);
+		for (size_t i = 0; process && i < process->space->mappings.count; i++) {
+			const struct mapping *mapping = &process->space->mappings.items[i];
 			struct symbolized_file *file;
 
 			if (address < mapping->start || address >= mapping->end)
@@ -146,25 +185,19 @@ struct symbolized symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint
 	return (struct symbolized){ 0 };
 }
 
+static void free_file(struct symbolized_file *file)
+{
+	vector_for_each(function, &file->functions)
+		free(function->name);
+	vector_free(&file->functions);
+	close(file->fd);
+	free(file->key);
+	free(file);
+}
+
 void symbolizer_free(struct symbolizer *symbolizer)
 {
-	struct symbolized_process *process = symbolizer->processes;
-	struct symbolized_file *file = symbolizer->files;
-
-	HASH_CLEAR(hh, symbolizer->processes);
-	HASH_CLEAR(hh, symbolizer->files);
-	for (struct symbolized_process *next; process; process = next) {
-		next = process->hh.next;
-		mappings_free(&process->mappings);
-		free(process);
-	}
-	for (struct symbolized_file *next; file; file = next) {
-		next = file->hh.next;
-		vector_for_each(function, &file->functions)
-			free(function->name);
-		vector_free(&file->functions);
-		close(file->fd);
-		free(file->key);
-		free(file);
-	}
+	hash_release_all(symbolizer->processes, free);
+	hash_release_all(symbolizer->spaces, free_space);
+	hash_release_all(symbolizer->files, free_file);
 }

@@ -7,6 +7,7 @@
 
 struct symbolizer {
 	struct symbolized_process *processes;
+	struct address_space *spaces;
 	struct symbolized_file *files;
 };
 
