@@ -217,7 +217,7 @@ TEST(splits_arguments_as_the_preprocessor_does)
 	static const char *const expected[] = { "\"a, \\\" b\"", "f(1, 2)", "','", "1'000", "x" };
 	string_vector arguments = { 0 };
 
-	spelling_split_arguments("\"a, \\\" b\", f(1, 2), ',' , 1'000,x", &arguments);
+	spelling_split_arguments("\"a, \\\" b\", f(1, 2), ',' , 1'000,x", 6, &arguments);
 	assert_int_equal(arguments.count, ARRAY_SIZE(expected));
 	for (size_t i = 0; i < arguments.count; i++)
 		assert_string_equal(arguments.items[i], expected[i]);

@@ -96,8 +96,7 @@ static void leave_out(struct loading *loading, struct site_draft *draft, char *p
 	site_draft_free(draft);
 }
 
-static void add_draft(struct loading *loading, const struct notes *notes,
-		      const struct probe_note *note)
+static void add_draft(struct loading *loading, const struct probe_note *note)
 {
 	struct site_draft draft = { .id = -1 };
 	char *problem;
@@ -110,7 +109,7 @@ static void add_draft(struct loading *loading, const struct notes *notes,
 	draft.name = string_slice(note->name, CATALOG_MAX_NAME);
 	problem = string_copy(locate(loading, note, &draft.site));
 	if (!problem && note->is_ours)
-		problem = own_describe(notes, note, &draft);
+		problem = own_describe(note, &draft);
 	if (problem)
 		leave_out(loading, &draft, problem);
 	else
@@ -268,7 +267,7 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 			"%s takes the number of sites past the limit of %d; build it with fewer",
 			request->path, CATALOG_MAX_SITES);
 	for (size_t i = 0; !result && i < notes.probes.count; i++)
-		add_draft(&loading, &notes, &notes.probes.items[i]);
+		add_draft(&loading, &notes.probes.items[i]);
 	resolve_folded_sites(&loading);
 	if (loading.left_out > MAX_WARNINGS)
 		warn(&loading, string_format("%s: %zu more sites are left out", request->path,

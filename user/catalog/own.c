@@ -1,18 +1,21 @@
 #include "catalog/own.h"
 
+#include <limits.h>
 #include <tracenote.h>
 
 #include "base/text.h"
 #include "elf/spelling.h"
 
-#define MAX_SPELLING 16384
-
 static const char damaged_note[] = "its note is damaged; rebuild the file";
 
-static char *decode(const char *spelling)
+/* NULL if it is no literal. */
+static char *decode_up_to(const char *spelling, size_t length)
 {
-	return strnlen(spelling, MAX_SPELLING) < MAX_SPELLING ? spelling_decode_literal(spelling)
-							      : NULL;
+	char *text = spelling_decode_literal(spelling);
+
+	if (text)
+		string_replace(&text, string_slice(text, length));
+	return text;
 }
 
 static const char *conversion_for(uint8_t kind)
@@ -31,7 +34,7 @@ static const char *conversion_for(uint8_t kind)
 static char *template_of(const struct probe_note *note)
 {
 	if (!(note->site.flags & TN_I_FLAG_BARE))
-		return decode(note->text.text);
+		return spelling_decode_literal(note->text.text);
 	return string_format("%s%s", conversion_for(note->site.kinds[0]),
 			     note->site.type == TYPE_ALLOC ? " bytes" : "");
 }
@@ -43,7 +46,7 @@ static void name_arguments(const struct probe_note *note, struct site *site)
 	const size_t templates = note->site.flags & TN_I_FLAG_BARE ? 0 : 1;
 	string_vector names = { 0 };
 
-	spelling_split_arguments(note->text.source, &names);
+	spelling_split_arguments(note->text.source, count + templates + 1, &names);
 	for (size_t i = 0; i < count; i++)
 		site->arguments[i].name =
 			names.count == count + templates
@@ -86,22 +89,18 @@ static void name_span(struct site_draft *draft)
 			    string_slice(draft->name, strlen(draft->name) - strlen(suffix)));
 }
 
-static void define_counter(const struct notes *notes, const struct probe_note *note,
-			   struct counter_track *track)
+static void define_counter(const struct counter_note *note, struct counter_track *track)
 {
-	const struct counter_note *found = notes_find_counter(notes, note->provider, note->name);
-	char *unit = found ? decode(found->unit) : NULL;
-
-	track->unit = unit && *unit ? string_slice(unit, CATALOG_MAX_NAME) : NULL;
-	track->multiplier = found && found->multiplier > 0 ? found->multiplier : 1;
-	track->is_incremental = found && (found->flags & TN_COUNTER_INCREMENTAL);
-	free(unit);
+	track->unit = decode_up_to(note->unit, CATALOG_MAX_NAME);
+	if (track->unit && !*track->unit)
+		string_replace(&track->unit, NULL);
+	track->multiplier = note->multiplier > 0 ? note->multiplier : 1;
+	track->is_incremental = note->flags & TN_COUNTER_INCREMENTAL;
 }
 
-char *own_describe(const struct notes *notes, const struct probe_note *note,
-		   struct site_draft *draft)
+char *own_describe(const struct probe_note *note, struct site_draft *draft)
 {
-	char *text = template_of(note), *groups = decode(note->text.groups);
+	char *text = template_of(note), *groups = spelling_decode_literal(note->text.groups);
 	const char *problem;
 
 	if (groups)
@@ -119,14 +118,14 @@ char *own_describe(const struct notes *notes, const struct probe_note *note,
 	draft->tracepoint.type = note->site.type;
 	draft->tracepoint.level = note->site.level;
 	draft->site.is_named = note->site.flags & TN_I_FLAG_NAMED;
-	draft->site.file = decode(note->text.file);
+	draft->site.file = decode_up_to(note->text.file, PATH_MAX);
 	draft->site.line = note->site.line;
 	if (*note->text.container == '"')
-		draft->site.container = decode(note->text.container);
+		draft->site.container = decode_up_to(note->text.container, CATALOG_MAX_NAME);
 	else if (*note->text.container)
 		draft->site.container = string_slice(note->text.container, CATALOG_MAX_NAME);
 	name_span(draft);
 	if (note->site.type == TYPE_COUNTER)
-		define_counter(notes, note, &draft->site.counter);
+		define_counter(&note->counter, &draft->site.counter);
 	return string_copy(describe_arguments(note, draft));
 }

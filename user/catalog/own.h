@@ -5,5 +5,4 @@
 #include "elf/notes.h"
 
 /* Returns NULL or what is wrong, which the caller frees. */
-char *own_describe(const struct notes *notes, const struct probe_note *note,
-		   struct site_draft *draft);
+char *own_describe(const struct probe_note *note, struct site_draft *draft);

@@ -97,8 +97,7 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, Elf_Scn
 {
 	size_t names;
 
-	if (elf_getshdrstrndx(file->elf, &names) ||
-	    !elf_section_data(elf_getscn(file->elf, names), 16 << 20))
+	if (elf_getshdrstrndx(file->elf, &names) || !elf_file_read_strings(file, names, 16 << 20))
 		return NULL;
 	while ((after = elf_nextscn(file->elf, after))) {
 		const char *found = gelf_getshdr(after, header)
@@ -121,6 +120,16 @@ Elf_Data *elf_section_data(Elf_Scn *section, size_t limit)
 		return NULL;
 	data = elf_getdata(section, NULL);
 	return data && data->d_buf ? data : NULL;
+}
+
+/* libelf searches back from the table's end for a NUL each time that it is asked for a string. */
+bool elf_file_read_strings(const struct elf_file *file, size_t section, size_t limit)
+{
+	const Elf_Data *data = elf_section_data(elf_getscn(file->elf, section), limit);
+
+	if (data && data->d_size)
+		((char *)data->d_buf)[data->d_size - 1] = '\0';
+	return data;
 }
 
 bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size, uint32_t flags,

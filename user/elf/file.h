@@ -38,6 +38,8 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, Elf_Scn
 			  GElf_Shdr *header);
 /* NULL for a section that is empty, unreadable or over `limit` bytes. */
 Elf_Data *elf_section_data(Elf_Scn *section, size_t limit);
+/* Readies a string table for elf_strptr. Fails where elf_section_data would. */
+bool elf_file_read_strings(const struct elf_file *file, size_t section, size_t limit);
 /* Where the file stores `size` bytes at `address`, in a segment that has all the PF_ `flags`. */
 bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size, uint32_t flags,
 		     uint64_t *offset);

@@ -32,6 +32,7 @@ struct reading {
 	struct notes *notes;
 	VECTOR(struct keyed_text) texts;
 	VECTOR(struct keyed_site) sites;
+	VECTOR(struct counter_note) counters;
 	uint64_t base; /* where .stapsdt.base is now */
 	uint32_t unknown_version;
 	size_t position;
@@ -100,7 +101,7 @@ static bool parse_counter(struct reading *reading, struct note_key key, struct c
 	counter.flags = cursor_fixed(&body, 4);
 	counter.unit = cursor_terminated(&body);
 	if (!body.failed)
-		vector_push(&reading->notes->counters, counter);
+		vector_push(&reading->counters, counter);
 	return !body.failed;
 }
 
@@ -169,6 +170,12 @@ static void parse_section(struct reading *reading, const Elf_Data *data, const c
 	}
 }
 
+static int fail_too_large(const struct elf_file *file, const char *what, struct error *error)
+{
+	return error_set(error, -EFBIG, "%s has over 64 MiB of %s; build it with fewer probes",
+			 file->path, what);
+}
+
 static int parse_sections(struct reading *reading, const struct elf_file *file, const char *owner,
 			  note_parser *parse, struct error *error)
 {
@@ -183,9 +190,7 @@ static int parse_sections(struct reading *reading, const struct elf_file *file, 
 		const Elf_Data *data = elf_section_data(section, budget);
 
 		if (header.sh_size > budget) {
-			result = error_set(error, -EFBIG,
-					   "%s has over 64 MiB of %s; build it with fewer probes",
-					   file->path, name);
+			result = fail_too_large(file, name, error);
 			break;
 		}
 		budget -= header.sh_size;
@@ -245,13 +250,45 @@ static int compare_sites(const void *left, const void *right)
 	return order ? order : strcmp(a->key.component, b->key.component);
 }
 
-/* A probe whose own notes are damaged stays as a plain USDT probe. */
-static void pair_notes(struct reading *reading)
+static int compare_counters(const void *left, const void *right)
 {
-	size_t paired = 0;
+	const struct counter_note *a = left, *b = right;
+	const int order = strcmp(a->name, b->name);
+
+	return order ? order : strcmp(a->component, b->component);
+}
+
+static struct counter_note find_counter(const struct reading *reading,
+					const struct probe_note *probe)
+{
+	const struct counter_note wanted = { probe->provider, probe->name, .unit = "" };
+	const struct counter_note *found =
+		reading->counters.count
+			? bsearch(&wanted, reading->counters.items, reading->counters.count,
+				  sizeof(wanted), compare_counters)
+			: NULL;
+
+	return found ? *found : wanted;
+}
+
+static size_t text_size(const struct probe_note *probe)
+{
+	return strlen(probe->text.text) + strlen(probe->text.groups) + strlen(probe->text.file) +
+	       strlen(probe->text.container) + strlen(probe->text.source) +
+	       strlen(probe->counter.unit);
+}
+
+/*
+ * A probe whose own notes are damaged stays as a plain USDT probe. Each site decodes and keeps its
+ * own copy of its text, so a note that sites share counts towards the limit once for each.
+ */
+static bool pair_notes(struct reading *reading)
+{
+	size_t paired = 0, size = 0;
 
 	if (!reading->sites.count)
-		return;
+		return true;
+	vector_sort(&reading->counters, compare_counters);
 	vector_sort(&reading->texts, compare_keys);
 	vector_sort(&reading->sites, compare_sites);
 	vector_for_each(probe, &reading->notes->probes) {
@@ -266,29 +303,15 @@ static void pair_notes(struct reading *reading)
 		probe->is_ours = true;
 		probe->site = found->site;
 		probe->text = *text;
+		probe->counter = find_counter(reading, probe);
 		paired++;
+		size += text_size(probe);
+		if (size > MAX_NOTE_BYTES)
+			return false;
 	}
 	if (paired + reading->notes->damaged < reading->sites.count)
 		reading->notes->damaged = reading->sites.count - paired;
-}
-
-static int compare_counters(const void *left, const void *right)
-{
-	const struct counter_note *a = left, *b = right;
-	const int order = strcmp(a->name, b->name);
-
-	return order ? order : strcmp(a->component, b->component);
-}
-
-const struct counter_note *notes_find_counter(const struct notes *notes, const char *component,
-					      const char *name)
-{
-	const struct counter_note wanted = { component, name };
-
-	return notes->counters.count
-		       ? bsearch(&wanted, notes->counters.items, notes->counters.count,
-				 sizeof(wanted), compare_counters)
-		       : NULL;
+	return true;
 }
 
 int notes_read(const struct elf_file *file, struct notes *notes, struct error *error)
@@ -308,11 +331,11 @@ int notes_read(const struct elf_file *file, struct notes *notes, struct error *e
 			error, -EPROTONOSUPPORT,
 			"%s has notes of version %u, and this tracenote reads up to version %d; upgrade tracenote",
 			file->path, reading.unknown_version, TN_I_NOTE_VERSION);
+	if (!result && !pair_notes(&reading))
+		result = fail_too_large(file, "text in its sites", error);
 	if (result)
 		notes_free(notes);
-	else
-		pair_notes(&reading);
-	vector_sort(&notes->counters, compare_counters);
+	vector_free(&reading.counters);
 	vector_free(&reading.texts);
 	vector_free(&reading.sites);
 	return result;
@@ -321,5 +344,4 @@ int notes_read(const struct elf_file *file, struct notes *notes, struct error *e
 void notes_free(struct notes *notes)
 {
 	vector_free(&notes->probes);
-	vector_free(&notes->counters);
 }

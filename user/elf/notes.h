@@ -43,17 +43,15 @@ struct probe_note {
 	bool is_ours;       /* what follows is filled in */
 	struct site_note site;
 	struct text_note text;
+	struct counter_note counter; /* with none, the unit is empty and the numbers are 0 */
 };
 
 struct notes {
 	VECTOR(struct probe_note) probes;
-	VECTOR(struct counter_note) counters; /* sorted */
-	size_t damaged;                       /* how many were left out */
+	size_t damaged;         /* how many were left out */
 	uint64_t runtime_state; /* the address of libtracenote's struct tn_runtime_state, or 0 */
 };
 
-/* Fails only for a version that this build does not know, or a section past the size limit. */
+/* Fails only for a version that this build does not know, or notes past the size limit. */
 int notes_read(const struct elf_file *file, struct notes *notes, struct error *error);
-const struct counter_note *notes_find_counter(const struct notes *notes, const char *component,
-					      const char *name);
 void notes_free(struct notes *notes);

@@ -101,13 +101,13 @@ static void add_argument(string_vector *arguments, const char *start, const char
 	free(copy);
 }
 
-void spelling_split_arguments(const char *spelling, string_vector *arguments)
+void spelling_split_arguments(const char *spelling, size_t most, string_vector *arguments)
 {
 	const char *start = spelling, *next = spelling;
 	struct buffer skipped = { 0 };
 	int depth = 0;
 
-	while (*next) {
+	while (*next && arguments->count + 1 < most) {
 		/* In 1'000 the quote separates digits. */
 		const bool in_number = next > spelling && isdigit((unsigned char)next[-1]);
 

@@ -20,7 +20,7 @@ static struct symbol_walk walk_table(const struct elf_file *file, const char *se
 	Elf_Data *data =
 		elf_section_data(elf_file_section(file, section, NULL, &header), MAX_TABLE_SIZE);
 
-	if (data && elf_section_data(elf_getscn(file->elf, header.sh_link), MAX_TABLE_SIZE)) {
+	if (data && elf_file_read_strings(file, header.sh_link, MAX_TABLE_SIZE)) {
 		walk.data = data;
 		walk.names = header.sh_link;
 	}
@@ -78,10 +78,23 @@ static int compare_symbols(const void *left, const void *right)
 	return by_name ? by_name : compare_numbers(a->address, b->address);
 }
 
+static void sort_without_repeats(symbol_vector *symbols)
+{
+	size_t kept = 0;
+
+	vector_sort(symbols, compare_symbols);
+	vector_for_each(symbol, symbols) {
+		if (kept && compare_symbols(symbol, &symbols->items[kept - 1]) == 0)
+			free(symbol->name);
+		else
+			symbols->items[kept++] = *symbol;
+	}
+	symbols->count = kept;
+}
+
 const struct symbol_table *elf_file_symbols(struct elf_file *file)
 {
 	struct symbol_table *table = file->symbols;
-	size_t kept = 0;
 
 	if (table)
 		return table;
@@ -89,14 +102,8 @@ const struct symbol_table *elf_file_symbols(struct elf_file *file)
 	add_table(table, file, ".dynsym");
 	if (!add_table(table, file, ".symtab") && elf_file_debug_file(file))
 		add_table(table, file->debug_file, ".symtab");
-	vector_sort(&table->symbols, compare_symbols);
-	vector_for_each(symbol, &table->symbols) {
-		if (kept && compare_symbols(symbol, &table->symbols.items[kept - 1]) == 0)
-			free(symbol->name);
-		else
-			table->symbols.items[kept++] = *symbol;
-	}
-	table->symbols.count = kept;
+	sort_without_repeats(&table->symbols);
+	sort_without_repeats(&table->thread_locals);
 	return table;
 }
 
@@ -169,35 +176,10 @@ const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t addres
 	return address - found->address < found->size ? found : NULL;
 }
 
-/*
- * A program's block ends at the thread pointer, and its linker makes x@dtpoff count from there too.
- * A library's code finds the start of its block first.
- */
-static bool find_thread_local(struct elf_file *file, const char *name, uint64_t *offset)
+static bool find_only(const symbol_vector *symbols, const char *name, uint64_t *address)
 {
-	const char *kind = strchr(name, '@');
-	const struct symbol *found = NULL;
-
-	if (strcasecmp(kind, "@dtpoff") != 0 &&
-	    (file->is_library || strcasecmp(kind, "@tpoff") != 0))
-		return false;
-	vector_for_each(symbol, &elf_file_symbols(file)->thread_locals) {
-		if (strncmp(symbol->name, name, kind - name) != 0 || symbol->name[kind - name])
-			continue;
-		if (found && found->address != symbol->address)
-			return false;
-		found = symbol;
-	}
-	if (found)
-		*offset = found->address - (file->is_library ? 0 : file->thread_block_size);
-	return found;
-}
-
-static bool find_addressed(struct elf_file *file, const char *name, uint64_t *address)
-{
-	const struct symbol_table *table = elf_file_symbols(file);
-	const struct symbol wanted = { .name = (char *)name }, *all = table->symbols.items;
-	const size_t count = table->symbols.count;
+	const struct symbol wanted = { .name = (char *)name }, *all = symbols->items;
+	const size_t count = symbols->count;
 	const struct symbol *found =
 		count ? bsearch(&wanted, all, count, sizeof(wanted), compare_names) : NULL;
 
@@ -208,9 +190,31 @@ static bool find_addressed(struct elf_file *file, const char *name, uint64_t *ad
 	return true;
 }
 
+/*
+ * A program's block ends at the thread pointer, and its linker makes x@dtpoff count from there too.
+ * A library's code finds the start of its block first.
+ */
+static bool find_thread_local(struct elf_file *file, const char *name, uint64_t *offset)
+{
+	const char *kind = strchr(name, '@');
+	bool is_found;
+	char *bare;
+
+	if (strcasecmp(kind, "@dtpoff") != 0 &&
+	    (file->is_library || strcasecmp(kind, "@tpoff") != 0))
+		return false;
+	bare = string_slice(name, kind - name);
+	is_found = find_only(&elf_file_symbols(file)->thread_locals, bare, offset);
+	free(bare);
+	if (is_found && !file->is_library)
+		*offset -= file->thread_block_size;
+	return is_found;
+}
+
 bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address)
 {
-	return (strchr(name, '@') ? find_thread_local : find_addressed)(file, name, address);
+	return strchr(name, '@') ? find_thread_local(file, name, address)
+				 : find_only(&elf_file_symbols(file)->symbols, name, address);
 }
 
 bool elf_file_find_export(const struct elf_file *file, const char *name, uint64_t *address)

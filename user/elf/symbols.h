@@ -10,11 +10,13 @@ struct symbol {
 	bool is_function;
 };
 
+typedef VECTOR(struct symbol) symbol_vector;
 typedef VECTOR(const struct symbol *) function_vector;
 
 struct symbol_table {
-	VECTOR(struct symbol) symbols;       /* by name, then address, with no repeats */
-	VECTOR(struct symbol) thread_locals; /* each with its offset in the file's block of them */
+	symbol_vector symbols; /* by name, then address, with no repeats */
+	symbol_vector
+		thread_locals; /* likewise, each with its offset in the file's block of them */
 	function_vector functions;
 	bool has_functions;
 };
