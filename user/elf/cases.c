@@ -77,13 +77,17 @@ static void read_table(struct walk *walk, uint64_t table, size_t entry_size)
 	}
 }
 
-/* On arm64 a table's address is built in steps, and its entries are scaled, so none is read. */
+/*
+ * On arm64 a table's address is built in steps, and its entries are scaled, so none is read. What
+ * the assembler has marked as instructions is taken instead.
+ */
 bool cases_include(struct walk *walk, uint64_t address)
 {
 	const struct part *part = part_at(walk, address);
 
-	if (HOST_MACHINE != EM_X86_64)
-		return true;
+	if (HOST_MACHINE == EM_AARCH64)
+		return (part->marks[address - part->start] & MARK_CASE) ||
+		       elf_file_contents_at(&walk->code->elf, address) == CONTENTS_CODE;
 	vector_for_each(table, &walk->tables) {
 		read_table(walk, *table, sizeof(int32_t));
 		read_table(walk, *table, sizeof(uint64_t));

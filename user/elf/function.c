@@ -288,7 +288,8 @@ static const char *add_probes(const struct walk *walk, uint64_t entry,
 
 		if (!transfer->leaves && !loops)
 			continue;
-		if (transfer->is_doubtful)
+		if (transfer->is_doubtful ||
+		    elf_file_contents_at(&walk->code->elf, transfer->address) == CONTENTS_DATA)
 			return holds_data;
 		/* Of two probes on one instruction, either might run first. */
 		if (transfer->address == entry)

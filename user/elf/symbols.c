@@ -42,6 +42,26 @@ static const char *walk_next(struct symbol_walk *walk, GElf_Sym *symbol)
 	return NULL;
 }
 
+/* clang adds a number, as in $d.3, and marks debug sections too, whose addresses are not real. */
+static void add_mapping(struct symbol_table *table, const struct elf_file *file, const char *name,
+			const GElf_Sym *symbol)
+{
+	GElf_Shdr header;
+
+	if (gelf_getshdr(elf_getscn(file->elf, symbol->st_shndx), &header) &&
+	    (header.sh_flags & SHF_EXECINSTR))
+		vector_push(&table->mappings,
+			    (struct mapping_symbol){ symbol->st_value, name[1] == 'x'
+									       ? CONTENTS_CODE
+									       : CONTENTS_DATA });
+}
+
+static bool is_mapping(const struct elf_file *file, const char *name)
+{
+	return file->machine == EM_AARCH64 && name[0] == '$' &&
+	       (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.');
+}
+
 static bool add_table(struct symbol_table *table, const struct elf_file *file, const char *section)
 {
 	struct symbol_walk walk = walk_table(file, section);
@@ -49,9 +69,14 @@ static bool add_table(struct symbol_table *table, const struct elf_file *file, c
 	GElf_Sym symbol;
 
 	for (const char *name; name_bytes < MAX_TABLE_SIZE && (name = walk_next(&walk, &symbol));) {
-		char *copy = string_slice(name, MAX_NAME_LENGTH);
 		struct symbol found;
+		char *copy;
 
+		if (is_mapping(file, name)) {
+			add_mapping(table, file, name, &symbol);
+			continue;
+		}
+		copy = string_slice(name, MAX_NAME_LENGTH);
 		name_bytes += strlen(copy);
 		/* A version, as in stderr@GLIBC_2.2.5, is not part of the name. */
 		copy[strcspn(copy, "@")] = '\0';
@@ -76,6 +101,15 @@ static int compare_symbols(const void *left, const void *right)
 	const int by_name = compare_names(a, b);
 
 	return by_name ? by_name : compare_numbers(a->address, b->address);
+}
+
+/* Data comes last at an address, so that it counts. */
+static int compare_mappings(const void *left, const void *right)
+{
+	const struct mapping_symbol *a = left, *b = right;
+	const int order = compare_numbers(a->address, b->address);
+
+	return order ? order : compare_numbers(a->contents, b->contents);
 }
 
 static void sort_without_repeats(symbol_vector *symbols)
@@ -104,6 +138,7 @@ const struct symbol_table *elf_file_symbols(struct elf_file *file)
 		add_table(table, file->debug_file, ".symtab");
 	sort_without_repeats(&table->symbols);
 	sort_without_repeats(&table->thread_locals);
+	vector_sort(&table->mappings, compare_mappings);
 	return table;
 }
 
@@ -117,6 +152,7 @@ void symbol_table_free(struct symbol_table *table)
 	vector_for_each(symbol, &table->thread_locals)
 		free(symbol->name);
 	vector_free(&table->thread_locals);
+	vector_free(&table->mappings);
 	vector_free(&table->functions);
 	free(table);
 }
@@ -174,6 +210,22 @@ const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t addres
 		return NULL;
 	found = functions->items[count_below(functions, functions->items[count - 1]->address)];
 	return address - found->address < found->size ? found : NULL;
+}
+
+enum contents elf_file_contents_at(struct elf_file *file, uint64_t address)
+{
+	const struct symbol_table *table = elf_file_symbols(file);
+	size_t low = 0;
+
+	for (size_t high = table->mappings.count; low < high;) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (table->mappings.items[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low ? table->mappings.items[low - 1].contents : CONTENTS_UNKNOWN;
 }
 
 static bool find_only(const symbol_vector *symbols, const char *name, uint64_t *address)

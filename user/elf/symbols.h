@@ -13,10 +13,23 @@ struct symbol {
 typedef VECTOR(struct symbol) symbol_vector;
 typedef VECTOR(const struct symbol *) function_vector;
 
+enum contents {
+	CONTENTS_UNKNOWN,
+	CONTENTS_CODE,
+	CONTENTS_DATA,
+};
+
+/* arm64's assemblers put a $x where instructions start, and a $d where data among them does. */
+struct mapping_symbol {
+	uint64_t address;
+	enum contents contents;
+};
+
 struct symbol_table {
 	symbol_vector symbols; /* by name, then address, with no repeats */
 	symbol_vector
 		thread_locals; /* likewise, each with its offset in the file's block of them */
+	VECTOR(struct mapping_symbol) mappings; /* by address */
 	function_vector functions;
 	bool has_functions;
 };
@@ -28,6 +41,8 @@ void symbol_table_free(struct symbol_table *table);
 const function_vector *elf_file_functions(struct elf_file *file);
 /* The function that `address` is in, or NULL. */
 const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t address);
+/* What the mapping symbols say of an address in the code. Stripping removes them. */
+enum contents elf_file_contents_at(struct elf_file *file, uint64_t address);
 
 /*
  * Fails for a name that several static symbols share, as there is no telling which is meant.
