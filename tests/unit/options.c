@@ -127,6 +127,10 @@ static const struct option_case {
 	{ "a removed trigger frees its slot",
 	  "trigger={tpnid{db.0,snap},tpnid{net.2,resume}},trigger=!tpnid{db.0}",
 	  "T2 fires=0/0/-1" },
+	{ "removing every slow trigger leaves those of events",
+	  "trigger={tpnid{net.2,snap},slow{db.query,1ms,snap}},trigger=!slow{*}",
+	  "T2 fires=6/0/-1 fires=6/0/-1/1000000" },
+	{ "a size is whole", "output={t,1.5m}", "!1.5m|whole number" },
 	{ "a new trigger does not revive an old",
 	  "trigger=group{io,snap},none=net,trigger=tpnid{db.0,resume}",
 	  "Tac fires=6/0/-1 fires=0/0/-1" },
@@ -310,19 +314,31 @@ TEST(the_number_of_triggers_is_limited)
 	settings_free(settings);
 }
 
+TEST(the_default_does_not_lift_the_limit_on_selections)
+{
+	struct settings *settings = settings_new();
+
+	for (int i = 0; i < SETTINGS_MAX_RULES; i++)
+		vector_push(&settings->rules, (struct rule){ .bits = TO_COUNT });
+	settings_add_default(settings, true);
+	apply(settings, "count=one_more", -EINVAL);
+	settings_free(settings);
+}
+
 int main(void)
 {
-	struct CMUnitTest tests[3 + ARRAY_SIZE(cases)] = {
+	struct CMUnitTest tests[4 + ARRAY_SIZE(cases)] = {
 		cmocka_unit_test(a_rule_waits_for_its_component),
 		cmocka_unit_test(any_history_of_changes_stays_short_and_right),
 		cmocka_unit_test(the_number_of_triggers_is_limited),
+		cmocka_unit_test(the_default_does_not_lift_the_limit_on_selections),
 	};
 
 	catalog = catalog_new();
 	for (size_t i = 0; i < ARRAY_SIZE(fixture); i++)
 		add_sample_site(catalog, fixture[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		tests[3 + i] = (struct CMUnitTest){ cases[i].name, check_case,
+		tests[4 + i] = (struct CMUnitTest){ cases[i].name, check_case,
 						    .initial_state = (void *)&cases[i] };
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -162,11 +162,6 @@ bool settings_search_file(const struct settings *settings, const char *path)
 	return false;
 }
 
-static uint64_t apply_rule(const struct rule *rule, uint64_t bits)
-{
-	return rule->selector.removes ? bits & ~rule->bits : bits | rule->bits;
-}
-
 bool settings_want_function(const struct settings *settings, const char *path, const char *name)
 {
 	uint64_t bits = 0;

@@ -50,7 +50,8 @@ static int parse_fields(const struct option_parser *parser, struct piece value, 
 				   most == 2 ? "{FILE,SIZE}, as exception.output has no generations"
 					     : "{FILE,SIZE,GENERATIONS}");
 	if (count > 1 && (!parse_option_size(fields[1], false, &output->size) || !output->size))
-		return parser_fail(parser, fields[1], "the size needs k or m, as in 100m");
+		return parser_fail(parser, fields[1],
+				   "expected a size as a whole number and k or m, as in 100m");
 	if (count < 3)
 		return 0;
 	if (!piece_number(fields[2], 2, MAX_GENERATIONS, &generations))

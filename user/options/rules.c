@@ -83,7 +83,7 @@ int rules_add(const struct option_parser *parser, struct piece place,
 			settings->rules.items[kept++] = *rule;
 	}
 	settings->rules.count = kept;
-	if (kept == SETTINGS_MAX_RULES)
+	if (kept >= SETTINGS_MAX_RULES)
 		return parser_fail(
 			parser, place,
 			"there are already %d selections; clear them with `none`, or use globs",
@@ -102,7 +102,7 @@ uint64_t settings_plan(const struct settings *settings, const struct tracepoint 
 
 	vector_for_each(rule, &settings->rules) {
 		if (selector_matches(&rule->selector, tracepoint))
-			plan = rule->selector.removes ? plan & ~rule->bits : plan | rule->bits;
+			plan = apply_rule(rule, plan);
 	}
 	return tracepoint->is_function ? plan & function_plan_mask(settings, tracepoint)
 				       : plan & ~PLAN_METHOD;

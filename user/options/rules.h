@@ -14,6 +14,11 @@ struct option_parser {
 #define parser_fail(parser, place, ...) syntax_fail(&(parser)->syntax, place, __VA_ARGS__)
 #define parser_forbid(parser, place, ...) ((void)parser_fail(parser, place, __VA_ARGS__), -EPERM)
 
+static inline uint64_t apply_rule(const struct rule *rule, uint64_t bits)
+{
+	return rule->selector.removes ? bits & ~rule->bits : bits | rule->bits;
+}
+
 /* Appends a rule, and drops what it makes needless. `place` is for the error. */
 int rules_add(const struct option_parser *parser, struct piece place,
 	      const struct selector *selector, uint64_t bits);

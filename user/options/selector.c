@@ -11,6 +11,15 @@ static size_t add_part(struct selector *selector, size_t offset, struct piece pa
 	return offset + part.length + 1;
 }
 
+static size_t length_before(struct piece piece, const char *characters)
+{
+	size_t length = 0;
+
+	while (length < piece.length && !strchr(characters, piece.start[length]))
+		length++;
+	return length;
+}
+
 static int parse_ids(const struct syntax *syntax, struct piece range, struct selector *selector)
 {
 	struct piece rest = range, first;
@@ -52,7 +61,7 @@ static int parse_filter(const struct syntax *syntax, struct piece filter, struct
 	}
 	selector->groups = offset;
 	for (struct piece group; piece_next(&filter, ';', &group);) {
-		if (!group.length || strcspn(group.start, ",{}() ") < group.length)
+		if (!group.length || length_before(group, ",{}() ") < group.length)
 			return syntax_fail(
 				syntax, group,
 				"this is not a group; separate groups with ; as in shop{entry;exit}");
@@ -60,13 +69,6 @@ static int parse_filter(const struct syntax *syntax, struct piece filter, struct
 		selector->parts[offset - 1] = filter.start ? ';' : '\0';
 	}
 	return 0;
-}
-
-static size_t length_before(struct piece piece, const char *characters)
-{
-	const size_t length = strcspn(piece.start, characters);
-
-	return length < piece.length ? length : piece.length;
 }
 
 int selector_parse(const struct syntax *syntax, struct piece item, struct selector *selector)
@@ -165,7 +167,8 @@ bool selector_names_component(const struct selector *selector)
 bool selector_is_everything(const struct selector *selector)
 {
 	return selector->removes && !selector_names_component(selector) && !selector->name &&
-	       !selector->groups && !selector->has_ids && selector->level < 0;
+	       !selector->groups && !selector->has_ids && selector->level < 0 &&
+	       !selector->spans_only;
 }
 
 static bool matches_component(const struct selector *selector, const char *component)
