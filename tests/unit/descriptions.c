@@ -57,7 +57,7 @@ TEST(later_blocks_change_only_what_they_say)
 	draft_vector drafts = describe("probe db:*\n level 7\n template %s\n arg key\n label key\n"
 				       "probe other:put\n level 0\n"
 				       "probe db.get__start\n level 1\n label-from put\n"
-				       "probe db:get__done\n type event\n template %d %5x\n",
+				       "probe db:get__done\n type event\n template %d %5b\n",
 				       names, ARRAY_SIZE(names));
 
 	for (size_t i = 0; i < drafts.count; i++) {
@@ -65,7 +65,7 @@ TEST(later_blocks_change_only_what_they_say)
 
 		assert_int_equal(tracepoint->level, i == 1 ? 1 : 7);
 		assert_int_equal(tracepoint->spans.count, i == 1);
-		assert_string_equal(drafts.items[i].site.text, i ? "%s" : "%ld %5lx");
+		assert_string_equal(drafts.items[i].site.text, i ? "%s" : "%ld %5lb");
 		assert_string_equal(tracepoint->label ?: "none", i ? "key" : "none");
 		assert_string_equal(tracepoint->label_probe ?: "none", i == 1 ? "put" : "none");
 	}

@@ -88,7 +88,8 @@ static void widen_conversions(struct site *site)
 	for (size_t i = 0; i < site->parsed.conversion_count; i++) {
 		const struct conversion *conversion = &site->parsed.conversions[i];
 
-		if (!strchr("diuoxX", conversion->letter) || conversion->size != sizeof(int32_t) ||
+		if (!strchr("diuoxXbB", conversion->letter) ||
+		    conversion->size != sizeof(int32_t) ||
 		    kind_size(site->arguments[conversion->argument].kind) != sizeof(int64_t))
 			continue;
 		buffer_add(&text, site->text + copied, conversion->end - 1 - copied);
