@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "internal.h"
@@ -59,50 +60,58 @@ struct headers {
 };
 
 struct builder {
-	FILE *out; /* errors stick, and are looked at once at the end */
+	char *image; /* NULL in a first pass, which only measures it */
+	size_t size;
 	struct headers headers;
 	const char *name;
 };
 
-static uint64_t position(const struct builder *builder)
+static void put_bytes(struct builder *builder, const void *bytes, size_t size)
 {
-	return ftell(builder->out);
+	if (builder->image)
+		memcpy(builder->image + builder->size, bytes, size);
+	builder->size += size;
 }
 
-static void put_number(const struct builder *builder, uint64_t number, size_t size)
+static void put_number(struct builder *builder, uint64_t number, size_t size)
 {
-	fwrite(&number, size, 1, builder->out);
+	put_bytes(builder, &number, size);
 }
 
-static void put_string(const struct builder *builder, const char *text)
+/* With no NUL. */
+static void put_text(struct builder *builder, const char *text)
 {
-	fwrite(text, strlen(text) + 1, 1, builder->out);
+	put_bytes(builder, text, strlen(text));
 }
 
-static void align(const struct builder *builder, size_t alignment)
+static void put_string(struct builder *builder, const char *text)
 {
-	for (size_t padding = -position(builder) % alignment; padding; padding--)
-		fputc(0, builder->out);
+	put_bytes(builder, text, strlen(text) + 1);
+}
+
+static void align(struct builder *builder, size_t alignment)
+{
+	builder->size += -builder->size % alignment;
 }
 
 /* Returns where its body starts, for end_note. */
-static uint64_t begin_note(const struct builder *builder, const char *owner, uint32_t type)
+static uint64_t begin_note(struct builder *builder, const char *owner, uint32_t type)
 {
 	put_number(builder, strlen(owner) + 1, 4);
 	put_number(builder, 0, 4);
 	put_number(builder, type, 4);
 	put_string(builder, owner);
 	align(builder, 4);
-	return position(builder);
+	return builder->size;
 }
 
-static void end_note(const struct builder *builder, uint64_t start, uint64_t body)
+static void end_note(struct builder *builder, uint64_t start, uint64_t body)
 {
-	const uint64_t end = position(builder);
+	const uint32_t size = builder->size - body;
 
-	fseek(builder->out, (long)(start + offsetof(Elf64_Nhdr, n_descsz)), SEEK_SET);
-	put_number(builder, end - body, 4);
-	fseek(builder->out, (long)end, SEEK_SET);
+	if (builder->image)
+		memcpy(builder->image + start + offsetof(Elf64_Nhdr, n_descsz), &size,
+		       sizeof(size));
 	align(builder, 4);
 }
 
@@ -111,16 +120,18 @@ static uint64_t site_address(const struct builder *builder, size_t id)
 	return builder->headers.sections[CODE].sh_addr + id * PROBE_CODE_SIZE + NOP_OFFSET;
 }
 
-static void put_names(const struct builder *builder, size_t id)
+static void put_names(struct builder *builder, size_t id)
 {
+	char name[24];
+
+	snprintf(name, sizeof(name), "tp%zu", id);
 	put_string(builder, builder->name);
-	fprintf(builder->out, "tp%zu%c", id, '\0');
+	put_string(builder, name);
 }
 
-static void put_usdt_note(const struct builder *builder, size_t id,
-			  const struct parsed_template *parsed)
+static void put_usdt_note(struct builder *builder, size_t id, const struct parsed_template *parsed)
 {
-	const uint64_t start = position(builder),
+	const uint64_t start = builder->size,
 		       body = begin_note(builder, "stapsdt", NOTE_TYPE_STAPSDT);
 
 	put_number(builder, site_address(builder, id), 8);
@@ -128,14 +139,16 @@ static void put_usdt_note(const struct builder *builder, size_t id,
 	put_number(builder, builder->headers.sections[SEMAPHORES].sh_addr + id * sizeof(uint16_t),
 		   8);
 	put_names(builder, id);
-	for (size_t i = 0; i < parsed->argument_count; i++)
-		fprintf(builder->out, "%s%s8@%s", i ? " " : "",
-			kind_class(parsed->kinds[i]) == CLASS_SIGNED ? "-" : "", places[i]);
-	fputc(0, builder->out);
+	for (size_t i = 0; i < parsed->argument_count; i++) {
+		put_text(builder, i ? " " : "");
+		put_text(builder, kind_class(parsed->kinds[i]) == CLASS_SIGNED ? "-8@" : "8@");
+		put_text(builder, places[i]);
+	}
+	put_string(builder, "");
 	end_note(builder, start, body);
 }
 
-static uint64_t begin_own_note(const struct builder *builder, uint32_t type, size_t id)
+static uint64_t begin_own_note(struct builder *builder, uint32_t type, size_t id)
 {
 	const uint64_t body = begin_note(builder, "tracenote", type);
 
@@ -147,32 +160,32 @@ static uint64_t begin_own_note(const struct builder *builder, uint32_t type, siz
 }
 
 /* The note holds a template as a C literal. */
-static void put_text_note(const struct builder *builder, size_t id, const char *text)
+static void put_text_note(struct builder *builder, size_t id, const char *text)
 {
-	const uint64_t start = position(builder),
-		       body = begin_own_note(builder, TN_I_NOTE_TEXT, id);
+	const uint64_t start = builder->size, body = begin_own_note(builder, TN_I_NOTE_TEXT, id);
 
-	fputc('"', builder->out);
-	for (; *text; text++)
-		fprintf(builder->out, *text == '"' || *text == '\\' ? "\\%c" : "%c", *text);
+	put_text(builder, "\"");
+	for (; *text; text++) {
+		put_text(builder, *text == '"' || *text == '\\' ? "\\" : "");
+		put_bytes(builder, text, 1);
+	}
 	put_string(builder, "\"");
 	/* No groups, file, container or source text. */
 	put_number(builder, 0, 4);
 	end_note(builder, start, body);
 }
 
-static void put_site_note(const struct builder *builder, size_t id,
+static void put_site_note(struct builder *builder, size_t id,
 			  const struct registered_template *registered)
 {
-	const uint64_t start = position(builder),
-		       body = begin_own_note(builder, TN_I_NOTE_SITE, id);
+	const uint64_t start = builder->size, body = begin_own_note(builder, TN_I_NOTE_SITE, id);
 
 	put_number(builder, site_address(builder, id), 8);
 	put_number(builder, id, 4);
 	put_number(builder, registered->type, 1);
 	put_number(builder, REGISTERED_LEVEL, 1);
 	put_number(builder, registered->parsed.argument_count, 1);
-	fwrite(registered->parsed.kinds, 1, registered->parsed.argument_count, builder->out);
+	put_bytes(builder, registered->parsed.kinds, registered->parsed.argument_count);
 	end_note(builder, start, body);
 }
 
@@ -183,8 +196,8 @@ static void begin_section(struct builder *builder, int section, uint32_t type, u
 	builder->headers.sections[section] = (Elf64_Shdr){
 		.sh_type = type,
 		.sh_flags = flags,
-		.sh_addr = flags ? position(builder) : 0,
-		.sh_offset = position(builder),
+		.sh_addr = flags ? builder->size : 0,
+		.sh_offset = builder->size,
 		.sh_addralign = alignment,
 	};
 }
@@ -192,24 +205,23 @@ static void begin_section(struct builder *builder, int section, uint32_t type, u
 static void end_section(struct builder *builder, int section)
 {
 	builder->headers.sections[section].sh_size =
-		position(builder) - builder->headers.sections[section].sh_offset;
+		builder->size - builder->headers.sections[section].sh_offset;
 }
 
 static void put_loaded_sections(struct builder *builder, size_t count, size_t page)
 {
 	const Elf64_Shdr *semaphores = &builder->headers.sections[SEMAPHORES];
 
-	fwrite(&builder->headers, sizeof(builder->headers), 1, builder->out);
+	builder->size = sizeof(builder->headers);
 	begin_section(builder, CODE, SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, PROBE_CODE_SIZE);
 	for (size_t id = 0; id < count; id++)
-		fwrite(stub, sizeof(stub), 1, builder->out);
+		put_bytes(builder, stub, sizeof(stub));
 	end_section(builder, CODE);
 	begin_section(builder, BASE, SHT_PROGBITS, SHF_ALLOC, 1);
-	fputc(0, builder->out);
+	put_number(builder, 0, 1);
 	end_section(builder, BASE);
 	builder->headers.segments[0] =
-		(Elf64_Phdr){ PT_LOAD,           PF_R | PF_X,       0,   0, 0,
-			      position(builder), position(builder), page };
+		(Elf64_Phdr){ PT_LOAD, PF_R | PF_X, 0, 0, 0, builder->size, builder->size, page };
 	begin_section(builder, SEMAPHORES, SHT_PROGBITS, SHF_ALLOC | SHF_WRITE, page);
 	for (size_t id = 0; id < count; id++)
 		put_number(builder, 0, sizeof(uint16_t));
@@ -240,13 +252,13 @@ static void put_other_sections(struct builder *builder, const struct registered_
 	begin_section(builder, NAMES, SHT_STRTAB, 0, 1);
 	for (int section = 0; section < SECTION_COUNT; section++) {
 		builder->headers.sections[section].sh_name =
-			position(builder) - builder->headers.sections[NAMES].sh_offset;
+			builder->size - builder->headers.sections[NAMES].sh_offset;
 		put_string(builder, section_names[section]);
 	}
 	end_section(builder, NAMES);
 }
 
-static void put_headers(struct builder *builder)
+static void set_file_header(struct builder *builder)
 {
 	builder->headers.file = (Elf64_Ehdr){
 		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
@@ -263,8 +275,49 @@ static void put_headers(struct builder *builder)
 		.e_shnum = SECTION_COUNT,
 		.e_shstrndx = NAMES,
 	};
-	fseek(builder->out, 0, SEEK_SET);
-	fwrite(&builder->headers, sizeof(builder->headers), 1, builder->out);
+}
+
+static int build_image(struct builder *builder, const struct registered_template *templates,
+		       size_t count)
+{
+	put_loaded_sections(builder, count, getpagesize());
+	put_other_sections(builder, templates, count);
+	builder->image = calloc(1, builder->size);
+	if (!builder->image)
+		return -ENOMEM;
+	put_loaded_sections(builder, count, getpagesize());
+	put_other_sections(builder, templates, count);
+	set_file_header(builder);
+	memcpy(builder->image, &builder->headers, sizeof(builder->headers));
+	return 0;
+}
+
+/*
+ * The file stays open in a program that knows nothing of it. So it is sealed against stray writes,
+ * and does not take the place of a standard stream that the program has closed.
+ */
+static int store_image(const char *name, const char *image, size_t size)
+{
+	struct rlimit limit;
+	char label[64];
+	int first, fd;
+
+	/* A write past the limit would raise SIGXFSZ. */
+	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+		return -E2BIG;
+	snprintf(label, sizeof(label), "tracenote-%.48s", name);
+	first = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	fd = first < 0 || first > STDERR_FILENO ? first
+						: fcntl(first, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	fd = fd < 0 ? -errno : fd;
+	if (first >= 0 && first != fd)
+		close(first);
+	if (fd >= 0 && (pwrite(fd, image, size, 0) != (ssize_t)size ||
+			fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW))) {
+		close(fd);
+		return -ENOMEM;
+	}
+	return fd;
 }
 
 /* The code is mapped last, so that a tracer never sees it without the semaphores. */
@@ -294,24 +347,11 @@ int probe_object_load(const char *name, const struct registered_template *templa
 		      struct probe_object *object)
 {
 	struct builder builder = { .name = name };
-	char label[64];
-	int fd, copy, result;
+	int result = build_image(&builder, templates, count);
+	const int fd = result ? result : store_image(name, builder.image, builder.size);
 
-	snprintf(label, sizeof(label), "tracenote-%.48s", name);
-	fd = memfd_create(label, MFD_CLOEXEC);
-	copy = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	builder.out = copy < 0 ? NULL : fdopen(copy, "w");
-	result = builder.out ? 0 : -errno;
-	if (builder.out) {
-		put_loaded_sections(&builder, count, getpagesize());
-		put_other_sections(&builder, templates, count);
-		put_headers(&builder);
-		result = ferror(builder.out) | fclose(builder.out)
-				 ? -ENOMEM
-				 : map_object(fd, &builder.headers, object);
-	} else if (copy >= 0) {
-		close(copy);
-	}
+	free(builder.image);
+	result = fd < 0 ? fd : map_object(fd, &builder.headers, object);
 	/* Otherwise it stays open, because that is how other tools find the file. */
 	if (result && fd >= 0)
 		close(fd);

@@ -3,6 +3,7 @@
 import errno
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,30 @@ def test_with_no_tracer(lab):
     for wrong in ("b %d", "b 0%d", "b 6 x", "b 0 %n", "b.c 0 x", "all 0 x", "b"):
         assert app.ask(f"register {wrong}") == failure("EINVAL"), wrong
     assert os.listdir(f"/proc/{app.pid}/task") == [str(app.pid)]
+
+
+def with_library(lines):
+    """Runs Python lines in a process of their own, which has register() and trace()."""
+    prelude = f"""if 1:
+        import ctypes, os, resource, signal
+        library = ctypes.CDLL("{BUILD}/libtracenote.so")
+        register = lambda: library.tn_register(b"a", (ctypes.c_char_p * 1)(b"0 b"), 1)
+        trace = lambda: library.tn_tracev(1, 0, None, 0)
+    """
+    Path("program.py").write_text(prelude + "\n" + "\n".join(lines))
+    return ["/usr/bin/python3", "-S", "program.py"]
+
+
+def test_a_stray_write_cannot_reach_registered_code():
+    lines = ["os.close(1)", "register()", "assert not os.path.exists('/proc/self/fd/1')"]
+    lines += ["try: os.pwrite(3, bytes(4096), 0)", "except PermissionError: trace()"]
+    assert "1 hit, 0 lost" in tracenote("run", "-X", "count=a", *with_library(lines)).stderr
+
+
+def test_a_limit_on_file_size_does_not_kill_a_program_that_registers():
+    lines = ["signal.signal(signal.SIGXFSZ, signal.SIG_DFL)"]
+    lines += ["resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))", "print(register())"]
+    assert run(*with_library(lines)).stdout.strip() == failure("E2BIG")
 
 
 def test_registrations_and_suspensions_wait_for_a_tracer(lab):
