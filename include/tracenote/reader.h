@@ -12,7 +12,7 @@
  *
  * A failure is a negative errno, and tn_reader_error says why. A reader or a profile is for one
  * thread at a time. Strings are as the traced program gave them, so escape them before showing
- *them. Memory is bounded whatever the file holds; if even that is not there, the process exits.
+ * them. Memory is bounded whatever the file holds; if even that is not there, the process exits.
  */
 #ifndef TRACENOTE_READER_H
 #define TRACENOTE_READER_H

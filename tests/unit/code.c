@@ -149,6 +149,7 @@ TEST(names_are_as_people_write_them)
 		{ "_Z5twiceIlET_S0_", "twice<long>(long)" },
 		{ "_ZN4shop4work17h0123456789abcdefE", "shop::work" },
 		{ "_Znonsense", "_Znonsense" },
+		{ "_Z4dispIJicEEvDpRKT_", "disp<int, char>(int const&, char const&)" },
 		/* Each parameter is twice as long as the last. */
 		{ "_Z1f1AI1BS0_ES_IS1_S1_ES_IS2_S2_ES_IS3_S3_ES_IS4_S4_ES_IS5_S5_ES_IS6_S6_ES_IS7_S7_E",
 		  "f" },
@@ -160,6 +161,34 @@ TEST(names_are_as_people_write_them)
 		assert_string_equal(name, cases[i][1]);
 		free(name);
 	}
+}
+
+static char *pack_of_doubling_type(int levels)
+{
+	struct buffer symbol = { 0 };
+
+	buffer_add_string(&symbol, "_Z1fDp1AI");
+	for (int level = 1; level <= levels; level++)
+		buffer_add_string(&symbol, level < levels ? "S_I" : "1B");
+	for (int level = 0; level < levels; level++)
+		buffer_printf(&symbol, "S%c_E", level < 10 ? '0' + level : 'A' + level - 10);
+	return buffer_string(&symbol);
+}
+
+/* libiberty walks all of it before it prints any. */
+TEST(a_name_that_takes_hours_is_given_up_on)
+{
+	char *quick = pack_of_doubling_type(14), *slow = pack_of_doubling_type(36);
+	char *name = demangle_function(quick), text[MAX_FUNCTION_NAME];
+
+	assert_string_equal(name, "f");
+	assert_int_equal(demangle_type(slow + strlen("_Z1f"), text, sizeof(text)), 0);
+	string_replace(&name, demangle_function(quick));
+	assert_string_equal(name, quick);
+	assert_int_equal(demangle_type("i", text, sizeof(text)), strlen("int"));
+	free(name);
+	free(slow);
+	free(quick);
 }
 
 TEST(patterns_choose_functions)
@@ -248,6 +277,7 @@ int main(void)
 		cmocka_unit_test(arm64_flow_is_decoded),
 		cmocka_unit_test(conditions_agree_with_comparisons),
 		cmocka_unit_test(names_are_as_people_write_them),
+		cmocka_unit_test(a_name_that_takes_hours_is_given_up_on),
 		cmocka_unit_test(patterns_choose_functions),
 		cmocka_unit_test(real_functions_have_an_entry_and_a_way_to_their_caller),
 	};

@@ -2,13 +2,20 @@
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
+#include <signal.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 #undef ARRAY_SIZE /* libiberty's */
 
+#include "base/clock.h"
 #include "base/memory.h"
 
 #define MAX_SYMBOL_LENGTH 4096
 #define MAX_DEMANGLED_LENGTH 65536
+/* A name of this length cannot nest deeply enough to take long. */
+#define MAX_UNTIMED_LENGTH 96
+#define MAX_CPU_TIME (200 * MILLISECOND)
 
 typedef int demangler(const char *mangled, int options, demangle_callbackref add, void *context);
 
@@ -29,13 +36,69 @@ static void add_text(const char *text, size_t length, void *context)
 	demangling->length += length;
 }
 
-static size_t demangle(demangler *run, const char *mangled, int options, char *text, size_t size)
+static size_t run_demangler(demangler *run, const char *mangled, int options, char *text,
+			    size_t size)
 {
 	struct demangling demangling = { text, size };
 
 	if (setjmp(demangling.too_long))
 		return 0;
 	return run(mangled, DMGL_ANSI | options, add_text, &demangling) ? demangling.length : 0;
+}
+
+static __thread sigjmp_buf out_of_time;
+
+static void give_up(int number, siginfo_t *signal, void *context)
+{
+	(void)context;
+	if (signal->si_code == SI_TIMER)
+		siglongjmp(out_of_time, number);
+}
+
+/* The C++ demangler neither allocates nor locks, so it can be left at any point. */
+static bool run_in_time(demangler *run, const char *mangled, int options, char *text, size_t *size)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM };
+	timer_t timer;
+
+	event._sigev_un._tid = gettid();
+	if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer)) {
+		*size = run_demangler(run, mangled, options, text, *size);
+		return true;
+	}
+	if (sigsetjmp(out_of_time, false)) {
+		timer_delete(timer);
+		return false;
+	}
+	timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = MAX_CPU_TIME }, NULL);
+	*size = run_demangler(run, mangled, options, text, *size);
+	timer_delete(timer);
+	return true;
+}
+
+/*
+ * libiberty can take exponential time over a pack while it prints nothing. No compiler makes such a
+ * name, and a program that has sent one can send more, so long names then stay as they are.
+ */
+static size_t demangle(demangler *run, const char *mangled, int options, char *text, size_t size)
+{
+	static __thread bool has_given_up;
+	struct sigaction old_action;
+	sigset_t ours, old_mask;
+
+	if (run != cplus_demangle_v3_callback || strlen(mangled) <= MAX_UNTIMED_LENGTH)
+		return run_demangler(run, mangled, options, text, size);
+	if (has_given_up)
+		return 0;
+	sigemptyset(&ours);
+	sigaddset(&ours, SIGVTALRM);
+	sigaction(SIGVTALRM, &(struct sigaction){ .sa_sigaction = give_up, .sa_flags = SA_SIGINFO },
+		  &old_action);
+	pthread_sigmask(SIG_UNBLOCK, &ours, &old_mask);
+	has_given_up = !run_in_time(run, mangled, options, text, &size);
+	pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
+	sigaction(SIGVTALRM, &old_action, NULL);
+	return has_given_up ? 0 : size;
 }
 
 size_t demangle_type(const char *mangled, char *text, size_t size)

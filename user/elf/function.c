@@ -18,11 +18,6 @@ static const char undecodable[] = "some of its code cannot be decoded";
 static const char shares_code[] = "it jumps into the middle of other code";
 static const char holds_data[] = "some of its bytes may be data, which a probe would change";
 
-bool symbol_is_cold_part(const struct symbol *symbol)
-{
-	return strstr(symbol->name, ".cold");
-}
-
 /* From the file, as memory may hold someone's breakpoints. */
 static const char *add_part(struct walk *walk, uint64_t start, uint64_t size)
 {

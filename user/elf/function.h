@@ -21,5 +21,3 @@ typedef VECTOR(struct function_probe) function_probe_vector;
 /* Appends the entry and then the rest. Returns why the function cannot be traced, or NULL. */
 const char *function_find_probes(struct code_file *code, const struct symbol *function,
 				 function_probe_vector *probes);
-/* Whether the symbol is rarely run code that the compiler has moved out of a function. */
-bool symbol_is_cold_part(const struct symbol *symbol);

@@ -208,7 +208,7 @@ place_vector code_file_places(struct code_file *code, uint64_t address)
 		place = call_of(&unit->die, &functions.items[i]);
 	}
 	/* The symbol has the whole name, but for a cold part only DWARF has the function's. */
-	if (symbol && !(functions.count && strstr(symbol->name, ".cold")))
+	if (symbol && !(functions.count && symbol_is_cold_part(symbol)))
 		place.function = demangle_function(symbol->name);
 	else if (functions.count)
 		place.function = name_of(&functions.items[0]);

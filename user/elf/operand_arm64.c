@@ -4,14 +4,12 @@
 #include "base/text.h"
 #include "elf/operand_syntax.h"
 
-#define REGISTER_SP 31
-
 static bool find_register(const char *text, uint8_t *number)
 {
 	int64_t parsed;
 
 	if (strcmp(text, "sp") == 0 || strcmp(text, "wsp") == 0)
-		*number = REGISTER_SP;
+		*number = REGISTER_ARM64_SP;
 	else if (strcmp(text, "xzr") == 0 || strcmp(text, "wzr") == 0)
 		*number = REGISTER_NONE;
 	else if ((*text == 'x' || *text == 'w') && number_parse(text + 1, 0, 30, &parsed))

@@ -24,15 +24,23 @@ enum {
 
 /* In the order of struct pt_regs. */
 static const char *const register_names[][NAME_COUNT] = {
-	{ "r15", "r15d", "r15w", "r15b" },    { "r14", "r14d", "r14w", "r14b" },
-	{ "r13", "r13d", "r13w", "r13b" },    { "r12", "r12d", "r12w", "r12b" },
-	{ "rbp", "ebp", "bp", "bpl" },        { "rbx", "ebx", "bx", "bl", "bh" },
-	{ "r11", "r11d", "r11w", "r11b" },    { "r10", "r10d", "r10w", "r10b" },
-	{ "r9", "r9d", "r9w", "r9b" },        { "r8", "r8d", "r8w", "r8b" },
-	{ "rax", "eax", "ax", "al", "ah" },   { "rcx", "ecx", "cx", "cl", "ch" },
-	{ "rdx", "edx", "dx", "dl", "dh" },   { "rsi", "esi", "si", "sil" },
-	{ "rdi", "edi", "di", "dil" },        [REGISTER_X86_IP] = { "rip" },
-	[19] = { "rsp", "esp", "sp", "spl" },
+	{ "r15", "r15d", "r15w", "r15b" },
+	{ "r14", "r14d", "r14w", "r14b" },
+	{ "r13", "r13d", "r13w", "r13b" },
+	{ "r12", "r12d", "r12w", "r12b" },
+	{ "rbp", "ebp", "bp", "bpl" },
+	{ "rbx", "ebx", "bx", "bl", "bh" },
+	{ "r11", "r11d", "r11w", "r11b" },
+	{ "r10", "r10d", "r10w", "r10b" },
+	{ "r9", "r9d", "r9w", "r9b" },
+	{ "r8", "r8d", "r8w", "r8b" },
+	{ "rax", "eax", "ax", "al", "ah" },
+	{ "rcx", "ecx", "cx", "cl", "ch" },
+	{ "rdx", "edx", "dx", "dl", "dh" },
+	{ "rsi", "esi", "si", "sil" },
+	{ "rdi", "edi", "di", "dil" },
+	[REGISTER_X86_IP] = { "rip" },
+	[REGISTER_X86_SP] = { "rsp", "esp", "sp", "spl" },
 };
 
 /* Returns which of the register's names it is, or -1. */

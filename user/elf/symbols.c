@@ -157,6 +157,11 @@ void symbol_table_free(struct symbol_table *table)
 	free(table);
 }
 
+bool symbol_is_cold_part(const struct symbol *symbol)
+{
+	return strstr(symbol->name, ".cold");
+}
+
 static int compare_functions(const void *left, const void *right)
 {
 	const struct symbol *a = *(const struct symbol *const *)left;

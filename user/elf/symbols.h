@@ -41,6 +41,8 @@ void symbol_table_free(struct symbol_table *table);
 const function_vector *elf_file_functions(struct elf_file *file);
 /* The function that `address` is in, or NULL. */
 const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t address);
+/* Whether the symbol is rarely run code that the compiler has moved out of a function. */
+bool symbol_is_cold_part(const struct symbol *symbol);
 /* What the mapping symbols say of an address in the code. Stripping removes them. */
 enum contents elf_file_contents_at(struct elf_file *file, uint64_t address);
 
