@@ -5,6 +5,7 @@
 
 #define MAX_STEPS_TO_JUMP 16
 #define MAX_CASES (1 << 20)
+#define MAX_PADDING 128
 #define TABLE_STEP 256
 
 static bool mark_case(struct walk *walk, uint64_t address)
@@ -109,6 +110,8 @@ bool cases_overlap_data(struct walk *walk)
 		/* Data is often aligned, so padding may lie between it and the call. */
 		for (; offset && !(part->marks[offset] & (MARK_AFTER_CALL | MARK_TARGET));
 		     offset--) {
+			if (use->address - part->start - offset > MAX_PADDING)
+				return true;
 			if ((part->marks[offset - 1] & MARK_START) &&
 			    !(decode(part, part->start + offset - 1, &before) && before.is_padding))
 				break;

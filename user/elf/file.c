@@ -10,6 +10,7 @@
 #include "elf/symbols.h"
 
 #define MAX_SEGMENTS 1024
+#define MAX_SECTION_NAMES_SIZE (16 << 20)
 #define MAX_BUILD_ID_NOTE 256
 
 static void read_segments(struct elf_file *file)
@@ -26,6 +27,40 @@ static void read_segments(struct elf_file *file)
 		if (segment.p_type == PT_INTERP)
 			file->is_library = false;
 	}
+}
+
+static int compare_section(const struct named_section *section, const char *name, size_t index)
+{
+	const int order = strcmp(section->name, name);
+
+	return order ? order : compare_numbers(section->index, index);
+}
+
+static int compare_sections(const void *left, const void *right)
+{
+	const struct named_section *other = right;
+
+	return compare_section(left, other->name, other->index);
+}
+
+static void read_sections(struct elf_file *file)
+{
+	GElf_Shdr header;
+	size_t names;
+
+	if (elf_getshdrstrndx(file->elf, &names) ||
+	    !elf_file_read_strings(file, names, MAX_SECTION_NAMES_SIZE))
+		return;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(file->elf, names, header.sh_name)
+					   : NULL;
+		struct named_section named = { .index = elf_ndxscn(section) };
+
+		if (name && memccpy(named.name, name, '\0', sizeof(named.name)))
+			vector_push(&file->sections, named);
+	}
+	vector_sort(&file->sections, compare_sections);
 }
 
 /* A static PIE has no interpreter, so only this flag tells it from a library. */
@@ -78,6 +113,7 @@ int elf_file_open(struct elf_file *file, int fd, const char *path, struct error 
 	}
 	file->machine = header.e_machine;
 	file->entry = header.e_entry;
+	read_sections(file);
 	file->is_library = header.e_type == ET_DYN && !is_marked_pie(file);
 	read_segments(file);
 	return 0;
@@ -88,6 +124,7 @@ void elf_file_close(struct elf_file *file)
 	symbol_table_free(file->symbols);
 	debug_file_close(file->debug_file);
 	vector_free(&file->segments);
+	vector_free(&file->sections);
 	elf_end(file->elf);
 	*file = (struct elf_file){ .fd = -1 };
 }
@@ -95,19 +132,22 @@ void elf_file_close(struct elf_file *file)
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, Elf_Scn *after,
 			  GElf_Shdr *header)
 {
-	size_t names;
+	const size_t first = after ? elf_ndxscn(after) + 1 : 0;
+	const struct named_section *all = file->sections.items;
+	size_t low = 0;
 
-	if (elf_getshdrstrndx(file->elf, &names) || !elf_file_read_strings(file, names, 16 << 20))
-		return NULL;
-	while ((after = elf_nextscn(file->elf, after))) {
-		const char *found = gelf_getshdr(after, header)
-					    ? elf_strptr(file->elf, names, header->sh_name)
-					    : NULL;
+	for (size_t high = file->sections.count; low < high;) {
+		const size_t middle = low + (high - low) / 2;
 
-		if (found && strcmp(found, name) == 0)
-			return after;
+		if (compare_section(&all[middle], name, first) < 0)
+			low = middle + 1;
+		else
+			high = middle;
 	}
-	return NULL;
+	if (low == file->sections.count || strcmp(all[low].name, name) != 0)
+		return NULL;
+	after = elf_getscn(file->elf, all[low].index);
+	return gelf_getshdr(after, header) ? after : NULL;
 }
 
 Elf_Data *elf_section_data(Elf_Scn *section, size_t limit)

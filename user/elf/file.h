@@ -13,6 +13,11 @@
 #define HOST_MACHINE EM_AARCH64
 #endif
 
+struct named_section {
+	char name[24]; /* none with a longer name is ever looked for */
+	size_t index;
+};
+
 struct elf_file {
 	int fd; /* borrowed */
 	const char *path;
@@ -24,7 +29,8 @@ struct elf_file {
 	bool is_library;
 	uint64_t thread_block_size; /* of its thread-local variables, with the padding after them */
 	VECTOR(GElf_Phdr) segments; /* the loadable ones */
-	struct symbol_table *symbols; /* read at first use */
+	VECTOR(struct named_section) sections; /* by name, then index */
+	struct symbol_table *symbols;          /* read at first use */
 	struct elf_file *debug_file;
 	bool has_sought_debug_file;
 };
