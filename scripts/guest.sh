@@ -4,7 +4,7 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/tracenote
 # In loading order. Those that a kernel has built in, or lacks, are left out.
 guest_modules='virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
-	netfs fscache 9pnet 9pnet_virtio 9p overlay'
+	netfs fscache 9pnet 9pnet_virtio 9p overlay fuse'
 
 # Runs an apt command against package lists of our own, for any architecture and as any user.
 private_apt() {
@@ -28,7 +28,7 @@ fetch_kernel() {
 	local version=$1 architecture=$2 folder=$cache/linux-$1-$2
 	local meta=linux-image-$version-$architecture package module file
 
-	if [[ ! -d $folder ]]; then
+	if [[ $(cat "$folder/wanted" 2>/dev/null) != "$guest_modules" ]]; then
 		[[ $version == 6.1 ]] && meta=linux-image-$architecture
 		package=$(private_apt "$architecture" apt-cache depends "$meta" | awk '/Depends: linux-image/ { print $2; exit }')
 		echo "Downloading Debian's kernel: ${package:?cannot find $meta}" >&2
@@ -41,7 +41,8 @@ fetch_kernel() {
 			[[ -z $file ]] || xz -dcf "$file" >"$folder.new/modules/$module.ko"
 		done
 		rm -r "$folder.new/unpacked" "$folder.new"/*.deb
-		mv "$folder.new" "$folder"
+		echo "$guest_modules" >"$folder.new/wanted"
+		rm -rf "$folder" && mv "$folder.new" "$folder"
 	fi
 	echo "$folder"
 }

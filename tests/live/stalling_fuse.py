@@ -9,7 +9,8 @@ import threading
 
 from harness import run
 
-LOOKUP, FORGET, GETATTR, OPEN, READ, INIT, INTERRUPT, BATCH_FORGET = 1, 2, 3, 14, 15, 26, 36, 42
+LOOKUP, FORGET, GETATTR, OPEN, READ, STATFS = 1, 2, 3, 14, 15, 17
+FLUSH, INIT, INTERRUPT, BATCH_FORGET = 25, 26, 36, 42
 ROOT_NODE, FILE_NODE = 1, 2
 
 
@@ -19,6 +20,7 @@ class StallingFuse:
     def __init__(self, folder, contents, user):
         self.folder, self.contents, self.user = folder, contents, user
         self.answers = self.runs = True
+        self.withheld = []
         self.device = os.open("/dev/fuse", os.O_RDWR)
         options = f"fd={self.device},rootmode=40000,user_id={user},group_id=0,allow_other"
         folder.mkdir()
@@ -40,18 +42,22 @@ class StallingFuse:
         if operation == READ:
             offset, size = struct.unpack_from("<8xQI", fields)
             return self.contents[offset : offset + size]
-        return bytes(16) if operation == OPEN else None
+        return {OPEN: bytes(16), FLUSH: b"", STATFS: struct.pack("<44xI32x", 255)}.get(operation)
 
     def serve(self):
         while self.runs:
-            if not select.select([self.device], [], [], 0.02)[0]:
-                continue
-            request = os.read(self.device, 1 << 20)
-            operation, unique, node = struct.unpack_from("<4xIQQ", request)
-            if self.answers and operation not in (FORGET, INTERRUPT, BATCH_FORGET):
-                body = self.answer(operation, node, request[40:])
-                error, body = (-errno.ENOSYS, b"") if body is None else (0, body)
-                os.write(self.device, struct.pack("<IiQ", 16 + len(body), error, unique) + body)
+            if select.select([self.device], [], [], 0.02)[0]:
+                request = os.read(self.device, 1 << 20)
+                if struct.unpack_from("<4xI", request)[0] not in (FORGET, INTERRUPT, BATCH_FORGET):
+                    self.withheld.append(request)
+            while self.answers and self.withheld:
+                self.reply(self.withheld.pop(0))
+
+    def reply(self, request):
+        operation, unique, node = struct.unpack_from("<4xIQQ", request)
+        body = self.answer(operation, node, request[40:])
+        error, body = (-errno.ENOSYS, b"") if body is None else (0, body)
+        os.write(self.device, struct.pack("<IiQ", 16 + len(body), error, unique) + body)
 
     def close(self):
         """Closing the device fails whatever still waits."""

@@ -255,7 +255,7 @@ def test_pids_are_those_of_the_tracers_namespace():
         "-e",
         "usdt:shop:order { @[pid, tid] = count(); }",
     )
-    assert lines(result) == ["@[2, 2]: 24"]
+    assert lines(result) == ["@[3, 3]: 24"], "after the tracer and its helper"
 
 
 def test_snap(lab):

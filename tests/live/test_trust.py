@@ -1,6 +1,5 @@
 """What the traced process, or another user, cannot make the tracer do."""
 
-import errno
 import json
 import os
 import re
@@ -11,21 +10,16 @@ from pathlib import Path
 import pytest
 
 from harness import (
-    IN_VM,
-    PROGRAMS,
     TRACENOTE,
     Process,
-    assert_accounted_for,
     assert_one_line_error,
     build_plain_probes,
     info,
     records,
     run,
-    texts,
     tracenote,
     wait_until,
 )
-from stalling_fuse import StallingFuse
 
 NOBODY = 65534
 heavy, sanitized = pytest.mark.heavy, pytest.mark.sanitized
@@ -111,80 +105,6 @@ def test_more_sites_than_a_recorder_can_select(lab):
     assert_one_line_error(tracer.set("count=many", status=1), "16384")
     assert tracer.status()["selected"] == {"many.p1": ["count"]}
     tracer.set("count=many.p9999")
-
-
-@pytest.fixture
-def fuse(lab):
-    if not os.path.exists("/dev/fuse"):
-        pytest.skip("this kernel has no FUSE")
-    mounts = []
-
-    def mount(user, program="plugins/plugin.so"):
-        contents = (PROGRAMS / program).read_bytes()
-        mounts.append(StallingFuse(lab.folder / f"fuse{user}", contents, user))
-        return mounts[-1]
-
-    yield mount
-    for each in mounts:
-        each.close()
-
-
-@heavy
-@sanitized
-def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
-    witness, theirs, ours = lab.start("witness"), fuse(NOBODY), fuse(0)
-    tracer = lab.attach(witness, "-o", "t.tn")
-    tracer.pause()
-    assert witness.ask(f"map {theirs.folder}/plugin.so") == "0"
-    theirs.answers = False
-    tracer.unpause()
-    tracer.wait_for_message("another user's FUSE mount")
-    witness.ask(f"dlopen {ours.folder}/plugin.so")
-    wait_until(lambda: any(name.startswith("plugin") for name in tracer.counts()))
-    witness.ask("hit net.2")
-    tracer.interrupt()
-    assert texts("t.tn") == ["read 1"]
-    assert "a file could not be read, and is not traced" in [
-        r.get("cause") for r in records("t.tn")
-    ]
-
-
-@heavy
-@sanitized
-def test_a_program_that_runs_from_a_stalled_server_holds_up_no_command(lab, fuse):
-    theirs = fuse(NOBODY, "puppet")
-    path = theirs.folder / "puppet"
-    stranger = lab.start("env", path)
-    theirs.answers = False
-    assert_one_line_error(tracenote("attach", "-p", stranger.pid, status=1), path, "FUSE")
-    lab.attach(lab.private_copy()).interrupt()
-
-
-@heavy
-@sanitized
-def test_a_page_that_an_unprivileged_process_withholds_is_unreadable(lab):
-    witness = lab.start(lab.private_copy("witness"), user="nobody")
-    tracer = lab.attach(witness, "-o", "t.tn")
-    answer = int(witness.ask("missing-page"))
-    if answer == -errno.EBADF:
-        pytest.skip("this kernel has no userfaultfd")
-    tracer.interrupt()
-    assert answer == 0 and texts("t.tn") == ["(unreadable)"]
-
-
-@pytest.mark.skipif(not IN_VM, reason="it holds up every other tracer on the machine")
-def test_a_hit_that_is_stuck_on_a_page_does_not_keep_the_trace_open(lab):
-    witness = lab.start("witness")
-    tracer = lab.attach(witness, "-o", "t.tn", "-X", "maximal={net.read,text.one}")
-    assert witness.ask("missing-page even-for-the-kernel") == "0"
-    witness.ask("hit net.2")
-    assert texts(tracer.snap()) == ["read 1"]
-    tracer.detach()
-    summary = info("t.tn")
-    assert (summary["complete"], summary["records"], summary["gaps"]) == (True, 1, 1)
-    assert_accounted_for(summary)
-    witness.ask("give-page")
-    assert "stuck in a tracepoint" in tracer.finish()[1]
 
 
 def refuse(constant):

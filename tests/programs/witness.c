@@ -110,6 +110,40 @@ static long map_as_code(const char *path)
 											 : 0;
 }
 
+static char *kept_page;
+
+static long keep_open(const char *path)
+{
+	const int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	kept_page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 0);
+	return kept_page == MAP_FAILED ? -errno : 0;
+}
+
+static atomic_bool has_read_kept_page;
+
+/* Read this way, the page is waited for with the lock on our mappings held. */
+static void *read_kept_page(void *unused)
+{
+	const int memory = open("/proc/self/mem", O_RDONLY);
+
+	has_read_kept_page = pread(memory, &(char){ 0 }, 1, (off_t)(uintptr_t)kept_page) != 0;
+	return unused;
+}
+
+/* Once we wait to change the mappings, nobody else can read them either. */
+static long lock_memory(void)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, read_kept_page, NULL))
+		return -1;
+	while (!has_read_kept_page)
+		munmap(mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+		       PAGE);
+	return pthread_join(thread, NULL);
+}
+
 static long run_own_command(const char *name, char *rest)
 {
 	if (!strcmp(name, "steady"))
@@ -128,6 +162,10 @@ static long run_own_command(const char *name, char *rest)
 		return close(page_server);
 	if (!strcmp(name, "map"))
 		return map_as_code(rest);
+	if (!strcmp(name, "keep-open"))
+		return keep_open(rest);
+	if (!strcmp(name, "lock-memory"))
+		return lock_memory();
 	if (strcmp(name, "odd-text") != 0)
 		exit(99);
 	TN_EVENT(text, hostile, "\033[2J\"\\\xff\n%f %f %g %c", NAN, INFINITY, -INFINITY, '\033');

@@ -1,13 +1,9 @@
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
-#include <netinet/in.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/heap.h"
-#include "base/job.h"
 #include "base/json.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -219,37 +215,6 @@ TEST(the_heap_gives_the_earliest)
 	vector_free(&heap);
 }
 
-/* A socket with data that its peer never reads, and that is told to wait for that when closed. */
-static int make_lingering_socket(int listener)
-{
-	struct sockaddr_in address = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	const int fd = socket(AF_INET, SOCK_STREAM, 0);
-	socklen_t size = sizeof(address);
-	static const char filler[65536];
-
-	assert_int_equal(bind(listener, &address, size), 0);
-	assert_int_equal(listen(listener, 1), 0);
-	assert_int_equal(getsockname(listener, &address, &size), 0);
-	assert_int_equal(connect(fd, &address, size), 0);
-	while (send(fd, filler, sizeof(filler), MSG_DONTWAIT) > 0)
-		continue;
-	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 60 }, sizeof(struct linger));
-	return fd;
-}
-
-TEST(a_close_that_lingers_is_not_waited_for)
-{
-	const int listener = socket(AF_INET, SOCK_STREAM, 0), fd = make_lingering_socket(listener);
-
-	job_close(fd);
-	while (fcntl(fd, F_GETFD) >= 0)
-		sched_yield();
-	assert_int_equal(job_closes_in_progress(), 1);
-	close(listener);
-	while (job_closes_in_progress())
-		sched_yield();
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -265,7 +230,6 @@ int main(void)
 		cmocka_unit_test(a_cursor_never_reads_past_its_end),
 		cmocka_unit_test(a_number_takes_a_byte_for_every_seven_bits),
 		cmocka_unit_test(the_heap_gives_the_earliest),
-		cmocka_unit_test(a_close_that_lingers_is_not_waited_for),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

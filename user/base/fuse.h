@@ -2,13 +2,15 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
-/* Follows the name of such a file in a message. */
-#define FUSE_REFUSAL \
-	"is on another user's FUSE mount, which could stall the tracer; copy it to a local disk"
+/* The variable that turns this check off. */
+#define FUSE_TRUST "TRACENOTE_TRUST_FUSE"
 
 /*
- * Whether the file is on a FUSE file system that neither root nor our own user mounted. `handle`
- * may be an O_PATH descriptor. The file system is never asked anything.
+ * Whether the file is on a FUSE file system that neither root nor our own user mounted, or on an
+ * overlay that could have one as a layer. `handle` may be an O_PATH descriptor. `viewer` is a
+ * thread whose mounts may include the file's, or 0. An overlay may be asked, so this is an errand's
+ * work.
  */
-bool fuse_is_foreign(int handle);
+bool fuse_may_be_foreign(int handle, pid_t viewer);

@@ -1,6 +1,5 @@
 #include "base/job.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -59,36 +58,9 @@ void job_start(struct loop *loop, void (*work)(void *context), void (*done)(void
 	struct job *job = memory_zeroed(1, sizeof(*job));
 
 	*job = (struct job){ .loop = loop, .work = work, .done = done, .context = context };
-	job->finished = (struct watch){ eventfd(0, EFD_CLOEXEC), join, job };
+	job->finished = (struct watch){ eventfd(0, EFD_CLOEXEC), join, job, .may_nest = true };
 	if (loop_add(loop, &job->finished, EPOLLIN) || thread_start(&job->thread, run, job)) {
 		work(context);
 		complete(job);
 	}
-}
-
-static atomic_size_t closes_in_progress;
-
-static void *close_and_free(void *fd)
-{
-	file_close(fd);
-	free(fd);
-	closes_in_progress--;
-	return NULL;
-}
-
-void job_close(int fd)
-{
-	int *copy = memory_copy(&fd, sizeof(fd));
-	pthread_t thread;
-
-	closes_in_progress++;
-	if (thread_start(&thread, close_and_free, copy) == 0)
-		pthread_detach(thread);
-	else
-		close_and_free(copy);
-}
-
-size_t job_closes_in_progress(void)
-{
-	return closes_in_progress;
 }

@@ -8,13 +8,9 @@
 /* Starts a thread that takes no signals. */
 int thread_start(pthread_t *thread, void *(*run)(void *context), void *context);
 
-/* Calls `work` on a new thread, then `done` from the loop. Without a thread, calls both at once. */
+/*
+ * Calls `work` on a new thread, then `done` from the loop, nested too. Without a thread, calls both
+ * at once.
+ */
 void job_start(struct loop *loop, void (*work)(void *context), void (*done)(void *context),
 	       void *context);
-
-/*
- * Closes a descriptor that came from another process, and does not wait: the last close of a socket
- * can take as long as its maker likes.
- */
-void job_close(int fd);
-size_t job_closes_in_progress(void);

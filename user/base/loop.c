@@ -8,10 +8,16 @@
 #include "base/error.h"
 #include "base/memory.h"
 
-struct loop {
-	int epoll;
+struct round {
 	struct epoll_event ready[64];
 	int ready_count;
+	bool is_nested;
+	struct round *outer;
+};
+
+struct loop {
+	int epoll;
+	struct round *round;
 };
 
 struct loop *loop_new(void)
@@ -45,31 +51,51 @@ int loop_add(struct loop *loop, struct watch *watch, uint32_t events)
 void loop_remove(struct loop *loop, struct watch *watch)
 {
 	control(loop, EPOLL_CTL_DEL, watch, 0);
-	for (int i = 0; i < loop->ready_count; i++) {
-		if (loop->ready[i].data.ptr == watch)
-			loop->ready[i].data.ptr = NULL;
+	for (struct round *round = loop->round; round; round = round->outer) {
+		for (int i = 0; i < round->ready_count; i++) {
+			if (round->ready[i].data.ptr == watch)
+				round->ready[i].data.ptr = NULL;
+		}
 	}
+}
+
+static void run_round(struct loop *loop, uint64_t wait, bool is_nested)
+{
+	const struct timespec timeout = { (time_t)(wait / SECOND), (long)(wait % SECOND) };
+	struct round round = { .is_nested = is_nested, .outer = loop->round };
+
+	round.ready_count =
+		epoll_pwait2(loop->epoll, round.ready, ARRAY_SIZE(round.ready), &timeout, NULL);
+	loop->round = &round;
+	for (int i = 0; i < round.ready_count; i++) {
+		const struct watch *watch = round.ready[i].data.ptr;
+
+		if (watch && (watch->may_nest || !is_nested))
+			watch->ready(watch->context);
+	}
+	loop->round = round.outer;
 }
 
 void loop_run_once(struct loop *loop, uint64_t deadline)
 {
 	const uint64_t now = clock_now();
-	const uint64_t wait = deadline <= now ? 0 : deadline - now < DAY ? deadline - now : DAY;
-	const struct timespec timeout = { (time_t)(wait / SECOND), (long)(wait % SECOND) };
 
-	loop->ready_count =
-		epoll_pwait2(loop->epoll, loop->ready, ARRAY_SIZE(loop->ready), &timeout, NULL);
-	for (int i = 0; i < loop->ready_count; i++) {
-		const struct watch *watch = loop->ready[i].data.ptr;
+	run_round(loop, deadline <= now ? 0 : deadline - now < DAY ? deadline - now : DAY, false);
+}
 
-		if (watch)
-			watch->ready(watch->context);
-	}
-	loop->ready_count = 0;
+void loop_run_nested(struct loop *loop)
+{
+	run_round(loop, 0, true);
+}
+
+bool loop_is_nested(const struct loop *loop)
+{
+	return loop->round && loop->round->is_nested;
 }
 
 int loop_add_signals(struct loop *loop, struct watch *watch, const sigset_t *signals)
 {
+	watch->may_nest = true;
 	sigprocmask(SIG_BLOCK, signals, NULL);
 	watch->fd = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	return watch->fd < 0 ? errno_code() : loop_add(loop, watch, EPOLLIN);

@@ -1,8 +1,6 @@
 #include "capture/attach.h"
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/job.h"
+#include "capture/closer.h"
 
 typedef VECTOR(int) link_vector;
 
@@ -14,23 +12,13 @@ struct attached_file {
 	UT_hash_handle hh;
 };
 
-struct waiter {
-	uint64_t closed_count; /* at which it is done */
-	void (*done)(void *context);
-	void *context;
-};
-
 struct attach_set {
-	struct loop *loop;
 	struct features features;
 	int program;
 	bool on_return;
 	uint32_t generation;
 	struct attached_file *files;
-	link_vector to_close;
-	link_vector closing; /* belongs to a job while it is not empty */
-	uint64_t closed_count;
-	VECTOR(struct waiter) waiters;
+	struct closer *closer;
 };
 
 struct attach_set *attach_set_new(struct loop *loop, const struct features *features, int program,
@@ -38,53 +26,18 @@ struct attach_set *attach_set_new(struct loop *loop, const struct features *feat
 {
 	struct attach_set *set = memory_zeroed(1, sizeof(*set));
 
-	*set = (struct attach_set){ loop, *features, program, on_return };
+	*set = (struct attach_set){ *features, program, on_return, .closer = closer_new(loop) };
 	return set;
-}
-
-static void close_batch(void *context)
-{
-	const struct attach_set *set = context;
-
-	links_close(set->closing.items, set->closing.count);
-}
-
-static void start_closing(struct attach_set *set);
-
-static void finish_batch(void *context)
-{
-	struct attach_set *set = context;
-
-	set->closed_count += set->closing.count;
-	vector_free(&set->closing);
-	start_closing(set);
-	while (set->waiters.count && set->waiters.items[0].closed_count <= set->closed_count) {
-		const struct waiter waiter = set->waiters.items[0];
-
-		vector_remove(&set->waiters, 0);
-		waiter.done(waiter.context);
-	}
-}
-
-/* One batch at a time, so that an older link never outlives the one that replaced it. */
-static void start_closing(struct attach_set *set)
-{
-	if (set->closing.count || !set->to_close.count)
-		return;
-	set->closing = set->to_close;
-	set->to_close = (link_vector){ 0 };
-	job_start(set->loop, close_batch, finish_batch, set);
 }
 
 void attach_set_when_closed(struct attach_set *set, void (*done)(void *context), void *context)
 {
-	const size_t open = set->closing.count + set->to_close.count;
+	closer_when_done(set->closer, false, done, context);
+}
 
-	if (open)
-		vector_push(&set->waiters,
-			    (struct waiter){ set->closed_count + open, done, context });
-	else
-		done(context);
+void attach_set_when_settled(struct attach_set *set, void (*done)(void *context), void *context)
+{
+	closer_when_done(set->closer, true, done, context);
 }
 
 static bool holds_link(const link_vector *links, size_t index, int link)
@@ -118,7 +71,7 @@ static void give_up(struct attach_set *set, struct attached_file *file,
 	for (size_t i = 0; i < file->links.count; i++) {
 		if (!kept || !holds_link(&kept->links, find_point(kept, &file->points.items[i]),
 					 file->links.items[i]))
-			vector_push(&set->to_close, file->links.items[i]);
+			closer_add(set->closer, file->links.items[i]);
 	}
 	vector_free(&file->links);
 	vector_free(&file->points);
@@ -127,24 +80,20 @@ static void give_up(struct attach_set *set, struct attached_file *file,
 static int open_links(struct attach_set *set, int fd, struct attached_file *wanted,
 		      const struct attached_file *old)
 {
-	const struct descriptor_path path = file_descriptor_path(fd);
-	const struct link_target target = { set->program, path.text, wanted->pid, set->on_return };
-	const size_t count =
-		set->features.multi_link && wanted->points.count ? 1 : wanted->points.count;
+	const bool is_multi = set->features.multi_link;
+	struct link_order order = { { set->program, fd, wanted->pid, set->on_return },
+				    is_multi,
+				    .count = is_multi ? wanted->points.count : 1,
+				    ++set->generation };
 
-	set->generation++;
-	for (size_t i = 0; i < count; i++) {
-		const struct probe_point *point = &wanted->points.items[i];
-		const size_t known = old->pid == wanted->pid ? find_point(old, point) : SIZE_MAX;
+	for (size_t i = 0; i < wanted->points.count; i += order.count) {
+		const size_t known = !is_multi && old->pid == wanted->pid
+					     ? find_point(old, &wanted->points.items[i])
+					     : SIZE_MAX;
 		int link;
 
-		if (set->features.multi_link)
-			link = link_open_multi(&target, point, wanted->points.count,
-					       set->generation);
-		else
-			link = known < old->links.count
-				       ? old->links.items[known]
-				       : link_open_perf(&target, point, set->generation);
+		order.points = &wanted->points.items[i];
+		link = known < old->links.count ? old->links.items[known] : link_open(&order);
 		if (link < 0)
 			return link;
 		vector_push(&wanted->links, link);
@@ -165,6 +114,11 @@ static int explain(int code, const char *path, struct error *error)
 		error_describe(
 			error,
 			"cannot %s: too many open files; select fewer tracepoints, or raise ulimit -Hn",
+			what);
+	else if (code == -ETIMEDOUT)
+		error_describe(
+			error,
+			"cannot %s: the kernel is waiting for a process that maps it, or is stuck in a tracepoint; try again once that runs or is killed",
 			what);
 	else if (code == -ESRCH)
 		error_describe(error,
@@ -212,17 +166,18 @@ int attach_set_update(struct attach_set *set, struct attach_request *request, st
 		vector_free(&wanted.points);
 		return 0;
 	}
-	result = open_links(set, request->fd, &wanted, before);
+	result = closer_is_choked(set->closer) ? -ETIMEDOUT
+					       : open_links(set, request->fd, &wanted, before);
 	if (result) {
 		give_up(set, &wanted, old);
-		start_closing(set);
+		closer_begin(set->closer);
 		return explain(result, request->path, error);
 	}
 	if (old)
 		remove_file(set, old, &wanted);
 	file = memory_copy(&wanted, sizeof(wanted));
 	HASH_ADD(hh, set->files, key, sizeof(file->key), file);
-	start_closing(set);
+	closer_begin(set->closer);
 	return adds;
 }
 
@@ -232,7 +187,7 @@ void attach_set_remove(struct attach_set *set, uint64_t key)
 
 	if (file)
 		remove_file(set, file, NULL);
-	start_closing(set);
+	closer_begin(set->closer);
 }
 
 void attach_set_remove_all(struct attach_set *set)
@@ -245,7 +200,7 @@ void attach_set_remove_all(struct attach_set *set)
 		give_up(set, file, NULL);
 		free(file);
 	}
-	start_closing(set);
+	closer_begin(set->closer);
 }
 
 void attach_set_free(struct attach_set *set)
@@ -253,9 +208,7 @@ void attach_set_free(struct attach_set *set)
 	if (!set)
 		return;
 	attach_set_remove_all(set);
-	while (set->closing.count)
-		loop_run_once(set->loop, clock_now() + SECOND);
-	vector_free(&set->waiters);
+	closer_free(set->closer);
 	free(set);
 }
 

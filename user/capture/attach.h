@@ -30,7 +30,7 @@ struct attach_set;
 /* Borrows `program`, which was loaded with features_attach_type. */
 struct attach_set *attach_set_new(struct loop *loop, const struct features *features, int program,
 				  bool on_return);
-/* Runs the loop until every link is closed. */
+/* Runs the loop until every link is closed, or the kernel has stopped closing them. */
 void attach_set_free(struct attach_set *set);
 
 /* Returns 1 if anything is newly attached, and 0 if not. A failure changes nothing. */
@@ -41,6 +41,8 @@ void attach_set_remove_all(struct attach_set *set);
  * Links are closed in the background. Calls `done`, maybe at once, when those given up so far are.
  */
 void attach_set_when_closed(struct attach_set *set, void (*done)(void *context), void *context);
+/* The same, but also once the kernel has stopped closing them, as for a hit that is stuck. */
+void attach_set_when_settled(struct attach_set *set, void (*done)(void *context), void *context);
 
 /*
  * How far past the address in its note a site is probed. Operands relative to it must allow for

@@ -83,8 +83,9 @@ bool capture_is_on(const struct capture *capture, const struct site *site);
 void capture_detach(struct capture *capture, const struct object *object);
 /* Ends all recording at once, and starts to close the links. */
 void capture_stop(struct capture *capture);
-/* As attach_set_when_closed. */
+/* As attach_set_when_closed and attach_set_when_settled. */
 void capture_when_closed(struct capture *capture, void (*done)(void *context), void *context);
+void capture_when_settled(struct capture *capture, void (*done)(void *context), void *context);
 
 /* The settings that the program reads at each hit. They may be written at any time. */
 struct capture_state *capture_state(const struct capture *capture);

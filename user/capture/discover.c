@@ -1,16 +1,14 @@
 /*
  * Finds the processes that `attach` starts with: a pid, its descendants, or those that run a file.
  */
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/fuse.h"
+#include "base/untrusted.h"
 #include "capture/followed.h"
-#include "elf/file.h"
 
 /* The pidfd shows that the pid was still the same process's when the kernel's set took it. */
 static int enrol(struct follower *follower, pid_t pid, struct error *error)
@@ -44,6 +42,7 @@ static bool belongs(const struct follower *follower, pid_t pid)
 /* The kernel adds what is forked from here on. This repeats until no older process is left out. */
 static int enrol_others(struct follower *follower, struct error *error)
 {
+	const struct look_start start = stalls_begin(NULL);
 	int result = 0;
 
 	for (bool grew = true; grew && !result;) {
@@ -65,6 +64,7 @@ static int enrol_others(struct follower *follower, struct error *error)
 		}
 		vector_free(&pids);
 	}
+	stalls_check(follower, NULL, start);
 	return result;
 }
 
@@ -75,12 +75,13 @@ static int watch_exe(struct follower *follower, const char *path, struct error *
 	struct stat status;
 	int result;
 
-	follower->exe = open_regular_file(AT_FDCWD, path);
+	follower->exe = open_regular_file(path);
 	if (follower->exe == -ENOEXEC)
 		return error_set(error, -ENOEXEC, "%s is not a regular file; name an executable",
 				 path);
-	if (follower->exe == -EREMOTE)
-		return error_set(error, -EREMOTE, "%s " FUSE_REFUSAL, path);
+	if (untrusted_refusal(follower->exe))
+		return error_set(error, follower->exe, "%s %s", path,
+				 untrusted_refusal(follower->exe));
 	if (follower->exe < 0 || fstat(follower->exe, &status))
 		return error_set(error, -ENOENT, "cannot open %s: %s; check the path", path,
 				 strerror(-follower->exe));
@@ -113,8 +114,8 @@ void follower_check_exe(struct follower *follower)
 	const char *path = follower->options.scope.exe;
 	struct error error;
 
-	if (stat(path, &follower->exe_at_last_tick) || !is_same_version(&before, now) ||
-	    is_same_version(&follower->watched_exe, now))
+	if (untrusted_stat(path, false, &follower->exe_at_last_tick) ||
+	    !is_same_version(&before, now) || is_same_version(&follower->watched_exe, now))
 		return;
 	follower->watched_exe = *now;
 	file_close(&follower->exe);
@@ -137,11 +138,18 @@ int follower_find_processes(struct follower *follower, struct error *error)
 		follower->pid_filter = scope->pid;
 	for (struct followed_process *process = follower->processes; !result && process;
 	     process = process->hh.next) {
+		const struct look_start start = stalls_begin(process);
+
 		emit(follower, started, process->pid, process->command);
 		if (process->pid == scope->pid)
 			result = followed_scan(follower, process, LOOK_FIRST, error);
 		else
 			followed_scan_and_warn(follower, process, LOOK_FIRST);
+		if (process->pid == scope->pid && !process->mappings.count &&
+		    errands_given_up() != start.given_up)
+			result = process_explain_wait(process->pid, error);
+		else
+			stalls_check(follower, process, start);
 	}
 	return result;
 }

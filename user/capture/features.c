@@ -81,10 +81,13 @@ int empty_program_load(unsigned int attach_type)
 static bool has_multi_link(int program)
 {
 	const struct probe_point point = { 0 };
+	struct link_target target = { program, open("/", O_PATH | O_CLOEXEC) };
+	bool has = link_open_multi(&target, &point, 1, 0) == -EBADF;
 
-	return link_open_multi(&(struct link_target){ program, "/" }, &point, 1, 0) == -EBADF &&
-	       link_open_multi(&(struct link_target){ program, "/", .pid = -1 }, &point, 1, 0) ==
-		       -EINVAL;
+	target.pid = -1;
+	has = has && link_open_multi(&target, &point, 1, 0) == -EINVAL;
+	file_close(&target.file);
+	return has;
 }
 
 bool has_capability(unsigned int capability)

@@ -38,6 +38,7 @@ struct followed_process {
 				      0 */
 	uint64_t deferred_since;   /* it has had a file that is not attached yet; or 0 */
 	uint64_t moved_since;      /* it has had a site that is not mapped from its file; or 0 */
+	uint64_t stalled_since;    /* looks at it have been given up; or 0 */
 	bool has_unchecked_mappings;
 	notice_vector notices; /* that no scan has accounted for */
 	VECTOR(struct doubted_object) doubted;
@@ -113,6 +114,20 @@ void moved_code_check(struct follower *follower, struct followed_process *proces
 /* Extends that gap to the program's end. */
 void moved_code_finish(struct follower *follower, struct followed_process *process);
 void moved_code_explain_death(const struct follower *follower, pid_t pid, int status);
+
+/* Taken before a look at a process, or with NULL at none in particular. */
+struct look_start {
+	uint64_t given_up;
+	uint64_t known_until;
+};
+
+struct look_start stalls_begin(const struct followed_process *process);
+/* Returns whether an errand has been given up since, and if so sets the process aside. */
+bool stalls_check(const struct follower *follower, struct followed_process *process,
+		  struct look_start start);
+/* These two are for a process that is set aside. */
+void stalls_retry(struct follower *follower, struct followed_process *process);
+void stalls_finish(const struct follower *follower, struct followed_process *process);
 
 /* Hands the kernel's notices to their processes. */
 void notices_take(struct follower *follower);

@@ -169,8 +169,13 @@ void follower_take_changes(void *context)
 	struct process_change change = { 0 };
 
 	while (follower->is_running && change.time <= start &&
-	       lifecycle_next_change(&follower->lifecycle, &change))
+	       lifecycle_next_change(&follower->lifecycle, &change)) {
+		struct look_start look = stalls_begin(NULL);
+
+		look.known_until = change.time;
 		handle_change(follower, &change);
+		stalls_check(follower, followed_find(follower, (pid_t)change.pid), look);
+	}
 	if (follower->is_running && missed != follower->missed_changes) {
 		follower->missed_changes = missed;
 		resynchronise(follower);
@@ -217,6 +222,9 @@ int follower_start(struct follower *follower, struct error *error)
 
 void follower_stop(struct follower *follower)
 {
+	for (struct followed_process *process = follower->processes;
+	     follower->is_running && process; process = process->hh.next)
+		stalls_finish(follower, process);
 	follower->is_running = false;
 	loop_remove(follower->options.loop, &follower->changes);
 	holds_stop(follower);

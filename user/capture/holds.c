@@ -130,6 +130,8 @@ static void take_holds(void *context)
 	struct follower *follower = context;
 	struct hold hold;
 	const int result = holder_next(&follower->holder, &hold);
+	struct followed_process *process;
+	struct look_start start;
 
 	/* The kernel reports a fork or an exec before the holder can. */
 	follower_take_changes(follower);
@@ -137,11 +139,14 @@ static void take_holds(void *context)
 		return;
 	if (result < 0)
 		holds_stop(follower);
-	if (result > 0 &&
-	    handle_hold(follower,
-			followed_find(follower, (pid_t)process_status_field(hold.tid, "Tgid")),
-			&hold))
+	if (result <= 0)
+		return;
+	start = stalls_begin(NULL);
+	process = followed_find(follower, (pid_t)process_status_field(hold.tid, "Tgid"));
+	start.known_until = stalls_begin(process).known_until;
+	if (handle_hold(follower, process, &hold))
 		holder_release(&follower->holder, &hold);
+	stalls_check(follower, process, start);
 }
 
 int holds_start(struct follower *follower, struct error *error)

@@ -4,16 +4,17 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/errand.h"
 #include "base/file.h"
-#include "base/job.h"
 #include "base/memory.h"
 
-#define MAX_CLOSING_THREADS 64
+/* A perf link queues behind all that are being closed, by any tracer. */
+#define LINK_PATIENCE (30 * SECOND)
 #define PERF_SEMAPHORE_SHIFT 32
 
 /* The part of union bpf_attr that BPF_LINK_CREATE reads for a uprobe_multi link. */
@@ -42,10 +43,11 @@ int link_open_multi(const struct link_target *target, const struct probe_point *
 {
 	uint64_t *offsets = memory_zeroed(3 * count, sizeof(*offsets));
 	uint64_t *semaphores = offsets + count, *cookies = semaphores + count;
+	const struct descriptor_path path = file_descriptor_path(target->file);
 	const struct multi_link_attributes attributes = {
 		.program = target->program,
 		.attach_type = ATTACH_TYPE_UPROBE_MULTI,
-		.path = (uintptr_t)target->path,
+		.path = (uintptr_t)path.text,
 		.offsets = (uintptr_t)offsets,
 		.semaphore_offsets = (uintptr_t)semaphores,
 		.cookies = (uintptr_t)cookies,
@@ -79,14 +81,15 @@ static int uprobe_event_type(void)
 	return type;
 }
 
-int link_open_perf(const struct link_target *target, const struct probe_point *point,
-		   uint32_t generation)
+static int open_perf(const struct link_target *target, const struct probe_point *point,
+		     uint32_t generation)
 {
+	const struct descriptor_path path = file_descriptor_path(target->file);
 	const struct perf_event_attr attributes = {
 		.type = uprobe_event_type(),
 		.size = sizeof(attributes),
 		.config = point->semaphore_offset << PERF_SEMAPHORE_SHIFT | target->on_return,
-		.uprobe_path = (uintptr_t)target->path,
+		.uprobe_path = (uintptr_t)path.text,
 		.probe_offset = point->offset,
 	};
 	LIBBPF_OPTS(bpf_link_create_opts, options,
@@ -105,31 +108,47 @@ int link_open_perf(const struct link_target *target, const struct probe_point *p
 	return link;
 }
 
-struct closing {
-	const int *links;
-	size_t count;
-	atomic_size_t next;
+struct link_request {
+	pid_t pid;
+	bool on_return;
+	bool is_multi;
+	uint32_t generation;
+	struct probe_point points[];
 };
 
-static void *close_some(void *context)
+static int open_now(const struct errand *errand)
 {
-	struct closing *closing = context;
+	const struct link_request *request = errand->input;
+	const struct link_target target = { errand->fds.items[0], errand->fds.items[1],
+					    request->pid, request->on_return };
+	const size_t count = (errand->input_size - sizeof(*request)) / sizeof(request->points[0]);
 
-	for (size_t i; (i = closing->next++) < closing->count;)
-		close(closing->links[i]);
-	return NULL;
+	if (errand->fds.count != 2)
+		return -EMFILE;
+	return request->is_multi
+		       ? link_open_multi(&target, request->points, count, request->generation)
+		       : open_perf(&target, request->points, request->generation);
 }
 
-void links_close(const int *links, size_t count)
+int link_open(const struct link_order *order)
 {
-	struct closing closing = { links, count, 0 };
-	pthread_t threads[MAX_CLOSING_THREADS];
-	size_t started = 0;
+	const size_t points_size = order->count * sizeof(order->points[0]);
+	struct link_request *request = memory_zeroed(1, sizeof(*request) + points_size);
+	const struct errand errand = { open_now,
+				       request,
+				       sizeof(*request) + points_size,
+				       SUBJECT_LINKS,
+				       .gives_descriptor = true,
+				       .fds = { 2, { order->target.program, order->target.file } },
+				       LINK_PATIENCE };
+	int link;
 
-	while (started + 1 < count && started < ARRAY_SIZE(threads) &&
-	       thread_start(&threads[started], close_some, &closing) == 0)
-		started++;
-	close_some(&closing);
-	while (started)
-		pthread_join(threads[--started], NULL);
+	request->pid = order->target.pid;
+	request->on_return = order->target.on_return;
+	request->is_multi = order->is_multi;
+	request->generation = order->generation;
+	memcpy(request->points, order->points, points_size);
+	link = errand_run(&errand);
+	free(request);
+	return link;
 }

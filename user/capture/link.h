@@ -18,15 +18,24 @@ struct probe_point {
 
 struct link_target {
 	int program;
-	const char *path;
+	int file;
 	pid_t pid; /* 0 for every process */
 	bool on_return;
 };
 
-/* The program's cookie is the point's, with `generation` above it. These return the link. */
+struct link_order {
+	struct link_target target;
+	bool is_multi; /* else it is a perf link, for one point */
+	const struct probe_point *points;
+	size_t count;
+	uint32_t generation; /* the program's cookie is the point's, with this above it */
+};
+
+/*
+ * Returns the link. The kernel locks the memory of each process that maps the file, so this is a
+ * long errand.
+ */
+int link_open(const struct link_order *order);
+/* The bare call, for finding out what the kernel can do. */
 int link_open_multi(const struct link_target *target, const struct probe_point *points,
 		    size_t count, uint32_t generation);
-int link_open_perf(const struct link_target *target, const struct probe_point *point,
-		   uint32_t generation);
-/* Each close waits for the kernel for about 100 ms, so they are done side by side. */
-void links_close(const int *links, size_t count);

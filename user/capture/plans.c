@@ -165,3 +165,8 @@ void capture_when_closed(struct capture *capture, void (*done)(void *context), v
 {
 	attach_set_when_closed(capture->links, done, context);
 }
+
+void capture_when_settled(struct capture *capture, void (*done)(void *context), void *context)
+{
+	attach_set_when_settled(capture->links, done, context);
+}

@@ -26,6 +26,7 @@ void followed_leave_program(struct follower *follower, struct followed_process *
 
 	notices_take(follower);
 	moved_code_finish(follower, process);
+	stalls_finish(follower, process);
 	mappings_free(&process->mappings);
 	missed_since = notices_settle(follower, process, time, true);
 	if (process->deferred_since)
@@ -271,8 +272,15 @@ void follower_tick(struct follower *follower)
 		}
 	}
 	for (struct followed_process *process = follower->processes;
-	     follower->is_running && process; process = process->hh.next)
-		poll_process(follower, process);
+	     follower->is_running && process; process = process->hh.next) {
+		const struct look_start start = stalls_begin(process);
+
+		if (process->stalled_since && !process->is_starting)
+			stalls_retry(follower, process);
+		else
+			poll_process(follower, process);
+		stalls_check(follower, process, start);
+	}
 	retire_unused_objects(follower);
 }
 
@@ -282,6 +290,10 @@ void follower_rescan(struct follower *follower, pid_t pid)
 
 	follower_take_changes(follower);
 	process = followed_find(follower, pid);
-	if (process && follower->is_running)
+	if (process && follower->is_running) {
+		const struct look_start start = stalls_begin(process);
+
 		followed_scan_and_warn(follower, process, LOOK_LATER);
+		stalls_check(follower, process, start);
+	}
 }

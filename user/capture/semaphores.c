@@ -130,7 +130,10 @@ static point_vector counted_points(const struct follower *follower, pid_t thread
 	return counted;
 }
 
-/* Raises them through `memory`, unless that is -1. Returns a site that is still at 0, or NULL. */
+/*
+ * Raises them through `memory`, unless that is negative. Returns a site that is still at 0, or
+ * NULL.
+ */
 static const struct site *check_counts(const struct follower *follower, pid_t thread,
 				       const struct mapped_object *mapped, int memory)
 {
@@ -145,8 +148,7 @@ static const struct site *check_counts(const struct follower *follower, pid_t th
 			wanted += point->semaphore_offset == (*site)->semaphore_offset;
 		if ((*site)->doubled_semaphore && wanted &&
 		    process_read_memory(thread, address, &count, sizeof(count)) && count < wanted &&
-		    (memory < 0 || pwrite(memory, &wanted, sizeof(wanted), (off_t)address) <= 0) &&
-		    !count)
+		    (memory < 0 || !process_write_count(thread, memory, address, wanted)) && !count)
 			low = *site;
 	}
 	vector_free(&counted);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/helper.h"
 #include "cli/commands.h"
 #include "cli/recording.h"
 
@@ -83,11 +84,12 @@ static int attach(struct recording *recording)
 	char *name;
 	int status;
 
-	if (options->scope.pid && process_check(options->scope.pid, &error))
-		return failure(&error);
 	status = recording->in_background ? fork_into_background(recording) : -1;
 	if (status >= 0)
 		return status;
+	helper_start();
+	if (options->scope.pid && process_check(options->scope.pid, &error))
+		return failure(&error);
 	options->name = name =
 		options->name ? string_copy(options->name) : default_name(&options->scope);
 	options->print_fd = STDOUT_FILENO;

@@ -1,10 +1,10 @@
-#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 #include "capture/attach.h"
 #include "capture/capture.h"
 #include "cli/commands.h"
@@ -38,7 +38,7 @@ static int find_own_offset(int fd, uint64_t *offset, struct error *error)
 static int try_attaching(struct loop *loop, const struct features *features, int program,
 			 struct error *error)
 {
-	struct attach_request request = { .fd = open_regular_file(AT_FDCWD, "/proc/self/exe"),
+	struct attach_request request = { .fd = open_regular_file("/proc/self/exe"),
 					  .path = "a process",
 					  .pid = getpid() };
 	struct attach_set *set = attach_set_new(loop, features, program, false);

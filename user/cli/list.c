@@ -1,8 +1,8 @@
-#include <fcntl.h>
 #include <unistd.h>
 
-#include "base/fuse.h"
+#include "base/helper.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 #include "cli/commands.h"
 #include "elf/file.h"
 #include "target/files.h"
@@ -16,7 +16,7 @@ static void warn(void *context, const char *text)
 
 static int load_file(struct file_set *files, const char *path, struct error *error)
 {
-	const int fd = open_regular_file(AT_FDCWD, path);
+	const int fd = open_regular_file(path);
 	const struct object *object;
 	int result;
 
@@ -24,8 +24,8 @@ static int load_file(struct file_set *files, const char *path, struct error *err
 		return error_set(error, fd,
 				 "%s is not a regular file; name an executable or a shared library",
 				 path);
-	if (fd == -EREMOTE)
-		return error_set(error, fd, "%s " FUSE_REFUSAL, path);
+	if (untrusted_refusal(fd))
+		return error_set(error, fd, "%s %s", path, untrusted_refusal(fd));
 	if (fd < 0)
 		return error_set(error, fd,
 				 "cannot open %s: %s; check the path, or use -p for a process",
@@ -39,10 +39,14 @@ static int load_process(struct file_set *files, pid_t pid, struct error *error)
 {
 	mapping_vector mappings = { 0 };
 	mapped_vector objects = { 0 };
-	int result = process_check(pid, error);
+	int result;
 
+	helper_start();
+	result = process_check(pid, error);
 	if (!result)
 		result = file_set_scan(files, process_live_thread(pid), &mappings, &objects, error);
+	if (errands_given_up())
+		result = process_explain_wait(pid, error);
 	mappings_free(&mappings);
 	vector_free(&objects);
 	return result;

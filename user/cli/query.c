@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/number.h"
 #include "cli/commands.h"
 #include "control/client.h"
@@ -92,6 +93,8 @@ static int run_script(struct script *script, struct query_request *request, char
 		*error = script->source.error;
 		return -EINVAL;
 	}
+	if (!options->trace)
+		helper_start();
 	if (options->scope.pid && process_check(options->scope.pid, error))
 		return -ESRCH;
 	if (request->lists && words)

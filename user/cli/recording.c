@@ -176,6 +176,7 @@ static int record(struct recording *recording, struct recorder *recorder, struct
 		const uint64_t deadline =
 			recording->duration ? clock_now() + recording->duration : UINT64_MAX;
 
+		control_server_begin(server);
 		if (recording->announce)
 			recording->announce(recording, recorder);
 		while (recorder_step(recorder, deadline))

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/helper.h"
 #include "cli/commands.h"
 #include "cli/recording.h"
 
@@ -12,6 +13,7 @@ static int run_command(struct recording *recording, char **words, const char *us
 	char pid_name[16];
 	int own_status, status;
 
+	helper_start();
 	if (command_start(&command, words, user, &error))
 		return failure(&error);
 	snprintf(pid_name, sizeof(pid_name), "%d", command.pid);

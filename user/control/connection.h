@@ -5,6 +5,7 @@
 
 enum connection_state {
 	CONNECTION_READING,
+	CONNECTION_POSTPONED,
 	CONNECTION_WORKING, /* something will call connection_reply, so it must not be freed */
 	CONNECTION_DETACHING,
 	CONNECTION_WRITING,

@@ -95,13 +95,34 @@ void connection_start_tail(struct connection *connection, enum print_style style
 	loop_add(server->loop, &connection->watch, 0);
 }
 
+/* One change of selection cannot begin inside another, so it waits for the loop's own turn. */
+static void take_request(struct connection *connection)
+{
+	struct loop *loop = connection->server->loop;
+	struct cursor message = cursor_over(connection->bytes.data, connection->bytes.length);
+	const uint64_t size = cursor_fixed(&message, sizeof(uint32_t));
+	struct control_request request;
+	struct error error;
+
+	loop_remove(loop, &connection->watch);
+	connection->state = CONNECTION_WORKING;
+	connection->watch.may_nest = true;
+	if (control_request_decode(cursor_take(&message, size), &request, &error)) {
+		connection_reply(connection, &error);
+	} else if (request.command == CONTROL_SET && loop_is_nested(loop)) {
+		connection->state = CONNECTION_POSTPONED;
+		connection->watch.may_nest = false;
+		loop_add(loop, &connection->watch, EPOLLOUT);
+	} else {
+		connection_serve(connection, &request);
+	}
+}
+
 static void read_some(struct connection *connection)
 {
 	struct buffer *bytes = &connection->bytes;
 	const ssize_t got = read(connection->watch.fd, buffer_reserve(bytes, 16 * KIB), 16 * KIB);
-	struct control_request request;
 	struct cursor message;
-	struct error error;
 	uint64_t size;
 
 	if (got == 0 || (got < 0 && errno != EAGAIN)) {
@@ -111,14 +132,8 @@ static void read_some(struct connection *connection)
 	bytes->length += got > 0 ? got : 0;
 	message = cursor_over(bytes->data, bytes->length);
 	size = cursor_fixed(&message, sizeof(uint32_t));
-	if (message.failed || (cursor_left(&message) < size && size <= CONTROL_MAX_REQUEST))
-		return;
-	loop_remove(connection->server->loop, &connection->watch);
-	connection->state = CONNECTION_WORKING;
-	if (control_request_decode(cursor_take(&message, size), &request, &error))
-		connection_reply(connection, &error);
-	else
-		connection_serve(connection, &request);
+	if (!message.failed && (cursor_left(&message) >= size || size > CONTROL_MAX_REQUEST))
+		take_request(connection);
 }
 
 static void handle_connection(void *context)
@@ -127,6 +142,8 @@ static void handle_connection(void *context)
 
 	if (connection->state == CONNECTION_READING)
 		read_some(connection);
+	else if (connection->state == CONNECTION_POSTPONED)
+		take_request(connection);
 	else if (connection->state == CONNECTION_WRITING)
 		write_some(connection);
 	else
@@ -171,9 +188,9 @@ static void accept_connection(void *context)
 		return;
 	make_room(server);
 	connection = memory_zeroed(1, sizeof(*connection));
-	*connection = (struct connection){ server,
-					   server->recorder,
-					   { fd, handle_connection, connection } };
+	*connection = (struct connection){
+		server, server->recorder, { fd, handle_connection, connection, .may_nest = true }
+	};
 	DL_APPEND(server->connections, connection);
 	server->count++;
 	objection = find_objection(server, fd);
@@ -208,6 +225,11 @@ int control_server_new(struct loop *loop, struct recorder *recorder, struct cont
 	}
 	*made = server;
 	return 0;
+}
+
+void control_server_begin(struct control_server *server)
+{
+	server->listener.may_nest = true;
 }
 
 void control_server_close(struct control_server *server, const struct error *failure)

@@ -10,5 +10,7 @@ struct control_server;
 
 int control_server_new(struct loop *loop, struct recorder *recorder, struct control_server **server,
 		       struct error *error);
+/* Once the recorder has started: it now answers even while a link is being made. */
+void control_server_begin(struct control_server *server);
 /* After recorder_finish, whose failure, or NULL, goes to the clients that asked it to detach. */
 void control_server_close(struct control_server *server, const struct error *failure);

@@ -1,10 +1,10 @@
 #include "elf/debug_file.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "base/number.h"
+#include "base/untrusted.h"
 
 #define MAX_CHECKSUMMED_SIZE GIB
 
@@ -40,7 +40,7 @@ void debug_file_close(struct elf_file *debug)
 
 static struct elf_file *open_linked(const struct debug_link *link, const char *path)
 {
-	const int fd = open_regular_file(AT_FDCWD, path);
+	const int fd = open_debug_file(path);
 	struct elf_file file, *debug;
 	struct error ignored;
 	char *build_id;

@@ -1,11 +1,8 @@
 #include "elf/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/fuse.h"
+#include "base/buffer.h"
 #include "elf/debug_file.h"
 #include "elf/symbols.h"
 
@@ -211,28 +208,4 @@ char *elf_file_build_id(const struct elf_file *file)
 	for (size_t i = 0; i < note.n_descsz; i++)
 		buffer_add_hex(&text, ((const uint8_t *)data->d_buf)[start + i], 2);
 	return buffer_string(&text);
-}
-
-int open_regular_file(int directory, const char *path)
-{
-	const int handle = openat(directory, path, O_PATH | O_CLOEXEC);
-	struct stat status;
-	int fd;
-
-	if (handle < 0)
-		return errno_code();
-	if (fuse_is_foreign(handle)) {
-		close(handle);
-		return -EREMOTE;
-	}
-	if (fstat(handle, &status) || !S_ISREG(status.st_mode)) {
-		close(handle);
-		return -ENOEXEC;
-	}
-	/* O_NONBLOCK, or a lease on the file would hold us up. */
-	fd = open(file_descriptor_path(handle).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	if (fd < 0)
-		fd = errno_code();
-	close(handle);
-	return fd;
 }

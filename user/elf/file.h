@@ -53,8 +53,3 @@ bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size,
 bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
 /* In hexadecimal, or NULL. The caller frees it. */
 char *elf_file_build_id(const struct elf_file *file);
-/*
- * Opens a regular file for reading, without opening a device or a pipe that stands in its place.
- * Gives -EREMOTE for one that another user serves with FUSE.
- */
-int open_regular_file(int directory, const char *path);

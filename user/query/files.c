@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 #include "elf/file.h"
 #include "query/remarks.h"
 #include "target/guard.h"
@@ -95,7 +96,7 @@ static bool is_short_for(const char *name, const char *path)
 static int open_in_process(pid_t thread, const char *name)
 {
 	char *path = string_format(name ? "/proc/%d/root/%s" : "/proc/%d/exe", thread, name);
-	int fd = !name || *name == '/' ? open_regular_file(AT_FDCWD, path) : -ENOENT;
+	int fd = !name || *name == '/' ? open_regular_file(path) : -ENOENT;
 	mapping_vector mappings = { 0 };
 
 	if (name && !strchr(name, '/'))
@@ -114,17 +115,17 @@ static int open_by_name(const char *name)
 {
 	char *folders = string_copy(getenv("PATH") ? getenv("PATH") : ""), *rest = folders;
 	char *pattern = string_format("{/usr,}/lib{/*-linux-*,64,}/%s{,.so}{.[0-9]*,}", name);
-	int fd = open_regular_file(AT_FDCWD, name);
+	int fd = open_regular_file(name);
 	glob_t found;
 
 	while (fd < 0 && rest && !strchr(name, '/')) {
 		char *path = string_format("%s/%s", strsep(&rest, ":"), name);
 
-		fd = open_regular_file(AT_FDCWD, path);
+		fd = open_regular_file(path);
 		free(path);
 	}
 	if (fd < 0 && !strchr(name, '/') && !glob(pattern, GLOB_BRACE, NULL, &found)) {
-		fd = open_regular_file(AT_FDCWD, found.gl_pathv[0]);
+		fd = open_regular_file(found.gl_pathv[0]);
 		globfree(&found);
 	}
 	free(pattern);
@@ -140,7 +141,7 @@ static int add_globbed(struct probed_files *files, size_t index, const char *pat
 	if (glob(pattern, 0, NULL, &found))
 		return 0;
 	for (size_t i = 0; i < found.gl_pathc; i++) {
-		const int fd = open_regular_file(AT_FDCWD, found.gl_pathv[i]);
+		const int fd = open_regular_file(found.gl_pathv[i]);
 
 		if (fd >= 0)
 			add_file(files, index, fd, found.gl_pathv[i], &unused);
@@ -174,8 +175,11 @@ static int add_probe_files(struct probed_files *files, size_t index, pid_t threa
 			       : add_globbed(files, index, path);
 	if (thread)
 		fd = open_in_process(thread, path);
-	if (fd < 0 && path)
+	if (fd < 0 && path && !untrusted_refusal(fd))
 		fd = open_by_name(path);
+	if (untrusted_refusal(fd))
+		return error_set(error, fd, "%s %s", path ? path : "the process's program",
+				 untrusted_refusal(fd));
 	if (fd < 0)
 		return error_set(error, fd,
 				 "cannot open %s: %s; check the path, or use -p, -c, --exe or -r",

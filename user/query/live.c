@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/errand.h"
 #include "query/engine.h"
 #include "query/programs.h"
 #include "query/remarks.h"
@@ -237,6 +238,29 @@ static void look_for_children(struct live *live, uint64_t now)
 		       live->engine.options->scope.pid, child);
 }
 
+/* Returns whether there is much of it. */
+static bool take_output(struct live *live)
+{
+	const uint64_t now = clock_now();
+	const bool is_busy = live->is_in_kernel && drain(live);
+
+	if (live->has_begun)
+		engine_run_intervals(&live->engine, now);
+	engine_flush(&live->engine);
+	return is_busy;
+}
+
+/* While the kernel is slow to make a link. */
+static bool keep_up(void *context)
+{
+	struct live *live = context;
+
+	loop_run_nested(live->programs.loop);
+	if (live->has_begun)
+		take_output(live);
+	return !live->engine.is_stopped;
+}
+
 static void run_loop(struct live *live)
 {
 	struct engine *engine = &live->engine;
@@ -251,10 +275,7 @@ static void run_loop(struct live *live)
 
 		loop_run_once(live->programs.loop, live->has_begun && due < look ? due : look);
 		now = clock_now();
-		is_busy = live->is_in_kernel && drain(live);
-		if (live->has_begun)
-			engine_run_intervals(engine, now);
-		engine_flush(engine);
+		is_busy = take_output(live);
 		if (now < next_tick)
 			continue;
 		next_tick = now + FOLLOWER_TICK;
@@ -345,9 +366,11 @@ int query_run_live(struct script *script, const struct query_options *options, s
 	live->files = (struct probed_files){ &live->engine.plan, options, catalog_new() };
 	live->engine.output.catalog = live->files.catalog;
 	live->programs = (struct query_programs){ &live->kernel, loop_new() };
+	errands_meanwhile(keep_up, live);
 	result = start(live, error);
 	if (!result)
 		run_loop(live);
+	errands_meanwhile(NULL, NULL);
 	result = result ? result : live->failure;
 	if (!result && !live->has_begun)
 		result = error_set(

@@ -7,8 +7,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/closing.h"
+#include "base/errand.h"
 #include "base/file.h"
-#include "base/job.h"
 #include "base/text.h"
 #include "recorder/parts.h"
 
@@ -89,7 +90,7 @@ static int take_socket(const struct request_message *request)
 {
 	int process, socket;
 
-	if (job_closes_in_progress() >= MAX_CLOSES_IN_PROGRESS || !looks_like_socket(request))
+	if (!looks_like_socket(request))
 		return -1;
 	process = pidfd_open((pid_t)request->message.tid, PIDFD_FOR_THREAD);
 	if (process < 0)
@@ -98,8 +99,30 @@ static int take_socket(const struct request_message *request)
 	file_close(&process);
 	if (socket < 0 || is_own_pair(socket, (pid_t)request->message.pid))
 		return socket;
-	job_close(socket);
+	close(socket);
 	return -1;
+}
+
+/*
+ * It only peeks: a second recorder needs the request too, and the descriptor may have been reused.
+ * The program can keep us waiting for its exec, or for its own read of the socket.
+ */
+static int fetch_request(const struct errand *errand)
+{
+	const struct request_message *request = errand->input;
+	struct runtime_request head;
+	const size_t room = sizeof(head) + REQUEST_MAX_TEXT;
+	char *received = buffer_reserve(errand->output, room);
+	int socket = take_socket(request);
+	const ssize_t size = socket < 0 ? 0 : recv(socket, received, room, MSG_PEEK | MSG_DONTWAIT);
+
+	if (size >= (ssize_t)sizeof(head))
+		memcpy(&head, received, sizeof(head));
+	if (size >= (ssize_t)sizeof(head) && head.nonce == request->nonce)
+		errand->output->length = size;
+	else
+		file_close(&socket);
+	return socket;
 }
 
 static void answer(int socket, int32_t value)
@@ -110,7 +133,7 @@ static void answer(int socket, int32_t value)
 static void end_call(struct app_call *call, int result)
 {
 	answer(call->socket, result);
-	job_close(call->socket);
+	closing_forget(call->socket);
 	call->recorder->app_requests_in_progress--;
 	free(call);
 }
@@ -184,35 +207,26 @@ static int dispatch(struct app_call *call, const struct message *from, uint32_t 
 	return 0;
 }
 
-/*
- * It only peeks: a second recorder needs the request too, and the descriptor may have been reused.
- */
 static void serve(struct recorder *recorder, const struct request_message *request)
 {
-	static struct {
-		struct runtime_request head;
-		char text[REQUEST_MAX_TEXT + 1];
-	} received;
-	const int socket = take_socket(request);
+	struct buffer received = { 0 };
+	const int socket = errand_run(&(struct errand){ fetch_request, request, sizeof(*request),
+							(pid_t)request->message.pid, &received,
+							.gives_descriptor = true });
+	struct runtime_request head;
 	struct app_call *call;
-	ssize_t size;
 	int result;
 
-	if (socket < 0)
-		return;
-	size = recv(socket, &received, sizeof(received.head) + REQUEST_MAX_TEXT,
-		    MSG_PEEK | MSG_DONTWAIT);
-	if (size < (ssize_t)sizeof(received.head) || received.head.nonce != request->nonce) {
-		job_close(socket);
-		return;
+	if (socket >= 0) {
+		memcpy(&head, buffer_string(&received), sizeof(head));
+		answer(socket, ANSWER_WORKING);
+		call = memory_copy(&(struct app_call){ recorder, socket }, sizeof(*call));
+		recorder->app_requests_in_progress++;
+		result = dispatch(call, &request->message, head.kind, received.data + sizeof(head));
+		if (result)
+			end_call(call, result);
 	}
-	received.text[size - sizeof(received.head)] = '\0';
-	answer(socket, ANSWER_WORKING);
-	call = memory_copy(&(struct app_call){ recorder, socket }, sizeof(*call));
-	recorder->app_requests_in_progress++;
-	result = dispatch(call, &request->message, received.head.kind, received.text);
-	if (result)
-		end_call(call, result);
+	buffer_free(&received);
 }
 
 /* Those that come meanwhile wait for the next round, so that a flood cannot hold up the loop. */
@@ -224,6 +238,7 @@ void app_serve_requests(struct recorder *recorder)
 		const struct request_message request = recorder->app_requests.items[0];
 
 		vector_remove(&recorder->app_requests, 0);
-		serve(recorder, &request);
+		if (closings_forgotten_in_progress() < MAX_CLOSES_IN_PROGRESS)
+			serve(recorder, &request);
 	}
 }

@@ -52,8 +52,12 @@ static int switch_settings(struct recorder *recorder, struct settings **settings
 	result = recorder_apply(recorder, error);
 	if (result) {
 		recorder->settings = old;
-		recorder_apply(recorder, &unused);
-		state->suspension = suspension;
+		if (recorder_apply(recorder, &unused))
+			recorder_mark_gap(
+				recorder, 0, clock_now(),
+				"a failed change could not be undone, so some files are not traced from here on");
+		if (effects->suspension == SUSPEND_ALL)
+			state->suspension = suspension;
 		return result;
 	}
 	if (effects->suspension == RESUME_ALL)
@@ -125,7 +129,7 @@ int recorder_set(struct recorder *recorder, struct set_request *request, struct 
 
 void recorder_when_settled(struct recorder *recorder, void (*done)(void *context), void *context)
 {
-	capture_when_closed(recorder->capture, done, context);
+	capture_when_settled(recorder->capture, done, context);
 }
 
 void recorder_suspend(struct recorder *recorder, bool suspended)

@@ -1,7 +1,9 @@
 /* Keeps track of the traced processes' code, once stacks, callers or functions are asked for. */
-#include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/untrusted.h"
 #include "recorder/parts.h"
 
 static struct spaces *spaces_of(const struct recorder *recorder)
@@ -18,16 +20,17 @@ static void read_process(void *spaces, pid_t pid, const char *command)
 /* With --exe, the file is attached before any process runs it. */
 static void keep_exe(struct spaces *spaces, const char *path)
 {
-	const int fd = open_regular_file(AT_FDCWD, path);
-	char *real_path = realpath(path, NULL);
-	struct mapped_file *file =
-		fd >= 0 && real_path ? spaces_add_file(spaces, fd, real_path, NULL) : NULL;
+	const int fd = open_regular_file(path);
+	char real_path[PATH_MAX] = "";
+	struct mapped_file *file = fd >= 0 && readlink(file_descriptor_path(fd).text, real_path,
+						       sizeof(real_path) - 1) > 0
+					   ? spaces_add_file(spaces, fd, real_path, NULL)
+					   : NULL;
 
 	if (file)
 		file->users++;
 	if (fd >= 0)
 		close(fd);
-	free(real_path);
 }
 
 void recorder_watch_code(struct recorder *recorder, const struct settings *settings)

@@ -75,6 +75,7 @@ struct recorder {
 	bool wants_drain;
 	int refusal_code;
 	struct error refusal;
+	uint64_t deadline;
 	uint64_t next_tick;
 	uint64_t next_flush;
 
@@ -113,6 +114,8 @@ struct recorder {
 /* running.c */
 /* Takes in every hit made before now, unless a stalled thread holds up a ring for long. */
 void recorder_drain(struct recorder *recorder);
+/* Does all but look at processes and change links, while the kernel is slow to make one. */
+bool recorder_keep_up(void *recorder);
 
 /* messages.c */
 void recorder_say_rendered(struct recorder *recorder, const struct buffer *text);

@@ -5,12 +5,12 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/child.h"
+#include "base/errand.h"
 #include "base/file.h"
 #include "recorder/parts.h"
 
 #define PRINT_BACKLOG (64 * MIB)
-/* Busy threads would otherwise keep us from the CPU for longer than a ring lasts. */
-#define TRACER_NICENESS (-10)
 
 static void add_process(void *writer, pid_t pid, const char *command)
 {
@@ -128,6 +128,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **made,
 	recorder->catalog = catalog_new();
 	recorder->pid = options->scope.command ? options->scope.command->pid : options->scope.pid;
 	recorder->definitions_fd = -1;
+	recorder->deadline = UINT64_MAX;
 	describe_session(recorder);
 	result = features_detect(&recorder->features, error);
 	setpriority(PRIO_PROCESS, 0, TRACER_NICENESS);
@@ -141,6 +142,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **made,
 	}
 	capture_state(recorder->capture)->initial_count = recorder->settings->initial_count;
 	recorder_suspend(recorder, options->starts_suspended);
+	errands_meanwhile(recorder_keep_up, recorder);
 	*made = recorder;
 	return 0;
 }
@@ -233,6 +235,7 @@ int recorder_free(struct recorder *recorder)
 
 	if (!recorder)
 		return 0;
+	errands_meanwhile(NULL, NULL);
 	if (recorder->home.is_alive)
 		home_remove(&recorder->home);
 	home_close(&recorder->home);

@@ -5,7 +5,6 @@
 
 #define FLUSH_INTERVAL (250 * MILLISECOND)
 #define DRAIN_PATIENCE (2 * SECOND)
-#define HIT_PATIENCE (3 * SECOND)
 #define CUT_THREAD_LIFETIME (10 * SECOND)
 
 void recorder_drain(struct recorder *recorder)
@@ -35,10 +34,8 @@ static bool has_lost_its_reader(const struct recorder *recorder)
 	       !settings_use(recorder->settings, ~(uint64_t)TO_PRINT);
 }
 
-static void tick(struct recorder *recorder, uint64_t now)
+static void tend_records(struct recorder *recorder, uint64_t now)
 {
-	recorder->next_tick = now + FOLLOWER_TICK;
-	follower_tick(recorder->follower);
 	recorder->wants_drain = !capture_drain(recorder->capture);
 	capture_tick(recorder->capture);
 	recorder_release_held_snap(recorder, false);
@@ -51,20 +48,34 @@ static void tick(struct recorder *recorder, uint64_t now)
 	recorder->is_stopping |= has_lost_its_reader(recorder);
 }
 
+bool recorder_keep_up(void *context)
+{
+	struct recorder *recorder = context;
+
+	loop_run_nested(recorder->options.loop);
+	tend_records(recorder, clock_now());
+	recorder_flush_streams(recorder);
+	return !recorder->is_stopping && clock_now() < recorder->deadline;
+}
+
 bool recorder_step(struct recorder *recorder, uint64_t deadline)
 {
 	const bool has_work = recorder->wants_drain || recorder->app_requests.count;
 	const uint64_t due = has_work ? clock_now() + MILLISECOND : recorder->next_tick;
 	uint64_t now;
 
+	recorder->deadline = deadline;
 	loop_run_once(recorder->options.loop, due < deadline ? due : deadline);
 	now = clock_now();
 	if (recorder->refusal_code)
 		return false;
-	if (now >= recorder->next_tick)
-		tick(recorder, now);
-	else if (recorder->wants_drain)
+	if (now >= recorder->next_tick) {
+		recorder->next_tick = now + FOLLOWER_TICK;
+		follower_tick(recorder->follower);
+		tend_records(recorder, now);
+	} else if (recorder->wants_drain) {
 		recorder->wants_drain = !capture_drain(recorder->capture);
+	}
 	recorder_flush_streams(recorder);
 	app_serve_requests(recorder);
 	return !recorder->is_stopping && !follower_is_done(recorder->follower) && now < deadline;
@@ -114,19 +125,19 @@ static bool has_hit_in_progress(struct recorder *recorder)
 static bool wait_for_last_hits(struct recorder *recorder)
 {
 	const uint64_t start = clock_now();
+	bool is_settled = false;
 
 	capture_when_closed(recorder->capture, set_flag, &recorder->is_detached);
-	while (!recorder->is_detached) {
-		if (clock_now() > start + HIT_PATIENCE && has_hit_in_progress(recorder)) {
-			recorder_say(
-				recorder,
-				"warning: a thread is stuck in a tracepoint, waiting for a page; the trace ends without that hit");
-			recorder_mark_gap(recorder, 0, start, "a thread was stuck in a tracepoint");
-			return false;
-		}
+	capture_when_settled(recorder->capture, set_flag, &is_settled);
+	while (!is_settled)
 		loop_run_once(recorder->options.loop, clock_now() + SECOND);
-	}
-	return true;
+	if (recorder->is_detached || !has_hit_in_progress(recorder))
+		return true;
+	recorder_say(
+		recorder,
+		"warning: a thread is stuck in a tracepoint, waiting for a page; the trace ends without that hit");
+	recorder_mark_gap(recorder, 0, start, "a thread was stuck in a tracepoint");
+	return false;
 }
 
 static void wait_for_reader(struct recorder *recorder, const struct output *output)

@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/fuse.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 #include "target/guard.h"
 
 #define MAX_OBJECTS 4096
@@ -165,14 +165,17 @@ static int load_mapping(struct file_set *set, pid_t thread, struct mapping *mapp
 	int result;
 
 	/*
-	 * It was unmapped or split meanwhile. If it is still there, the next scan sees it as new.
+	 * It was unmapped or split meanwhile, or is slow to open. If it is still there, the next
+	 * scan sees it as new.
 	 */
-	if (fd == -ENOENT || fd == -ESRCH)
+	if (fd == -ENOENT || fd == -ESRCH || fd == -ETIMEDOUT) {
 		mapping->inode = 0;
-	if (fd == -ENOENT || fd == -ESRCH || fd == -ENOEXEC)
 		return 0;
-	if (fd == -EREMOTE)
-		return error_set(error, fd, "%s " FUSE_REFUSAL, mapping->path);
+	}
+	if (fd == -ENOEXEC)
+		return 0;
+	if (untrusted_refusal(fd))
+		return error_set(error, fd, "%s %s", mapping->path, untrusted_refusal(fd));
 	if (fd < 0)
 		return error_set(error, fd,
 				 "cannot open %s, which the process has mapped: %s; run as root",

@@ -2,17 +2,18 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/file.h"
 #include "base/vector.h"
 
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
+#define EXIT_PATIENCE (2 * SECOND)
 
 /* Only a thread with one of these set has an entry. */
 struct marked_thread {
@@ -202,24 +203,6 @@ static void serve(struct holding *holding, int stops)
 		ptrace(PTRACE_DETACH, hold->tid, NULL, NULL);
 }
 
-static int compare_descriptors(const void *left, const void *right)
-{
-	return compare_numbers(*(const int *)left, *(const int *)right);
-}
-
-/* The holder must not keep the tracer's links, or its terminal, open. */
-static void close_all_but(int *kept, size_t count)
-{
-	int next = 0;
-
-	qsort(kept, count, sizeof(*kept), compare_descriptors);
-	for (size_t i = 0; i < count; next = kept[i++] + 1) {
-		if (next < kept[i])
-			close_range(next, kept[i] - 1, 0);
-	}
-	close_range(next, ~0U, 0);
-}
-
 static _Noreturn void run_holder(const struct holder_options *options, int channel)
 {
 	const long follow_options = options->follows ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0;
@@ -228,11 +211,7 @@ static _Noreturn void run_holder(const struct holder_options *options, int chann
 	sigset_t signals;
 	int failure, stops;
 
-	sigfillset(&signals);
-	sigprocmask(SIG_SETMASK, &signals, NULL);
-	setsid();
-	prctl(PR_SET_NAME, "tracenote-hold");
-	close_all_but(kept, ARRAY_SIZE(kept));
+	child_stand_apart("tracenote-hold", kept, ARRAY_SIZE(kept));
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
 	stops = signalfd(-1, &signals, SFD_NONBLOCK);
@@ -279,10 +258,13 @@ void holder_release(const struct holder *holder, const struct hold *hold)
 	send(holder->channel, hold, sizeof(*hold), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
+/* Attaching to a thread waits for any exec of its process, which a FUSE server can draw out. */
 void holder_stop(struct holder *holder)
 {
 	file_close(&holder->channel);
-	if (holder->pid > 0)
-		waitpid(holder->pid, NULL, 0);
+	if (holder->pid > 0 && !child_reap(holder->pid, EXIT_PATIENCE)) {
+		kill(holder->pid, SIGKILL);
+		child_reap(holder->pid, EXIT_PATIENCE);
+	}
 	holder->pid = 0;
 }

@@ -1,9 +1,9 @@
 #include "target/loader.h"
 
-#include <fcntl.h>
 #include <link.h>
 
 #include "base/file.h"
+#include "base/untrusted.h"
 #include "elf/symbols.h"
 #include "target/process.h"
 
@@ -57,7 +57,7 @@ bool loader_is_consistent(const struct loader *loader, pid_t thread)
 static bool exe_exports(pid_t thread, const char *name)
 {
 	char *path = string_format("/proc/%d/exe", thread);
-	int fd = open_regular_file(AT_FDCWD, path);
+	int fd = open_regular_file(path);
 	struct elf_file file;
 	struct error unused;
 	uint64_t address;

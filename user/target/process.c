@@ -5,8 +5,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
-#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,10 +12,11 @@
 #include "base/file.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "elf/file.h"
+#include "base/untrusted.h"
 
 #define MAX_COMMAND_LENGTH 512
-#define MAX_MAPS_SIZE (256 * MIB)
+#define MAX_MAPS_SIZE (512 * MIB)
+#define READ_SIZE 16384
 
 struct proc_path {
 	char text[96];
@@ -25,12 +24,50 @@ struct proc_path {
 
 static struct proc_path proc_path(pid_t pid, const char *name)
 {
-	struct proc_path path;
+	struct proc_path path = { "" };
 
 	snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
 	return path;
 }
 
+struct read_request {
+	struct proc_path path;
+	uint64_t offset;
+	size_t limit;
+};
+
+static int read_now(const struct errand *errand)
+{
+	const struct read_request *request = errand->input;
+	const int fd = open(request->path.text, O_RDONLY | O_CLOEXEC);
+	ssize_t got = 1;
+
+	if (fd < 0)
+		return errno_code();
+	for (size_t done = 0; got > 0 && done < request->limit; done += got) {
+		const size_t size =
+			request->limit - done < READ_SIZE ? request->limit - done : READ_SIZE;
+
+		got = pread(fd, buffer_reserve(errand->output, size), size,
+			    (off_t)(request->offset + done));
+		errand->output->length += got > 0 ? got : 0;
+	}
+	got = got < 0 ? errno_code() : 0;
+	close(fd);
+	return (int)got;
+}
+
+static int read_part(pid_t subject, struct read_request request, struct buffer *out)
+{
+	return errand_run(&(struct errand){ read_now, &request, sizeof(request), subject, out });
+}
+
+int process_read_file(pid_t thread, const char *name, size_t limit, struct buffer *out)
+{
+	return read_part(thread, (struct read_request){ proc_path(thread, name), 0, limit }, out);
+}
+
+/* This takes none of the process's locks, so it is tried even for one that holds us up. */
 int64_t process_status_field(pid_t thread, const char *name)
 {
 	char *label = string_format("\n%s:", name);
@@ -38,7 +75,8 @@ int64_t process_status_field(pid_t thread, const char *name)
 	const char *found;
 	int64_t value;
 
-	file_read_at(AT_FDCWD, proc_path(thread, "status").text, MIB, &status);
+	read_part(SUBJECT_NONE, (struct read_request){ proc_path(thread, "status"), 0, MIB },
+		  &status);
 	found = strstr(buffer_string(&status), label);
 	value = found ? strtoll(found + strlen(label), NULL, 10) : -1;
 	buffer_free(&status);
@@ -107,7 +145,8 @@ int process_check(pid_t pid, struct error *error)
 	const int64_t leader = process_status_field(pid, "Tgid");
 	const pid_t thread = process_live_thread(pid);
 	char self[16] = "";
-	int maps;
+	struct buffer unused = { 0 };
+	int result;
 
 	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 ||
 	    strtol(self, NULL, 10) != getpid())
@@ -128,30 +167,38 @@ int process_check(pid_t pid, struct error *error)
 			error, -ESRCH,
 			"process %d has exited, or is part of the kernel; name a running program",
 			pid);
-	maps = open(proc_path(thread, "maps").text, O_RDONLY | O_CLOEXEC);
-	if (maps < 0)
+	result = process_read_file(thread, "maps", 0, &unused);
+	if (result == -ETIMEDOUT)
+		return process_explain_wait(pid, error);
+	if (result)
 		return error_set(
-			error, errno_code(),
-			"cannot look into process %d: %m; run as root, or with CAP_SYS_PTRACE",
-			pid);
-	close(maps);
+			error, result,
+			"cannot look into process %d: %s; run as root, or with CAP_SYS_PTRACE", pid,
+			strerror(-result));
 	return 0;
+}
+
+int process_explain_wait(pid_t pid, struct error *error)
+{
+	return error_set(
+		error, -ETIMEDOUT,
+		"process %d cannot be examined without a long wait, as when a FUSE server does not answer it; try again once it runs",
+		pid);
 }
 
 char *process_command(pid_t pid)
 {
-	const int fd =
-		open(proc_path(process_live_thread(pid), "cmdline").text, O_RDONLY | O_CLOEXEC);
-	char words[MAX_COMMAND_LENGTH + 1] = "";
-	const ssize_t length = fd < 0 ? 0 : file_read_fully(fd, words, MAX_COMMAND_LENGTH);
+	struct buffer words = { 0 };
+	char *command;
 
-	if (fd >= 0)
-		close(fd);
-	for (ssize_t i = 0; i < length; i++) {
-		if (!words[i])
-			words[i] = ' ';
+	process_read_file(process_live_thread(pid), "cmdline", MAX_COMMAND_LENGTH, &words);
+	for (size_t i = 0; i < words.length; i++) {
+		if (!words.data[i])
+			words.data[i] = ' ';
 	}
-	return string_copy(text_trim(words));
+	command = string_copy(text_trim(buffer_string(&words)));
+	buffer_free(&words);
+	return command;
 }
 
 uint64_t process_cpu_time(pid_t pid)
@@ -165,21 +212,25 @@ uint64_t process_cpu_time(pid_t pid)
 }
 
 /* It takes what the kernel has cached, as any user's stalled file system could be the one asked. */
-static bool identify_exe(pid_t thread, struct statx *status)
+static bool identify_exe(pid_t thread, struct stat *status)
 {
-	return statx(AT_FDCWD, proc_path(thread, "exe").text, AT_STATX_DONT_SYNC, STATX_INO,
-		     status) == 0;
+	return untrusted_stat(proc_path(thread, "exe").text, true, status) == 0;
+}
+
+static bool is_same_file(int fd, const struct stat *found)
+{
+	struct stat wanted;
+
+	return fstat(fd, &wanted) == 0 && wanted.st_dev == found->st_dev &&
+	       wanted.st_ino == found->st_ino;
 }
 
 bool process_runs_file(pid_t pid, int fd)
 {
-	struct statx running;
-	struct stat wanted;
+	struct stat running;
 
-	return fstat(fd, &wanted) == 0 &&
-	       (identify_exe(pid, &running) || identify_exe(process_live_thread(pid), &running)) &&
-	       wanted.st_dev == makedev(running.stx_dev_major, running.stx_dev_minor) &&
-	       wanted.st_ino == running.stx_ino;
+	return (identify_exe(pid, &running) || identify_exe(process_live_thread(pid), &running)) &&
+	       is_same_file(fd, &running);
 }
 
 uint64_t process_auxiliary_value(pid_t thread, uint64_t type)
@@ -187,7 +238,7 @@ uint64_t process_auxiliary_value(pid_t thread, uint64_t type)
 	struct buffer vector = { 0 };
 	uint64_t pair[2], value = 0;
 
-	file_read_at(AT_FDCWD, proc_path(thread, "auxv").text, MIB, &vector);
+	process_read_file(thread, "auxv", MIB, &vector);
 	for (size_t offset = 0; offset + sizeof(pair) <= vector.length; offset += sizeof(pair)) {
 		memcpy(pair, vector.data + offset, sizeof(pair));
 		if (pair[0] == type)
@@ -200,25 +251,53 @@ uint64_t process_auxiliary_value(pid_t thread, uint64_t type)
 /* Through /proc, because process_vm_readv would wait for a page that the process serves itself. */
 bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size)
 {
-	const int fd = open(proc_path(thread, "mem").text, O_RDONLY | O_CLOEXEC);
-	const bool is_read = fd >= 0 && pread(fd, bytes, size, (off_t)address) == (ssize_t)size;
+	struct buffer found = { 0 };
+	bool is_read;
 
-	if (fd >= 0)
-		close(fd);
+	read_part(thread, (struct read_request){ proc_path(thread, "mem"), address, size }, &found);
+	is_read = found.data && found.length == size;
+	if (is_read)
+		memcpy(bytes, found.data, size);
+	buffer_free(&found);
 	return is_read;
+}
+
+static int open_for_writing(const struct errand *errand)
+{
+	const int fd = open(errand->input, O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 ? errno_code() : fd;
 }
 
 int process_open_memory(pid_t thread)
 {
-	return open(proc_path(thread, "mem").text, O_WRONLY | O_CLOEXEC);
+	const struct proc_path path = proc_path(thread, "mem");
+
+	return errand_run(&(struct errand){ open_for_writing, &path, sizeof(path), thread,
+					    .gives_descriptor = true });
+}
+
+static int write_count(const struct errand *errand)
+{
+	const uint64_t *address_and_count = errand->input;
+	const uint16_t count = address_and_count[1];
+
+	return pwrite(errand->fds.items[0], &count, sizeof(count), (off_t)address_and_count[0]) > 0;
+}
+
+bool process_write_count(pid_t thread, int memory, uint64_t address, uint16_t count)
+{
+	const uint64_t input[] = { address, count };
+
+	return errand_run(&(struct errand){ write_count, input, sizeof(input), thread,
+					    .fds = { 1, { memory } } }) > 0;
 }
 
 bool process_maps_file(pid_t thread, const struct mapping *mapping, int fd)
 {
 	int mapped = process_open_mapping(thread, mapping);
-	struct stat wanted, found;
-	const bool is_same = mapped >= 0 && fstat(fd, &wanted) == 0 && fstat(mapped, &found) == 0 &&
-			     wanted.st_dev == found.st_dev && wanted.st_ino == found.st_ino;
+	struct stat found;
+	const bool is_same = mapped >= 0 && fstat(mapped, &found) == 0 && is_same_file(fd, &found);
 
 	file_close(&mapped);
 	return is_same;
@@ -245,8 +324,7 @@ static bool parse_mapping(char *line, char permission, struct mapping *mapping)
 int process_read_mappings_with(pid_t thread, char permission, mapping_vector *mappings)
 {
 	struct buffer maps = { 0 };
-	const int result =
-		file_read_at(AT_FDCWD, proc_path(thread, "maps").text, MAX_MAPS_SIZE, &maps);
+	const int result = process_read_file(thread, "maps", MAX_MAPS_SIZE, &maps);
 	char *rest = buffer_string(&maps);
 	struct mapping mapping;
 
@@ -276,8 +354,8 @@ static int open_if_same(char *path, const struct mapping *mapping)
 	struct stat status;
 	int fd = -ENOENT;
 
-	if (stat(path, &status) == 0 && status.st_ino == mapping->inode)
-		fd = open_regular_file(AT_FDCWD, path);
+	if (untrusted_stat(path, false, &status) == 0 && status.st_ino == mapping->inode)
+		fd = open_regular_file(path);
 	free(path);
 	return fd;
 }
@@ -308,6 +386,6 @@ int process_open_mapping(pid_t thread, const struct mapping *mapping)
 
 	snprintf(name, sizeof(name), "map_files/%llx-%llx", (unsigned long long)mapping->start,
 		 (unsigned long long)mapping->end);
-	fd = open_regular_file(AT_FDCWD, proc_path(thread, name).text);
+	fd = open_regular_file(proc_path(thread, name).text);
 	return fd == -EPERM || fd == -EACCES ? open_by_other_names(thread, mapping) : fd;
 }

@@ -1,4 +1,7 @@
-/* One live process, as /proc shows it. Its first thread may have exited. */
+/*
+ * One live process, as /proc shows it. Its first thread may have exited. Each look at it is an
+ * errand (base/errand.h), and fails as if it were gone when that is given up.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -21,6 +24,8 @@ typedef VECTOR(pid_t) pid_vector;
 
 /* Fails unless `pid` is a live process, not ourselves, whose memory we may look at. */
 int process_check(pid_t pid, struct error *error);
+/* Gives -ETIMEDOUT. */
+int process_explain_wait(pid_t pid, struct error *error);
 /* A thread through which /proc can show the process: the first, if it lives. 0 if none does. */
 pid_t process_live_thread(pid_t pid);
 bool process_has_thread(pid_t pid, pid_t tid);
@@ -34,6 +39,8 @@ void process_children(pid_t pid, pid_vector *children);
 
 /* The rest take a live thread. */
 
+/* Appends up to `limit` bytes of a file in /proc/TID. */
+int process_read_file(pid_t thread, const char *name, size_t limit, struct buffer *out);
 /* A number from /proc/TID/status, such as "PPid", or -1. */
 int64_t process_status_field(pid_t thread, const char *name);
 /* An entry of its auxiliary vector, or 0. */
@@ -41,6 +48,7 @@ uint64_t process_auxiliary_value(pid_t thread, uint64_t type);
 bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size);
 /* For writing. It stays with the program that runs now, and reaches none that is executed later. */
 int process_open_memory(pid_t thread);
+bool process_write_count(pid_t thread, int memory, uint64_t address, uint16_t count);
 bool process_maps_file(pid_t thread, const struct mapping *mapping, int fd);
 /* The executable ones. */
 int process_read_mappings(pid_t thread, mapping_vector *mappings);

@@ -1,8 +1,5 @@
 #include "target/remappers.h"
 
-#include <fcntl.h>
-
-#include "base/file.h"
 #include "base/number.h"
 #include "base/text.h"
 
@@ -11,12 +8,10 @@
 /* Each of them ends in a NUL. */
 static struct buffer read_strings(pid_t thread, const char *name)
 {
-	char *path = string_format("/proc/%d/%s", thread, name);
 	struct buffer strings = { 0 };
 
-	file_read_at(AT_FDCWD, path, MAX_STRINGS_SIZE, &strings);
+	process_read_file(thread, name, MAX_STRINGS_SIZE, &strings);
 	buffer_add_char(&strings, '\0');
-	free(path);
 	return strings;
 }
 

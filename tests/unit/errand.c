@@ -1,0 +1,176 @@
+#include "base/errand.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/closing.h"
+#include "base/file.h"
+#include "unit.h"
+
+static int tell_pid(const struct errand *errand)
+{
+	buffer_add(errand->output, errand->input, errand->input_size);
+	return getpid();
+}
+
+static int run_echo(pid_t subject)
+{
+	static const char large[1 << 20] = "large";
+	struct buffer echo = { 0 };
+	const int result =
+		errand_run(&(struct errand){ tell_pid, large, sizeof(large), subject, &echo });
+
+	assert_int_equal(echo.length, result < 0 ? 0 : sizeof(large));
+	assert_memory_equal(buffer_string(&echo), large, echo.length);
+	buffer_free(&echo);
+	return result;
+}
+
+/* Waits for the end of the first descriptor, and gives the second. */
+static int wait_and_give(const struct errand *errand)
+{
+	file_read_fully(errand->fds.items[0], &(char){ 0 }, 1);
+	return dup(errand->fds.items[1]);
+}
+
+static int run_waiting(pid_t subject, int gate, int gift, uint64_t patience)
+{
+	return errand_run(&(struct errand){ wait_and_give,
+					    .subject = subject,
+					    .gives_descriptor = true,
+					    { 2, { gate, gift } },
+					    patience });
+}
+
+static bool open_gate(void *gate)
+{
+	assert_true(run_echo(SUBJECT_NONE) > 0);
+	file_close(gate);
+	return true;
+}
+
+TEST(an_errand_runs_in_another_process)
+{
+	const int pid = run_echo(1);
+
+	assert_true(pid > 0);
+	assert_int_not_equal(pid, getpid());
+}
+
+TEST(other_work_goes_on_during_a_long_errand)
+{
+	int gate[2], gift;
+
+	assert_int_equal(pipe(gate), 0);
+	errands_meanwhile(open_gate, &gate[1]);
+	gift = run_waiting(1, gate[0], gate[0], DAY);
+	errands_meanwhile(NULL, NULL);
+	assert_int_equal(close(gift), 0);
+	close(gate[0]);
+}
+
+static int compute(const struct errand *errand)
+{
+	for (const uint64_t end = clock_now() + 100 * MILLISECOND; clock_now() < end;)
+		continue;
+	return (int)errand->input_size;
+}
+
+TEST(time_on_a_cpu_is_not_held_against_an_errand)
+{
+	assert_int_equal(errand_run(&(struct errand){ compute, .patience = 50 * MILLISECOND }), 0);
+}
+
+TEST(an_errand_that_is_held_up_is_left_with_its_subject)
+{
+	const uint64_t before = errands_given_up();
+	int gate[2], gift[2];
+
+	assert_int_equal(pipe(gate) | pipe(gift), 0);
+	assert_int_equal(run_waiting(1, gate[0], gift[1], 1), -ETIMEDOUT);
+	assert_int_equal(run_echo(1), -ETIMEDOUT);
+	assert_true(run_echo(2) > 0);
+	assert_int_equal(errands_given_up(), before + 2);
+	close(gift[1]);
+	close(gate[1]);
+	/* The end of the pipe shows that nobody has kept what came too late. */
+	assert_int_equal(file_read_fully(gift[0], &(char){ 0 }, 1), 0);
+	close(gift[0]);
+	close(gate[0]);
+}
+
+TEST(only_so_many_errands_are_left_behind)
+{
+	size_t started = 0;
+	int gate[2];
+
+	assert_int_equal(pipe(gate), 0);
+	for (; run_echo(SUBJECT_NONE) > 0 && started < 100; started++)
+		assert_int_equal(run_waiting(SUBJECT_NONE, gate[0], gate[0], 1), -ETIMEDOUT);
+	assert_in_range(started, 63, 64);
+	close(gate[1]);
+	while (run_echo(1) < 0)
+		usleep(10000);
+	close(gate[0]);
+}
+
+/* A socket with data that its peer never reads, and that is told to wait for that when closed. */
+static int make_lingering_socket(int listener)
+{
+	struct sockaddr_in address = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	const int fd = socket(AF_INET, SOCK_STREAM, 0);
+	socklen_t size = sizeof(address);
+	static const char filler[65536];
+
+	assert_int_equal(bind(listener, &address, size), 0);
+	assert_int_equal(listen(listener, 1), 0);
+	assert_int_equal(getsockname(listener, &address, &size), 0);
+	assert_int_equal(connect(fd, &address, size), 0);
+	while (send(fd, filler, sizeof(filler), MSG_DONTWAIT) > 0)
+		continue;
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 60 }, sizeof(struct linger));
+	return fd;
+}
+
+TEST(a_close_that_lingers_is_not_waited_for)
+{
+	const int listener = socket(AF_INET, SOCK_STREAM, 0);
+
+	closing_forget(make_lingering_socket(listener));
+	assert_int_equal(closings_forgotten_in_progress(), 1);
+	close(listener);
+	while (closings_forgotten_in_progress())
+		sched_yield();
+}
+
+TEST(errands_go_on_when_the_helper_is_killed)
+{
+	const int helper = run_echo(3);
+
+	assert_true(helper > 0);
+	assert_int_not_equal(helper, getpid());
+	kill(helper, SIGKILL);
+	waitid(P_PID, helper, &(siginfo_t){ 0 }, WEXITED | WNOWAIT);
+	assert_int_equal(run_echo(3), getpid());
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(an_errand_runs_in_another_process),
+		cmocka_unit_test(other_work_goes_on_during_a_long_errand),
+		cmocka_unit_test(time_on_a_cpu_is_not_held_against_an_errand),
+		cmocka_unit_test(an_errand_that_is_held_up_is_left_with_its_subject),
+		cmocka_unit_test(only_so_many_errands_are_left_behind),
+		cmocka_unit_test(a_close_that_lingers_is_not_waited_for),
+		cmocka_unit_test(errands_go_on_when_the_helper_is_killed),
+	};
+
+	helper_start();
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

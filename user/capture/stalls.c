@@ -1,0 +1,57 @@
+/*
+ * Sets aside a process that would keep the tracer waiting. What is attached goes on recording, but
+ * the files that it maps meanwhile are not seen, so that time is a gap.
+ */
+#include "base/errand.h"
+#include "capture/followed.h"
+
+static const char kept_waiting[] = "the process could not be examined without a long wait";
+
+struct look_start stalls_begin(const struct followed_process *process)
+{
+	return (struct look_start){ errands_given_up(), process ? process->known_until : 0 };
+}
+
+bool stalls_check(const struct follower *follower, struct followed_process *process,
+		  struct look_start start)
+{
+	struct error error;
+
+	if (errands_given_up() == start.given_up)
+		return false;
+	if (process && process->stalled_since)
+		return true;
+	if (!process) {
+		emit(follower, gap, 0, clock_now(), kept_waiting);
+		return true;
+	}
+	process->stalled_since = start.known_until;
+	error_describe(
+		&error,
+		"process %d cannot be examined without a long wait, as when a FUSE server does not answer it; files that it loads are not traced until that ends",
+		process->pid);
+	follower_warn(follower, &error);
+	emit(follower, gap, process->pid, process->stalled_since, kept_waiting);
+	return true;
+}
+
+void stalls_finish(const struct follower *follower, struct followed_process *process)
+{
+	if (process->stalled_since)
+		emit(follower, gap, process->pid, process->stalled_since, kept_waiting);
+	process->stalled_since = 0;
+}
+
+/* Once it answers, every file is taken as new, since any step for one may have been skipped. */
+void stalls_retry(struct follower *follower, struct followed_process *process)
+{
+	const struct look_start start = stalls_begin(process);
+
+	followed_scan_and_warn(follower, process, LOOK_LATER);
+	if (stalls_check(follower, process, start))
+		return;
+	mappings_free(&process->mappings);
+	followed_scan_and_warn(follower, process, LOOK_LATER);
+	if (!stalls_check(follower, process, start))
+		stalls_finish(follower, process);
+}
