@@ -11,6 +11,7 @@ from harness import (
     IN_VM,
     PROGRAMS,
     TRACENOTE,
+    Process,
     Tracer,
     assert_accounted_for,
     assert_one_line_error,
@@ -139,6 +140,35 @@ def test_a_debug_file_behind_a_stalled_server_is_done_without(lab, fuse):
     witness.ask("hit net.2")
     tracer.interrupt()
     assert theirs.withheld and texts("t.tn") == ["read 1"]
+
+
+@pytest.fixture
+def xfs(lab):
+    folder = lab.folder / "xfs"
+    folder.mkdir()
+    run("truncate", "-s", "300m", "xfs.image")
+    run("/sbin/mkfs.xfs", "xfs.image")
+    if run("mount", "-o", "loop", "xfs.image", folder, status=None).returncode:
+        pytest.skip("this host cannot mount XFS from a file")
+    os.remove("xfs.image")
+    yield folder
+    run("umount", "--lazy", folder)
+
+
+@heavy
+@sanitized
+def test_a_file_that_is_locked_by_a_stuck_writer_is_read(lab, xfs, fuse):
+    """On XFS, read waits for a write, which here waits for the page that it is to write."""
+    witness, theirs = lab.start("witness"), fuse(NOBODY)
+    plugin = shutil.copy(PROGRAMS / "plugins/plugin.so", xfs)
+    expected = tracenote("list", plugin).stdout
+    assert witness.ask(f"keep-open {theirs.folder}/file") == "0"
+    theirs.answers = False
+    witness.tell(f"append-kept {plugin}")
+    wait_until(lambda: theirs.withheld)
+    reader = lab.keep(Process("cat", plugin))
+    wait_until(lambda: process_state(reader.pid) == "D")
+    assert lab.keep(Process(TRACENOTE, "list", plugin)).finish()[0] == expected
 
 
 def map_from_stalled_server(tracer, witness, server):

@@ -164,6 +164,8 @@ static long run_own_command(const char *name, char *rest)
 		return map_as_code(rest);
 	if (!strcmp(name, "keep-open"))
 		return keep_open(rest);
+	if (!strcmp(name, "append-kept"))
+		return write(open(rest, O_WRONLY | O_APPEND), kept_page, 1);
 	if (!strcmp(name, "lock-memory"))
 		return lock_memory();
 	if (strcmp(name, "odd-text") != 0)

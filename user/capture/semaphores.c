@@ -5,10 +5,10 @@
  * its probes attached, that is the RELRO segment's. By the time it counts down, the loader has
  * protected that copy, so it takes the real one. Writing the missing count there puts both right.
  */
-#include <unistd.h>
 
 #include "base/file.h"
 #include "capture/followed.h"
+#include "elf/reading.h"
 
 enum placement {
 	PLACEMENT_ABSENT,  /* not mapped yet, or no longer */
@@ -83,7 +83,7 @@ static void add_patched_copies(point_vector *counted, pid_t thread, const mappin
 	uint8_t in_file, in_memory;
 	uint64_t inode = 0;
 
-	if (pread(mapped->object->fd, &in_file, 1, (off_t)point->offset) != 1)
+	if (read_without_lock(mapped->object->fd, &in_file, 1, (off_t)point->offset) != 1)
 		return;
 	vector_for_each(mapping, all)
 		inode = address_in(mapping, point->offset) == code ? mapping->inode : inode;

@@ -7,6 +7,7 @@
 #include "catalog/own.h"
 #include "catalog/plain.h"
 #include "elf/notes.h"
+#include "elf/reading.h"
 #include "elf/symbols.h"
 
 #define MAX_WARNINGS 10
@@ -32,7 +33,7 @@ static const char *check_nop(const struct elf_file *file, struct site *site)
 	static const uint8_t x86_five[] = { 0x0f, 0x1f, 0x44, 0, 0 };
 	static const uint8_t arm64[] = { 0x1f, 0x20, 0x03, 0xd5 };
 	uint8_t code[sizeof(x86_pair)] = { 0 };
-	const ssize_t got = pread(file->fd, code, sizeof(code), (off_t)site->offset);
+	const ssize_t got = read_without_lock(file->fd, code, sizeof(code), (off_t)site->offset);
 
 	if (file->machine == EM_AARCH64
 		    ? site->offset % 4 == 0 && memcmp(code, arm64, sizeof(arm64)) == 0

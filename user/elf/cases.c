@@ -1,6 +1,6 @@
 /* Tells the places where a function's computed jumps land from data that it keeps in its code. */
-#include <unistd.h>
 
+#include "elf/reading.h"
 #include "elf/walk.h"
 
 #define MAX_STEPS_TO_JUMP 16
@@ -62,8 +62,8 @@ static void read_table(struct walk *walk, uint64_t table, size_t entry_size)
 
 	if (!elf_file_offset(&walk->code->elf, table, entry_size, PF_R, &offset))
 		return;
-	for (; (size = pread(walk->code->elf.fd, &entries, TABLE_STEP * entry_size,
-			     (off_t)offset)) > 0;
+	for (; (size = read_without_lock(walk->code->elf.fd, &entries, TABLE_STEP * entry_size,
+					 (off_t)offset)) > 0;
 	     offset += size) {
 		for (size_t i = 0; i < size / entry_size; i++) {
 			const uint64_t target = entry_size == sizeof(int32_t)

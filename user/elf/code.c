@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "elf/debug_file.h"
 #include "elf/lines.h"
+#include "elf/reading.h"
 
 /* libdw reads whole sections into memory. */
 #define MAX_DWARF_SIZE GIB
@@ -72,9 +73,11 @@ static uint64_t size_in_memory(const struct elf_file *file, const GElf_Shdr *hea
 	uint64_t size;
 
 	if (header->sh_flags & SHF_COMPRESSED)
-		pread(file->fd, &compression, sizeof(compression), (off_t)header->sh_offset);
+		read_without_lock(file->fd, &compression, sizeof(compression),
+				  (off_t)header->sh_offset);
 	if (text_starts_with(name, ".zdebug"))
-		pread(file->fd, &old_style, sizeof(old_style), (off_t)header->sh_offset);
+		read_without_lock(file->fd, &old_style, sizeof(old_style),
+				  (off_t)header->sh_offset);
 	size = header->sh_size > compression.ch_size ? header->sh_size : compression.ch_size;
 	return size > be64toh(old_style.size) ? size : be64toh(old_style.size);
 }

@@ -5,6 +5,7 @@
 
 #include "base/number.h"
 #include "base/untrusted.h"
+#include "elf/reading.h"
 
 #define MAX_CHECKSUMMED_SIZE GIB
 
@@ -15,7 +16,7 @@ static bool has_checksum(int fd, uint32_t wanted)
 	off_t offset = 0;
 
 	for (ssize_t got; (uint64_t)offset < MAX_CHECKSUMMED_SIZE &&
-			  (got = pread(fd, block, sizeof(block), offset)) > 0;
+			  (got = read_without_lock(fd, block, sizeof(block), offset)) > 0;
 	     offset += got)
 		checksum = crc32(checksum, block, got);
 	return checksum == wanted;

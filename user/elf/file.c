@@ -1,9 +1,8 @@
 #include "elf/file.h"
 
-#include <unistd.h>
-
 #include "base/buffer.h"
 #include "elf/debug_file.h"
+#include "elf/reading.h"
 #include "elf/symbols.h"
 
 #define MAX_SEGMENTS 1024
@@ -79,7 +78,7 @@ static const char *find_problem(int fd)
 {
 	Elf64_Ehdr header;
 
-	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	if (read_without_lock(fd, &header, sizeof(header), 0) != sizeof(header) ||
 	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return "is not an ELF file; name an executable or a shared library";
 	if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||

@@ -4,9 +4,8 @@
  */
 #include "elf/function.h"
 
-#include <unistd.h>
-
 #include "base/number.h"
+#include "elf/reading.h"
 #include "elf/unwind.h"
 #include "elf/walk.h"
 
@@ -37,7 +36,8 @@ static const char *add_part(struct walk *walk, uint64_t start, uint64_t size)
 	if (code_file_unwind_entry(walk->code, start, &entry) &&
 	    !code_file_add_handlers(walk->code, &entry, &walk->pending))
 		return "its table of exception handlers cannot be read";
-	return pread(walk->code->elf.fd, part->bytes, size, (off_t)offset) == (ssize_t)size
+	return read_without_lock(walk->code->elf.fd, part->bytes, size, (off_t)offset) ==
+			       (ssize_t)size
 		       ? NULL
 		       : undecodable;
 }

@@ -1,8 +1,7 @@
 #include "query/places.h"
 
-#include <unistd.h>
-
 #include "elf/function.h"
+#include "elf/reading.h"
 
 #define LONGEST_INSTRUCTION 15
 
@@ -17,7 +16,7 @@ static struct instruction_bytes read_bytes(const struct elf_file *elf, uint64_t 
 	uint64_t offset;
 
 	if (!elf_file_offset(elf, address, 1, PF_X, &offset) ||
-	    pread(elf->fd, bytes.items, sizeof(bytes.items), (off_t)offset) <= 0)
+	    read_without_lock(elf->fd, bytes.items, sizeof(bytes.items), (off_t)offset) <= 0)
 		return (struct instruction_bytes){ 0 };
 	return bytes;
 }

@@ -40,21 +40,18 @@ static int read_now(const struct errand *errand)
 {
 	const struct read_request *request = errand->input;
 	const int fd = open(request->path.text, O_RDONLY | O_CLOEXEC);
-	ssize_t got = 1;
+	ssize_t got = READ_SIZE;
 
 	if (fd < 0)
 		return errno_code();
-	for (size_t done = 0; got > 0 && done < request->limit; done += got) {
-		const size_t size =
-			request->limit - done < READ_SIZE ? request->limit - done : READ_SIZE;
-
-		got = pread(fd, buffer_reserve(errand->output, size), size,
-			    (off_t)(request->offset + done));
+	lseek(fd, (off_t)request->offset, SEEK_SET);
+	for (size_t left = request->limit; got == READ_SIZE && left; left -= got) {
+		got = file_read_fully(fd, buffer_reserve(errand->output, READ_SIZE),
+				      left < READ_SIZE ? left : READ_SIZE);
 		errand->output->length += got > 0 ? got : 0;
 	}
-	got = got < 0 ? errno_code() : 0;
 	close(fd);
-	return (int)got;
+	return got < 0 ? (int)got : 0;
 }
 
 static int read_part(pid_t subject, struct read_request request, struct buffer *out)
