@@ -6,6 +6,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "elf/budget.h"
 #include "elf/debug_file.h"
 #include "elf/lines.h"
 #include "elf/reading.h"
@@ -222,17 +223,32 @@ static bool has_small_frame_tables(const struct code_file *code)
 	return has_section(&code->elf, ".eh_frame");
 }
 
-Dwarf_Frame *code_file_frame(struct code_file *code, uint64_t address)
+struct frame_search {
+	struct code_file *code;
+	uint64_t address;
+	Dwarf_Frame *found;
+};
+
+static void find_frame(void *context)
 {
+	struct frame_search *search = context;
+	struct code_file *code = search->code;
 	Dwarf_Frame *frame;
 
 	if (!code->has_sought_exception_frames && has_small_frame_tables(code))
 		code->exception_frames = dwarf_getcfi_elf(code->elf.elf);
 	code->has_sought_exception_frames = true;
-	if (dwarf_cfi_addrframe(code->exception_frames, address, &frame) == 0 ||
-	    dwarf_cfi_addrframe(dwarf_getcfi(code_file_dwarf(code)), address, &frame) == 0)
-		return frame;
-	return NULL;
+	if (dwarf_cfi_addrframe(code->exception_frames, search->address, &frame) == 0 ||
+	    dwarf_cfi_addrframe(dwarf_getcfi(code_file_dwarf(code)), search->address, &frame) == 0)
+		search->found = frame;
+}
+
+Dwarf_Frame *code_file_frame(struct code_file *code, uint64_t address)
+{
+	struct frame_search search = { code, address };
+
+	code_file_within_budget(code, find_frame, &search);
+	return search.found;
 }
 
 static int64_t signed_word_at(const Elf_Data *data, uint64_t offset)

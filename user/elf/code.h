@@ -17,13 +17,14 @@ struct code_file {
 	struct elf_file *shared_file; /* what dwz has moved out of the debug file */
 	Dwarf *shared_dwarf;
 	struct line_index *lines;
+	bool is_given_up; /* it has used up the budget in elf/budget.h */
 };
 
 /* Borrows `fd`. NULL for what is not an ELF file for this machine. `root` may be NULL. */
 struct code_file *code_file_open(int fd, const char *path, const char *root);
 void code_file_close(struct code_file *code);
 
-/* NULL if it has no debug information that can be used. */
+/* NULL if it has no debug information that can be used. For work within the budget. */
 Dwarf *code_file_dwarf(struct code_file *code);
 /* How to find the caller's registers at `address`, or NULL. The caller frees it. */
 Dwarf_Frame *code_file_frame(struct code_file *code, uint64_t address);
@@ -43,6 +44,6 @@ bool code_file_unwind_entry(const struct code_file *code, uint64_t address,
 typedef VECTOR(uint64_t) code_address_vector;
 
 /* Appends the places where exceptions land in it. Fails if its table cannot be read. */
-bool code_file_add_handlers(const struct code_file *code, const struct unwind_entry *entry,
+bool code_file_add_handlers(struct code_file *code, const struct unwind_entry *entry,
 			    code_address_vector *handlers);
 bool code_file_is_go(const struct code_file *code);

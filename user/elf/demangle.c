@@ -2,13 +2,11 @@
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
-#include <signal.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 #undef ARRAY_SIZE /* libiberty's */
 
 #include "base/clock.h"
+#include "base/cpu_timer.h"
 #include "base/memory.h"
 
 #define MAX_SYMBOL_LENGTH 4096
@@ -58,21 +56,15 @@ static void give_up(int number, siginfo_t *signal, void *context)
 /* The C++ demangler neither allocates nor locks, so it can be left at any point. */
 static bool run_in_time(demangler *run, const char *mangled, int options, char *text, size_t *size)
 {
-	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM };
-	timer_t timer;
+	static __thread struct cpu_timer timer;
 
-	event._sigev_un._tid = gettid();
-	if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer)) {
-		*size = run_demangler(run, mangled, options, text, *size);
-		return true;
-	}
 	if (sigsetjmp(out_of_time, false)) {
-		timer_delete(timer);
+		cpu_timer_stop(&timer);
 		return false;
 	}
-	timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = MAX_CPU_TIME }, NULL);
+	cpu_timer_start(&timer, SIGVTALRM, MAX_CPU_TIME, give_up);
 	*size = run_demangler(run, mangled, options, text, *size);
-	timer_delete(timer);
+	cpu_timer_stop(&timer);
 	return true;
 }
 
@@ -83,21 +75,12 @@ static bool run_in_time(demangler *run, const char *mangled, int options, char *
 static size_t demangle(demangler *run, const char *mangled, int options, char *text, size_t size)
 {
 	static __thread bool has_given_up;
-	struct sigaction old_action;
-	sigset_t ours, old_mask;
 
 	if (run != cplus_demangle_v3_callback || strlen(mangled) <= MAX_UNTIMED_LENGTH)
 		return run_demangler(run, mangled, options, text, size);
 	if (has_given_up)
 		return 0;
-	sigemptyset(&ours);
-	sigaddset(&ours, SIGVTALRM);
-	sigaction(SIGVTALRM, &(struct sigaction){ .sa_sigaction = give_up, .sa_flags = SA_SIGINFO },
-		  &old_action);
-	pthread_sigmask(SIG_UNBLOCK, &ours, &old_mask);
 	has_given_up = !run_in_time(run, mangled, options, text, &size);
-	pthread_sigmask(SIG_SETMASK, &old_mask, NULL);
-	sigaction(SIGVTALRM, &old_action, NULL);
 	return has_given_up ? 0 : size;
 }
 

@@ -4,7 +4,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "base/wire.h"
-#include "elf/code.h"
+#include "elf/budget.h"
 
 #define MAX_TABLE_SIZE (256 * MIB)
 #define HANDLERS_POINTER_AT 17 /* in an unwind entry */
@@ -75,15 +75,13 @@ static bool find_handlers(const struct code_file *code, const struct unwind_entr
 	return !frames.rest.failed;
 }
 
-bool code_file_add_handlers(const struct code_file *code, const struct unwind_entry *entry,
-			    code_address_vector *handlers)
+static bool add_handlers(const struct code_file *code, const struct unwind_entry *entry,
+			 code_address_vector *handlers)
 {
 	uint64_t address, base = entry->start, size;
 	struct table table;
 	uint8_t encoding;
 
-	if (!entry->has_handlers)
-		return true;
 	if (!find_handlers(code, entry, &address))
 		return false;
 	if (!address)
@@ -110,4 +108,28 @@ bool code_file_add_handlers(const struct code_file *code, const struct unwind_en
 			vector_push(handlers, base + address);
 	}
 	return !table.rest.failed;
+}
+
+struct handler_search {
+	const struct code_file *code;
+	const struct unwind_entry *entry;
+	code_address_vector *handlers;
+	bool is_whole;
+};
+
+static void search_handlers(void *context)
+{
+	struct handler_search *search = context;
+
+	search->is_whole = add_handlers(search->code, search->entry, search->handlers);
+}
+
+/* Every function of a file can name the same huge table. */
+bool code_file_add_handlers(struct code_file *code, const struct unwind_entry *entry,
+			    code_address_vector *handlers)
+{
+	struct handler_search search = { code, entry, handlers };
+
+	return !entry->has_handlers ||
+	       (code_file_within_budget(code, search_handlers, &search) && search.is_whole);
 }

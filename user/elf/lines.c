@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "elf/budget.h"
 #include "elf/demangle.h"
 #include "elf/symbols.h"
 
@@ -187,24 +188,32 @@ static struct source_place call_of(Dwarf_Die *unit, Dwarf_Die *inlined)
 				      .line = line };
 }
 
-place_vector code_file_places(struct code_file *code, uint64_t address)
+struct place_search {
+	struct code_file *code;
+	uint64_t address;
+	const struct symbol *symbol;
+	place_vector places;
+};
+
+static void find_places(void *context)
 {
-	const struct symbol *symbol = elf_file_function_at(&code->elf, address);
+	struct place_search *search = context;
+	const struct symbol *symbol = search->symbol;
+	struct code_file *code = search->code;
 	struct source_place place = { 0 };
 	die_vector functions = { 0 };
-	place_vector places = { 0 };
 	struct extent *unit;
 
 	if (!code->lines)
 		code->lines = index_units(code_file_dwarf(code));
-	unit = find_extent(&code->lines->units, address);
+	unit = find_extent(&code->lines->units, search->address);
 	if (unit) {
-		place = line_at(&unit->die, address);
-		functions = find_functions(code->lines, unit, address);
+		place = line_at(&unit->die, search->address);
+		functions = find_functions(code->lines, unit, search->address);
 	}
 	for (size_t i = functions.count; i-- > 1;) {
 		place.function = name_of(&functions.items[i]);
-		vector_push(&places, place);
+		vector_push(&search->places, place);
 		place = call_of(&unit->die, &functions.items[i]);
 	}
 	/* The symbol has the whole name, but for a cold part only DWARF has the function's. */
@@ -212,9 +221,22 @@ place_vector code_file_places(struct code_file *code, uint64_t address)
 		place.function = demangle_function(symbol->name);
 	else if (functions.count)
 		place.function = name_of(&functions.items[0]);
-	vector_push(&places, place);
+	vector_push(&search->places, place);
 	vector_free(&functions);
-	return places;
+}
+
+place_vector code_file_places(struct code_file *code, uint64_t address)
+{
+	const struct symbol *symbol = elf_file_function_at(&code->elf, address);
+	struct place_search search = { code, address, symbol };
+
+	if (!code_file_within_budget(code, find_places, &search)) {
+		places_free(&search.places);
+		vector_push(&search.places,
+			    (struct source_place){
+				    .function = symbol ? demangle_function(symbol->name) : NULL });
+	}
+	return search.places;
 }
 
 void places_free(place_vector *places)
