@@ -19,14 +19,26 @@ BPFTRACE = ["bpftrace"]
 LEAST_HIT_COST = 15
 
 
+def helpers_of(pid: int) -> list[int]:
+    """A tracer's costs include those of the process that it forks to work for it."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    names = {int(child): Path(f"/proc/{child}/comm").read_text() for child in children}
+    return [child for child, name in names.items() if name.startswith("tracenote-")]
+
+
 def cpu_seconds(pid: int) -> float:
-    return time.clock_gettime((~pid << 3) | 2)
+    return sum(time.clock_gettime((~each << 3) | 2) for each in (pid, *helpers_of(pid)))
+
+
+def read_mib(path: str, field: str) -> float:
+    found = re.search(rf"{field}:\s+(\d+)", Path(path).read_text())
+    assert found
+    return int(found[1]) / 1024
 
 
 def memory_mib(pid: int, field: str = "VmRSS") -> float:
-    found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    assert found
-    return int(found[1]) / 1024
+    helpers = [read_mib(f"/proc/{each}/smaps_rollup", "Private_Dirty") for each in helpers_of(pid)]
+    return read_mib(f"/proc/{pid}/status", field) + sum(helpers)
 
 
 class Workload:
