@@ -1,11 +1,13 @@
-"""A small program whose debug information is laid out to cost hours, or all the memory there is."""
+"""Small files whose symbols or debug information would cost hours, or all the memory there is."""
 
+import os
 import re
+import struct
 from pathlib import Path
 
 import pytest
 
-from harness import IN_VM, ROOT, records, run
+from harness import IN_VM, PROGRAMS, ROOT, records, run
 
 PROGRAM = """
 #include <stdio.h>
@@ -43,7 +45,13 @@ SLOW_ENTRIES = """
 HUNGRY_FRAME = r".cfi_undefined 30000\n.rept 100000\n.cfi_escape 0x0a\n.endr"
 
 
-@pytest.mark.skipif(IN_VM, reason="it needs more memory and speed than the guest has")
+pytestmark = pytest.mark.skipif(IN_VM, reason="it needs more memory and speed than the guest has")
+
+
+def peak_gib(pid):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 2**20
+
+
 @pytest.mark.parametrize(
     "entries, call_frame", [(SLOW_ENTRIES, ""), ("", HUNGRY_FRAME)], ids=["time", "memory"]
 )
@@ -58,8 +66,26 @@ def test_a_file_that_costs_too_much_gives_only_names(lab, entries, call_frame):
     )
     tracer.line()
     tracer.snap()
-    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{tracer.pid}/status").read_text())[1]
-    assert int(peak) < 2.3 * 2**20
+    assert peak_gib(tracer.pid) < 2.3
     tracer.finish()
     stacks = [[frame["function"] for frame in hit["stack"]] for hit in records("t.tn")]
     assert [(stack[0], stack[-1]) for stack in stacks] == [("main", "[incomplete]")] * 2
+
+
+def test_the_symbols_of_many_files_share_a_limit(lab):
+    contents = bytearray((PROGRAMS / "plugins/plugin.so").read_bytes())
+    first, count = struct.unpack_from("<40xQ12xH", contents)
+    headers = [first + 64 * index for index in range(count)]
+    [symbols] = [at for at in headers if struct.unpack_from("<4xI", contents, at) == (2,)]
+    names = headers[struct.unpack_from("<40xI", contents, symbols)[0]]
+    for header in (symbols, names):
+        struct.pack_into("<QQ", contents, header + 24, 1 << 20, 240 << 20)
+    witness = lab.start("witness")
+    for number in range(8):
+        Path(f"{number}.so").write_bytes(contents)
+        os.truncate(f"{number}.so", 241 << 20)
+        assert witness.ask(f"map {number}.so") == "0"
+    tracer = lab.attach(witness, "-X", "methods=map_as_code,count=net")
+    assert 2 < peak_gib(tracer.pid) < 2.6
+    witness.ask("hit net.2")
+    assert tracer.counts()["net.read"] == 1

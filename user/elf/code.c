@@ -23,13 +23,22 @@ static bool has_section(const struct elf_file *file, const char *name)
 	return elf_file_section(file, name, NULL, &header) && header.sh_type != SHT_NOBITS;
 }
 
+static uint64_t frame_table_size(const struct elf_file *file, const char *name)
+{
+	GElf_Shdr header;
+
+	return elf_file_section(file, name, NULL, &header) && header.sh_size <= MAX_FRAME_TABLE_SIZE
+		       ? header.sh_size
+		       : 0;
+}
+
 struct code_file *code_file_open(int fd, const char *path, const char *root)
 {
 	struct code_file *code;
 	struct elf_file elf;
 	struct error ignored;
 
-	fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	fd = elf_files_have_room() ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
 	if (fd < 0)
 		return NULL;
 	if (elf_file_open(&elf, fd, path, &ignored) || elf.machine != HOST_MACHINE) {
@@ -37,6 +46,8 @@ struct code_file *code_file_open(int fd, const char *path, const char *root)
 		close(fd);
 		return NULL;
 	}
+	elf_file_charge(&elf, frame_table_size(&elf, ".eh_frame") +
+				      frame_table_size(&elf, ".eh_frame_hdr"));
 	elf.path = string_copy(path);
 	elf.root = string_copy(root);
 	code = memory_copy(&(struct code_file){ elf }, sizeof(*code));

@@ -1,13 +1,29 @@
 #include "elf/file.h"
 
 #include "base/buffer.h"
+#include "base/number.h"
 #include "elf/debug_file.h"
 #include "elf/reading.h"
 #include "elf/symbols.h"
 
 #define MAX_SEGMENTS 1024
+#define MAX_CHARGED_BYTES (2 * GIB)
+#define BYTES_PER_SECTION 512
 #define MAX_SECTION_NAMES_SIZE (16 << 20)
 #define MAX_BUILD_ID_NOTE 256
+
+static uint64_t charged_bytes;
+
+void elf_file_charge(struct elf_file *file, uint64_t bytes)
+{
+	file->charged_bytes += bytes;
+	charged_bytes += bytes;
+}
+
+bool elf_files_have_room(void)
+{
+	return charged_bytes < MAX_CHARGED_BYTES;
+}
 
 static void read_segments(struct elf_file *file)
 {
@@ -107,6 +123,7 @@ int elf_file_open(struct elf_file *file, int fd, const char *path, struct error 
 		return error_set(error, -ENOEXEC, "%s is a damaged ELF file (%s); rebuild it", path,
 				 elf_errmsg(-1));
 	}
+	elf_file_charge(file, (uint64_t)header.e_shnum * BYTES_PER_SECTION);
 	file->machine = header.e_machine;
 	file->entry = header.e_entry;
 	read_sections(file);
@@ -117,6 +134,7 @@ int elf_file_open(struct elf_file *file, int fd, const char *path, struct error 
 
 void elf_file_close(struct elf_file *file)
 {
+	charged_bytes -= file->charged_bytes;
 	symbol_table_free(file->symbols);
 	debug_file_close(file->debug_file);
 	vector_free(&file->segments);
@@ -159,12 +177,14 @@ Elf_Data *elf_section_data(Elf_Scn *section, size_t limit)
 }
 
 /* libelf searches back from the table's end for a NUL each time that it is asked for a string. */
-bool elf_file_read_strings(const struct elf_file *file, size_t section, size_t limit)
+bool elf_file_read_strings(struct elf_file *file, size_t section, size_t limit)
 {
 	const Elf_Data *data = elf_section_data(elf_getscn(file->elf, section), limit);
 
-	if (data && data->d_size)
+	if (data && data->d_size) {
 		((char *)data->d_buf)[data->d_size - 1] = '\0';
+		elf_file_charge(file, data->d_size);
+	}
 	return data;
 }
 

@@ -33,11 +33,15 @@ struct elf_file {
 	struct symbol_table *symbols;          /* read at first use */
 	struct elf_file *debug_file;
 	bool has_sought_debug_file;
+	uint64_t charged_bytes;
 };
 
 /* Gives -ENOEXEC for anything but a 64-bit executable or shared library. */
 int elf_file_open(struct elf_file *file, int fd, const char *path, struct error *error);
 void elf_file_close(struct elf_file *file);
+/* Each table has a limit, but a process can map thousands of files. These count what all keep. */
+void elf_file_charge(struct elf_file *file, uint64_t bytes);
+bool elf_files_have_room(void);
 
 /* The section of that name that follows `after`, or the first one for NULL. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, Elf_Scn *after,
@@ -45,7 +49,7 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, Elf_Scn
 /* NULL for a section that is empty, unreadable or over `limit` bytes. */
 Elf_Data *elf_section_data(Elf_Scn *section, size_t limit);
 /* Readies a string table for elf_strptr. Fails where elf_section_data would. */
-bool elf_file_read_strings(const struct elf_file *file, size_t section, size_t limit);
+bool elf_file_read_strings(struct elf_file *file, size_t section, size_t limit);
 /* Where the file stores `size` bytes at `address`, in a segment that has all the PF_ `flags`. */
 bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size, uint32_t flags,
 		     uint64_t *offset);

@@ -13,13 +13,14 @@ struct symbol_walk {
 	int next;
 };
 
-static struct symbol_walk walk_table(const struct elf_file *file, const char *section)
+static struct symbol_walk walk_table(struct elf_file *file, const char *section)
 {
 	struct symbol_walk walk = { .file = file };
 	GElf_Shdr header = { 0 };
 	Elf_Data *data =
 		elf_section_data(elf_file_section(file, section, NULL, &header), MAX_TABLE_SIZE);
 
+	elf_file_charge(file, data ? data->d_size : 0);
 	if (data && elf_file_read_strings(file, header.sh_link, MAX_TABLE_SIZE)) {
 		walk.data = data;
 		walk.names = header.sh_link;
@@ -62,7 +63,7 @@ static bool is_mapping(const struct elf_file *file, const char *name)
 	       (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.');
 }
 
-static bool add_table(struct symbol_table *table, const struct elf_file *file, const char *section)
+static bool add_table(struct symbol_table *table, struct elf_file *file, const char *section)
 {
 	struct symbol_walk walk = walk_table(file, section);
 	size_t name_bytes = 0;
@@ -78,6 +79,7 @@ static bool add_table(struct symbol_table *table, const struct elf_file *file, c
 		}
 		copy = string_slice(name, MAX_NAME_LENGTH);
 		name_bytes += strlen(copy);
+		elf_file_charge(file, strlen(copy) + 2 * sizeof(found));
 		/* A version, as in stderr@GLIBC_2.2.5, is not part of the name. */
 		copy[strcspn(copy, "@")] = '\0';
 		found = (struct symbol){ copy, symbol.st_value, symbol.st_size,
@@ -133,6 +135,8 @@ const struct symbol_table *elf_file_symbols(struct elf_file *file)
 	if (table)
 		return table;
 	table = file->symbols = memory_zeroed(1, sizeof(*table));
+	if (!elf_files_have_room())
+		return table;
 	add_table(table, file, ".dynsym");
 	if (!add_table(table, file, ".symtab") && elf_file_debug_file(file))
 		add_table(table, file->debug_file, ".symtab");
@@ -274,7 +278,7 @@ bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *add
 				 : find_only(&elf_file_symbols(file)->symbols, name, address);
 }
 
-bool elf_file_find_export(const struct elf_file *file, const char *name, uint64_t *address)
+bool elf_file_find_export(struct elf_file *file, const char *name, uint64_t *address)
 {
 	struct symbol_walk walk = walk_table(file, ".dynsym");
 	GElf_Sym symbol;

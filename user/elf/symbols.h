@@ -52,4 +52,4 @@ enum contents elf_file_contents_at(struct elf_file *file, uint64_t address);
  */
 bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address);
 /* Searches the dynamic symbols only, which is quick. */
-bool elf_file_find_export(const struct elf_file *file, const char *name, uint64_t *address);
+bool elf_file_find_export(struct elf_file *file, const char *name, uint64_t *address);
