@@ -67,7 +67,7 @@ def test_a_file_that_costs_too_much_gives_only_names(lab, entries, call_frame):
     tracer.line()
     tracer.snap()
     assert peak_gib(tracer.pid) < 2.3
-    tracer.finish()
+    assert "cost too much to read" in tracer.finish()[1]
     stacks = [[frame["function"] for frame in hit["stack"]] for hit in records("t.tn")]
     assert [(stack[0], stack[-1]) for stack in stacks] == [("main", "[incomplete]")] * 2
 
@@ -86,6 +86,7 @@ def test_the_symbols_of_many_files_share_a_limit(lab):
         os.truncate(f"{number}.so", 241 << 20)
         assert witness.ask(f"map {number}.so") == "0"
     tracer = lab.attach(witness, "-X", "methods=map_as_code,count=net")
+    tracer.wait_for_message("cost too much to read")
     assert 2 < peak_gib(tracer.pid) < 2.6
     witness.ask("hit net.2")
     assert tracer.counts()["net.read"] == 1

@@ -77,3 +77,8 @@ bool code_file_within_budget(struct code_file *code, void (*work)(void *context)
 	}
 	return is_done;
 }
+
+bool code_budget_has_run_out(void)
+{
+	return budget.files_given_up;
+}

@@ -11,3 +11,4 @@
  * half done inside libdw, which gives the file up. Calls do not nest.
  */
 bool code_file_within_budget(struct code_file *code, void (*work)(void *context), void *context);
+bool code_budget_has_run_out(void);

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/untrusted.h"
+#include "elf/budget.h"
 #include "recorder/parts.h"
 
 static struct spaces *spaces_of(const struct recorder *recorder)
@@ -91,6 +92,17 @@ void recorder_examine_file(void *context, int fd, const char *path, const char *
 	} else if (result) {
 		recorder_say(recorder, "warning: %s", error.text);
 	}
+}
+
+void recorder_tell_of_code_limits(struct recorder *recorder)
+{
+	if (recorder->has_told_of_code_limits ||
+	    (elf_files_have_room() && !code_budget_has_run_out()))
+		return;
+	recorder->has_told_of_code_limits = true;
+	recorder_say(
+		recorder,
+		"warning: some symbols or debug information cost too much to read, so functions may be left out and stacks cut short; trace fewer processes, or strip the largest files");
 }
 
 void recorder_take_mappings(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings)

@@ -89,6 +89,7 @@ struct recorder {
 	uint64_t clocks_read_at;
 	uint64_t trigger_serials[MAX_TRIGGERS];
 	bool watches_code;
+	bool has_told_of_code_limits;
 	struct function_set functions;
 
 	struct history *history;
@@ -153,6 +154,7 @@ void recorder_watch_code(struct recorder *recorder, const struct settings *setti
 int recorder_find_functions(struct recorder *recorder, const struct settings *settings,
 			    struct buffer *warnings, struct error *error);
 void recorder_examine_file(void *recorder, int fd, const char *path, const char *root);
+void recorder_tell_of_code_limits(struct recorder *recorder);
 void recorder_take_mappings(void *recorder, pid_t pid, pid_t thread,
 			    const mapping_vector *mappings);
 void recorder_replace_memory(void *recorder, pid_t pid, pid_t parent, uint64_t time);

@@ -38,6 +38,7 @@ static void tend_records(struct recorder *recorder, uint64_t now)
 {
 	recorder->wants_drain = !capture_drain(recorder->capture);
 	capture_tick(recorder->capture);
+	recorder_tell_of_code_limits(recorder);
 	recorder_release_held_snap(recorder, false);
 	if (now > CUT_THREAD_LIFETIME && !recorder->snaps.held_count)
 		recorder_forget_cut_threads(recorder, now - CUT_THREAD_LIFETIME);
@@ -185,6 +186,7 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 	while (recorder->snaps.writing)
 		loop_run_once(recorder->options.loop, clock_now() + SECOND);
 	result = finish_outputs(recorder, error);
+	recorder_tell_of_code_limits(recorder);
 	recorder_say_summary(recorder);
 	/* If the snap of a crash could not be written, the history is all that is left of it. */
 	if (recorder->snaps.has_failed_for_death)
