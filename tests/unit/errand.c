@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/closing.h"
 #include "base/file.h"
+#include "target/files.h"
 #include "unit.h"
 
 static int tell_pid(const struct errand *errand)
@@ -148,6 +149,48 @@ TEST(a_close_that_lingers_is_not_waited_for)
 		sched_yield();
 }
 
+static void count_file(void *count, int fd, const char *path, const char *root)
+{
+	(void)fd, (void)path, (void)root;
+	++*(size_t *)count;
+}
+
+static void ignore(void *context, const char *text)
+{
+	(void)context, (void)text;
+}
+
+static struct file_set files;
+
+static void run_out_of_time(void *count, int fd, const char *path, const char *root)
+{
+	count_file(count, fd, path, root);
+	files.deadline = 1;
+}
+
+TEST(a_scan_that_runs_out_of_time_is_taken_up_by_the_next)
+{
+	static const struct descriptions none;
+	const uint64_t before = errands_given_up();
+	mapping_vector seen = { 0 };
+	mapped_vector found = { 0 };
+	struct error error;
+	size_t opened = 0;
+
+	files = (struct file_set){ catalog_new(), &none, ignore, &opened, run_out_of_time };
+	assert_int_equal(file_set_scan(&files, getpid(), &seen, &found, &error), 0);
+	assert_int_equal(opened, 1);
+	assert_true(errands_given_up() > before);
+	files.opened = count_file;
+	files.deadline = 0;
+	assert_int_equal(file_set_scan(&files, getpid(), &seen, &found, &error), 0);
+	assert_int_equal(opened, seen.count);
+	mappings_free(&seen);
+	vector_free(&found);
+	file_set_free(&files);
+	catalog_free(files.catalog);
+}
+
 TEST(errands_go_on_when_the_helper_is_killed)
 {
 	const int helper = run_echo(3);
@@ -168,6 +211,7 @@ int main(void)
 		cmocka_unit_test(an_errand_that_is_held_up_is_left_with_its_subject),
 		cmocka_unit_test(only_so_many_errands_are_left_behind),
 		cmocka_unit_test(a_close_that_lingers_is_not_waited_for),
+		cmocka_unit_test(a_scan_that_runs_out_of_time_is_taken_up_by_the_next),
 		cmocka_unit_test(errands_go_on_when_the_helper_is_killed),
 	};
 

@@ -157,7 +157,7 @@ static int take_reply(const struct worker *worker, const struct errand *errand, 
 	return 0;
 }
 
-static int give_up(void)
+int errand_give_up(void)
 {
 	errands.given_up++;
 	return -ETIMEDOUT;
@@ -170,7 +170,7 @@ static int leave_behind(struct worker *worker, const struct errand *errand)
 
 	shutdown(worker->channel, SHUT_RD);
 	if (take_reply(worker, errand, &outcome))
-		outcome = give_up();
+		outcome = errand_give_up();
 	if (outcome == -ETIMEDOUT && errands.held_up_count < MAX_HELD_UP)
 		errands.held_up[errands.held_up_count++] =
 			(struct held_up){ *worker, errand->subject, clock_now() };
@@ -212,7 +212,7 @@ int errand_run(const struct errand *errand)
 	int outcome;
 
 	if (is_refused(errand->subject))
-		return give_up();
+		return errand_give_up();
 	/* The first try fails if somebody has killed the helper. */
 	for (int tries = 0; helper_is_started() && tries < 2; tries++) {
 		if (try_errand(errand, &outcome) == 0)

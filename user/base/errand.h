@@ -38,6 +38,8 @@ struct errand {
 
 /* Returns the work's result, or -ETIMEDOUT. Until helper_start, it just calls the work. */
 int errand_run(const struct errand *errand);
+/* Counts other work on a process as given up, and returns -ETIMEDOUT. */
+int errand_give_up(void);
 /* How many have given -ETIMEDOUT, for callers that cannot tell that from other failures. */
 uint64_t errands_given_up(void);
 /*

@@ -140,6 +140,7 @@ int follower_find_processes(struct follower *follower, struct error *error)
 	     process = process->hh.next) {
 		const struct look_start start = stalls_begin(process);
 
+		follower->files.deadline = clock_now() + SCANNING_TIME;
 		emit(follower, started, process->pid, process->command);
 		if (process->pid == scope->pid)
 			result = followed_scan(follower, process, LOOK_FIRST, error);

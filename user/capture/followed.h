@@ -10,6 +10,8 @@
 
 /* How long a file is waited for, that the loader or a writer has not finished with. */
 #define SETTLING_TIME SECOND
+/* How long reading files may keep the loop from its other work. */
+#define SCANNING_TIME HOLD_TIMEOUT
 
 /* Its semaphores may be lower than they should be. */
 struct doubted_object {

@@ -168,6 +168,8 @@ void follower_take_changes(void *context)
 	const uint64_t missed = follower->lifecycle.shared->missed_changes, start = clock_now();
 	struct process_change change = { 0 };
 
+	/* Every turn of ours begins here. */
+	follower->files.deadline = start + SCANNING_TIME;
 	while (follower->is_running && change.time <= start &&
 	       lifecycle_next_change(&follower->lifecycle, &change)) {
 		struct look_start look = stalls_begin(NULL);

@@ -156,10 +156,15 @@ static int compare_mappings(const void *left, const void *right)
 				    : compare_numbers(a->inode, b->inode);
 }
 
+static int check_time(const struct file_set *set)
+{
+	return set->deadline && clock_now() > set->deadline ? errand_give_up() : 0;
+}
+
 static int load_mapping(struct file_set *set, pid_t thread, struct mapping *mapping,
 			mapped_vector *found, struct error *error)
 {
-	const int fd = process_open_mapping(thread, mapping);
+	const int fd = check_time(set) ?: process_open_mapping(thread, mapping);
 	const struct object *object;
 	char *root;
 	int result;
@@ -205,7 +210,7 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 
 	set->awaits_writer = false;
 	/* A process that has just exited has nothing new to show. */
-	if (process_read_mappings(thread, &now))
+	if (check_time(set) || process_read_mappings(thread, &now))
 		return 0;
 	vector_for_each(mapping, &now) {
 		struct error problem;

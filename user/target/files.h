@@ -39,6 +39,7 @@ struct file_set {
 	VECTOR(struct known_file *) with_probes;
 	size_t without_probes;
 	VECTOR(struct rewritten_file) rewritten;
+	uint64_t deadline;  /* past it, scans give up as an errand would; or 0 */
 	bool awaits_writer; /* the last scan has left a file for the next */
 };
 
