@@ -4,6 +4,10 @@
  * The kernel counts a probe in the first writable copy of the page. For a file that is mapped with
  * its probes attached, that is the RELRO segment's. By the time it counts down, the loader has
  * protected that copy, so it takes the real one. Writing the missing count there puts both right.
+ *
+ * A page of code can be mapped twice too. The kernel patches both copies, counts once for the two
+ * when the semaphore's page arrives, and later counts down for each. It will not go below 0, and
+ * leaves the breakpoint in instead. No hit is missed, but the same write is needed.
  */
 
 #include "base/file.h"
@@ -19,10 +23,20 @@ enum placement {
 const struct site *object_doubled_site(const struct object *object)
 {
 	vector_for_each(site, &object->sites) {
-		if ((*site)->doubled_semaphore)
+		if ((*site)->has_doubled_semaphore)
 			return *site;
 	}
 	return NULL;
+}
+
+/* A site whose semaphore the kernel may leave too low, or NULL. A doubled one comes first. */
+static const struct site *find_miscounted_site(const struct object *object)
+{
+	const struct site *found = object_doubled_site(object);
+
+	for (size_t i = 0; !found && i < object->sites.count; i++)
+		found = object->sites.items[i]->has_doubled_code ? object->sites.items[i] : NULL;
+	return found;
 }
 
 bool semaphores_are_in_doubt(const struct follower *follower, const struct object *object)
@@ -30,7 +44,7 @@ bool semaphores_are_in_doubt(const struct follower *follower, const struct objec
 	if (!object_doubled_site(object))
 		return false;
 	vector_for_each(site, &object->sites) {
-		if (((*site)->doubled_semaphore || (*site)->tracepoint->needs) &&
+		if (((*site)->has_doubled_semaphore || (*site)->tracepoint->needs) &&
 		    emit(follower, is_on, *site))
 			return true;
 	}
@@ -45,20 +59,24 @@ static uint64_t address_in(const struct mapping *mapping, uint64_t offset)
 		       : 0;
 }
 
-/* They are all in one page, so any of them tells. */
-static enum placement find_placement(pid_t thread, const struct mapped_object *mapped)
+/* The doubled ones are all in one page, so any of them tells. Sets `data` to where that lies. */
+static enum placement find_placement(pid_t thread, const struct mapped_object *mapped,
+				     struct mapping *data)
 {
-	const struct site *site = object_doubled_site(mapped->object);
+	const struct site *site = find_miscounted_site(mapped->object);
 	enum placement placement = PLACEMENT_ABSENT;
 	mapping_vector all = { 0 };
 
 	process_read_mappings_with(thread, 'w', &all);
 	vector_for_each(own, &all) {
 		if (address_in(own, site->semaphore_offset) !=
-			    mapped->bias + site->doubled_semaphore ||
+			    mapped->bias + site->semaphore_address ||
 		    !process_maps_file(thread, own, mapped->object->fd))
 			continue;
 		placement = PLACEMENT_SINGLE;
+		*data = (struct mapping){ .start = own->start,
+					  .end = own->end,
+					  .offset = own->offset };
 		for (const struct mapping *earlier = all.items; earlier < own; earlier++) {
 			if (earlier->inode == own->inode &&
 			    address_in(earlier, site->semaphore_offset))
@@ -72,19 +90,21 @@ static enum placement find_placement(pid_t thread, const struct mapped_object *m
 bool semaphores_are_settled(pid_t thread, const struct mapped_object *mapped)
 {
 	return !object_doubled_site(mapped->object) ||
-	       find_placement(thread, mapped) == PLACEMENT_SINGLE;
+	       find_placement(thread, mapped, &(struct mapping){ 0 }) == PLACEMENT_SINGLE;
 }
 
 /* The kernel patches, and counts, each copy of the code's page, and these linkers make several. */
-static void add_patched_copies(point_vector *counted, pid_t thread, const mapping_vector *all,
-			       const struct mapped_object *mapped, const struct probe_point *point)
+static uint16_t count_patched_copies(pid_t thread, const mapping_vector *all,
+				     const struct mapped_object *mapped,
+				     const struct probe_point *point)
 {
 	const uint64_t code = mapped->bias + mapped->object->code_skew + point->offset;
 	uint8_t in_file, in_memory;
+	uint16_t copies = 0;
 	uint64_t inode = 0;
 
 	if (read_without_lock(mapped->object->fd, &in_file, 1, (off_t)point->offset) != 1)
-		return;
+		return 0;
 	vector_for_each(mapping, all)
 		inode = address_in(mapping, point->offset) == code ? mapping->inode : inode;
 	vector_for_each(mapping, all) {
@@ -93,8 +113,9 @@ static void add_patched_copies(point_vector *counted, pid_t thread, const mappin
 
 		if (copy && process_read_memory(thread, copy, &in_memory, 1) && in_memory &&
 		    in_memory != in_file)
-			vector_push(counted, *point);
+			copies++;
 	}
+	return copies;
 }
 
 static int compare_points(const void *left, const void *right)
@@ -106,65 +127,96 @@ static int compare_points(const void *left, const void *right)
 		       : compare_numbers(a->offset, b->offset);
 }
 
-/* Our points, each as often as the kernel will count it down. */
-static point_vector counted_points(const struct follower *follower, pid_t thread,
-				   const struct mapped_object *mapped)
+static point_vector wanted_points(const struct follower *follower, const struct object *object)
 {
-	point_vector wanted = { 0 }, counted = { 0 };
-	mapping_vector all = { 0 };
+	point_vector wanted = { 0 };
 
-	vector_for_each(site, &mapped->object->sites) {
+	vector_for_each(site, &object->sites) {
 		if (emit(follower, is_on, *site))
 			points_add_site(&wanted, follower->options.features, *site, 0);
 	}
 	vector_sort(&wanted, compare_points);
-	if (wanted.count)
-		process_read_mappings_with(thread, 'r', &all);
-	vector_for_each(point, &wanted) {
-		if (point->semaphore_offset &&
-		    (point == wanted.items || compare_points(point, point - 1)))
-			add_patched_copies(&counted, thread, &all, mapped, point);
-	}
-	mappings_free(&all);
-	vector_free(&wanted);
-	return counted;
+	return wanted;
 }
 
-/*
- * Raises them through `memory`, unless that is negative. Returns a site that is still at 0, or
- * NULL.
- */
-static const struct site *check_counts(const struct follower *follower, pid_t thread,
-				       const struct mapped_object *mapped, int memory)
+/* A look at one object in one process. */
+struct count_check {
+	pid_t thread;
+	const struct mapped_object *mapped;
+	point_vector wanted;
+	mapping_vector all;
+	struct mapping data; /* known to be the file's, so the only place that is written to */
+};
+
+/* How often the kernel will count the site's semaphore down for our points. */
+static uint16_t count_owed(const struct count_check *check, const struct site *site)
 {
-	point_vector counted = counted_points(follower, thread, mapped);
-	const struct site *low = NULL;
+	uint16_t owed = 0;
 
-	vector_for_each(site, &mapped->object->sites) {
-		const uint64_t address = mapped->bias + (*site)->doubled_semaphore;
-		uint16_t wanted = 0, count;
-
-		vector_for_each(point, &counted)
-			wanted += point->semaphore_offset == (*site)->semaphore_offset;
-		if ((*site)->doubled_semaphore && wanted &&
-		    process_read_memory(thread, address, &count, sizeof(count)) && count < wanted &&
-		    (memory < 0 || !process_write_count(thread, memory, address, wanted)) && !count)
-			low = *site;
+	vector_for_each(point, &check->wanted) {
+		if (point->semaphore_offset == site->semaphore_offset &&
+		    (point == check->wanted.items || compare_points(point, point - 1)))
+			owed += count_patched_copies(check->thread, &check->all, check->mapped,
+						     point);
 	}
-	vector_free(&counted);
-	return low;
+	return owed;
+}
+
+struct shortfall {
+	bool is_low;
+	const struct site *silent; /* a doubled semaphore's, which is at 0 */
+};
+
+/* Raises them through `memory`, unless that is negative. Returns what is still missing. */
+static struct shortfall check_counts(const struct count_check *check, int memory)
+{
+	struct shortfall shortfall = { 0 };
+	uint64_t last = 0;
+
+	vector_for_each(each, &check->mapped->object->sites) {
+		const struct site *site = *each;
+		const uint64_t address = check->mapped->bias + site->semaphore_address;
+		uint16_t owed, count;
+
+		if ((!site->has_doubled_semaphore && !site->has_doubled_code) || address == last)
+			continue;
+		last = address;
+		owed = count_owed(check, site);
+		if (!owed || !process_read_memory(check->thread, address, &count, sizeof(count)) ||
+		    count >= owed)
+			continue;
+		if (memory >= 0 && address_in(&check->data, site->semaphore_offset) == address &&
+		    process_write_count(check->thread, memory, address, owed))
+			continue;
+		shortfall.is_low = true;
+		if (!count && site->has_doubled_semaphore)
+			shortfall.silent = site;
+	}
+	return shortfall;
 }
 
 void semaphores_expect(struct followed_process *process, const struct mapped_object *mapped,
 		       uint64_t since)
 {
-	if (!object_doubled_site(mapped->object))
+	if (!find_miscounted_site(mapped->object))
 		return;
 	vector_for_each(known, &process->doubted) {
 		if (known->mapped.object == mapped->object && known->mapped.bias == mapped->bias)
 			return;
 	}
 	vector_push(&process->doubted, (struct doubted_object){ *mapped, since });
+}
+
+/* Of the sites that share its semaphore, one that was asked for. */
+static const struct site *find_selected_site(const struct follower *follower,
+					     const struct site *site)
+{
+	vector_for_each(other, &site->object->sites) {
+		if ((*other)->semaphore_offset == site->semaphore_offset &&
+		    emit(follower, is_on, *other))
+			return *other;
+	}
+	return site;
 }
 
 static void report_silence(const struct follower *follower, const struct followed_process *process,
@@ -185,22 +237,28 @@ static bool settle(const struct follower *follower, const struct followed_proces
 		   pid_t thread, const struct doubted_object *doubted, enum patience patience)
 {
 	const struct mapped_object *mapped = &doubted->mapped;
+	struct count_check check = { thread, mapped, wanted_points(follower, mapped->object) };
 	/* Before the look, or an exec in between could aim the write at a set-user-id program. */
 	int memory = process_open_memory(thread);
-	const enum placement placement = find_placement(thread, mapped);
+	const enum placement placement = find_placement(thread, mapped, &check.data);
 	/* A library in a process that is running could be unmapped, and its address used again. */
 	const bool may_write = placement == PLACEMENT_SINGLE &&
 			       (patience == PATIENCE_HELD || !mapped->object->is_library);
-	const struct site *silent = check_counts(follower, thread, mapped, -1);
-	const struct site *still_silent =
-		may_write ? check_counts(follower, thread, mapped, memory) : silent;
+	struct shortfall before, after;
 
+	if (check.wanted.count)
+		process_read_mappings_with(thread, 'p', &check.all);
+	before = check_counts(&check, -1);
+	after = may_write && before.is_low ? check_counts(&check, memory) : before;
 	file_close(&memory);
-	if (silent && placement != PLACEMENT_SINGLE && patience != PATIENCE_OVER)
+	mappings_free(&check.all);
+	vector_free(&check.wanted);
+	if (before.is_low && placement != PLACEMENT_SINGLE && patience != PATIENCE_OVER)
 		return false;
-	if (still_silent)
-		report_silence(follower, process, doubted, still_silent);
-	else if (silent && patience != PATIENCE_HELD)
+	if (after.silent)
+		report_silence(follower, process, doubted,
+			       find_selected_site(follower, after.silent));
+	else if (before.silent && patience != PATIENCE_HELD)
 		emit(follower, gap, process->pid, doubted->since,
 		     "a file's semaphores were raised late");
 	return true;

@@ -117,8 +117,10 @@ struct site {
 	/* Where it is. A site that came from a trace has none of this. */
 	uint64_t address;
 	uint64_t offset;
-	uint64_t semaphore_offset;  /* 0 for none */
-	uint64_t doubled_semaphore; /* its address, if its page of the file is mapped twice */
+	uint64_t semaphore_offset; /* 0 for none */
+	uint64_t semaphore_address;
+	bool has_doubled_semaphore; /* its page of the file is mapped twice, writable */
+	bool has_doubled_code;      /* it has a semaphore, and the kernel patches it twice */
 	bool has_long_nop;          /* a 10-byte nop follows the one at `offset` */
 	uint8_t operand_count;
 	struct operand *operands;

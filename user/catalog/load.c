@@ -54,16 +54,30 @@ static bool find_symbol(void *file, const char *name, uint64_t *address)
 	return elf_file_find_symbol(file, name, address);
 }
 
-/* lld and mold end the RELRO segment and start the data segment in the same page of the file. */
-static bool is_mapped_twice(const struct elf_file *file, uint64_t offset)
+/* lld and mold end one segment and start the next in the same page of the file. */
+static bool is_mapped_twice(const struct elf_file *file, uint64_t offset, uint32_t write_flag)
 {
 	const uint64_t page = getpagesize();
 	size_t count = 0;
 
 	vector_for_each(segment, &file->segments)
-		count += (segment->p_flags & PF_W) && segment->p_offset / page <= offset / page &&
+		count += (segment->p_flags & PF_W) == write_flag &&
+			 segment->p_offset / page <= offset / page &&
 			 offset / page * page < segment->p_offset + segment->p_filesz;
 	return count > 1;
+}
+
+/* A loader maps a library's whole span first, and leaves that in the holes between segments. */
+static bool is_mapped_in_hole(const struct elf_file *file, uint64_t offset, uint64_t address)
+{
+	const uint64_t page = getpagesize();
+
+	vector_for_each(segment, &file->segments) {
+		if (segment->p_vaddr / page <= offset / page &&
+		    offset / page * page < segment->p_vaddr + segment->p_memsz)
+			return false;
+	}
+	return file->is_library && offset < address;
 }
 
 static const char *locate(struct loading *loading, const struct probe_note *note, struct site *site)
@@ -80,8 +94,12 @@ static const char *locate(struct loading *loading, const struct probe_note *note
 	     !elf_file_offset(&loading->file, note->semaphore, 2, PF_W, &site->semaphore_offset) ||
 	     site->semaphore_offset > UINT32_MAX))
 		return "its semaphore is not in the file's writable data; put it in the .probes section";
-	if (note->semaphore && is_mapped_twice(&loading->file, site->semaphore_offset))
-		site->doubled_semaphore = note->semaphore;
+	site->semaphore_address = note->semaphore;
+	site->has_doubled_semaphore =
+		note->semaphore && is_mapped_twice(&loading->file, site->semaphore_offset, PF_W);
+	site->has_doubled_code =
+		note->semaphore && (is_mapped_twice(&loading->file, site->offset, 0) ||
+				    is_mapped_in_hole(&loading->file, site->offset, note->address));
 	site->address = note->address;
 	site->operand_count = operands_parse(note->operands, &context, operands);
 	site->operands = memory_copy(operands, site->operand_count * sizeof(*operands));

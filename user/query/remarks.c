@@ -35,7 +35,7 @@ void remark_on_semaphores(const struct plan *plan)
 	vector_for_each(each, &plan->sites) {
 		const struct site *site = (*each)->site;
 
-		if (!site || !site->doubled_semaphore)
+		if (!site || !site->has_doubled_semaphore)
 			continue;
 		notice("warning: %s may stay silent in a process that maps %s from now on, as its semaphore shares a page with the RELRO segment; use -c or --exe, or link it with -z separate-loadable-segments",
 		       site->tracepoint->full_name, site->object->path);
