@@ -248,7 +248,7 @@ def test_a_stalled_tail_loses_only_its_own_lines_and_is_told(lab):
 def test_a_tail_is_told_when_its_recorder_dies(lab):
     tracer = lab.attach(lab.start(), "-X", "count=net.2")
     tail = lab.keep(Process(TRACENOTE, "tail", "--name", tracer.name, stderr=subprocess.PIPE))
-    assert "external=" in tail.line(tail.popen.stderr)
+    assert f"`tracenote set --name {tracer.name} external=all`" in tail.line(tail.popen.stderr)
     tracer.kill()
     assert "ended before" in tail.finish(1)[1]
 

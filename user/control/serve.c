@@ -74,10 +74,14 @@ static void serve_report(struct connection *connection, const struct control_req
 
 static void serve_tail(struct connection *connection, const struct control_request *request)
 {
-	if (!recorder_selects(connection->recorder, TO_EXTERNAL))
-		notice_render(
-			&connection->reply.errors,
-			"nothing goes to tail yet; select it with `tracenote set WHO external=all`");
+	if (!recorder_selects(connection->recorder, TO_EXTERNAL)) {
+		char *advice = string_format(
+			"nothing goes to tail yet; select it with `tracenote set --name %s external=all`",
+			recorder_name(connection->recorder));
+
+		notice_render(&connection->reply.errors, advice);
+		free(advice);
+	}
 	connection_start_tail(connection, request->format == REPORT_JSON ? PRINT_JSON : PRINT_LIVE);
 }
 

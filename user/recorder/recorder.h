@@ -37,6 +37,7 @@ void recorder_request_stop(struct recorder *recorder);
 /* The same, for a signal. One that comes while it is stopping ends its wait for a pipe's reader. */
 void recorder_interrupt(struct recorder *recorder);
 bool recorder_is_stopping(const struct recorder *recorder);
+const char *recorder_name(const struct recorder *recorder);
 /* Fails if the command was refused before it ran. Do not finish such a recorder. */
 int recorder_refusal(const struct recorder *recorder, struct error *error);
 /* Detaches, completes the files and gives up the name. */

@@ -93,6 +93,11 @@ void recorder_interrupt(struct recorder *recorder)
 	recorder->is_stopping = true;
 }
 
+const char *recorder_name(const struct recorder *recorder)
+{
+	return recorder->options.name;
+}
+
 bool recorder_is_stopping(const struct recorder *recorder)
 {
 	return recorder->is_stopping;
