@@ -1,6 +1,7 @@
 """The numbered -Xtrace cases of tests/unit/options.c that need real hits to show."""
 
 import os
+import re
 
 import pytest
 
@@ -55,7 +56,10 @@ def test_26_nothing_of_a_bad_string_is_applied(lab):
 @pytest.mark.heavy
 @pytest.mark.sanitized
 def test_38_generations_take_turns(lab):
-    tracenote("run", "-X", "output={t#.trc,16k,3}", PROGRAMS / "puppet", "each tick 20000;exit 0")
+    command = ("run", "-X", "output={t#.trc,16k,3}", PROGRAMS / "puppet")
+    assert re.search(r"written to \S*t0.trc$", tracenote(*command, "exit 0").stderr)
+    errors = tracenote(*command, "each tick 20000;exit 0").stderr
+    assert re.search(r"written to \S*t0.trc through \S*t2.trc$", errors)
     names = sorted(
         (name for name in os.listdir() if name.endswith(".trc")),
         key=lambda name: info(name)["overwritten"],
@@ -69,7 +73,8 @@ def test_38_generations_take_turns(lab):
 
 
 def test_a_size_alone_gives_two_halves():
-    tracenote("run", "-X", "output={t,32k}", PROGRAMS / "puppet", "each tick 20000;exit 0")
+    result = tracenote("run", "-X", "output={t,32k}", PROGRAMS / "puppet", "each tick 20000;exit 0")
+    assert re.search(r"written to \S*t.1 and \S*t$", result.stderr)
     assert 12000 < os.path.getsize("t.1") <= 16384 and os.path.getsize("t") <= 16384
     kept = [record["args"][1] for record in records("t", "t.1")]
     assert kept == list(range(info("t.1")["overwritten"], 20000))

@@ -77,10 +77,11 @@ void recorder_say_summary(struct recorder *recorder)
 	if (output_lost(&recorder->output) > recorder->lost)
 		buffer_printf(&text, ", %llu not written",
 			      (unsigned long long)output_lost(&recorder->output));
-	if (recorder->output.path)
-		buffer_printf(&text, "; %llu written to %s",
-			      (unsigned long long)output_records(&recorder->output),
-			      recorder->output.path);
+	if (recorder->output.path) {
+		buffer_printf(&text, "; %llu written to ",
+			      (unsigned long long)output_records(&recorder->output));
+		output_add_paths(&recorder->output, &text);
+	}
 	if (recorder->command || !recorder->options.scope.command)
 		recorder_say(recorder, "%s", buffer_string(&text));
 	buffer_free(&text);

@@ -17,13 +17,18 @@
 #define PIPE_BACKLOG (8 * MIB)
 
 /* The caller frees it. */
-static char *current_path(const struct output *output)
+static char *generation_path(const struct output *output, unsigned int generation)
 {
 	char *path = string_copy(output->path);
 
 	if (output->generations)
-		*strchr(path, '#') = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[output->generation];
+		*strchr(path, '#') = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[generation];
 	return path;
+}
+
+static char *current_path(const struct output *output)
+{
+	return generation_path(output, output->generation);
 }
 
 /* As in run#/shop.tn. Such folders are opened by name each time, so no link may lead to them. */
@@ -210,6 +215,7 @@ static void rotate(struct output *output)
 
 	finish_file(output);
 	file_close(&output->fd);
+	output->rotations++;
 	if (output->generations) {
 		output->generation = (output->generation + 1) % output->generations;
 	} else {
@@ -322,6 +328,22 @@ uint64_t output_records(const struct output *output)
 {
 	return output->earlier_records +
 	       (output->writer ? trace_writer_records(output->writer) : 0);
+}
+
+void output_add_paths(const struct output *output, struct buffer *out)
+{
+	const unsigned int last = output->generations && output->rotations >= output->generations
+					  ? output->generations - 1
+					  : output->generation;
+	char *first_path = generation_path(output, 0), *last_path = generation_path(output, last);
+
+	if (!output->generations && output->rotations)
+		buffer_printf(out, "%s.1 and ", first_path);
+	if (last)
+		buffer_printf(out, "%s %s ", first_path, last == 1 ? "and" : "through");
+	buffer_add_string(out, last_path);
+	free(first_path);
+	free(last_path);
 }
 
 uint64_t output_lost(const struct output *output)

@@ -22,6 +22,7 @@ struct output {
 	uint64_t file_size;
 	unsigned int generations;
 	unsigned int generation;
+	uint64_t rotations;
 	int directory; /* held open, so that no link can redirect the later files */
 	int fd;
 	struct outbox *outbox;    /* unless it is a regular file */
@@ -53,6 +54,8 @@ bool output_is_pending(const struct output *output);
 int output_settle(struct output *output, struct error *error);
 /* Records that have been written, to any of the files. */
 uint64_t output_records(const struct output *output);
+/* The names of those files, as words for a message. */
+void output_add_paths(const struct output *output, struct buffer *out);
 uint64_t output_lost(const struct output *output);
 /* If it never began, leaves things as they were found. */
 void output_close(struct output *output);
