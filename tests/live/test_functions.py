@@ -1,6 +1,5 @@
 """methods= and method{}: the entries and exits of functions that have no probes."""
 
-import platform
 import shutil
 import signal
 from collections import Counter
@@ -55,11 +54,8 @@ def test_every_way_out_of_a_function_is_seen_once():
 
 @pytest.mark.heavy
 def test_data_among_a_functions_instructions_is_never_probed():
-    commands = "holds_table 1\nends_in_data 0\ndata_after_call 0\n"
-    doubtful = ["holds_table", "ends_in_data", "data_after_call"]
-    if platform.machine() == "x86_64":
-        commands += "borrows_data 0\n"
-        doubtful.append("lends_data")
+    commands = "holds_table 1\nends_in_data 0\ndata_after_call 0\nborrows_data 0\n"
+    doubtful = ["holds_table", "ends_in_data", "data_after_call", "lends_data"]
     result = trace("methods={%s},count=mt" % ",".join(f"shape_{x}" for x in doubtful), commands)
     assert result.stdout == run(CALLS, input=commands).stdout
     for name in doubtful:
@@ -108,6 +104,12 @@ def test_a_method_trigger_opens_a_window_with_no_records_of_its_own():
     hits = records("t.tn")
     assert [hit["text"] for hit in hits if hit["name"] == "leaf"] == ["1", "2"]
     assert {hit["component"] for hit in hits} == {"calls"}
+
+
+@pytest.mark.heavy
+def test_a_method_trigger_that_matches_nothing_warns_once():
+    result = trace("maximal=all,trigger=method{nosuch,resumethis,suspendthis}", "")
+    assert result.stderr.count("matches nosuch") == 1
 
 
 @pytest.mark.heavy

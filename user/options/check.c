@@ -80,6 +80,18 @@ static void underline_selector(const struct settings *settings, const struct sel
 	}
 }
 
+/* One option can make several rules, as method{} does for a function's entry and its exit. */
+static void warn_once(struct error *error, struct buffer *warnings)
+{
+	struct buffer line = { 0 };
+
+	error_prefix(error, "warning: ");
+	error_render(error, &line);
+	if (!warnings->length || !memmem(warnings->data, warnings->length, line.data, line.length))
+		buffer_add(warnings, line.data, line.length);
+	buffer_free(&line);
+}
+
 int settings_check(const struct settings *settings, uint64_t since, const struct catalog *catalog,
 		   struct buffer *warnings, struct error *error)
 {
@@ -88,8 +100,7 @@ int settings_check(const struct settings *settings, uint64_t since, const struct
 			rule->serial > since ? check_rule(settings, rule, catalog, error) : 0;
 
 		if (result == -ENOENT) {
-			error_prefix(error, "warning: ");
-			error_render(error, warnings);
+			warn_once(error, warnings);
 		} else if (result) {
 			underline_selector(settings, &rule->selector, error);
 			return result;
