@@ -2,12 +2,15 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "elf/demangle.h"
 #include "elf/symbols.h"
 #include "target/process.h"
 
 #define MAX_FILES 512
+/* Code made at run time is in no file, so a look for it finds nothing however often it is made. */
+#define FRUITLESS_LOOK_PAUSE (100 * MILLISECOND)
 
 struct symbolized_file {
 	char *key; /* its inode and path */
@@ -17,17 +20,19 @@ struct symbolized_file {
 	UT_hash_handle hh;
 };
 
-/* Shared, as a server may fork for each connection and none of its children is forgotten. */
+/* Shared, as a server may fork for each connection. */
 struct address_space {
 	struct buffer key; /* the numbers of each mapping */
 	mapping_vector mappings;
 	size_t users;
+	size_t size; /* of all that it holds */
 	UT_hash_handle hh;
 };
 
 struct symbolized_process {
 	pid_t pid;
 	struct address_space *space;
+	uint64_t next_look; /* for an unknown address */
 	UT_hash_handle hh;
 };
 
@@ -65,32 +70,57 @@ static struct address_space *enter_space(struct symbolizer *symbolizer, mapping_
 		memory_copy(&(struct address_space){ .mappings = mappings }, sizeof(*added));
 	struct address_space *space;
 
-	vector_for_each(mapping, &mappings)
+	vector_for_each(mapping, &mappings) {
 		buffer_add(&added->key, mapping, offsetof(struct mapping, path));
+		added->size += strlen(mapping->path) + 1;
+	}
+	added->size +=
+		sizeof(*added) + added->key.capacity + mappings.capacity * sizeof(*mappings.items);
 	HASH_FIND(hh, symbolizer->spaces, added->key.data, added->key.length, space);
 	if (space) {
 		free_space(added);
 	} else {
 		space = added;
+		symbolizer->size += space->size;
 		HASH_ADD_KEYPTR(hh, symbolizer->spaces, space->key.data, space->key.length, space);
 	}
 	space->users++;
 	return space;
 }
 
-static void move_process(struct symbolizer *symbolizer, pid_t pid, struct address_space *space)
+static void forget_process(struct symbolizer *symbolizer, struct symbolized_process *process)
+{
+	if (!--process->space->users) {
+		symbolizer->size -= process->space->size;
+		HASH_DEL(symbolizer->spaces, process->space);
+		free_space(process->space);
+	}
+	symbolizer->size -= sizeof(*process);
+	HASH_DEL(symbolizer->processes, process);
+	free(process);
+}
+
+static struct symbolized_process *find_process(const struct symbolizer *symbolizer, pid_t pid)
 {
 	struct symbolized_process *process;
 
 	HASH_FIND_INT(symbolizer->processes, &pid, process);
-	if (!process) {
-		process = memory_copy(&(struct symbolized_process){ pid }, sizeof(*process));
-		HASH_ADD_INT(symbolizer->processes, pid, process);
-	} else if (!--process->space->users) {
-		HASH_DEL(symbolizer->spaces, process->space);
-		free_space(process->space);
-	}
-	process->space = space;
+	return process;
+}
+
+/* The table is kept in the order of observation, so those that ended longest ago go first. */
+static void move_process(struct symbolizer *symbolizer, pid_t pid, struct address_space *space)
+{
+	const size_t limit = symbolizer->limit ? symbolizer->limit : SYMBOLIZER_LIMIT;
+	struct symbolized_process *process = find_process(symbolizer, pid);
+
+	if (process)
+		forget_process(symbolizer, process);
+	process = memory_copy(&(struct symbolized_process){ pid, space }, sizeof(*process));
+	HASH_ADD_INT(symbolizer->processes, pid, process);
+	symbolizer->size += sizeof(*process);
+	while (symbolizer->size > limit && symbolizer->processes != process)
+		forget_process(symbolizer, symbolizer->processes);
 }
 
 void symbolizer_observe(struct symbolizer *symbolizer, pid_t pid)
@@ -162,27 +192,37 @@ static struct symbolized find_in_file(struct symbolized_file *file, const char *
 	return (struct symbolized){ function->name, offset - function->address, path };
 }
 
-struct symbolized symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint64_t address)
+/* `path` is NULL unless the address is in a file that is open. */
+static struct symbolized find_in_process(struct symbolizer *symbolizer,
+					 const struct symbolized_process *process, uint64_t address)
 {
-	for (int attempt = 0; attempt < 2; attempt++) {
-		const struct symbolized_process *process;
+	for (size_t i = 0; process && i < process->space->mappings.count; i++) {
+		const struct mapping *mapping = &process->space->mappings.items[i];
+		struct symbolized_file *file;
 
-		HASH_FIND_INT(symbolizer->processes, &pid, process);
-		for (size_t i = 0; process && i < process->space->mappings.count; i++) {
-			const struct mapping *mapping = &process->space->mappings.items[i];
-			struct symbolized_file *file;
-
-			if (address < mapping->start || address >= mapping->end)
-				continue;
-			file = find_file(symbolizer, 0, mapping);
-			if (file)
-				return find_in_file(file, mapping->path,
-						    address - mapping->start + mapping->offset);
-		}
-		if (!attempt)
-			symbolizer_observe(symbolizer, pid);
+		if (address < mapping->start || address >= mapping->end)
+			continue;
+		file = find_file(symbolizer, 0, mapping);
+		if (file)
+			return find_in_file(file, mapping->path,
+					    address - mapping->start + mapping->offset);
 	}
 	return (struct symbolized){ 0 };
+}
+
+struct symbolized symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint64_t address)
+{
+	struct symbolized_process *process = find_process(symbolizer, pid);
+	struct symbolized found = find_in_process(symbolizer, process, address);
+
+	if (found.path || (process && clock_now() < process->next_look))
+		return found;
+	symbolizer_observe(symbolizer, pid);
+	process = find_process(symbolizer, pid);
+	found = find_in_process(symbolizer, process, address);
+	if (process && !found.path)
+		process->next_look = clock_now() + FRUITLESS_LOOK_PAUSE;
+	return found;
 }
 
 static void free_file(struct symbolized_file *file)

@@ -5,7 +5,11 @@
 
 #include "base/buffer.h"
 
+#define SYMBOLIZER_LIMIT (32 << 20)
+
 struct symbolizer {
+	size_t limit; /* on `size`; 0 for SYMBOLIZER_LIMIT */
+	size_t size;  /* of what is kept of processes and their mappings */
 	struct symbolized_process *processes;
 	struct address_space *spaces;
 	struct symbolized_file *files;
