@@ -268,6 +268,16 @@ static int add_object(struct catalog *catalog, struct loading *loading, uint64_t
 	return 0;
 }
 
+int catalog_check_machine(const struct elf_file *file, struct error *error)
+{
+	if (file->machine == HOST_MACHINE)
+		return 0;
+	return error_set(
+		error, -ENOTSUP,
+		"%s is built for %s, so it cannot be traced here; trace it on such a machine",
+		file->path, file->machine == EM_X86_64 ? "x86-64" : "arm64");
+}
+
 int catalog_load(struct catalog *catalog, const struct load_request *request,
 		 struct object **object, struct error *error)
 {
@@ -280,6 +290,8 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 		return result;
 	loading.file.root = request->root;
 	result = notes_read(&loading.file, &notes, error);
+	if (!result && notes.probes.count && !request->is_for_listing)
+		result = catalog_check_machine(&loading.file, error);
 	if (!result && catalog->sites.count + notes.probes.count > CATALOG_MAX_SITES)
 		result = error_set(
 			error, -E2BIG,

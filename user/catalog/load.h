@@ -3,6 +3,7 @@
 
 #include "catalog/catalog.h"
 #include "catalog/descriptions.h"
+#include "elf/file.h"
 
 struct load_request {
 	int fd; /* borrowed */
@@ -12,8 +13,13 @@ struct load_request {
 	/* Told of the sites that are left out, and why. */
 	void (*warn)(void *context, const char *text);
 	void *context;
+	bool is_for_listing; /* so it may be for another architecture */
 };
 
+/*
+ * Gives -ENOTSUP for another architecture's code, which a breakpoint of this one's would corrupt.
+ */
+int catalog_check_machine(const struct elf_file *file, struct error *error);
 /* Sets `*object` to NULL for a file with no probes. A bad site costs only itself. */
 int catalog_load(struct catalog *catalog, const struct load_request *request,
 		 struct object **object, struct error *error);

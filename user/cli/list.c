@@ -214,6 +214,7 @@ int command_list(const struct command_kind *kind, int count, char **arguments)
 	if (operands.count < pattern_index || operands.count > pattern_index + 1)
 		return usage_error(kind, "give one file or -p PID, and at most one pattern");
 	files.catalog = catalog_new();
+	files.is_for_listing = !pid;
 	subject = pid ? string_format("process %d", pid) : string_copy(operands.items[0]);
 	if (descriptions_load(&descriptions, &templates, &error) ||
 	    (pid ? load_process(&files, pid, &error) : load_file(&files, subject, &error)))

@@ -58,8 +58,11 @@ void probed_files_add_mapped(struct probed_files *files, const struct object *ob
 static int load_alone(const struct probed_files *files, struct probed_file *file,
 		      struct error *error)
 {
-	const struct load_request request = { file->fd, file->path, NULL,
-					      files->options->descriptions, remark_warning };
+	const struct load_request request = {
+		file->fd,       file->path,
+		NULL,           files->options->descriptions,
+		remark_warning, .is_for_listing = files->is_for_listing
+	};
 	struct object *object = NULL;
 	const int result = catalog_load(files->catalog, &request, &object, error);
 
@@ -208,7 +211,8 @@ int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *
 	return 0;
 }
 
-static int bind_file(struct plan *plan, struct probed_file *file, struct error *error)
+static int bind_file(struct plan *plan, struct probed_file *file, bool is_for_listing,
+		     struct error *error)
 {
 	for (size_t i = 0; file->object && i < file->object->sites.count; i++) {
 		struct probe_site *site =
@@ -217,7 +221,7 @@ static int bind_file(struct plan *plan, struct probed_file *file, struct error *
 		if (site)
 			vector_push(&file->sites, site);
 	}
-	return probed_file_bind_functions(plan, file, error);
+	return probed_file_bind_functions(plan, file, is_for_listing, error);
 }
 
 int probed_files_bind(struct probed_files *files, struct error *error)
@@ -226,7 +230,7 @@ int probed_files_bind(struct probed_files *files, struct error *error)
 
 	vector_for_each(file, &files->items) {
 		if (!result && !(*file)->is_bound)
-			result = bind_file(files->plan, *file, error);
+			result = bind_file(files->plan, *file, files->is_for_listing, error);
 		(*file)->is_bound = true;
 	}
 	return result;

@@ -17,12 +17,13 @@ struct probed_file {
 	probe_site_vector sites;
 };
 
-/* Fill in the first four, and zero the rest. */
+/* Fill in the first five, and zero the rest. */
 struct probed_files {
 	struct plan *plan;
 	const struct query_options *options;
 	struct catalog *catalog;
 	struct follower *follower; /* may be NULL */
+	bool is_for_listing;       /* as in struct load_request */
 	VECTOR(struct probed_file *) items;
 };
 
@@ -32,5 +33,6 @@ void probed_files_add_mapped(struct probed_files *files, const struct object *ob
 int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *error);
 /* Adds the sites of the files that are new to the plan. */
 int probed_files_bind(struct probed_files *files, struct error *error);
-int probed_file_bind_functions(struct plan *plan, struct probed_file *file, struct error *error);
+int probed_file_bind_functions(struct plan *plan, struct probed_file *file, bool is_for_listing,
+			       struct error *error);
 void probed_files_free(struct probed_files *files);

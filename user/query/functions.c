@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "catalog/load.h"
 #include "elf/demangle.h"
 #include "query/files.h"
 #include "query/places.h"
@@ -200,7 +201,8 @@ static int bind_functions(struct function_search *search, struct probe *probe, s
 		search->file->path);
 }
 
-int probed_file_bind_functions(struct plan *plan, struct probed_file *file, struct error *error)
+int probed_file_bind_functions(struct plan *plan, struct probed_file *file, bool is_for_listing,
+			       struct error *error)
 {
 	struct function_search search = { plan, file };
 	bool is_open = false;
@@ -214,6 +216,8 @@ int probed_file_bind_functions(struct plan *plan, struct probed_file *file, stru
 		if (!is_open)
 			result = elf_file_open(&search.elf, file->fd, file->path, error);
 		is_open = !result;
+		if (!result && !is_for_listing)
+			result = catalog_check_machine(&search.elf, error);
 		if (!result)
 			result = bind_functions(&search, probe, error);
 		if (result)

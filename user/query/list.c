@@ -25,7 +25,7 @@ static int find_in_files(struct plan *plan, const struct query_options *options,
 			 struct error *error)
 {
 	struct file_set known = { catalog_new(), options->descriptions, remark_warning };
-	struct probed_files files = { plan, options, known.catalog };
+	struct probed_files files = { plan, options, known.catalog, .is_for_listing = true };
 	struct probe *probe = plan->script->probes.items;
 	mapping_vector mappings = { 0 };
 	mapped_vector objects = { 0 };

@@ -82,8 +82,9 @@ static bool is_being_written(struct file_set *set, int fd, uint64_t inode)
 static int load(struct file_set *set, int fd, const char *path, const char *root,
 		const struct object **object, struct error *error)
 {
-	const struct load_request request = { fd,        path,        root, set->descriptions,
-					      set->warn, set->context };
+	const struct load_request request = {
+		fd, path, root, set->descriptions, set->warn, set->context, set->is_for_listing
+	};
 	const struct file_identity identity = identify(fd);
 	const struct known_file *known;
 	struct object *loaded = NULL;
@@ -198,8 +199,11 @@ static int load_mapping(struct file_set *set, pid_t thread, struct mapping *mapp
 	free(root);
 	close(fd);
 	set->awaits_writer |= result == -EAGAIN;
+	/* An emulator's own probes can still be traced. */
+	if (result == -ENOTSUP)
+		set->warn(set->context, error->text);
 	/* Programs map all sorts of files as code. */
-	return result == -ENOEXEC || result == -EAGAIN ? 0 : result;
+	return result == -ENOEXEC || result == -EAGAIN || result == -ENOTSUP ? 0 : result;
 }
 
 int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapped_vector *found,

@@ -23,7 +23,7 @@ struct stale_object {
 	int guard; /* for the taker to close; may be negative */
 };
 
-/* Fill in the first five, and zero the rest. */
+/* Fill in the first six, and zero the rest. */
 struct file_set {
 	struct catalog *catalog;
 	const struct descriptions *descriptions;
@@ -34,6 +34,7 @@ struct file_set {
 	 * file_set_adopt.
 	 */
 	void (*opened)(void *context, int fd, const char *path, const char *root);
+	bool is_for_listing; /* as in struct load_request */
 	struct known_file *files;
 	struct known_file *files_by_inode;
 	VECTOR(struct known_file *) with_probes;
