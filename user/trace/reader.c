@@ -12,6 +12,7 @@
 #define MAX_BAD_OVERLAP 64
 /* What definitions may add up to, so that a small hostile file cannot use up the memory. */
 #define MAX_DEFINITION_BYTES (256 << 20)
+#define LISTED_NAME_OVERHEAD 48 /* its block of the heap, and its place in a vector */
 
 struct trace_reader {
 	char *path;
@@ -202,16 +203,26 @@ static bool may_define(struct trace_reader *reader, const struct entry *entry)
 	return reader->definition_bytes <= MAX_DEFINITION_BYTES;
 }
 
+/* What a tracepoint takes beyond the bytes of its entry, where that depends on the entry. */
+static size_t tracepoint_overhead(const struct tracepoint *tracepoint)
+{
+	return (tracepoint->groups.count + tracepoint->spans.count) * LISTED_NAME_OVERHEAD +
+	       strlen(tracepoint->full_name);
+}
+
 static void define_site(struct trace_reader *reader, struct entry *entry)
 {
 	const uint64_t index = cursor_number(&entry->fields);
+	const struct site *site;
 
 	if (index >= CATALOG_MAX_SITES - reader->first_site || trace_reader_site(reader, index) ||
 	    !may_define(reader, entry))
 		return;
 	vector_reach(&reader->sites, reader->first_site + index);
-	reader->sites.items[reader->first_site + index] =
-		site_entry_decode(&entry->fields, reader->catalog);
+	site = site_entry_decode(&entry->fields, reader->catalog);
+	reader->sites.items[reader->first_site + index] = site;
+	if (site && site->tracepoint->sites.count == 1)
+		reader->definition_bytes += tracepoint_overhead(site->tracepoint);
 }
 
 static void define_frame(struct trace_reader *reader, struct entry *entry)
