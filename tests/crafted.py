@@ -49,9 +49,9 @@ def argument(name, kind, value_names=""):
     return fields(name, kind, 0, 0, value_names)
 
 
-def site(index, name, kind=EVENT, template="", *arguments, flags=0):
+def site(index, name, kind=EVENT, template="", *arguments, flags=0, component="app"):
     """Entries and exits are those of the span app.work."""
-    tracepoint = ("app", name, index, kind, 3, "", "" if kind == EVENT else "work", "", "")
+    tracepoint = (component, name, index, kind, 3, "", "" if kind == EVENT else "work", "", "")
     place = ("/bin/app", "", "app.c", 1)
     return entry(3, index, *tracepoint, *place, template, *arguments, flags, "", 0)
 
@@ -73,7 +73,7 @@ def chunk_header(sequence, size, frame_size, checksum):
     return checked(b"\xf5TNC" + struct.pack("<IIII", sequence, size, frame_size, checksum))
 
 
-def chunk(sequence, entries, zeros=0):
+def chunk(sequence, entries, zeros=0, claimed_size=None):
     """The frame is not compressed, apart from that many zeros at its end."""
     pieces = [entries[at : at + BLOCK_SIZE] for at in range(0, len(entries), BLOCK_SIZE)]
     blocks = [(len(piece) << 3, piece) for piece in pieces]
@@ -82,7 +82,8 @@ def chunk(sequence, entries, zeros=0):
         (header | (count == len(blocks))).to_bytes(3, "little") + content
         for count, (header, content) in enumerate(blocks, 1)
     )
-    return chunk_header(sequence, len(entries) + zeros, len(frame), zlib.crc32(frame)) + frame
+    size = claimed_size or len(entries) + zeros
+    return chunk_header(sequence, size, len(frame), zlib.crc32(frame)) + frame
 
 
 FILE_HEADER = checked(b"\x89TNOTE\r\n" + struct.pack("<HH", 1, 1))

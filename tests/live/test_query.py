@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    BUILD,
     IN_VM,
     PROGRAMS,
     ROOT,
@@ -304,11 +305,19 @@ def test_mistakes_are_found_before_the_command_runs():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("script", ONE_LINERS)
-def test_one_liners(script):
+def test_one_liners(lab):
+    def begin(script):
+        # The example is too idle for a short profile. Its seventh cart is declined.
+        is_profile = script.startswith("profile")
+        command = f"{WORKLOAD} spin" if is_profile else BUILD / "examples/shop"
+        script += "" if is_profile else " usdt:shop:checkout__exit /arg0/ { exit(); }"
+        arguments = ("query", "-q", "-c", command, "-e", script)
+        return lab.keep(Process(TRACENOTE, *arguments, stderr=subprocess.PIPE))
+
     assert len(ONE_LINERS) >= 20
-    result = query(script, mode="spin" if script.startswith("profile") else "")
-    assert re.search("[1-9]", result.stdout) and not result.stderr
+    for script, running in [(script, begin(script)) for script in ONE_LINERS]:
+        output, errors = running.finish()
+        assert re.search("[1-9]", output) and not errors, script
 
 
 @pytest.mark.heavy

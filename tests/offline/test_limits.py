@@ -1,12 +1,11 @@
 """Input at and past each limit, with the tracer's memory and CPU time capped."""
 
-import struct
 import subprocess
-import zlib
 from pathlib import Path
 
 import pytest
 
+from crafted import chunk, save
 from harness import ROOT, assert_one_line_error, build_plain_probes, capped, tracenote
 
 MIB = 1 << 20
@@ -106,25 +105,9 @@ def test_templates(fits, too_much):
         assert ("4096" in capped("list", "a.so", status=int(is_refused)).stderr) == is_refused
 
 
-def chunk(sequence, claimed_size, frame):
-    fields = b"\xf5TNC" + struct.pack(
-        "<IIII", sequence, claimed_size, len(frame), zlib.crc32(frame)
-    )
-    return fields + struct.pack("<I", zlib.crc32(fields)) + frame
-
-
-def zeros_frame(size):
-    """A zstd frame of run-length blocks, four bytes for each 128 KiB."""
-    block = 128 << 10
-    headers = [block << 3 | 2 | (left == block) for left in range(size, 0, -block)]
-    return b"\x28\xb5\x2f\xfd\x00\x38" + b"".join(struct.pack("<I", each) for each in headers)
-
-
 @pytest.mark.parametrize("claimed_size", [4 * MIB, 1024 * MIB])
 def test_a_chunk_that_unpacks_to_a_gigabyte_costs_only_itself(claimed_size):
-    Path("t.tn").write_bytes(
-        KEPT[:16] + chunk(0, claimed_size, zeros_frame(1024 * MIB)) + KEPT[16:]
-    )
+    save(KEPT[:16] + chunk(0, b"", zeros=1024 * MIB, claimed_size=claimed_size) + KEPT[16:])
     result = capped("format", "--json", "t.tn", status=1)
     assert_one_line_error(result, "damaged in 1 place")
     assert result.stdout == tracenote("format", "--json", ROOT / "tests/kept/trace-1.tn").stdout
