@@ -71,7 +71,7 @@ __noinline int fetch_argument(struct thread_state *thread, const struct site_con
 	if (!failed && (fetch->flags & FETCH_MEMORY))
 		failed = load(value, fetch->size, *value);
 	if (!failed && (fetch->flags & FETCH_FOLLOW))
-		failed = load(value, sizeof(*value), *value + fetch->follow_offset);
+		failed = load(value, fetch->follow_size, *value + fetch->follow_offset);
 	if (failed)
 		thread->message.unreadable |= 1 << number;
 	return 0;

@@ -149,7 +149,8 @@ struct fetch {
 	uint8_t base_shift;
 	uint8_t index;
 	uint8_t index_shift;
-	uint32_t unused;
+	uint8_t follow_size;
+	uint8_t unused[3];
 };
 
 enum caller_base {

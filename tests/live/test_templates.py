@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, ROOT, json_lines, records, tracenote
+from harness import PROGRAMS, ROOT, json_lines, records, run, tracenote
 
 STORE = PROGRAMS / "described"
 TEMPLATES = ROOT / "tests/programs/plain/store.templates"
@@ -144,3 +144,22 @@ def test_a_bad_file_stops_the_command_from_starting(content, words):
 def test_a_reference_to_a_missing_probe_is_reported(keyword):
     Path("typo").write_text(f"probe store:item\n{keyword} verbos\n")
     assert listing("typo").stderr.count("store.item refers to verbos") == 1
+
+
+@pytest.mark.heavy
+def test_a_followed_int_at_the_very_end_of_a_mapping():
+    source = """#include <sys/mman.h>
+        #include "notes.h"
+        int main(void) {
+            char *end = (char *)mmap(0, 2 << 16, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + (1 << 16);
+            munmap(end, 1 << 16);
+            ((int *)end)[-1] = -7;
+            __asm__ __volatile__(SITE("edge", "last", "0", "8@%0") : : "r"(end - 4) : "memory");
+        }"""
+    run("gcc", "-I", TEMPLATES.parent, "-o", "edge", "-xc", "-", input=source)
+    Path("edge.templates").write_text("probe edge:last\ntemplate %d\narg value follow 0\n")
+    flags = ("--templates", "edge.templates")
+    tracenote("run", *flags, "-o", "t.tn", "./edge")
+    assert [each["args"] for each in records("t.tn")] == [[-7]]
+    script = "usdt:edge:last { print(args.value); }"
+    assert tracenote("query", *flags, "-q", "-c", "./edge", "-e", script).stdout.split() == ["-7"]

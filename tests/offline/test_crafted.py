@@ -77,6 +77,27 @@ def test_indenting_threads_that_never_leave_their_spans():
     assert lines[-1].endswith("Entry        >") and lines[-2].endswith("Entry      >")
 
 
+def mark_columns(*paths):
+    lines = tracenote("format", "--indent", *paths).stdout.splitlines()
+    return [line.index(">") for line in lines if line.endswith(">")]
+
+
+def test_long_names_do_not_look_like_depth():
+    names = ["a", "query__rewrite__start", "x" * 200]
+    entries = [site(index, name, ENTRY) for index, name in enumerate(names, 2)]
+    entries.append(site(5, "b", ENTRY, component="c" * 30))
+    hits = (hit(index) + hit(1) for index in range(2, 6))
+    columns = mark_columns(save(trace(START, SPAN, *entries, *hits)))
+    assert columns == columns[:1] * 4
+    assert "query__rewrite__start " in tracenote("format", "--indent", "t.tn").stdout
+
+
+def test_merged_files_that_share_a_tid_are_indented_apart():
+    Path("other.tn").write_bytes(trace(clock(1005), thread(1, 1), SPAN, hit(0), hit(0)))
+    columns = mark_columns(save(trace(START, SPAN, hit(0), hit(0))), "other.tn")
+    assert [column - columns[0] for column in columns] == [0, 0, 2, 2]
+
+
 def test_many_gaps_among_many_processes():
     entries = (thread(pid, pid) + hit(0) for pid in range(1, 30001))
     path = save(trace(START, SPAN, *entries, gap(1) * 300000, hit(1)))

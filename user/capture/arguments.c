@@ -56,6 +56,7 @@ static struct fetch fetch_of(const struct site *site, size_t index, const struct
 						    ? PRECISION_FROM_ARGUMENT
 						    : conversion->precision);
 	fetch.follow_offset = argument->follow_offset;
+	fetch.follow_size = argument_follow_size(argument);
 	fetch.flags |= argument->follows ? FETCH_FOLLOW : 0;
 	return fetch;
 }
@@ -95,8 +96,7 @@ void site_config_fill(struct site_config *config, const struct site *site,
 	}
 }
 
-/* Leaves a name that it cannot make sense of as it is. */
-static void demangle(struct value *value, char text[STRING_MAX_LENGTH])
+void value_demangle(struct value *value, char text[STRING_MAX_LENGTH])
 {
 	const size_t length = demangle_type(value->text, text, STRING_MAX_LENGTH);
 
@@ -174,7 +174,7 @@ size_t site_payload_from_hit(const struct site *site, uint16_t unreadable, const
 		if (kind_class(site->arguments[i].kind) == CLASS_STRING) {
 			take_string(&strings, value);
 			if (site->arguments[i].demangle && value->status == VALUE_OK)
-				demangle(value, demangled[i]);
+				value_demangle(value, demangled[i]);
 		} else {
 			value->status = unreadable & (1 << i) ? VALUE_UNREADABLE : VALUE_OK;
 			memcpy(&value->bits, body + i * sizeof(uint64_t), sizeof(uint64_t));

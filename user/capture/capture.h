@@ -116,3 +116,6 @@ uint64_t capture_hits_on_cpu(const struct capture *capture, const struct tracepo
  * Leaves out hits that are still in the rings, so that it agrees with the records and losses given.
  */
 uint64_t capture_hits_given(const struct capture *capture, const struct tracepoint *tracepoint);
+
+/* Points a mangled type's name at `text`. Leaves one that it cannot make sense of as it is. */
+void value_demangle(struct value *value, char text[STRING_MAX_LENGTH]);

@@ -1,5 +1,7 @@
 #include "catalog/catalog.h"
 
+#include <sys/param.h>
+
 #include "base/file.h"
 #include "base/text.h"
 
@@ -92,7 +94,8 @@ struct object *catalog_add_object(struct catalog *catalog, const char *path, int
 {
 	struct object *object = memory_zeroed(1, sizeof(*object));
 
-	*object = (struct object){ .index = catalog->objects.count,
+	*object = (struct object){ .catalog = catalog,
+				   .index = catalog->objects.count,
 				   .path = string_copy(path),
 				   .fd = fd };
 	vector_push(&catalog->objects, object);
@@ -152,6 +155,17 @@ static struct tracepoint *add_tracepoint(struct catalog *catalog, struct site_dr
 	return tracepoint;
 }
 
+uint8_t argument_follow_size(const struct argument *argument)
+{
+	return kind_is_integer(argument->kind) ? kind_size(argument->kind) : sizeof(uint64_t);
+}
+
+size_t site_component_length(const struct site *site)
+{
+	return strlen(site->tracepoint->component) +
+	       (site->container ? strlen(site->container) + 2 : 0);
+}
+
 struct site *catalog_add_site(struct catalog *catalog, struct object *object,
 			      struct site_draft *draft)
 {
@@ -170,6 +184,8 @@ struct site *catalog_add_site(struct catalog *catalog, struct object *object,
 	vector_push(&catalog->sites, site);
 	vector_push(&object->sites, site);
 	vector_push(&tracepoint->sites, site);
+	catalog->longest_name = MAX(catalog->longest_name, strlen(tracepoint->name));
+	catalog->longest_component = MAX(catalog->longest_component, site_component_length(site));
 	return site;
 }
 

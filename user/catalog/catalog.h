@@ -128,6 +128,7 @@ struct site {
 };
 
 struct object {
+	const struct catalog *catalog;
 	uint32_t index; /* in catalog.objects */
 	char *path;
 	int fd;                 /* owned; -1 if it came from a trace */
@@ -145,6 +146,8 @@ struct catalog {
 	VECTOR(struct tracepoint *) tracepoints;
 	struct component *components;
 	struct tracepoint *by_name;
+	size_t longest_name;
+	size_t longest_component; /* as in site_component_length */
 };
 
 /* A site on its way in, with what it says of its tracepoint. It owns everything in it. */
@@ -160,6 +163,11 @@ typedef VECTOR(struct site_draft) draft_vector;
 
 struct catalog *catalog_new(void);
 void catalog_free(struct catalog *catalog);
+
+/* How much of what it points at is read. */
+uint8_t argument_follow_size(const struct argument *argument);
+/* With its container, if it has one, in parentheses. */
+size_t site_component_length(const struct site *site);
 
 /* Takes over `fd`. */
 struct object *catalog_add_object(struct catalog *catalog, const char *path, int fd);

@@ -44,7 +44,8 @@ static int print_traces(struct tn_reader *reader, const struct record_filter *fi
 		buffer_add_char(&out, '\n');
 	}
 	if (as_text)
-		printer_add_heading(&out);
+		printer_add_heading(printer, trace_reader_catalog(reader->sources.items[0].reader),
+				    &out);
 	if (print_records(reader, filter, printer, &out)) {
 		buffer_free(&out);
 		return EXIT_FAILURE;

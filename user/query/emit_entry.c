@@ -222,7 +222,7 @@ static void fetch_from_site(struct emitter *emitter, const struct site *site, un
 	      site_probe_skew(&emitter->kernel->features, site), slot);
 	if (argument && argument->follows) {
 		emit_math(emitter, BPF_ADD, R0, constant(argument->follow_offset));
-		follow(emitter, slot, WORD);
+		follow(emitter, slot, argument_follow_size(argument));
 	}
 	if (argument && kind_is_integer(argument->kind))
 		extend(emitter, R0, kind_size(argument->kind),

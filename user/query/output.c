@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "elf/demangle.h"
+#include "capture/capture.h"
 #include "query/printf.h"
 #include "trace/record.h"
 
@@ -107,15 +107,6 @@ static void add_time(const struct query_output *output, struct buffer *out, cons
 	end = buffer_reserve(out, room);
 	out->length += strftime(end, room, buffer_string(&plain), &local);
 	buffer_free(&plain);
-}
-
-/* Leaves a name that it cannot make sense of as it is. */
-static void value_demangle(struct value *value, char text[STRING_MAX_LENGTH])
-{
-	const size_t length = demangle_type(value->text, text, STRING_MAX_LENGTH);
-
-	value->text = length ? text : value->text;
-	value->length = length ? length : value->length;
 }
 
 static void add_string(struct buffer *out, const struct type *type, const char *bytes,

@@ -138,9 +138,9 @@ static void end_thread(void *context, struct live_thread *thread)
 	struct recorder *recorder = context;
 	struct thread_history *own = thread->data;
 
-	printer_forget_thread(&recorder->print->printer, thread->identity.tid);
+	printer_forget_thread(&recorder->print->printer, recorder->catalog, &thread->identity);
 	vector_for_each(listener, &recorder->listeners)
-		printer_forget_thread(&(*listener)->printer, thread->identity.tid);
+		printer_forget_thread(&(*listener)->printer, recorder->catalog, &thread->identity);
 	if (!own)
 		return;
 	history_retire(recorder->history, &own->chain);

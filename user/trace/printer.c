@@ -1,5 +1,7 @@
 #include "trace/printer.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "trace/frames.h"
@@ -9,6 +11,11 @@
 /* Past this the oldest is forgotten, since a trace does not say when a thread ends. */
 #define MAX_INDENTED_THREADS 16384
 #define NAME_WIDTH 20
+#define LIVE_COMPONENT_WIDTH 15
+#define FORMATTED_COMPONENT_WIDTH 12
+#define ID_WIDTH 7 /* with its dot */
+#define MAX_COLUMN_WIDTH 40
+#define ELLIPSIS "..."
 
 static const struct {
 	const char *title;
@@ -29,29 +36,41 @@ static const struct {
 
 /* Only threads inside a span have one. */
 struct thread_depth {
-	uint32_t tid;
+	struct printed_thread key;
 	size_t depth;
 	const struct tracepoint *entries[MAX_SHOWN_DEPTH]; /* the outermost that are open */
 	uint64_t stack_pointers[MAX_SHOWN_DEPTH];
 	UT_hash_handle hh;
 };
 
-static struct thread_depth *find_depth(const struct printer *printer, uint32_t tid)
+static struct printed_thread thread_of(const struct record *record)
+{
+	return (struct printed_thread){ record->site->object->catalog, record->thread->pid,
+					record->thread->tid };
+}
+
+static struct thread_depth *find_depth(const struct printer *printer, struct printed_thread key)
 {
 	struct thread_depth *found;
 
-	HASH_FIND_INT(printer->depths, &tid, found);
+	HASH_FIND(hh, printer->depths, &key, sizeof(key), found);
 	return found;
 }
 
-void printer_forget_thread(struct printer *printer, uint32_t tid)
+static void forget_depth(struct printer *printer, struct thread_depth *thread)
 {
-	struct thread_depth *found = find_depth(printer, tid);
+	HASH_DEL(printer->depths, thread);
+	free(thread);
+}
 
-	if (found) {
-		HASH_DEL(printer->depths, found);
-		free(found);
-	}
+void printer_forget_thread(struct printer *printer, const struct catalog *catalog,
+			   const struct thread *thread)
+{
+	struct thread_depth *found =
+		find_depth(printer, (struct printed_thread){ catalog, thread->pid, thread->tid });
+
+	if (found)
+		forget_depth(printer, found);
 }
 
 /* The calls that are too deep to be kept are over once the stack is back at one that is kept. */
@@ -96,7 +115,7 @@ static size_t depth_after(const struct thread_depth *thread, const struct tracep
 static size_t advance_depth(struct printer *printer, const struct record *record)
 {
 	const enum tracepoint_type type = record->site->tracepoint->type;
-	struct thread_depth *thread = find_depth(printer, record->thread->tid);
+	struct thread_depth *thread = find_depth(printer, thread_of(record));
 	const uint64_t stack_pointer = record_stack_pointer(record);
 	size_t shown;
 
@@ -105,10 +124,10 @@ static size_t advance_depth(struct printer *printer, const struct record *record
 	shown = thread ? thread->depth : 0;
 	if (type == TYPE_ENTRY && !thread) {
 		if (HASH_COUNT(printer->depths) == MAX_INDENTED_THREADS)
-			printer_forget_thread(printer, printer->depths->tid);
+			forget_depth(printer, printer->depths);
 		thread = memory_zeroed(1, sizeof(*thread));
-		thread->tid = record->thread->tid;
-		HASH_ADD_INT(printer->depths, tid, thread);
+		thread->key = thread_of(record);
+		HASH_ADD(hh, printer->depths, key, sizeof(thread->key), thread);
 	}
 	if (type == TYPE_ENTRY && thread->depth++ < MAX_SHOWN_DEPTH) {
 		thread->entries[shown] = record->site->tracepoint;
@@ -118,25 +137,44 @@ static size_t advance_depth(struct printer *printer, const struct record *record
 		shown = thread->depth =
 			depth_after(thread, record->site->tracepoint, stack_pointer);
 		if (!shown)
-			printer_forget_thread(printer, record->thread->tid);
+			forget_depth(printer, thread);
 	}
 	return shown < MAX_SHOWN_DEPTH ? shown : MAX_SHOWN_DEPTH;
 }
 
-static void add_thread(struct printer *printer, uint32_t tid, unsigned int digits,
+static void add_thread(struct printer *printer, const struct record *record, unsigned int digits,
 		       struct buffer *out)
 {
-	buffer_add_string(out, tid == printer->last_tid ? " 0x" : "*0x");
-	buffer_add_hex(out, tid, digits);
+	const struct printed_thread thread = thread_of(record);
+
+	buffer_add_string(out,
+			  memcmp(&thread, &printer->last_thread, sizeof(thread)) ? "*0x" : " 0x");
+	buffer_add_hex(out, thread.tid, digits);
 	buffer_add_char(out, ' ');
-	printer->last_tid = tid;
+	printer->last_thread = thread;
 }
 
-static void add_column(struct buffer *out, const char *text, size_t width)
+/* Indentation can be read only if it starts in one column, so then the longest text sets that. */
+static size_t column_width(const struct printer *printer, size_t usual, size_t longest)
 {
-	const size_t start = out->length;
+	return printer->indent ? MIN(MAX(usual, longest), MAX_COLUMN_WIDTH) : usual;
+}
 
-	text_escape_string(out, text);
+/* Pads what is past `start`. When indenting, what is too long for that loses its beginning. */
+static void end_column(const struct printer *printer, size_t start, size_t width,
+		       struct buffer *out)
+{
+	if (printer->indent && out->length - start > width) {
+		size_t kept = width - strlen(ELLIPSIS);
+
+		/* No character is split. */
+		while (kept && (out->data[out->length - kept] & 0xc0) == 0x80)
+			kept--;
+		memmove(out->data + start + strlen(ELLIPSIS), out->data + out->length - kept, kept);
+		out->length = start;
+		buffer_add(out, ELLIPSIS, strlen(ELLIPSIS));
+		out->length += kept;
+	}
 	buffer_pad(out, start, width);
 	buffer_add_char(out, ' ');
 }
@@ -153,22 +191,31 @@ static void add_identifier(const struct site *site, struct buffer *out)
 	buffer_add_decimal(out, site->tracepoint->id, 0);
 }
 
+static void add_names(const struct printer *printer, const struct site *site, struct buffer *out)
+{
+	const struct catalog *catalog = site->object->catalog;
+	const bool is_live = printer->style == PRINT_LIVE;
+	const size_t width =
+		column_width(printer, is_live ? LIVE_COMPONENT_WIDTH : FORMATTED_COMPONENT_WIDTH,
+			     catalog->longest_component);
+	size_t start = out->length;
+
+	if (is_live)
+		buffer_fill(out, ' ', width - MIN(width, site_component_length(site)));
+	add_identifier(site, out);
+	end_column(printer, start, width + ID_WIDTH, out);
+	start = out->length;
+	text_escape_string(out, site->tracepoint->name);
+	end_column(printer, start, column_width(printer, NAME_WIDTH, catalog->longest_name), out);
+}
+
 static void add_live_columns(struct printer *printer, const struct record *record,
 			     struct buffer *out)
 {
-	const struct site *site = record->site;
-	const enum tracepoint_type type = site->type;
-	const size_t component_width = strlen(site->tracepoint->component) +
-				       (site->container ? strlen(site->container) + 2 : 0);
-	size_t start;
+	const enum tracepoint_type type = record->site->type;
 
-	add_thread(printer, record->thread->tid, 0, out);
-	start = out->length;
-	buffer_fill(out, ' ', component_width < 15 ? 15 - component_width : 0);
-	add_identifier(site, out);
-	buffer_pad(out, start, 15 + 1 + 6);
-	buffer_add_char(out, ' ');
-	add_column(out, site->tracepoint->name, NAME_WIDTH);
+	add_thread(printer, record, 0, out);
+	add_names(printer, record->site, out);
 	buffer_add_string(out, type_is_exception(type) ? "* " : "  ");
 	if (printer->indent)
 		buffer_fill(out, ' ', advance_depth(printer, record) + 1);
@@ -180,15 +227,10 @@ static void add_formatted_columns(struct printer *printer, const struct record *
 				  struct buffer *out)
 {
 	const enum tracepoint_type type = record->site->type;
-	size_t start;
 
 	buffer_add_char(out, ' ');
-	add_thread(printer, record->thread->tid, 16, out);
-	start = out->length;
-	add_identifier(record->site, out);
-	buffer_pad(out, start, 19);
-	buffer_add_char(out, ' ');
-	add_column(out, record->site->tracepoint->name, NAME_WIDTH);
+	add_thread(printer, record, 16, out);
+	add_names(printer, record->site, out);
 	buffer_add_string(out, looks[type].title);
 	if (printer->indent)
 		buffer_fill(out, ' ', 2 * advance_depth(printer, record));
@@ -241,10 +283,16 @@ static void add_origin(struct printer *printer, const struct record *record, str
 	}
 }
 
-void printer_add_heading(struct buffer *out)
+void printer_add_heading(const struct printer *printer, const struct catalog *catalog,
+			 struct buffer *out)
 {
-	buffer_printf(out, "%-19s %-18s %-19s %-*s %-11s %s\n", "Time (UTC)", "Thread ID",
-		      "Tracepoint ID", NAME_WIDTH, "Name", "Type", "Tracepoint Data");
+	const size_t component =
+		column_width(printer, FORMATTED_COMPONENT_WIDTH, catalog->longest_component);
+
+	buffer_printf(out, "%-19s %-18s %-*s %-*s %-11s %s\n", "Time (UTC)", "Thread ID",
+		      (int)component + ID_WIDTH, "Tracepoint ID",
+		      (int)column_width(printer, NAME_WIDTH, catalog->longest_name), "Name", "Type",
+		      "Tracepoint Data");
 }
 
 void printer_add(struct printer *printer, const struct record *record, struct buffer *out)

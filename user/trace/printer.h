@@ -9,17 +9,26 @@ enum print_style {
 	PRINT_JSON,
 };
 
+/* Traces that are merged may use the same numbers for different threads. */
+struct printed_thread {
+	const struct catalog *catalog;
+	uint32_t pid;
+	uint32_t tid;
+};
+
 /* Zeroed, apart from the first two, it is ready. */
 struct printer {
 	enum print_style style;
 	bool indent;
-	uint32_t last_tid;
+	struct printed_thread last_thread;
 	struct thread_depth *depths;
 	struct buffer text;
 };
 
 /* The column titles of PRINT_FORMATTED. */
-void printer_add_heading(struct buffer *out);
+void printer_add_heading(const struct printer *printer, const struct catalog *catalog,
+			 struct buffer *out);
 void printer_add(struct printer *printer, const struct record *record, struct buffer *out);
-void printer_forget_thread(struct printer *printer, uint32_t tid);
+void printer_forget_thread(struct printer *printer, const struct catalog *catalog,
+			   const struct thread *thread);
 void printer_free(struct printer *printer);
