@@ -92,6 +92,7 @@ static void forget_process(struct symbolizer *symbolizer, struct symbolized_proc
 {
 	if (!--process->space->users) {
 		symbolizer->size -= process->space->size;
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference)
 		HASH_DEL(symbolizer->spaces, process->space);
 		free_space(process->space);
 	}
@@ -104,6 +105,7 @@ static struct symbolized_process *find_process(const struct symbolizer *symboliz
 {
 	struct symbolized_process *process;
 
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
 	HASH_FIND_INT(symbolizer->processes, &pid, process);
 	return process;
 }
@@ -119,7 +121,8 @@ static void move_process(struct symbolizer *symbolizer, pid_t pid, struct addres
 	process = memory_copy(&(struct symbolized_process){ pid, space }, sizeof(*process));
 	HASH_ADD_INT(symbolizer->processes, pid, process);
 	symbolizer->size += sizeof(*process);
-	while (symbolizer->size > limit && symbolizer->processes != process)
+	// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+	while (symbolizer->size > limit && HASH_COUNT(symbolizer->processes) > 1)
 		forget_process(symbolizer, symbolizer->processes);
 }
 

@@ -127,6 +127,7 @@ static size_t advance_depth(struct printer *printer, const struct record *record
 			forget_depth(printer, printer->depths);
 		thread = memory_zeroed(1, sizeof(*thread));
 		thread->key = thread_of(record);
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
 		HASH_ADD(hh, printer->depths, key, sizeof(thread->key), thread);
 	}
 	if (type == TYPE_ENTRY && thread->depth++ < MAX_SHOWN_DEPTH) {
