@@ -85,12 +85,13 @@ static _Noreturn void run_helper(int channel)
 }
 
 /* It is reaped here if it can be, as a container's first process may not do that. */
-static void let_go(void)
+void helper_dismiss(void)
 {
 	file_close(&helper.kept.channel);
 	file_close(&helper.channel);
 	if (helper.pid > 0)
 		child_reap(helper.pid, EXIT_PATIENCE);
+	helper.pid = 0;
 }
 
 void helper_start(void)
@@ -98,7 +99,7 @@ void helper_start(void)
 	int channel[2];
 
 	helper.is_started = true;
-	atexit(let_go);
+	atexit(helper_dismiss);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel))
 		return;
 	helper.pid = fork();

@@ -20,6 +20,8 @@ struct worker {
  */
 void helper_start(void);
 bool helper_is_started(void);
+/* From here on, workers are threads of our own. */
+void helper_dismiss(void);
 
 /*
  * Has `serve` called with the other end of the channel, which is closed when it returns. Without a

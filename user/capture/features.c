@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -11,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/capability.h"
 #include "base/file.h"
 #include "capture/link.h"
 
@@ -88,15 +88,6 @@ static bool has_multi_link(int program)
 	has = has && link_open_multi(&target, &point, 1, 0) == -EINVAL;
 	file_close(&target.file);
 	return has;
-}
-
-bool has_capability(unsigned int capability)
-{
-	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[2] = { 0 };
-
-	syscall(SYS_capget, &header, sets);
-	return sets[capability / 32].effective & (1U << (capability % 32));
 }
 
 int features_explain(int code, const char *what, struct error *error)

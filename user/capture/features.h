@@ -23,6 +23,5 @@ struct bpf_program;
 void features_prepare_uprobe(const struct features *features, struct bpf_program *program);
 /* A sleepable uprobe program that does nothing. Returns its descriptor. */
 int empty_program_load(unsigned int attach_type);
-bool has_capability(unsigned int capability);
 /* Describes a failure to load or attach the tracer's own programs. */
 int features_explain(int code, const char *what, struct error *error);

@@ -1,7 +1,7 @@
-#include <linux/capability.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "base/capability.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/untrusted.h"

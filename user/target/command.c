@@ -1,5 +1,6 @@
 #include "target/command.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -8,7 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/capability.h"
 #include "base/file.h"
+#include "base/helper.h"
 #include "base/number.h"
 
 #define STATUS_NOT_EXECUTABLE 126
@@ -55,6 +58,19 @@ static const struct passwd *find_user(const char *name)
 	return !user && number_parse(name, 0, UINT32_MAX - 1, &uid) ? getpwuid(uid) : user;
 }
 
+static bool only_ancestors_may_look(void)
+{
+	struct buffer scope = { 0 };
+	bool is_restricted;
+
+	if (has_capability(CAP_SYS_PTRACE))
+		return false;
+	file_read_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", KIB, &scope);
+	is_restricted = *buffer_string(&scope) == '1';
+	buffer_free(&scope);
+	return is_restricted;
+}
+
 int command_start(struct command *command, char *const *arguments, const char *user_name,
 		  struct error *error)
 {
@@ -65,6 +81,12 @@ int command_start(struct command *command, char *const *arguments, const char *u
 	if (user_name && !user)
 		return error_set(error, -ENOENT, "there is no user %s; `getent passwd` lists them",
 				 user_name);
+	/*
+	 * The helper is only the command's sibling, and could not read its memory or take its
+	 * calls.
+	 */
+	if (only_ancestors_may_look())
+		helper_dismiss();
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel))
 		return error_set(error, errno_code(),
 				 "cannot start %s: %m; raise the limit with ulimit -n",

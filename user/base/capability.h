@@ -1,0 +1,6 @@
+#pragma once
+
+#include <linux/capability.h>
+#include <stdbool.h>
+
+bool has_capability(unsigned int capability);
