@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    PROGRAMS,
     TRACENOTE,
     Process,
     assert_accounted_for,
@@ -85,6 +86,11 @@ def test_a_full_runtime_directory(lab, disk, monkeypatch):
     assert_accounted_for(summary)
 
 
+def cause_gap(tracer, puppet):
+    puppet.ask(f"dlopen {PROGRAMS / 'plugins/plugin.so'}")
+    wait_until(lambda: tracer.status()["gaps"])
+
+
 def attach_to_pipe(lab, puppet, *arguments):
     os.mkfifo("pipe")
     pipe = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
@@ -97,7 +103,7 @@ def attach_to_pipe(lab, puppet, *arguments):
 @sanitized
 def test_a_stalled_reader_of_the_output_loses_only_its_own_records(lab):
     puppet = lab.start()
-    tracer, pipe = attach_to_pipe(lab, puppet, "-X", "maximal=text,maxstringlength=4096")
+    tracer, pipe = attach_to_pipe(lab, puppet, "-X", "maximal={text,plugin},maxstringlength=4096")
     chance, hits = random.Random(1), 0
     while not totals(tracer)["lost"]:
         for _ in range(200):
@@ -105,6 +111,7 @@ def test_a_stalled_reader_of_the_output_loses_only_its_own_records(lab):
         hits += 200
     assert totals(tracer, "history")["lost"] == 0
     assert info(tracer.snap())["counts"]["text.one"] == hits
+    cause_gap(tracer, puppet)
     detach = lab.keep(Process(TRACENOTE, "detach", "--name", tracer.name))
     tracer.wait_for_message("waiting for the reader of pipe")
     assert detach.popen.poll() is None
@@ -116,7 +123,8 @@ def test_a_stalled_reader_of_the_output_loses_only_its_own_records(lab):
     assert summary["counts"]["text.one"] == hits
     assert_accounted_for(summary)
     assert {record["cause"] for record in records("t.tn") if "cause" in record} == {
-        "reader too slow"
+        "reader too slow",
+        "a file with probes was mapped",
     }
 
 
@@ -162,12 +170,14 @@ def test_closed_standard_streams_cost_the_file_nothing(lab):
 @heavy
 def test_a_stalled_standard_output_loses_only_lines_and_says_how_many(lab):
     puppet = lab.start()
-    tracer = lab.attach(puppet, "-X", "maximal=text,print=text,maxstringlength=4096")
+    tracer = lab.attach(puppet, "-X", "maximal={text,plugin},print=text,maxstringlength=4096")
     hits = 0
     while not totals(tracer, "print")["lost"]:
         hits += int(puppet.ask("threads 12 1 twelve" + " 4000" * 12))
     assert totals(tracer, "history")["lost"] == 0
+    cause_gap(tracer, puppet)
     output, errors = tracer.interrupt()
+    assert f"gap: process {puppet.pid} was not watched" in output
     lost = sum(map(int, re.findall(r"lost (\d+) .*reader too slow", output)))
     assert output.count(" twelve ") + lost == hits and f"{lost} not printed" in errors
 

@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/hints.h"
 #include "base/number.h"
-#include "recorder/stream.h"
 
 /* Room for the headers, and for what a record needs defined before it. */
 #define SIZE_MARGIN 384
@@ -166,16 +166,17 @@ static int send_chunk(void *outbox, struct buffer *chunk)
 
 static bool has_room(const struct output *output)
 {
-	return !output->outbox ||
-	       outbox_has_room(output->outbox, PIPE_BACKLOG, output->unreported.time);
+	return !output->outbox || outbox_has_room(output->outbox, PIPE_BACKLOG,
+						  slow_reader_has_missed(&output->reader));
 }
 
 static void report_loss(struct output *output)
 {
-	if (!output->unreported.time)
-		return;
-	trace_writer_add(output->writer, &output->unreported);
-	output->unreported = (struct record){ 0 };
+	while (slow_reader_has_missed(&output->reader)) {
+		const struct record missed = slow_reader_take(&output->reader);
+
+		trace_writer_add(output->writer, &missed);
+	}
 }
 
 void output_begin(struct output *output)
@@ -259,13 +260,15 @@ static void rotate_if_full(struct output *output, const struct record *record)
 
 void output_add(struct output *output, const struct record *record)
 {
-	if (!output->writer)
+	/* A gap does not begin the file, since the start may yet be refused. */
+	if (!output->writer && (record->site || !record->loss.gap))
 		output_begin(output);
-	if (!has_room(output)) {
-		output->lost += slow_reader_loses(&output->unreported, record);
+	if (!output->writer || !has_room(output)) {
+		output->lost += slow_reader_miss(&output->reader, record);
 		return;
 	}
-	report_loss(output);
+	if (UNLIKELY(slow_reader_has_missed(&output->reader)))
+		report_loss(output);
 	trace_writer_add(output->writer, record);
 	if (!record->site)
 		output->lost += record->loss.count;

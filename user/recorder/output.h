@@ -6,6 +6,7 @@
 
 #include "base/outbox.h"
 #include "options/settings.h"
+#include "recorder/slow_reader.h"
 #include "trace/writer.h"
 
 /* What each file says besides its records. */
@@ -25,8 +26,8 @@ struct output {
 	uint64_t rotations;
 	int directory; /* held open, so that no link can redirect the later files */
 	int fd;
-	struct outbox *outbox;    /* unless it is a regular file */
-	struct record unreported; /* the loss that there has been no room to tell of */
+	struct outbox *outbox; /* unless it is a regular file */
+	struct slow_reader reader;
 	bool was_created;
 	bool was_opened;
 	struct trace_writer *writer; /* NULL until it begins */

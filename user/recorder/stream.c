@@ -20,25 +20,17 @@ struct line_stream *stream_new(int fd, enum print_style style, size_t backlog_li
 
 static bool has_room(const struct line_stream *stream)
 {
-	return outbox_has_room(stream->outbox, stream->backlog_limit, stream->unreported.time);
+	return outbox_has_room(stream->outbox, stream->backlog_limit,
+			       slow_reader_has_missed(&stream->reader));
 }
 
 static void report_loss(struct line_stream *stream)
 {
-	if (stream->unreported.time)
-		printer_add(&stream->printer, &stream->unreported, &stream->pending);
-	stream->unreported = (struct record){ 0 };
-}
+	while (slow_reader_has_missed(&stream->reader)) {
+		const struct record missed = slow_reader_take(&stream->reader);
 
-uint64_t slow_reader_loses(struct record *loss, const struct record *record)
-{
-	const uint64_t count = record->site ? 1 : record->loss.count;
-
-	loss->time = record->time;
-	loss->wall_offset = record->wall_offset;
-	loss->loss.count += count;
-	loss->loss.cause = "reader too slow";
-	return count;
+		printer_add(&stream->printer, &missed, &stream->pending);
+	}
 }
 
 void stream_add(struct line_stream *stream, const struct record *record)
@@ -46,7 +38,7 @@ void stream_add(struct line_stream *stream, const struct record *record)
 	const uint64_t count = record->site ? 1 : record->loss.count;
 
 	if (!has_room(stream)) {
-		stream->lost += slow_reader_loses(&stream->unreported, record);
+		stream->lost += slow_reader_miss(&stream->reader, record);
 		return;
 	}
 	report_loss(stream);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/outbox.h"
+#include "recorder/slow_reader.h"
 #include "trace/printer.h"
 
 struct line_stream {
@@ -14,11 +15,8 @@ struct line_stream {
 	size_t backlog_limit;
 	uint64_t records;
 	uint64_t lost;
-	struct record unreported; /* the loss that there has been no room to tell of */
+	struct slow_reader reader;
 };
-
-/* Adds a record that there is no room for to `loss`, and returns how many hits that was. */
-uint64_t slow_reader_loses(struct record *loss, const struct record *record);
 
 /* Borrows `fd`. Returns NULL if no thread can be started. */
 struct line_stream *stream_new(int fd, enum print_style style, size_t backlog_limit);
