@@ -187,7 +187,9 @@ static int record(struct recording *recording, struct recorder *recorder, struct
 	/* Before it is let go, so that it runs none of its code. */
 	if (result && recording->options.scope.command)
 		kill(recording->options.scope.command->pid, SIGKILL);
-	if (!result)
+	if (result)
+		recorder_abandon(recorder);
+	else
 		result = recorder_finish(recorder, error);
 	control_server_close(server, result ? error : NULL);
 	return result;

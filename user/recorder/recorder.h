@@ -38,8 +38,12 @@ void recorder_request_stop(struct recorder *recorder);
 void recorder_interrupt(struct recorder *recorder);
 bool recorder_is_stopping(const struct recorder *recorder);
 const char *recorder_name(const struct recorder *recorder);
-/* Fails if the command was refused before it ran. Do not finish such a recorder. */
+/* Fails if the command was refused before it ran. */
 int recorder_refusal(const struct recorder *recorder, struct error *error);
+/*
+ * In place of recorder_finish, after that or a failed start. Completes only the requests under way.
+ */
+void recorder_abandon(struct recorder *recorder);
 /* Detaches, completes the files and gives up the name. */
 int recorder_finish(struct recorder *recorder, struct error *error);
 /* Waits until what it has printed is written, and returns the failure to write it. */

@@ -114,6 +114,15 @@ static void set_flag(void *flag)
 	*(bool *)flag = true;
 }
 
+static void wait_until_settled(struct recorder *recorder)
+{
+	bool is_settled = false;
+
+	capture_when_settled(recorder->capture, set_flag, &is_settled);
+	while (!is_settled)
+		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+}
+
 static bool has_hit_in_progress(struct recorder *recorder)
 {
 	recorder_drain(recorder);
@@ -131,12 +140,9 @@ static bool has_hit_in_progress(struct recorder *recorder)
 static bool wait_for_last_hits(struct recorder *recorder)
 {
 	const uint64_t start = clock_now();
-	bool is_settled = false;
 
 	capture_when_closed(recorder->capture, set_flag, &recorder->is_detached);
-	capture_when_settled(recorder->capture, set_flag, &is_settled);
-	while (!is_settled)
-		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+	wait_until_settled(recorder);
 	if (recorder->is_detached || !has_hit_in_progress(recorder))
 		return true;
 	recorder_say(
@@ -173,14 +179,32 @@ static int finish_outputs(struct recorder *recorder, struct error *error)
 	return output_settle(&recorder->output, error) ?: result;
 }
 
+static void stop_tracing(struct recorder *recorder)
+{
+	recorder->is_stopping = true;
+	capture_stop(recorder->capture);
+	follower_stop(recorder->follower);
+}
+
+static void wait_for_snaps(struct recorder *recorder)
+{
+	while (recorder->snaps.writing)
+		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+}
+
+void recorder_abandon(struct recorder *recorder)
+{
+	stop_tracing(recorder);
+	wait_until_settled(recorder);
+	wait_for_snaps(recorder);
+}
+
 int recorder_finish(struct recorder *recorder, struct error *error)
 {
 	bool has_last_hits;
 	int result;
 
-	recorder->is_stopping = true;
-	capture_stop(recorder->capture);
-	follower_stop(recorder->follower);
+	stop_tracing(recorder);
 	has_last_hits = wait_for_last_hits(recorder);
 	recorder_drain(recorder);
 	capture_tick(recorder->capture);
@@ -188,8 +212,7 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 	recorder->has_all_records = has_last_hits;
 	app_serve_requests(recorder);
 	recorder_release_held_snap(recorder, true);
-	while (recorder->snaps.writing)
-		loop_run_once(recorder->options.loop, clock_now() + SECOND);
+	wait_for_snaps(recorder);
 	result = finish_outputs(recorder, error);
 	recorder_tell_of_code_limits(recorder);
 	recorder_say_summary(recorder);
