@@ -4,6 +4,8 @@ import os
 import pwd
 import re
 import signal
+import socket
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +17,7 @@ from harness import (
     assert_one_line_error,
     fire_plugin_once_attached,
     info,
+    private_memory,
     process_state,
     records,
     run,
@@ -25,6 +28,22 @@ from harness import (
 
 PUPPET = PROGRAMS / "puppet"
 PLUGIN = PROGRAMS / "plugins/plugin.so"
+
+
+def build_slow_starter(statements):
+    """A program that prints a line and runs `statements` while its loader is still relocating."""
+    source = f"""
+        #include <fcntl.h>
+        #include <sys/mman.h>
+        #include <tracenote.h>
+        #include <unistd.h>
+        static void hit(void) {{ TN_EVENT(net, read, "read"); }}
+        static void *choose(void) {{ write(1, "\\n", 1); {statements} return hit; }}
+        void chosen(void) __attribute__((ifunc("choose")));
+        int main(void) {{ chosen(); }}
+    """
+    run("gcc", "-Wl,-z,now", "-I", ROOT / "include", "-xc", "-", "-o", "slow", input=source)
+    return Path("slow").resolve()
 
 
 def test_output_and_status_are_the_commands(lab):
@@ -186,6 +205,48 @@ def test_a_command_that_cannot_run(lab):
     assert_one_line_error(tracenote("run", "--user", "nosuchuser", PUPPET, status=1), "nosuchuser")
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("wrapper", [[], ["env"]])
+def test_a_command_whose_loader_fails_has_missed_nothing(lab, wrapper):
+    program = lab.private_copy()
+    program.write_bytes(program.read_bytes().replace(b"libc.so.6\0", b"libX.so.6\0"))
+    result = tracenote("run", "-o", "t.tn", *wrapper, program, status=127)
+    assert "libX.so.6" in result.stderr and info("t.tn")["gaps"] == 0
+
+
+@pytest.mark.heavy
+@pytest.mark.sanitized
+def test_a_snap_is_completed_though_the_command_is_refused(lab):
+    tracer = lab.launch("-X", "print=net.raed", build_slow_starter("read(0, &(char){0}, 1);"))
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(f"runtime/{tracer.name}/control")
+        [process] = tracer.status()["processes"]
+        tracer.pause()
+        client.send(b"\x08\0\0\0\x01\x03" + bytes(6))
+        tracer.tell("")
+        wait_until(lambda: process_state(process["pid"]) == "t")
+        tracer.unpause()
+        assert "did you mean read?" in tracer.finish(2)[1]
+        [snap] = lab.snaps()
+        assert bytes(snap) in client.recv(4096) and info(snap)["complete"]
+
+
+@pytest.fixture
+def yama():
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    if not IN_VM or not scope.exists():
+        pytest.skip("it needs Yama, and changes that for the whole machine")
+    before = scope.read_text()
+    scope.write_text("1")
+    yield
+    scope.write_text(before)
+
+
+def test_a_command_is_served_where_only_its_ancestors_may_look_into_it(lab, yama):
+    tracer = lab.launch(PROGRAMS / "app", prefix=["setpriv", "--bounding-set=-sys_ptrace"])
+    assert tracer.ask("set count=net") == "0"
+
+
 def test_a_command_with_no_probes_is_said_to_have_none():
     assert "had no tracepoints" in tracenote("run", "sh", "-c", "exit 3", status=3).stderr
 
@@ -208,3 +269,25 @@ def test_a_load_that_is_held_is_never_taken_for_a_gap(lab, monkeypatch, disabled
     script = "each " + ";".join(f"dlopen {plugin}" for plugin in plugins)
     tracenote("run", "-o", "t.tn", "-X", "maximal=plugin", PUPPET, script)
     assert [record.get("text") for record in records("t.tn")] == ["loaded"] * count
+
+
+@pytest.mark.heavy
+def test_a_loader_that_maps_files_for_ever_does_not_grow_the_tracer(lab):
+    """Each line maps fewer than the kernel's ring holds, and `set` has them taken from it."""
+    program = build_slow_starter(
+        """
+        int files[] = { open("/bin/sh", O_RDONLY), open("/bin/cat", O_RDONLY) };
+        for (char line; read(0, &line, 1) > 0; write(1, &line, 1))
+            for (int i = 0; i < 1000; i++)
+                munmap(mmap(0, 1, PROT_EXEC, MAP_PRIVATE | MAP_DENYWRITE, files[i % 2], 0), 1);
+        """
+    )
+    tracer = lab.launch("-o", "t.tn", program)
+    sizes = []
+    for _ in range(40):
+        tracer.ask("")
+        tracer.set("what")
+        sizes.append(private_memory(tracer.pid))
+    assert sizes[-1] - sizes[9] < 256
+    tracer.finish()
+    assert texts("t.tn") == ["read"]

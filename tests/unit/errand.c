@@ -96,6 +96,7 @@ TEST(an_errand_that_is_held_up_is_left_with_its_subject)
 	assert_int_equal(run_waiting(1, gate[0], gift[1], 1), -ETIMEDOUT);
 	assert_int_equal(run_echo(1), -ETIMEDOUT);
 	assert_true(run_echo(2) > 0);
+	assert_true(errand_is_refused(1) && !errand_is_refused(2));
 	assert_int_equal(errands_given_up(), before + 2);
 	close(gift[1]);
 	close(gate[1]);

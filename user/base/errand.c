@@ -80,7 +80,7 @@ static void serve(int channel)
 		continue;
 }
 
-static bool is_refused(pid_t subject)
+bool errand_is_refused(pid_t subject)
 {
 	bool is_held_up = false;
 
@@ -166,17 +166,17 @@ int errand_give_up(void)
 /* A reply can no longer be sent, so the worker will close any descriptor that it gets. */
 static int leave_behind(struct worker *worker, const struct errand *errand)
 {
+	bool has_replied;
 	int outcome;
 
 	shutdown(worker->channel, SHUT_RD);
-	if (take_reply(worker, errand, &outcome))
-		outcome = errand_give_up();
-	if (outcome == -ETIMEDOUT && errands.held_up_count < MAX_HELD_UP)
+	has_replied = take_reply(worker, errand, &outcome) == 0;
+	if (!has_replied && errands.held_up_count < MAX_HELD_UP)
 		errands.held_up[errands.held_up_count++] =
 			(struct held_up){ *worker, errand->subject, clock_now() };
 	else
 		close(worker->channel);
-	return outcome;
+	return has_replied ? outcome : errand_give_up();
 }
 
 /* The worker is not the kept one meanwhile, since other errands may be run during the wait. */
@@ -211,7 +211,7 @@ int errand_run(const struct errand *errand)
 {
 	int outcome;
 
-	if (is_refused(errand->subject))
+	if (errand_is_refused(errand->subject))
 		return errand_give_up();
 	/* The first try fails if somebody has killed the helper. */
 	for (int tries = 0; helper_is_started() && tries < 2; tries++) {

@@ -40,6 +40,7 @@ struct errand {
 int errand_run(const struct errand *errand);
 /* Counts other work on a process as given up, and returns -ETIMEDOUT. */
 int errand_give_up(void);
+bool errand_is_refused(pid_t subject);
 /* How many have given -ETIMEDOUT, for callers that cannot tell that from other failures. */
 uint64_t errands_given_up(void);
 /*

@@ -121,6 +121,9 @@ void follower_check_exe(struct follower *follower)
 	file_close(&follower->exe);
 	if (watch_exe(follower, path, &error) || enrol_others(follower, &error))
 		follower_warn(follower, &error);
+	/* It is tried again once its file system answers. */
+	if (follower->exe == -ETIMEDOUT)
+		follower->watched_exe = (struct stat){ 0 };
 	emit(follower, gap, 0,
 	     (uint64_t)now->st_ctim.tv_sec * SECOND + now->st_ctim.tv_nsec - clock_wall_offset(),
 	     "the file given to --exe was replaced");

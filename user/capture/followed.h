@@ -31,8 +31,9 @@ struct followed_process {
 	int64_t library_size; /* at the last full scan */
 	struct loader loader; /* under `run` */
 	uint64_t hooked_at;
-	bool is_let_go;   /* ptrace is kept off it, but for the length of each hold */
-	uint32_t steps;   /* system calls at which it has been held since its last load */
+	uint64_t seen_loading_at; /* its last hold before its loader was done */
+	bool is_let_go;           /* ptrace is kept off it, but for the length of each hold */
+	uint32_t steps;           /* system calls at which it has been held since its last load */
 	bool is_starting; /* it is held at exec or still in its loader, and scanned when that is
 			     done */
 	uint32_t program; /* its program_number */
@@ -42,7 +43,8 @@ struct followed_process {
 	uint64_t moved_since;      /* it has had a site that is not mapped from its file; or 0 */
 	uint64_t stalled_since;    /* looks at it have been given up; or 0 */
 	bool has_unchecked_mappings;
-	notice_vector notices; /* that no scan has accounted for */
+	notice_vector notices;    /* that no scan has accounted for */
+	uint64_t unnoticed_since; /* there has been no room for more of them; or 0 */
 	VECTOR(struct doubted_object) doubted;
 	UT_hash_handle hh;
 };

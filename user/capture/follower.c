@@ -82,6 +82,7 @@ static void inherit(struct followed_process *child, const struct followed_proces
 	string_replace(&child->command, string_copy(parent->command));
 	/* Whatever the parent had mapped unseen, the child has too. */
 	child->known_until = parent->known_until;
+	child->stalled_since = parent->stalled_since;
 	child->is_let_go = parent->is_let_go;
 	vector_for_each(doubted, &parent->doubted)
 		vector_push(&child->doubted, *doubted);

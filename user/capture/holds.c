@@ -83,10 +83,14 @@ static bool examine_held(struct follower *follower, struct followed_process *pro
 	 * With a hook, the scan waits until the loader is done, and so has protected its RELRO
 	 * pages.
 	 */
-	if (process->loader.fd >= 0 && clock_now() < hold->deadline &&
-	    (hold->reason == HOLD_EXECUTED ||
-	     (process->is_starting && !loader_is_consistent(&process->loader, hold->tid))))
-		return true;
+	if (followed_has_hook(process) && clock_now() < hold->deadline) {
+		if (hold->reason == HOLD_EXECUTED)
+			return true;
+		if (process->is_starting && !loader_is_consistent(&process->loader, hold->tid)) {
+			process->seen_loading_at = clock_now();
+			return true;
+		}
+	}
 	if (process->is_starting)
 		return finish_starting(follower, process, hold);
 	followed_scan_and_warn(follower, process, LOOK_LATER);

@@ -6,6 +6,8 @@
 
 /* A notice is sent as mmap begins, and the mapping may take this long to show in /proc. */
 #define MAPPING_DELAY (FOLLOWER_TICK / 2)
+/* More than the ring holds. They pile up for a process that is not being scanned. */
+#define MAX_NOTICES 8192
 
 static bool is_held(const struct followed_process *process, const struct mapping_notice *notice)
 {
@@ -31,10 +33,12 @@ void notices_take(struct follower *follower)
 
 		if (is_repeat(&notice, &last))
 			continue;
-		if (process)
-			vector_push(&process->notices, notice);
-		else
+		if (!process)
 			vector_push(&follower->early_notices, notice);
+		else if (process->notices.count < MAX_NOTICES)
+			vector_push(&process->notices, notice);
+		else if (!process->unnoticed_since)
+			process->unnoticed_since = notice.time;
 	}
 }
 
@@ -128,5 +132,7 @@ uint64_t notices_settle(const struct follower *follower, struct followed_process
 			missed_since = notice->time;
 	}
 	process->notices.count = kept;
+	missed_since = missed_since ? missed_since : process->unnoticed_since;
+	process->unnoticed_since = 0;
 	return missed_since;
 }

@@ -19,6 +19,13 @@ void followed_mark_examined(struct follower *follower, struct followed_process *
 	*examined_slot(follower, process->program) = process->program;
 }
 
+/* As when a library is missing. Had its loader finished, it would be held still. */
+static bool has_not_left_loader(const struct followed_process *process)
+{
+	return process->is_starting && process->seen_loading_at > process->unexamined_since &&
+	       clock_now() < process->seen_loading_at + HOLD_TIMEOUT;
+}
+
 void followed_leave_program(struct follower *follower, struct followed_process *process,
 			    uint64_t time)
 {
@@ -31,7 +38,7 @@ void followed_leave_program(struct follower *follower, struct followed_process *
 	missed_since = notices_settle(follower, process, time, true);
 	if (process->deferred_since)
 		missed_since = process->deferred_since;
-	if (process->unexamined_since)
+	if (process->unexamined_since && !has_not_left_loader(process))
 		emit(follower, gap, process->pid, process->unexamined_since,
 		     "a new program ended before it could be examined");
 	else if (missed_since)

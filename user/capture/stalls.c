@@ -48,7 +48,8 @@ void stalls_retry(struct follower *follower, struct followed_process *process)
 	const struct look_start start = stalls_begin(process);
 
 	followed_scan_and_warn(follower, process, LOOK_LATER);
-	if (stalls_check(follower, process, start))
+	/* While no link can be made, each try would only be another warning and another gap. */
+	if (stalls_check(follower, process, start) || errand_is_refused(SUBJECT_LINKS))
 		return;
 	mappings_free(&process->mappings);
 	followed_scan_and_warn(follower, process, LOOK_LATER);
