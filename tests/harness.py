@@ -96,9 +96,9 @@ def wait_until(condition):
 
 
 def fire_plugin_once_attached(tracer, puppet, value):
-    """A semaphore goes up a moment before its program is attached, which `status` waits for."""
+    """A semaphore goes up a moment before its program is attached, which `set` waits for."""
     wait_until(lambda: puppet.ask("plugin 0") == "1")
-    tracer.status()
+    tracer.set("what")
     assert puppet.ask(f"plugin {value}") == "1"
 
 

@@ -212,6 +212,7 @@ def test_a_command_whose_loader_fails_has_missed_nothing(lab, wrapper):
     program.write_bytes(program.read_bytes().replace(b"libc.so.6\0", b"libX.so.6\0"))
     result = tracenote("run", "-o", "t.tn", *wrapper, program, status=127)
     assert "libX.so.6" in result.stderr and info("t.tn")["gaps"] == 0
+    assert wrapper or "no tracepoints" not in result.stderr
 
 
 @pytest.mark.heavy

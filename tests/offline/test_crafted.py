@@ -98,6 +98,11 @@ def test_merged_files_that_share_a_tid_are_indented_apart():
     assert [column - columns[0] for column in columns] == [0, 0, 2, 2]
 
 
+def test_a_gap_of_no_process_in_particular_says_so():
+    lines = tracenote("format", save(trace(START, SPAN, gap(0), gap(7)))).stdout
+    assert "some processes were not watched" in lines and "process 7 was not watched" in lines
+
+
 def test_many_gaps_among_many_processes():
     entries = (thread(pid, pid) + hit(0) for pid in range(1, 30001))
     path = save(trace(START, SPAN, *entries, gap(1) * 300000, hit(1)))

@@ -15,6 +15,7 @@ static int enrol(struct follower *follower, pid_t pid, struct error *error)
 {
 	struct pollfd ended = { pidfd_open(pid, 0), POLLIN };
 	int result = ended.fd < 0 ? -ESRCH : lifecycle_add(&follower->lifecycle, pid);
+	const struct followed_process *process;
 
 	if (!result && (poll(&ended, 1, 0) > 0 || !process_live_thread(pid))) {
 		lifecycle_remove(&follower->lifecycle, pid);
@@ -28,7 +29,9 @@ static int enrol(struct follower *follower, pid_t pid, struct error *error)
 		return error_set(error, result,
 				 "cannot trace more than %d processes; trace part of the tree",
 				 MAX_PROCESSES);
-	followed_add(follower, pid, clock_now());
+	process = followed_add(follower, pid, clock_now());
+	if (follower->has_been_ready)
+		emit(follower, started, pid, process->command);
 	return 0;
 }
 
@@ -64,8 +67,23 @@ static int enrol_others(struct follower *follower, struct error *error)
 		}
 		vector_free(&pids);
 	}
-	stalls_check(follower, NULL, start);
+	if (errands_given_up() != start.given_up && !follower->left_out_since) {
+		follower->left_out_since = clock_now();
+		stalls_check(follower, NULL, start);
+	}
+	follower->next_enrolment = errands_given_up() == start.given_up ? 0 : clock_now() + SECOND;
 	return result;
+}
+
+void follower_retry_enrolment(struct follower *follower)
+{
+	struct error error;
+
+	if (follower->next_enrolment && clock_now() >= follower->next_enrolment &&
+	    enrol_others(follower, &error))
+		follower_warn(follower, &error);
+	if (!follower->next_enrolment)
+		stalls_finish(follower, NULL);
 }
 
 /* The file is attached before any process runs it, so none of its own hits are missed. */
@@ -155,6 +173,7 @@ int follower_find_processes(struct follower *follower, struct error *error)
 		else
 			stalls_check(follower, process, start);
 	}
+	follower->has_been_ready = true;
 	return result;
 }
 

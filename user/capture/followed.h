@@ -64,6 +64,8 @@ struct follower {
 	VECTOR(uint64_t) attached_at;    /* by object */
 	notice_vector early_notices;     /* of processes that have not joined yet */
 	uint64_t missed_changes;
+	uint64_t left_out_since; /* a process that should be followed may not be; or 0 */
+	uint64_t next_enrolment; /* when to look for it again; or 0 */
 	bool is_running;
 	bool has_been_ready;
 	struct holder holder;
@@ -91,6 +93,8 @@ void follower_warn(const struct follower *follower, const struct error *error);
 
 /* Adds the processes that are running already. */
 int follower_find_processes(struct follower *follower, struct error *error);
+/* Looks for them again, if a look at one was given up. */
+void follower_retry_enrolment(struct follower *follower);
 /* With --exe, moves on to a new file at that path. */
 void follower_check_exe(struct follower *follower);
 void followed_enter_program(struct follower *follower, struct followed_process *process,
@@ -129,9 +133,10 @@ struct look_start stalls_begin(const struct followed_process *process);
 /* Returns whether an errand has been given up since, and if so sets the process aside. */
 bool stalls_check(const struct follower *follower, struct followed_process *process,
 		  struct look_start start);
-/* These two are for a process that is set aside. */
+/* For a process that is set aside. */
 void stalls_retry(struct follower *follower, struct followed_process *process);
-void stalls_finish(const struct follower *follower, struct followed_process *process);
+/* Ends its gap, or with NULL that of any that were left out. */
+void stalls_finish(struct follower *follower, struct followed_process *process);
 
 /* Hands the kernel's notices to their processes. */
 void notices_take(struct follower *follower);

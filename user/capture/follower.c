@@ -228,6 +228,8 @@ void follower_stop(struct follower *follower)
 	for (struct followed_process *process = follower->processes;
 	     follower->is_running && process; process = process->hh.next)
 		stalls_finish(follower, process);
+	if (follower->is_running)
+		stalls_finish(follower, NULL);
 	follower->is_running = false;
 	loop_remove(follower->options.loop, &follower->changes);
 	holds_stop(follower);

@@ -270,6 +270,8 @@ void follower_tick(struct follower *follower)
 	notices_take(follower);
 	if (follower->is_running && follower->options.scope.exe)
 		follower_check_exe(follower);
+	if (follower->is_running)
+		follower_retry_enrolment(follower);
 	while (follower->is_running && file_set_take_changed(&follower->files, &stale)) {
 		retire(follower, &stale);
 		for (struct followed_process *process = follower->processes; process;

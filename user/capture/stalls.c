@@ -35,11 +35,13 @@ bool stalls_check(const struct follower *follower, struct followed_process *proc
 	return true;
 }
 
-void stalls_finish(const struct follower *follower, struct followed_process *process)
+void stalls_finish(struct follower *follower, struct followed_process *process)
 {
-	if (process->stalled_since)
-		emit(follower, gap, process->pid, process->stalled_since, kept_waiting);
-	process->stalled_since = 0;
+	uint64_t *since = process ? &process->stalled_since : &follower->left_out_since;
+
+	if (*since)
+		emit(follower, gap, process ? process->pid : 0, *since, kept_waiting);
+	*since = 0;
 }
 
 /* Once it answers, every file is taken as new, since any step for one may have been skipped. */

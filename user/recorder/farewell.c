@@ -52,7 +52,7 @@ void recorder_say_summary(struct recorder *recorder)
 	struct buffer text = { 0 };
 	uint64_t hits = 0;
 
-	if (!recorder->names_are_checked && recorder->command)
+	if (!recorder->names_are_checked && recorder->command && recorder->has_been_ready)
 		say_what_was_not_found(recorder);
 	say_hints(recorder);
 	vector_for_each(each, &recorder->catalog->tracepoints) {

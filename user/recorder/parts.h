@@ -76,6 +76,7 @@ struct recorder {
 	int refusal_code;
 	struct error refusal;
 	uint64_t deadline;
+	uint64_t kept_since; /* this step has been waiting for links; or 0 */
 	uint64_t next_tick;
 	uint64_t next_flush;
 

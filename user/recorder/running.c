@@ -5,6 +5,8 @@
 
 #define FLUSH_INTERVAL (250 * MILLISECOND)
 #define DRAIN_PATIENCE (2 * SECOND)
+/* Clients wait this long for links, so that what they are told is selected is also live. */
+#define ANSWER_DELAY (2 * SECOND)
 #define CUT_THREAD_LIFETIME (10 * SECOND)
 
 void recorder_drain(struct recorder *recorder)
@@ -52,9 +54,13 @@ static void tend_records(struct recorder *recorder, uint64_t now)
 bool recorder_keep_up(void *context)
 {
 	struct recorder *recorder = context;
+	const uint64_t now = clock_now();
 
-	loop_run_nested(recorder->options.loop);
-	tend_records(recorder, clock_now());
+	if (!recorder->kept_since)
+		recorder->kept_since = now;
+	if (now > recorder->kept_since + ANSWER_DELAY)
+		loop_run_nested(recorder->options.loop);
+	tend_records(recorder, now);
 	recorder_flush_streams(recorder);
 	return !recorder->is_stopping && clock_now() < recorder->deadline;
 }
@@ -66,6 +72,7 @@ bool recorder_step(struct recorder *recorder, uint64_t deadline)
 	uint64_t now;
 
 	recorder->deadline = deadline;
+	recorder->kept_since = 0;
 	loop_run_once(recorder->options.loop, due < deadline ? due : deadline);
 	now = clock_now();
 	if (recorder->refusal_code)

@@ -242,7 +242,11 @@ static void add_formatted_columns(struct printer *printer, const struct record *
 static void add_loss(const struct loss *loss, struct buffer *out)
 {
 	if (loss->gap) {
-		buffer_printf(out, " *** gap: process %u was not watched for up to ", loss->pid);
+		if (loss->pid)
+			buffer_printf(out, " *** gap: process %u was", loss->pid);
+		else
+			buffer_add_string(out, " *** gap: some processes were");
+		buffer_add_string(out, " not watched for up to ");
 		clock_add_duration(out, loss->gap);
 	} else {
 		buffer_printf(out, " *** lost %llu record%s", (unsigned long long)loss->count,
