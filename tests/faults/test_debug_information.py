@@ -15,13 +15,13 @@ PROGRAM = """
 
 int main(void)
 {
-	asm(CALL_FRAME);
-	for (int round = 0; round < 2; round++) {
-		TN_EVENT(costly, hit, "%d", round);
-		puts("fired");
-		fflush(stdout);
-	}
-	return getchar() != EOF;
+    asm(CALL_FRAME);
+    for (int round = 0; round < 2; round++) {
+        TN_EVENT(costly, hit, "%d", round);
+        puts("fired");
+        fflush(stdout);
+    }
+    return getchar() != EOF;
 }
 """
 

@@ -6,6 +6,7 @@
 #include "options/methods.h"
 
 #define MAX_WARNINGS 5
+#define MAX_REMEMBERED_FILES 16384
 #define MAX_DECODED_SIZE (64 * MIB)
 
 struct defined_function {
@@ -237,6 +238,12 @@ static bool is_current(const struct file_version *version, int fd)
 	return memcmp(&now, version, sizeof(now)) == 0;
 }
 
+static void free_file(struct function_file *file)
+{
+	vector_free(&file->defined);
+	free(file);
+}
+
 int function_set_examine(struct function_set *set, const struct mapped_file *mapped,
 			 const struct function_search *search, struct error *error)
 {
@@ -259,6 +266,11 @@ int function_set_examine(struct function_set *set, const struct mapped_file *map
 		free(function->name);
 	vector_free(&examination.wanted);
 	vector_free(&examination.probes);
+	/* Past the limit, a file with no traced function is just searched again each time. */
+	if (!file->object && HASH_COUNT(set->files) > MAX_REMEMBERED_FILES) {
+		HASH_DEL(set->files, file);
+		free_file(file);
+	}
 	return result;
 }
 
@@ -266,12 +278,6 @@ void function_set_reset(struct function_set *set)
 {
 	for (struct function_file *file = set->files; file; file = file->hh.next)
 		file->is_examined = false;
-}
-
-static void free_file(struct function_file *file)
-{
-	vector_free(&file->defined);
-	free(file);
 }
 
 void function_set_free(struct function_set *set)
