@@ -264,6 +264,24 @@ def test_a_failed_write_is_counted_and_leaves_the_rest_readable(lab):
     assert_accounted_for(info("t.tn"))
 
 
+@pytest.mark.heavy
+@pytest.mark.sanitized
+def test_writes_that_fail_behind_a_flood_are_counted(lab):
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=load", small=False)
+    unlimited = resource.RLIM_INFINITY
+    for limit in (500000, 1500000, unlimited):
+        resource.prlimit(tracer.pid, resource.RLIMIT_FSIZE, (limit, unlimited))
+        puppet.ask("flood 1 400000")
+    tracer.interrupt(status=1)
+    summary = info("t.tn")
+    assert summary["complete"] and summary["counts"]["load.tick"] == 1200000
+    assert_accounted_for(summary)
+    lines = tracenote("format", "t.tn").stdout
+    assert "(write failed)" in lines and lines.count(" tick ") == summary["records"]
+    assert sum(map(int, re.findall(r"\* lost (\d+)", lines))) == summary["lost"]
+
+
 def test_a_closed_pipe_ends_a_tracer_that_only_prints(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet)

@@ -188,6 +188,8 @@ void output_begin(struct output *output)
 	output->writer = trace_writer_new(output->fd, output->source.session);
 	if (output->outbox)
 		trace_writer_divert(output->writer, send_chunk, output->outbox);
+	else
+		trace_writer_allow_delay(output->writer);
 	output->source.describe(output->source.context, output->writer);
 	output->summary_size = measure_summary(output);
 	note_failure(output, trace_writer_flush(output->writer));

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "trace/backlog.h"
 #include "trace/chunk.h"
 #include "trace/site_entry.h"
 
@@ -23,6 +24,9 @@ struct trace_writer {
 	int fd;
 	int (*send)(void *context, struct buffer *chunk);
 	void *context;
+	bool may_write_behind;
+	bool has_filled_chunk; /* since the last trace_writer_flush */
+	struct backlog backlog;
 	int failure;
 	uint64_t size;
 	uint32_t sequence;
@@ -75,10 +79,16 @@ void trace_writer_divert(struct trace_writer *writer, int (*send)(void *context,
 	writer->context = context;
 }
 
+void trace_writer_allow_delay(struct trace_writer *writer)
+{
+	writer->may_write_behind = true;
+}
+
 void trace_writer_free(struct trace_writer *writer)
 {
 	if (!writer)
 		return;
+	backlog_settle(&writer->backlog, writer->fd, writer->size, &(struct chunk_tally){ 0 });
 	ZSTD_freeCCtx(writer->compressor);
 	buffer_free(&writer->session);
 	buffer_free(&writer->entries);
@@ -152,7 +162,7 @@ static ALWAYS_INLINE void encode(struct trace_writer *writer, const struct recor
 	}
 }
 
-static void take_back_chunk(struct trace_writer *writer, int failure)
+static void take_back(struct trace_writer *writer, struct chunk_tally unwritten, int failure)
 {
 	struct record loss = writer->latest;
 
@@ -161,41 +171,68 @@ static void take_back_chunk(struct trace_writer *writer, int failure)
 		lseek(writer->fd, (off_t)writer->size, SEEK_SET);
 	if (!writer->failure)
 		writer->failure = failure;
-	writer->records -= writer->chunk_records;
-	writer->failed_records += writer->chunk_records;
-	loss.loss = (struct loss){ .count = writer->chunk_records + writer->chunk_lost,
+	writer->records -= unwritten.records;
+	writer->failed_records += unwritten.records;
+	loss.loss = (struct loss){ .count = unwritten.records + unwritten.lost,
 				   .cause = "write failed" };
-	start_chunk(writer);
 	if (loss.loss.count)
 		encode(writer, &loss);
 }
 
-int trace_writer_flush(struct trace_writer *writer)
+static void settle(struct trace_writer *writer)
 {
-	size_t size;
+	struct chunk_tally unwritten;
+	const int failure = backlog_settle(&writer->backlog, writer->fd, writer->size, &unwritten);
+
+	writer->size -= unwritten.size;
+	writer->sequence -= unwritten.chunks;
+	if (failure)
+		take_back(writer, unwritten, failure);
+}
+
+/* The first chunk is never delayed, since one that fails changes how the next begins. */
+static void write_chunk(struct trace_writer *writer, bool is_busy)
+{
+	const bool delays = is_busy && writer->may_write_behind && writer->sequence;
+	struct chunk_tally tally;
 	int result;
 
+	if (!delays || backlog_is_stuck(&writer->backlog))
+		settle(writer);
 	if (!writer->entries.length)
-		return writer->failure;
+		return;
 	result = build_frame(writer);
-	size = writer->frame.length;
-	if (!result)
-		result = writer->send ? writer->send(writer->context, &writer->frame)
-				      : file_write_all(writer->fd, writer->frame.data, size);
-	if (result) {
-		take_back_chunk(writer, result);
-	} else {
-		writer->size += size;
+	tally = (struct chunk_tally){ writer->frame.length, 1, writer->chunk_records,
+				      writer->chunk_lost };
+	if (!result && writer->send)
+		result = writer->send(writer->context, &writer->frame);
+	else if (!result &&
+		 !(delays && backlog_add(&writer->backlog, writer->fd, &writer->frame, tally)))
+		result = file_write_all(writer->fd, writer->frame.data, tally.size);
+	if (!result) {
+		writer->size += tally.size;
 		writer->sequence++;
-		start_chunk(writer);
 	}
+	start_chunk(writer);
+	if (result) {
+		settle(writer);
+		take_back(writer, tally, result);
+	}
+}
+
+int trace_writer_flush(struct trace_writer *writer)
+{
+	write_chunk(writer, writer->has_filled_chunk);
+	writer->has_filled_chunk = false;
 	return writer->failure;
 }
 
 static void flush_if_full(struct trace_writer *writer)
 {
-	if (UNLIKELY(writer->entries.length >= CHUNK_TARGET_SIZE))
-		trace_writer_flush(writer);
+	if (UNLIKELY(writer->entries.length >= CHUNK_TARGET_SIZE)) {
+		writer->has_filled_chunk = true;
+		write_chunk(writer, true);
+	}
 }
 
 static bool is_defined(const struct trace_writer *writer, const struct site *site)
@@ -259,6 +296,7 @@ void trace_writer_add_process(struct trace_writer *writer, uint32_t pid, const c
 
 int trace_writer_finish(struct trace_writer *writer, struct summary *summary)
 {
+	writer->may_write_behind = false;
 	trace_writer_flush(writer);
 	vector_for_each(count, &summary->counts) {
 		count_encode(count, &writer->entries);

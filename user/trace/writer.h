@@ -14,6 +14,11 @@ struct trace_writer *trace_writer_new(int fd, const struct session *session);
 /* Gives each chunk to `send`, in place of writing it. `send` returns a negative errno or 0. */
 void trace_writer_divert(struct trace_writer *writer, int (*send)(void *context, struct buffer *),
 			 void *context);
+/*
+ * For a regular file. While chunks fill between one flush and the next, another thread writes them,
+ * and a failure shows a little later.
+ */
+void trace_writer_allow_delay(struct trace_writer *writer);
 void trace_writer_free(struct trace_writer *writer);
 
 void trace_writer_add(struct trace_writer *writer, const struct record *record);
