@@ -127,6 +127,15 @@ def test_no_hit_is_missed_through_wrappers_execs_and_libraries(lab):
     ]
 
 
+@pytest.mark.heavy
+def test_a_look_that_falls_inside_an_exec_is_no_gap(lab):
+    tracer = lab.launch("-o", "t.tn", "-X", "maximal=net.read", lab.private_copy())
+    for number in range(20 if IN_VM else 300):
+        tracer.ask(f"exec {lab.private_copy(name=f'copy{number}')}")
+    tracer.finish()
+    assert records("t.tn") == []
+
+
 @pytest.mark.parametrize("cpus", ["one", pytest.param("all", marks=pytest.mark.heavy)])
 def test_a_thread_that_blocks_signals_is_held_too(lab, cpus):
     prefix = ["taskset", "-c", min(os.sched_getaffinity(0))] if cpus == "one" else []

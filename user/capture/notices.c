@@ -73,6 +73,12 @@ bool notices_show_hold(const struct follower *follower, const struct followed_pr
 		if (object_of(follower, notice, &is_known) == object)
 			return is_held(process, notice);
 	}
+	/*
+	 * A look can fall inside an exec, whose mappings have no notice and whose hold is to come.
+	 */
+	if (follower->holder.pid && !process->is_let_go && !object->is_library &&
+	    process_runs_file(process->pid, object->fd))
+		return true;
 	return !follower->lifecycle.sees_mappings && followed_has_hook(process);
 }
 
