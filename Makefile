@@ -42,7 +42,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -Iinclude \
 	-idirafter $(SYSROOT)/usr/include/$(subst -pc-,-,$(TRIPLET)) -Wall -Wextra -Wno-unused-parameter \
 	-Wno-missing-field-initializers
 
-CORE_SOURCES := $(filter-out user/cli/%,$(wildcard user/*/*.c))
+CORE_SOURCES := $(filter-out user/cli/%,$(wildcard user/*/*.c user/*/*/*.c))
 CLI_SOURCES := $(wildcard user/cli/*.c)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
 CORE := $(BUILD)/core.a

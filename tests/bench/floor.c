@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "capture/attach.h"
 #include "catalog/load.h"
+#include "kernel/attach.h"
 
 static int attach_empty_program(pid_t pid, const char *path, struct error *error)
 {

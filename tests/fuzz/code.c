@@ -1,8 +1,8 @@
 /* An ELF file's functions: their names, instructions, call frame information and lines. */
+#include "disasm/function.h"
+#include "dwarf/lines.h"
+#include "dwarf/unwind.h"
 #include "elf/demangle.h"
-#include "elf/function.h"
-#include "elf/lines.h"
-#include "elf/unwind.h"
 #include "fuzz.h"
 
 #define MAX_FUNCTIONS 32

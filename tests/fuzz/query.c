@@ -1,6 +1,6 @@
 /* Scripts: parsed, checked and lowered for one span's two sites, and then interpreted. */
 #include "fuzz.h"
-#include "query/engine.h"
+#include "query/run/engine.h"
 
 static int discard(struct buffer *text)
 {

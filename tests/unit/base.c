@@ -2,13 +2,13 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/heap.h"
-#include "base/json.h"
-#include "base/number.h"
-#include "base/text.h"
-#include "base/wire.h"
+#include "os/clock.h"
 #include "unit.h"
+#include "util/heap.h"
+#include "util/json.h"
+#include "util/number.h"
+#include "util/text.h"
+#include "util/varint.h"
 
 static void assert_holds(struct buffer *buffer, const char *expected)
 {

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "disasm/function.h"
+#include "dwarf/unwind.h"
 #include "elf/demangle.h"
-#include "elf/function.h"
-#include "elf/unwind.h"
 #include "options/methods.h"
 #include "options/settings.h"
 #include "unit.h"

@@ -2,9 +2,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "recorder/history.h"
-#include "recorder/image.h"
+#include "os/file.h"
+#include "store/history.h"
+#include "store/image.h"
 #include "trace/reader.h"
 #include "trace/writer.h"
 #include "unit.h"

@@ -1,5 +1,5 @@
 /* Our reading of the running kernel's BTF, against libbpf's. */
-#include "capture/kernel_types.h"
+#include "kernel/kernel_types.h"
 
 #include <bpf/btf.h>
 

@@ -2,9 +2,9 @@
  * Conformance with OpenJ9's -Xtrace, with the departures that docs/options.md lists. The numbered
  * cases that need hits to show are also in tests/live/test_conformance.py.
  */
-#include "base/number.h"
 #include "options/settings.h"
 #include "unit.h"
+#include "util/number.h"
 
 static const struct sample_site fixture[] = {
 	{ "net", "call__entry", "", TYPE_ENTRY, 1, NULL, "call" },

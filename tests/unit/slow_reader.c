@@ -1,10 +1,11 @@
-#include "recorder/slow_reader.h"
+#include "store/slow_reader.h"
 
 #include "unit.h"
 
 static uint64_t miss(struct slow_reader *reader, uint64_t time, struct loss loss)
 {
-	return slow_reader_miss(reader, &(struct record){ time, .loss = loss });
+	return slow_reader_miss(reader,
+				&(struct record){ time, .kind = RECORD_LOSS, .loss = loss });
 }
 
 TEST(gaps_are_told_as_one_that_covers_them_all)

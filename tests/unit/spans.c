@@ -3,9 +3,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "spans/links.h"
-#include "spans/profile.h"
+#include "analysis/links.h"
+#include "analysis/profile.h"
+#include "os/file.h"
 #include "trace/writer.h"
 #include "unit.h"
 
@@ -163,7 +163,8 @@ TEST(a_gap_cuts_only_its_own_process)
 	hit(entry, 1, "");
 	hit(entry, 2, "");
 	trace_writer_add(writer,
-			 &(struct record){ now, .loss = { .gap = 5, .pid = 2, .cause = "test" } });
+			 &(struct record){ now, .kind = RECORD_LOSS,
+					   .loss = { .gap = 5, .pid = 2, .cause = "test" } });
 	hit(exit, 2, "");
 	hit(exit, 1, "");
 	profile = build(&totals);

@@ -2,12 +2,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "recorder/history.h"
-#include "recorder/image.h"
+#include "os/clock.h"
+#include "os/file.h"
 #include "recorder/throttle.h"
 #include "spans/stack.h"
+#include "store/history.h"
+#include "store/image.h"
 #include "trace/chunk.h"
 #include "trace/reader.h"
 #include "trace/writer.h"

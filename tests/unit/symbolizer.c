@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "query/symbolizer.h"
+#include "query/run/symbolizer.h"
 
 #define CHILDREN 100
 

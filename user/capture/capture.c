@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/number.h"
 #include "capture/captured.h"
-#include "capture/skeletons.h"
+#include "kernel/skeletons.h"
+#include "util/number.h"
 
 #define DEFAULT_RING_SIZE (8 * MIB)
 #define SMALLEST_DEFAULT_RING_SIZE MIB
@@ -201,7 +201,7 @@ void capture_tick(struct capture *capture)
 
 	if (llabs(wall_offset - capture->wall_offset) > (int64_t)CLOCK_STEP)
 		capture->wall_offset = wall_offset;
-	spaces_forget(&capture->stacks.spaces, capture->drained_until);
+	address_spaces_forget(&capture->stacks.spaces, capture->drained_until);
 	for (unsigned int slot = 0; slot < MAX_TRIGGERS; slot++) {
 		struct trigger_state *trigger = &capture->state->triggers[slot];
 		const uint64_t unsent = __atomic_exchange_n(&trigger->unsent, 0, __ATOMIC_RELAXED);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "capture/follower.h"
-#include "capture/stacks.h"
+#include "follow/follower.h"
+#include "symbolize/stacks.h"
 
 /* A thread that has sent a record and has not exited. */
 struct live_thread {

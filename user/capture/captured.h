@@ -1,10 +1,10 @@
 /* What the files behind capture.h share. */
 #pragma once
 
-#include "base/heap.h"
-#include "capture/attach.h"
 #include "capture/capture.h"
 #include "capture/packing.h"
+#include "kernel/attach.h"
+#include "util/heap.h"
 
 #define THREAD_CACHE_SIZE 64
 

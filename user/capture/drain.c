@@ -21,7 +21,7 @@ static uint64_t next_time(struct capture *capture, uint64_t time)
 struct record capture_make_loss(struct capture *capture, struct loss loss)
 {
 	return (struct record){ next_time(capture, capture->drained_until), capture->wall_offset,
-				.loss = loss };
+				.loss = loss, .kind = RECORD_LOSS };
 }
 
 struct live_thread *capture_threads(const struct capture *capture)
@@ -108,6 +108,7 @@ static void take_hit(struct capture *capture, const struct source *source,
 		return;
 	capture->slots.items[slot->tracepoint].given++;
 	record.time = next_time(capture, message->time);
+	record.kind = RECORD_HIT;
 	record.wall_offset = capture->wall_offset;
 	record.site = slot->site;
 	record.thread = &thread->identity;

@@ -2,8 +2,8 @@
 
 #include <sys/param.h>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "os/file.h"
+#include "util/text.h"
 
 #define MAX_NAMES 64
 

@@ -5,11 +5,11 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/hash.h"
-#include "base/vector.h"
 #include "elf/operand.h"
 #include "template/template.h"
+#include "util/error.h"
+#include "util/hash.h"
+#include "util/vector.h"
 
 #define CATALOG_MAX_SITES 262144
 #define CATALOG_MAX_NAME 256
@@ -159,7 +159,7 @@ struct site_draft {
 	int64_t id; /* -1 to take the next one */
 };
 
-typedef VECTOR(struct site_draft) draft_vector;
+typedef VECTOR(struct site_draft) atomic_file_vector;
 
 struct catalog *catalog_new(void);
 void catalog_free(struct catalog *catalog);

@@ -3,10 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/file.h"
-#include "base/number.h"
-#include "base/text.h"
 #include "elf/spelling.h"
+#include "os/file.h"
+#include "util/number.h"
+#include "util/text.h"
 
 #define MAX_FILE_SIZE MIB
 #define BLANKS " \t"

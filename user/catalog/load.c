@@ -3,12 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "catalog/own.h"
 #include "catalog/plain.h"
 #include "elf/notes.h"
 #include "elf/reading.h"
 #include "elf/symbols.h"
+#include "util/text.h"
 
 #define MAX_WARNINGS 10
 #define X86_PAGE_SIZE 4096
@@ -16,7 +16,7 @@
 struct loading {
 	const struct load_request *request;
 	struct elf_file file;
-	draft_vector drafts;
+	atomic_file_vector drafts;
 	size_t left_out;
 };
 
@@ -142,7 +142,7 @@ static int compare_offsets(const void *left, const void *right)
 	int order = compare_numbers(a->site.offset, b->site.offset);
 
 	order = order ? order : !a->site.semaphore_offset - !b->site.semaphore_offset;
-	return order ? order : draft_compare_names(a, b);
+	return order ? order : atomic_file_compare_names(a, b);
 }
 
 /*
@@ -151,7 +151,7 @@ static int compare_offsets(const void *left, const void *right)
  */
 static void resolve_folded_sites(struct loading *loading)
 {
-	draft_vector *drafts = &loading->drafts;
+	atomic_file_vector *drafts = &loading->drafts;
 	size_t kept = 0;
 
 	vector_sort(drafts, compare_offsets);
@@ -176,13 +176,13 @@ static void resolve_folded_sites(struct loading *loading)
 static int compare_places(const void *left, const void *right)
 {
 	const struct site_draft *a = left, *b = right;
-	const int order = draft_compare_names(a, b);
+	const int order = atomic_file_compare_names(a, b);
 
 	return order ? order : compare_numbers(a->site.offset, b->site.offset);
 }
 
 /* A tracepoint has the lowest level and all the groups of its sites. Repeated notes count once. */
-static void merge_namesakes(draft_vector *drafts)
+static void merge_namesakes(atomic_file_vector *drafts)
 {
 	struct site_draft *first = drafts->items;
 	size_t kept = 0;
@@ -193,7 +193,7 @@ static void merge_namesakes(draft_vector *drafts)
 			continue;
 		}
 		drafts->items[kept] = *draft;
-		if (draft_compare_names(first, draft) != 0)
+		if (atomic_file_compare_names(first, draft) != 0)
 			first = &drafts->items[kept];
 		if (draft->tracepoint.level < first->tracepoint.level)
 			first->tracepoint.level = draft->tracepoint.level;
@@ -210,7 +210,7 @@ static void check_reference(const struct loading *loading, const struct site_dra
 	const struct site_draft wanted = { .component = draft->component, .name = name };
 
 	if (name && !bsearch(&wanted, loading->drafts.items, loading->drafts.count, sizeof(wanted),
-			     draft_compare_names))
+			     atomic_file_compare_names))
 		warn(loading,
 		     string_format(
 			     "%s: the template of %s.%s refers to %s, which this file does not have; name a probe of the same provider, without the provider",
@@ -220,7 +220,8 @@ static void check_reference(const struct loading *loading, const struct site_dra
 static void check_references(const struct loading *loading)
 {
 	vector_for_each(draft, &loading->drafts) {
-		if (draft > loading->drafts.items && draft_compare_names(draft, draft - 1) == 0)
+		if (draft > loading->drafts.items &&
+		    atomic_file_compare_names(draft, draft - 1) == 0)
 			continue;
 		check_reference(loading, draft, draft->tracepoint.needs);
 		check_reference(loading, draft, draft->tracepoint.label_probe);
@@ -228,7 +229,7 @@ static void check_references(const struct loading *loading)
 }
 
 /* A registered id holds only while nothing else in the catalog can have taken it. */
-static void give_up_taken_ids(const struct catalog *catalog, draft_vector *drafts)
+static void give_up_taken_ids(const struct catalog *catalog, atomic_file_vector *drafts)
 {
 	vector_for_each(draft, drafts) {
 		const struct component *known;

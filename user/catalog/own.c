@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <tracenote.h>
 
-#include "base/text.h"
 #include "elf/spelling.h"
+#include "util/text.h"
 
 static const char damaged_note[] = "its note is damaged; rebuild the file";
 

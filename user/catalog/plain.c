@@ -1,8 +1,8 @@
 #include "catalog/plain.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
-int draft_compare_names(const void *left, const void *right)
+int atomic_file_compare_names(const void *left, const void *right)
 {
 	const struct site_draft *a = left, *b = right;
 	const int order = strcmp(a->component, b->component);
@@ -11,8 +11,8 @@ int draft_compare_names(const void *left, const void *right)
 }
 
 /* Makes the draft that end of a span, if its name and a partner's have these suffixes. */
-static void pair_by_suffix(const draft_vector *drafts, struct site_draft *draft, const char *own,
-			   const char *other, enum tracepoint_type type)
+static void pair_by_suffix(const atomic_file_vector *drafts, struct site_draft *draft,
+			   const char *own, const char *other, enum tracepoint_type type)
 {
 	const size_t stem = strlen(draft->name) - strlen(own);
 	struct site_draft partner = { .component = draft->component };
@@ -20,14 +20,15 @@ static void pair_by_suffix(const draft_vector *drafts, struct site_draft *draft,
 	if (!text_ends_with(draft->name, own) || !stem)
 		return;
 	partner.name = string_format("%.*s%s", (int)stem, draft->name, other);
-	if (bsearch(&partner, drafts->items, drafts->count, sizeof(partner), draft_compare_names)) {
+	if (bsearch(&partner, drafts->items, drafts->count, sizeof(partner),
+		    atomic_file_compare_names)) {
 		draft->tracepoint.type = type;
 		vector_push(&draft->tracepoint.spans, string_slice(draft->name, stem));
 	}
 	free(partner.name);
 }
 
-static void find_span(const draft_vector *drafts, struct site_draft *draft)
+static void find_span(const atomic_file_vector *drafts, struct site_draft *draft)
 {
 	static const char *const pairs[][2] = {
 		{ "__start", "__done" },
@@ -160,7 +161,7 @@ static void apply(const struct description *description, struct tracepoint *trac
 	override_string(&tracepoint->hint, description->hint);
 }
 
-void plain_describe(draft_vector *drafts, const struct descriptions *descriptions)
+void plain_describe(atomic_file_vector *drafts, const struct descriptions *descriptions)
 {
 	vector_for_each(draft, drafts) {
 		const struct description *with_template = NULL;

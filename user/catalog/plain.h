@@ -4,6 +4,6 @@
 #include "catalog/catalog.h"
 #include "catalog/descriptions.h"
 
-int draft_compare_names(const void *left, const void *right);
+int atomic_file_compare_names(const void *left, const void *right);
 /* Fills in the drafts that have no template yet. They must be in name order. */
-void plain_describe(draft_vector *drafts, const struct descriptions *descriptions);
+void plain_describe(atomic_file_vector *drafts, const struct descriptions *descriptions);

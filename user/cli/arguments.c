@@ -3,9 +3,9 @@
 #include <getopt.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/number.h"
-#include "base/text.h"
+#include "os/file.h"
+#include "util/number.h"
+#include "util/text.h"
 
 /* getopt's code for the flag at index 0, if it has no letter. */
 #define FIRST_LONG_CODE 256

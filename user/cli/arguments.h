@@ -1,8 +1,8 @@
 /* Command lines: each command lists its flags in a table, which also makes its help. */
 #pragma once
 
-#include "base/vector.h"
 #include "control/message.h"
+#include "util/vector.h"
 
 enum flag_type {
 	FLAG_SWITCH,   /* bool */

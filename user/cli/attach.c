@@ -2,10 +2,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/helper.h"
 #include "cli/commands.h"
 #include "cli/recording.h"
+#include "helper/helper.h"
+#include "os/file.h"
 
 /* Returns -1 in the child. The parent waits for it to be live, and returns an exit status. */
 static int fork_into_background(struct recording *recording)
@@ -72,7 +72,7 @@ static char *default_name(const struct follower_scope *scope)
 	const char *slash = scope->exe ? strrchr(scope->exe, '/') : NULL,
 		   *base = slash ? slash + 1 : scope->exe;
 
-	return base && home_name_is_valid(base)
+	return base && runtime_dir_name_is_valid(base)
 		       ? string_copy(base)
 		       : string_format("%d", scope->pid ? scope->pid : getpid());
 }

@@ -1,13 +1,13 @@
 /* The commands that talk to a recorder, or to what one left behind. */
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/json.h"
-#include "base/number.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "control/client.h"
-#include "recorder/recover.h"
+#include "os/file.h"
+#include "store/recover.h"
+#include "util/json.h"
+#include "util/number.h"
+#include "util/text.h"
 
 #define STATUS_PATIENCE (5 * SECOND)
 
@@ -158,8 +158,8 @@ int command_counts(const struct command_kind *kind, int count, char **arguments)
 	return ask(&who, &request);
 }
 
-static void describe_unreachable(const struct home *home, bool as_json, const struct error *error,
-				 struct buffer *out)
+static void describe_unreachable(const struct runtime_dir *home, bool as_json,
+				 const struct error *error, struct buffer *out)
 {
 	struct json json = { out };
 
@@ -181,7 +181,7 @@ static void describe_unreachable(const struct home *home, bool as_json, const st
 static int show_every_status(const struct control_request *request)
 {
 	const bool as_json = request->format == REPORT_JSON;
-	home_vector homes = { 0 };
+	runtime_dir_vector homes = { 0 };
 	struct buffer out = { 0 };
 	struct error error;
 
@@ -249,20 +249,20 @@ int command_recover(const struct command_kind *kind, int count, char **arguments
 	struct buffer shown = { 0 };
 	struct who who = { 0 };
 	struct error error;
-	struct home home;
+	struct runtime_dir home;
 	char *path;
 	int result;
 
 	parse_with_who(kind, &who, &flag, 1, count, arguments);
-	if (home_find(&who, false, &home, &error))
+	if (runtime_dir_find(&who, false, &home, &error))
 		return failure(&error);
 	path = output ? file_absolute_path(output) : NULL;
-	result = home_recover(&home, &path, &error);
+	result = runtime_dir_recover(&home, &path, &error);
 	if (!result) {
 		text_escape_string(&shown, path);
 		buffer_add_char(&shown, '\n');
 	}
-	home_close(&home);
+	runtime_dir_close(&home);
 	free(path);
 	return result ? failure(&error) : output_finish_with(&shown);
 }

@@ -1,7 +1,7 @@
 #include "cli/describe.h"
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "os/clock.h"
+#include "util/text.h"
 
 #define MAX_SHOWN_PROCESSES 10
 

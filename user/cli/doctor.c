@@ -1,14 +1,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/capability.h"
-#include "base/file.h"
-#include "base/text.h"
-#include "base/untrusted.h"
-#include "capture/attach.h"
 #include "capture/capture.h"
 #include "cli/commands.h"
 #include "elf/file.h"
+#include "helper/untrusted.h"
+#include "kernel/attach.h"
+#include "os/capability.h"
+#include "os/file.h"
+#include "util/text.h"
 
 /* Never called, so a probe on it is harmless. */
 __attribute__((noinline)) static void probed_function(void)

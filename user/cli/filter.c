@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "base/clock.h"
-#include "base/number.h"
-#include "base/text.h"
+#include "os/clock.h"
+#include "util/number.h"
+#include "util/text.h"
 
 /* Reads what may follow the seconds: a fraction, and Z or an offset such as +01:00. */
 static bool parse_fraction_and_zone(const char *rest, __int128 *time)

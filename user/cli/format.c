@@ -1,8 +1,8 @@
-#include "base/number.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "cli/traces.h"
+#include "util/number.h"
+#include "util/text.h"
 
 #define BATCH_SIZE (64 * KIB)
 

@@ -1,8 +1,8 @@
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "trace/merge.h"
 #include "trace/record_json.h"
+#include "util/text.h"
 
 /* What is really in the file, whatever its summary says. */
 struct tally {

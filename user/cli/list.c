@@ -1,12 +1,12 @@
 #include <unistd.h>
 
-#include "base/helper.h"
-#include "base/text.h"
-#include "base/untrusted.h"
 #include "cli/commands.h"
 #include "elf/file.h"
-#include "target/files.h"
+#include "helper/helper.h"
+#include "helper/untrusted.h"
+#include "process/files.h"
 #include "trace/record_json.h"
+#include "util/text.h"
 
 static void warn(void *context, const char *text)
 {
@@ -45,7 +45,7 @@ static int load_process(struct file_set *files, pid_t pid, struct error *error)
 	result = process_check(pid, error);
 	if (!result)
 		result = file_set_scan(files, process_live_thread(pid), &mappings, &objects, error);
-	if (errands_given_up())
+	if (helper_call_timeouts())
 		result = process_explain_wait(pid, error);
 	mappings_free(&mappings);
 	vector_free(&objects);

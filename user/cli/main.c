@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/commands.h"
+#include "util/text.h"
 
 #define WHO "(--name NAME | -p PID)"
 

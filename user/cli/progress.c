@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 #define QUIET_START (300 * MILLISECOND)
 #define INTERVAL (100 * MILLISECOND)

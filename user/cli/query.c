@@ -1,11 +1,11 @@
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/helper.h"
-#include "base/number.h"
 #include "cli/commands.h"
 #include "control/client.h"
-#include "query/query.h"
+#include "helper/helper.h"
+#include "os/file.h"
+#include "query/probes/query.h"
+#include "util/number.h"
 
 #define MAX_STRING_LENGTH 1024
 #define MAX_MAP_KEYS (1 << 24)

@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "control/server.h"
-#include "recorder/history.h"
+#include "os/file.h"
+#include "store/history.h"
 
 #define MIN_RING_SIZE (64 * KIB)
 #define MAX_RING_SIZE GIB
@@ -46,7 +46,7 @@ static int check_flags(const struct command_kind *kind, struct recording *record
 	const uint64_t ring_size = recording->ring_size;
 	struct stat status;
 
-	if (options->name && !home_name_is_valid(options->name))
+	if (options->name && !runtime_dir_name_is_valid(options->name))
 		return usage_error(
 			kind,
 			"a recorder's name is up to 64 letters, digits and ._-@+ and does not start with a dot");

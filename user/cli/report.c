@@ -3,10 +3,10 @@
 
 #include <unistd.h>
 
-#include "base/number.h"
 #include "cli/commands.h"
 #include "cli/traces.h"
 #include "export/export.h"
+#include "util/number.h"
 
 /* Returns false for a name that is no level. */
 static bool choose_profile(struct view_request *request, const char *level, bool shows_bytes)

@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/helper.h"
 #include "cli/commands.h"
 #include "cli/recording.h"
+#include "helper/helper.h"
 
 /* A trace that could not be written is a failure even if the command succeeds. */
 static int run_command(struct recording *recording, char **words, const char *user)

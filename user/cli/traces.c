@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "cli/progress.h"
+#include "os/file.h"
 
 int traces_open(struct traces *traces, struct operands paths)
 {

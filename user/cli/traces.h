@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "analysis/view.h"
 #include "cli/arguments.h"
 #include "cli/filter.h"
-#include "spans/view.h"
 
 /* clang-format off */
 #define FILTER_FLAGS(filter) \

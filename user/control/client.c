@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/number.h"
+#include "os/file.h"
+#include "util/number.h"
 
 #define MAX_REPLY_SIZE (256 * MIB)
 #define QUIET_WAIT (10 * SECOND)
@@ -37,19 +37,19 @@ static int receive_reply(int socket, struct control_reply *reply)
 	return is_whole ? 0 : -ECONNRESET;
 }
 
-static int wait_for_reply(int socket, const struct home *home, uint64_t patience)
+static int wait_for_reply(int socket, const struct runtime_dir *home, uint64_t timeout)
 {
 	struct pollfd readable = { socket, POLLIN };
 
-	if (poll(&readable, 1, (int)((patience ? patience : QUIET_WAIT) / MILLISECOND)) != 0)
+	if (poll(&readable, 1, (int)((timeout ? timeout : QUIET_WAIT) / MILLISECOND)) != 0)
 		return 0;
-	if (patience)
+	if (timeout)
 		return -ETIMEDOUT;
 	notice("still waiting for recorder %s; if its tracer is stopped, continue it", home->name);
 	return 0;
 }
 
-static int explain(int code, const struct home *home, struct error *error)
+static int explain(int code, const struct runtime_dir *home, struct error *error)
 {
 	if (code == -EACCES)
 		return error_set(
@@ -71,8 +71,8 @@ static int explain(int code, const struct home *home, struct error *error)
 			 home->name, strerror(-code));
 }
 
-int control_ask(const struct home *home, const struct control_request *request, uint64_t patience,
-		struct control_reply *reply, struct error *error)
+int control_ask(const struct runtime_dir *home, const struct control_request *request,
+		uint64_t timeout, struct control_reply *reply, struct error *error)
 {
 	const struct sockaddr_un address = control_address(home);
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -81,7 +81,7 @@ int control_ask(const struct home *home, const struct control_request *request, 
 			     : 0;
 
 	result = result ? result : send_request(fd, request);
-	result = result ? result : wait_for_reply(fd, home, patience);
+	result = result ? result : wait_for_reply(fd, home, timeout);
 	result = result ? result : receive_reply(fd, reply);
 	if (!result)
 		return fd;
@@ -92,12 +92,12 @@ int control_ask(const struct home *home, const struct control_request *request, 
 int control_ask_who(const struct who *who, const struct control_request *request,
 		    struct control_reply *reply, struct error *error)
 {
-	struct home home;
-	int result = home_find(who, true, &home, error);
+	struct runtime_dir home;
+	int result = runtime_dir_find(who, true, &home, error);
 
 	if (result)
 		return result;
 	result = control_ask(&home, request, 0, reply, error);
-	home_close(&home);
+	runtime_dir_close(&home);
 	return result;
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 static size_t begin_message(struct buffer *out)
 {
@@ -99,7 +99,7 @@ void control_reply_free(struct control_reply *reply)
 	buffer_free(&reply->errors);
 }
 
-struct sockaddr_un control_address(const struct home *home)
+struct sockaddr_un control_address(const struct runtime_dir *home)
 {
 	struct sockaddr_un address = { AF_UNIX };
 

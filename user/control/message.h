@@ -5,8 +5,8 @@
 
 #include <sys/un.h>
 
-#include "base/wire.h"
 #include "recorder/recorder.h"
+#include "util/varint.h"
 
 #define CONTROL_VERSION 1
 #define CONTROL_MAX_REQUEST (SETTINGS_MAX_TEXT + 1024)
@@ -53,4 +53,4 @@ bool control_reply_decode(struct cursor message, struct control_reply *reply);
 void control_reply_free(struct control_reply *reply);
 
 /* It goes through /proc, so the runtime directory's path can be of any length. */
-struct sockaddr_un control_address(const struct home *home);
+struct sockaddr_un control_address(const struct runtime_dir *home);

@@ -1,6 +1,6 @@
 /* What each control command does. */
-#include "base/text.h"
 #include "control/connection.h"
+#include "util/text.h"
 
 static void reply_when_settled(void *connection)
 {

@@ -5,9 +5,9 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "base/file.h"
-#include "base/number.h"
 #include "control/connection.h"
+#include "os/file.h"
+#include "util/number.h"
 
 #define MAX_CONNECTIONS 256
 #define MAX_TAILS 16
@@ -205,7 +205,7 @@ static void accept_connection(void *context)
 int control_server_new(struct loop *loop, struct recorder *recorder, struct control_server **made,
 		       struct error *error)
 {
-	const struct home *home = recorder_home(recorder);
+	const struct runtime_dir *home = recorder_home(recorder);
 	const struct sockaddr_un address = control_address(home);
 	struct control_server *server = memory_zeroed(1, sizeof(*server));
 	const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

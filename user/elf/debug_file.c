@@ -3,9 +3,9 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "base/number.h"
-#include "base/untrusted.h"
 #include "elf/reading.h"
+#include "helper/untrusted.h"
+#include "util/number.h"
 
 #define MAX_CHECKSUMMED_SIZE GIB
 

@@ -5,9 +5,9 @@
 #include <string.h>
 #undef ARRAY_SIZE /* libiberty's */
 
-#include "base/clock.h"
-#include "base/cpu_timer.h"
-#include "base/memory.h"
+#include "os/clock.h"
+#include "os/cpu_timer.h"
+#include "util/memory.h"
 
 #define MAX_SYMBOL_LENGTH 4096
 #define MAX_DEMANGLED_LENGTH 65536

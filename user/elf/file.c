@@ -1,10 +1,10 @@
 #include "elf/file.h"
 
-#include "base/buffer.h"
-#include "base/number.h"
 #include "elf/debug_file.h"
 #include "elf/reading.h"
 #include "elf/symbols.h"
+#include "util/buffer.h"
+#include "util/number.h"
 
 #define MAX_SEGMENTS 1024
 #define MAX_CHARGED_BYTES (2 * GIB)

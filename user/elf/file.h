@@ -4,8 +4,8 @@
 #include <gelf.h>
 #include <stdbool.h>
 
-#include "base/error.h"
-#include "base/vector.h"
+#include "util/error.h"
+#include "util/vector.h"
 
 #if defined(__x86_64__)
 #define HOST_MACHINE EM_X86_64

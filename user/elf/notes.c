@@ -2,8 +2,8 @@
 
 #include <tracenote.h>
 
-#include "base/number.h"
-#include "base/wire.h"
+#include "util/number.h"
+#include "util/varint.h"
 
 #define NOTE_TYPE_STAPSDT 3
 #define MAX_NOTE_BYTES (64 * MIB)

@@ -4,9 +4,9 @@
 #include <elf.h>
 #include <stdlib.h>
 
-#include "base/memory.h"
-#include "base/text.h"
 #include "elf/operand_syntax.h"
+#include "util/memory.h"
+#include "util/text.h"
 
 static bool evaluate_term(const char *term, const struct operand_context *context, uint64_t *value)
 {

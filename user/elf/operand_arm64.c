@@ -1,8 +1,8 @@
 /* x0, w0, sp, constants, [base], [base, offset], [base, index, extension] and [base, :lo12:sym]. */
-#include "base/memory.h"
-#include "base/number.h"
-#include "base/text.h"
 #include "elf/operand_syntax.h"
+#include "util/memory.h"
+#include "util/number.h"
+#include "util/text.h"
 
 static bool find_register(const char *text, uint8_t *number)
 {

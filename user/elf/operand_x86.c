@@ -6,9 +6,9 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "base/memory.h"
-#include "base/text.h"
 #include "elf/operand_syntax.h"
+#include "util/memory.h"
+#include "util/text.h"
 
 /* No process has memory below this, so a bare number there is one of Intel syntax's constants. */
 #define LOWEST_ADDRESS 65536

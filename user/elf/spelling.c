@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "base/text.h"
+#include "util/text.h"
 
 static uint32_t read_digits(const char **next, unsigned int base, size_t most)
 {

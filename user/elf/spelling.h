@@ -1,7 +1,7 @@
 /* Our note holds text as it was spelt in the source. This does the compiler's part. */
 #pragma once
 
-#include "base/vector.h"
+#include "util/vector.h"
 
 /* Joins adjacent string literals and resolves their escapes. NULL if it is anything else. */
 char *spelling_decode_literal(const char *spelling);

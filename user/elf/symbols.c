@@ -1,7 +1,7 @@
 #include "elf/symbols.h"
 
-#include "base/number.h"
 #include "elf/debug_file.h"
+#include "util/number.h"
 
 #define MAX_TABLE_SIZE (256 * MIB)
 #define MAX_NAME_LENGTH 4096

@@ -1,9 +1,9 @@
 /* Chrome's JSON trace format, an event a line. */
 #include <math.h>
 
-#include "base/clock.h"
 #include "export/export.h"
 #include "export/timeline.h"
+#include "os/clock.h"
 
 /* The format has only threads, so a lane is one whose tid is above any real one's. */
 #define FIRST_LANE_TID (UINT32_C(1) << 30)

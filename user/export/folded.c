@@ -1,6 +1,6 @@
 /* Folded stacks: a line for each call path, with its self time in ns or its bytes. */
-#include "base/text.h"
 #include "export/export.h"
+#include "util/text.h"
 
 /* A semicolon would split the frame. */
 static void add_frame(struct buffer *path, const char *name)
@@ -22,7 +22,7 @@ static void add_nodes(struct file_out *out, struct buffer *path, const struct tn
 			buffer_add(&out->pending, path->data, path->length);
 			buffer_printf(&out->pending, " %llu\n",
 				      (unsigned long long)node_self(node));
-			file_out_relieve(out);
+			file_out_flush_if_full(out);
 		}
 		buffer_add_char(path, ';');
 		add_nodes(out, path, tn_profile_children(node));

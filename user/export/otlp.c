@@ -2,11 +2,11 @@
  * OTLP/JSON: a request a line, as a collector's file receiver reads and its HTTP one takes. Each
  * outermost span starts a trace, and links join the traces.
  */
-#include "base/mix.h"
+#include "analysis/links.h"
 #include "export/export.h"
 #include "spans/annotations.h"
-#include "spans/links.h"
 #include "trace/record_json.h"
+#include "util/mix.h"
 
 /* A collector's file receiver cuts lines at 1 MiB. */
 #define LINE_SIZE (384 << 10)       /* before its last span */
@@ -208,7 +208,7 @@ static void write_line(struct otlp *otlp)
 	json_end_line(&json);
 	hash_release_all(otlp->batches, free_batch);
 	otlp->batched = 0;
-	file_out_relieve(otlp->view.request->out);
+	file_out_flush_if_full(otlp->view.request->out);
 }
 
 static struct batch *batch_for(struct otlp *otlp, const struct span_thread *thread)

@@ -1,9 +1,9 @@
 /* Perfetto's own format: one sequence of track events, on the wall clock. */
-#include "base/mix.h"
 #include "export/export.h"
 #include "export/perfetto_schema.h"
 #include "export/protobuf.h"
 #include "export/timeline.h"
+#include "util/mix.h"
 
 /* What a track's uuid is made from, first. */
 enum {

@@ -1,9 +1,9 @@
 /* pprof's profile.proto, compressed: a sample for each node of the call tree. */
 #include <zlib.h>
 
-#include "base/text.h"
 #include "export/export.h"
 #include "export/protobuf.h"
+#include "util/text.h"
 
 #define BATCH_SIZE 65536
 #define GZIP_WINDOW (15 + 16)
@@ -68,7 +68,7 @@ static void compress_raw(struct pprof *pprof, int flush)
 		pprof->gzip.avail_out = BATCH_SIZE;
 		deflate(&pprof->gzip, flush);
 		pending->length += BATCH_SIZE - pprof->gzip.avail_out;
-		file_out_relieve(pprof->out);
+		file_out_flush_if_full(pprof->out);
 	} while (!pprof->gzip.avail_out);
 	pprof->raw.length = 0;
 }

@@ -1,6 +1,6 @@
 #include "export/protobuf.h"
 
-#include "base/text.h"
+#include "util/text.h"
 
 #define REPLACEMENT_CHARACTER 0xfffd
 

@@ -1,7 +1,7 @@
 /* Writes protocol buffer fields. The two schemas that need it are small, and are streamed. */
 #pragma once
 
-#include "base/wire.h"
+#include "util/varint.h"
 
 enum wire_type {
 	WIRE_NUMBER = 0,

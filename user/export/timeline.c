@@ -91,7 +91,7 @@ static void forget_thread(struct span_sink *sink, struct span_thread *thread)
 		retire_lane(timeline, thread, lane);
 	vector_free(&tracks->lanes);
 	free(tracks);
-	file_out_relieve(timeline->view.request->out);
+	file_out_flush_if_full(timeline->view.request->out);
 }
 
 static size_t choose_lane(struct timeline *timeline, struct thread_tracks *tracks,
@@ -152,7 +152,7 @@ static void open_span(struct span_sink *sink, struct span *span)
 	lane_of(span)->open++;
 	slice = slice_of(timeline, span);
 	timeline->format->begin(timeline, &slice);
-	file_out_relieve(timeline->view.request->out);
+	file_out_flush_if_full(timeline->view.request->out);
 }
 
 static void close_span(struct span_sink *sink, struct span *span)
@@ -171,7 +171,7 @@ static void close_span(struct span_sink *sink, struct span *span)
 	slice.cut = span_cut_name(span->cut);
 	slice.has_failed = span->has_failed;
 	timeline->format->end(timeline, &slice);
-	file_out_relieve(timeline->view.request->out);
+	file_out_flush_if_full(timeline->view.request->out);
 }
 
 static void locate_link(const struct span *span, struct link_end *end)
@@ -255,7 +255,7 @@ static void take_mark(struct span_sink *sink, const struct mark *mark)
 		add_loss(timeline, mark);
 	else if (!links_take(timeline->links, mark, locate_link))
 		add_hit(timeline, mark);
-	file_out_relieve(timeline->view.request->out);
+	file_out_flush_if_full(timeline->view.request->out);
 }
 
 static void finish(struct view *view)

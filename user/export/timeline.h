@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "analysis/counters.h"
+#include "analysis/links.h"
+#include "analysis/view.h"
 #include "spans/annotations.h"
-#include "spans/counters.h"
-#include "spans/links.h"
-#include "spans/view.h"
 
 /* Pids and tids of the second host have 2^22 added, and so on, which keeps the hosts apart. */
 struct place {

@@ -1,8 +1,8 @@
 #include "options/methods.h"
 
-#include "base/text.h"
 #include "elf/demangle.h"
 #include "options/rules.h"
+#include "util/text.h"
 
 #define MAX_FILE_NAME 255
 

@@ -1,9 +1,9 @@
 /* output= and exception.output=, and the tokens in their file names. */
 #include <time.h>
 
-#include "base/clock.h"
-#include "base/number.h"
 #include "options/rules.h"
+#include "os/clock.h"
+#include "util/number.h"
 
 #define MAX_GENERATIONS 36
 

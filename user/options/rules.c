@@ -1,8 +1,8 @@
 /* The settings themselves, and their list of rules. */
 #include "options/rules.h"
 
-#include "base/number.h"
-#include "base/text.h"
+#include "util/number.h"
+#include "util/text.h"
 
 #define MAX_REMEMBERED 256
 #define MAX_REMEMBERED_LENGTH 1024

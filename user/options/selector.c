@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "base/text.h"
 #include "options/methods.h"
+#include "util/text.h"
 
 static size_t add_part(struct selector *selector, size_t offset, struct piece part)
 {

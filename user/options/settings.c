@@ -1,10 +1,10 @@
 /* Parses option strings and files, and the options that need no file of their own. */
 #include "options/settings.h"
 
-#include "base/file.h"
-#include "base/number.h"
-#include "base/text.h"
 #include "options/rules.h"
+#include "os/file.h"
+#include "util/number.h"
+#include "util/text.h"
 
 #define MAX_PROPERTIES_SIZE MIB
 #define MAX_COUNT 99999

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "base/number.h"
+#include "util/number.h"
 
 struct piece piece_of(const char *text)
 {

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "util/error.h"
 
 struct piece {
 	const char *start; /* NULL once a list is used up */

@@ -1,10 +1,10 @@
 /* trigger=tpnid{...}, group{...}, method{...} and slow{...}. */
 #include <stdio.h>
 
-#include "base/number.h"
-#include "base/text.h"
 #include "options/methods.h"
 #include "options/rules.h"
+#include "util/number.h"
+#include "util/text.h"
 
 #define MAX_TRIGGER_COUNT 9999999
 

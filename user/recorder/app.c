@@ -7,11 +7,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/closing.h"
-#include "base/errand.h"
-#include "base/file.h"
-#include "base/text.h"
+#include "helper/call.h"
+#include "helper/closing.h"
+#include "os/file.h"
 #include "recorder/parts.h"
+#include "util/text.h"
 
 #define MAX_QUEUED_REQUESTS 1024
 #define MAX_REQUESTS_IN_PROGRESS 64
@@ -107,19 +107,19 @@ static int take_socket(const struct request_message *request)
  * It only peeks: a second recorder needs the request too, and the descriptor may have been reused.
  * The program can keep us waiting for its exec, or for its own read of the socket.
  */
-static int fetch_request(const struct errand *errand)
+static int fetch_request(const struct helper_call *call)
 {
-	const struct request_message *request = errand->input;
+	const struct request_message *request = call->input;
 	struct runtime_request head;
 	const size_t room = sizeof(head) + REQUEST_MAX_TEXT;
-	char *received = buffer_reserve(errand->output, room);
+	char *received = buffer_reserve(call->output, room);
 	int socket = take_socket(request);
 	const ssize_t size = socket < 0 ? 0 : recv(socket, received, room, MSG_PEEK | MSG_DONTWAIT);
 
 	if (size >= (ssize_t)sizeof(head))
 		memcpy(&head, received, sizeof(head));
 	if (size >= (ssize_t)sizeof(head) && head.nonce == request->nonce)
-		errand->output->length = size;
+		call->output->length = size;
 	else
 		file_close(&socket);
 	return socket;
@@ -210,9 +210,9 @@ static int dispatch(struct app_call *call, const struct message *from, uint32_t 
 static void serve(struct recorder *recorder, const struct request_message *request)
 {
 	struct buffer received = { 0 };
-	const int socket = errand_run(&(struct errand){ fetch_request, request, sizeof(*request),
-							(pid_t)request->message.pid, &received,
-							.gives_descriptor = true });
+	const int socket = helper_call_run(&(struct helper_call){
+		fetch_request, request, sizeof(*request), (pid_t)request->message.pid, &received,
+		.gives_descriptor = true });
 	struct runtime_request head;
 	struct app_call *call;
 	int result;

@@ -2,12 +2,12 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/untrusted.h"
-#include "elf/budget.h"
+#include "dwarf/budget.h"
+#include "helper/untrusted.h"
+#include "os/file.h"
 #include "recorder/parts.h"
 
-static struct spaces *spaces_of(const struct recorder *recorder)
+static struct address_spaces *address_spaces_of(const struct recorder *recorder)
 {
 	return &capture_stacks(recorder->capture)->spaces;
 }
@@ -15,17 +15,17 @@ static struct spaces *spaces_of(const struct recorder *recorder)
 static void read_process(void *spaces, pid_t pid, const char *command)
 {
 	(void)command;
-	spaces_read(spaces, pid);
+	address_spaces_read(spaces, pid);
 }
 
 /* With --exe, the file is attached before any process runs it. */
-static void keep_exe(struct spaces *spaces, const char *path)
+static void keep_exe(struct address_spaces *spaces, const char *path)
 {
 	const int fd = open_regular_file(path);
 	char real_path[PATH_MAX] = "";
 	struct mapped_file *file = fd >= 0 && readlink(file_descriptor_path(fd).text, real_path,
 						       sizeof(real_path) - 1) > 0
-					   ? spaces_add_file(spaces, fd, real_path, NULL)
+					   ? address_spaces_add_file(spaces, fd, real_path, NULL)
 					   : NULL;
 
 	if (file)
@@ -40,8 +40,8 @@ void recorder_watch_code(struct recorder *recorder, const struct settings *setti
 		return;
 	recorder->watches_code = true;
 	if (recorder->options.scope.exe)
-		keep_exe(spaces_of(recorder), recorder->options.scope.exe);
-	follower_each_process(recorder->follower, read_process, spaces_of(recorder));
+		keep_exe(address_spaces_of(recorder), recorder->options.scope.exe);
+	follower_each_process(recorder->follower, read_process, address_spaces_of(recorder));
 }
 
 static int examine(struct recorder *recorder, const struct settings *settings,
@@ -61,7 +61,7 @@ int recorder_find_functions(struct recorder *recorder, const struct settings *se
 	int result = 0;
 
 	function_set_reset(&recorder->functions);
-	for (const struct mapped_file *file = spaces_of(recorder)->files; file && !result;
+	for (const struct mapped_file *file = address_spaces_of(recorder)->files; file && !result;
 	     file = file->hh.next) {
 		if (file->users)
 			result = examine(recorder, settings, file, warnings, error);
@@ -75,8 +75,9 @@ void recorder_examine_file(void *context, int fd, const char *path, const char *
 {
 	struct recorder *recorder = context;
 	const struct mapped_file *file =
-		recorder->watches_code ? spaces_add_file(spaces_of(recorder), fd, path, root)
-				       : NULL;
+		recorder->watches_code
+			? address_spaces_add_file(address_spaces_of(recorder), fd, path, root)
+			: NULL;
 	struct buffer warnings = { 0 };
 	struct error error;
 	int result;
@@ -110,7 +111,7 @@ void recorder_take_mappings(void *context, pid_t pid, pid_t thread, const mappin
 	const struct recorder *recorder = context;
 
 	if (recorder->watches_code)
-		spaces_update(spaces_of(recorder), pid, thread, mappings);
+		address_spaces_update(address_spaces_of(recorder), pid, thread, mappings);
 }
 
 void recorder_replace_memory(void *context, pid_t pid, pid_t parent, uint64_t time)
@@ -118,7 +119,7 @@ void recorder_replace_memory(void *context, pid_t pid, pid_t parent, uint64_t ti
 	const struct recorder *recorder = context;
 
 	if (recorder->watches_code)
-		spaces_replace(spaces_of(recorder), pid, parent, time);
+		address_spaces_replace(address_spaces_of(recorder), pid, parent, time);
 }
 
 /* They are written out before any record that uses them is in the history, for `recover`. */

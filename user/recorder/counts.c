@@ -1,7 +1,7 @@
 /* Hit counts, for `counts`, for trace files, and for the summary at exit. */
-#include "base/json.h"
-#include "base/text.h"
 #include "recorder/parts.h"
+#include "util/json.h"
+#include "util/text.h"
 
 uint64_t recorder_hits(const struct recorder *recorder, const struct tracepoint *tracepoint)
 {

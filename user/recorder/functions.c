@@ -1,9 +1,9 @@
 #include "recorder/functions.h"
 
-#include "base/number.h"
+#include "disasm/function.h"
 #include "elf/demangle.h"
-#include "elf/function.h"
 #include "options/methods.h"
+#include "util/number.h"
 
 #define MAX_WARNINGS 5
 #define MAX_REMEMBERED_FILES 16384

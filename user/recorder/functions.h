@@ -1,9 +1,9 @@
 /* Makes tracepoints of the functions that methods= and method{} name. */
 #pragma once
 
-#include "capture/spaces.h"
 #include "options/settings.h"
-#include "target/files.h"
+#include "process/files.h"
+#include "symbolize/address_spaces.h"
 
 /* Zeroed, it is empty. */
 struct function_set {

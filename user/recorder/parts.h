@@ -3,12 +3,12 @@
 
 #include "capture/capture.h"
 #include "recorder/functions.h"
-#include "recorder/history.h"
-#include "recorder/image.h"
-#include "recorder/output.h"
 #include "recorder/recorder.h"
 #include "recorder/throttle.h"
 #include "spans/stack.h"
+#include "store/history.h"
+#include "store/image.h"
+#include "store/output.h"
 
 #define RECENT_MESSAGE_COUNT 8
 #define TO_HISTORY (TO_BUFFER | TO_EXCEPTION)
@@ -57,7 +57,7 @@ struct recorder {
 	struct catalog *catalog;
 	struct follower *follower;
 	struct capture *capture;
-	struct home home;
+	struct runtime_dir home;
 	struct session session;
 	uint64_t start_time;
 	pid_t pid;     /* the process that was named, or 0 */

@@ -1,15 +1,15 @@
 /* What the recorder does as processes start, map files and end. */
 #include <sys/wait.h>
 
+#include "process/guard.h"
+#include "process/remappers.h"
 #include "recorder/parts.h"
-#include "target/guard.h"
-#include "target/remappers.h"
 
 static void process_started(void *context, pid_t pid, const char *command)
 {
 	struct recorder *recorder = context;
 
-	home_list_pid(&recorder->home, pid, true);
+	runtime_dir_list_pid(&recorder->home, pid, true);
 	output_add_process(&recorder->output, pid, command);
 	output_add_process(&recorder->exception_output, pid, command);
 	if (pid != recorder->pid)
@@ -113,7 +113,7 @@ static void process_ended(void *context, pid_t pid, int status)
 
 	recorder_replace_memory(recorder, pid, 0, clock_now());
 	if (pid != recorder->pid)
-		home_list_pid(&recorder->home, pid, false);
+		runtime_dir_list_pid(&recorder->home, pid, false);
 	if (!is_crash(status))
 		return;
 	reason = string_format("process %d died of signal %d (SIG%s)", pid, WTERMSIG(status),

@@ -5,9 +5,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/child.h"
-#include "base/errand.h"
-#include "base/file.h"
+#include "helper/call.h"
+#include "os/child.h"
+#include "os/file.h"
 #include "recorder/parts.h"
 
 #define PRINT_BACKLOG (64 * MIB)
@@ -62,19 +62,19 @@ static int open_streams(struct recorder *recorder, struct error *error)
 
 static int open_home(struct recorder *recorder, struct error *error)
 {
-	int result = home_claim(&recorder->home, recorder->options.name,
-				&recorder->has_moved_old_history, error);
+	int result = runtime_dir_claim(&recorder->home, recorder->options.name,
+				       &recorder->has_moved_old_history, error);
 
 	if (result)
 		return result;
-	result = recorder->definitions_fd = home_create(&recorder->home, HOME_DEFINITIONS);
+	result = recorder->definitions_fd = runtime_dir_create(&recorder->home, HOME_DEFINITIONS);
 	if (result >= 0) {
 		recorder->definitions =
 			trace_writer_new(recorder->definitions_fd, &recorder->session);
 		result = trace_writer_flush(recorder->definitions);
 	}
 	if (result >= 0)
-		result = home_create(&recorder->home, HOME_HISTORY);
+		result = runtime_dir_create(&recorder->home, HOME_HISTORY);
 	if (result >= 0)
 		result = history_new(result, recorder->options.history_size,
 				     recorder->settings->thread_buffer_size, &recorder->history);
@@ -142,7 +142,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **made,
 	}
 	capture_state(recorder->capture)->initial_count = recorder->settings->initial_count;
 	recorder_suspend(recorder, options->starts_suspended);
-	errands_meanwhile(recorder_keep_up, recorder);
+	helper_call_on_wait(recorder_keep_up, recorder);
 	*made = recorder;
 	return 0;
 }
@@ -235,10 +235,10 @@ int recorder_free(struct recorder *recorder)
 
 	if (!recorder)
 		return 0;
-	errands_meanwhile(NULL, NULL);
+	helper_call_on_wait(NULL, NULL);
 	if (recorder->home.is_alive)
-		home_remove(&recorder->home);
-	home_close(&recorder->home);
+		runtime_dir_remove(&recorder->home);
+	runtime_dir_close(&recorder->home);
 	if (recorder->follower)
 		follower_stop(recorder->follower);
 	capture_free(recorder->capture);
@@ -270,7 +270,7 @@ int recorder_free(struct recorder *recorder)
 	return print_failure;
 }
 
-const struct home *recorder_home(const struct recorder *recorder)
+const struct runtime_dir *recorder_home(const struct recorder *recorder)
 {
 	return &recorder->home;
 }

@@ -1,10 +1,10 @@
 /* The recorder: attaches what the options select, and sends each record where they say. */
 #pragma once
 
-#include "capture/follower.h"
+#include "follow/follower.h"
 #include "options/settings.h"
-#include "recorder/home.h"
-#include "recorder/stream.h"
+#include "store/runtime_dir.h"
+#include "store/stream.h"
 
 struct recorder_options {
 	struct loop *loop;
@@ -49,7 +49,7 @@ int recorder_finish(struct recorder *recorder, struct error *error);
 /* Waits until what it has printed is written, and returns the failure to write it. */
 int recorder_free(struct recorder *recorder);
 
-const struct home *recorder_home(const struct recorder *recorder);
+const struct runtime_dir *recorder_home(const struct recorder *recorder);
 /* Tells the user, on standard error, without ever blocking. */
 void recorder_say(struct recorder *recorder, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

@@ -32,7 +32,7 @@ static void flush_outputs(struct recorder *recorder)
 /* As after `| head`. If printing is all that there is to do, that is the end. */
 static bool has_lost_its_reader(const struct recorder *recorder)
 {
-	return outbox_failure(recorder->print->outbox) &&
+	return async_writer_failure(recorder->print->outbox) &&
 	       !settings_use(recorder->settings, ~(uint64_t)TO_PRINT);
 }
 
@@ -230,7 +230,7 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 			"the history is kept; save it with `tracenote recover --name %s -o FILE`",
 			recorder->home.name);
 	else
-		home_remove(&recorder->home);
-	home_close(&recorder->home);
+		runtime_dir_remove(&recorder->home);
+	runtime_dir_close(&recorder->home);
 	return result;
 }

@@ -1,7 +1,7 @@
 /* Takes snaps: the history is copied at once, and written out by another thread. */
 #include <sys/statvfs.h>
 
-#include "base/job.h"
+#include "os/job.h"
 #include "recorder/parts.h"
 
 /* An automatic snap leaves this much of the disk, or a tenth of a small one. */

@@ -1,9 +1,9 @@
 /* `status`: what is on, what was lost, and how far back each thread's history goes. */
 #include <unistd.h>
 
-#include "base/text.h"
 #include "recorder/parts.h"
 #include "trace/record_json.h"
+#include "util/text.h"
 
 static const char *const destination_names[] = { "minimal", "maximal",   "count",
 						 "print",   "exception", "external" };

@@ -1,6 +1,6 @@
 #include "recorder/throttle.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 #define ALLOWANCE 32
 #define REFILL_TIME (60 * SECOND)

@@ -1,7 +1,7 @@
 /* Numbers in right-aligned columns. One that does not fit still has a space before it. */
 #pragma once
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 #define WIDE 13
 #define NARROW 10

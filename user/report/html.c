@@ -61,7 +61,7 @@ static void flush_data(struct page *page)
 			buffer_add_char(&out->pending, page->data.data[i]);
 	}
 	page->data.length = 0;
-	file_out_relieve(out);
+	file_out_flush_if_full(out);
 }
 
 static void add_traces(struct json *json, const struct tn_reader *reader)

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 #define MAX_POINTS 512
 

@@ -1,8 +1,8 @@
 /* Counter tracks, thinned to a few hundred points each with their peaks kept. */
 #pragma once
 
-#include "base/json.h"
-#include "spans/counters.h"
+#include "analysis/counters.h"
+#include "util/json.h"
 
 #define PLOTS_MAX 200
 

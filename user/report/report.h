@@ -1,7 +1,7 @@
 /* Where the time or the memory went (docs/viewing.md). */
 #pragma once
 
-#include "spans/view.h"
+#include "analysis/view.h"
 
 #define REPORT_MAX_SLOWEST 100000
 

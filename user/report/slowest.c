@@ -1,10 +1,10 @@
 /* The single spans that took longest, with their arguments and tags. */
-#include "base/heap.h"
-#include "base/text.h"
 #include "report/columns.h"
 #include "report/report.h"
 #include "spans/annotations.h"
 #include "trace/record_json.h"
+#include "util/heap.h"
+#include "util/text.h"
 
 #define PATH_LENGTH 8
 
@@ -132,7 +132,7 @@ static void finish(struct view *view)
 	vector_for_each(entry, &slowest->kept) {
 		buffer_add_string(&out->pending, as_json && entry > slowest->kept.items ? "," : "");
 		buffer_add_string(&out->pending, entry->stream);
-		file_out_relieve(out);
+		file_out_flush_if_full(out);
 		free(entry->stream);
 	}
 	buffer_add_string(&out->pending, as_json ? "]\n" : "");

@@ -1,8 +1,8 @@
 /* The call tree and the hot spots, as text or JSON. */
-#include "base/json.h"
-#include "base/text.h"
 #include "report/columns.h"
 #include "report/report.h"
+#include "util/json.h"
+#include "util/text.h"
 
 /* As in JProfiler, allocation hot spots under one part in this are not listed. */
 #define SMALLEST_SHARE 1000
@@ -73,7 +73,7 @@ static void add_line(struct file_out *file, const struct tn_node *node, bool is_
 	if (node->measure == TN_MEASURE_TIME && node->cut)
 		buffer_printf(out, "  [and %llu cut]", (unsigned long long)node->cut);
 	buffer_add_char(out, '\n');
-	file_out_relieve(file);
+	file_out_flush_if_full(file);
 }
 
 static void add_lines(struct file_out *file, const struct tn_node *first)
@@ -145,7 +145,7 @@ static void add_nodes(struct file_out *file, struct json *json, const char *key,
 	json_open_array(json, key);
 	for (const struct tn_node *node = first; node; node = tn_profile_next(node)) {
 		begin_node(json, node, is_back_trace);
-		file_out_relieve(file);
+		file_out_flush_if_full(file);
 		add_nodes(file, json, "children", tn_profile_children(node), is_back_trace);
 		json_close_object(json);
 	}
@@ -185,7 +185,7 @@ static void write_hot_spots_json(struct file_out *file, struct tn_profile *profi
 		begin_node(&json, hot, false);
 		add_nodes(file, &json, "back_traces", tn_profile_back_traces(profile, hot), true);
 		json_close_object(&json);
-		file_out_relieve(file);
+		file_out_flush_if_full(file);
 	}
 	json_close_array(&json);
 	json_end_line(&json);

@@ -1,8 +1,8 @@
 /* The arguments and tags of a span or an event, as keys and values. */
 #pragma once
 
-#include "base/json.h"
 #include "spans/pairing.h"
+#include "util/json.h"
 
 /* What exports add to a span's own, which never have these keys. */
 #define CUT_KEY "tracenote_cut"

@@ -1,8 +1,8 @@
 /* Turns a template and recorded values into the text that printf would have made. */
 #pragma once
 
-#include "base/buffer.h"
 #include "template/template.h"
+#include "util/buffer.h"
 
 /* The numbers are stored in trace files. */
 enum value_status {

@@ -1,5 +1,5 @@
 /* <tracenote/reader.h>'s view of a record. */
-#include "base/clock.h"
+#include "os/clock.h"
 #include "trace/merge.h"
 
 _Static_assert((int)TN_PARAMETER_NULL == VALUE_NULL &&

@@ -2,16 +2,16 @@
 
 #include <unistd.h>
 
-#include "base/number.h"
+#include "util/number.h"
 
 #define MAX_BACKLOG (16 * MIB)
 
 /* A failed write leaves the outbox's backlog too, so the failure is looked at second. */
 static void forget_written(struct backlog *backlog)
 {
-	const size_t waiting = outbox_backlog(backlog->outbox);
+	const size_t waiting = async_writer_backlog(backlog->outbox);
 
-	while (!outbox_failure(backlog->outbox) && backlog->chunks.count &&
+	while (!async_writer_failure(backlog->outbox) && backlog->chunks.count &&
 	       backlog->size - backlog->chunks.items[0].size >= waiting) {
 		backlog->size -= backlog->chunks.items[0].size;
 		vector_remove(&backlog->chunks, 0);
@@ -21,25 +21,25 @@ static void forget_written(struct backlog *backlog)
 bool backlog_add(struct backlog *backlog, int fd, struct buffer *chunk, struct chunk_tally tally)
 {
 	if (!backlog->outbox)
-		backlog->outbox = outbox_new(fd);
+		backlog->outbox = async_writer_new(fd);
 	if (!backlog->outbox)
 		return false;
 	forget_written(backlog);
 	vector_push(&backlog->chunks, tally);
 	backlog->size += tally.size;
-	outbox_send(backlog->outbox, chunk);
+	async_writer_send(backlog->outbox, chunk);
 	return true;
 }
 
 bool backlog_is_stuck(const struct backlog *backlog)
 {
-	return backlog->outbox &&
-	       (outbox_failure(backlog->outbox) || outbox_backlog(backlog->outbox) > MAX_BACKLOG);
+	return backlog->outbox && (async_writer_failure(backlog->outbox) ||
+				   async_writer_backlog(backlog->outbox) > MAX_BACKLOG);
 }
 
 int backlog_settle(struct backlog *backlog, int fd, uint64_t end, struct chunk_tally *unwritten)
 {
-	const int failure = backlog->outbox ? outbox_close(backlog->outbox) : 0;
+	const int failure = backlog->outbox ? async_writer_close(backlog->outbox) : 0;
 	const off_t reached = failure ? lseek(fd, 0, SEEK_CUR) : 0;
 
 	*unwritten = (struct chunk_tally){ 0 };

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/outbox.h"
-#include "base/vector.h"
+#include "os/async_writer.h"
+#include "util/vector.h"
 
 /* One chunk, or the sum of several. */
 struct chunk_tally {
@@ -17,7 +17,7 @@ struct chunk_tally {
 
 /* Zero it to begin with. */
 struct backlog {
-	struct outbox *outbox;             /* NULL while nothing is under way */
+	struct async_writer *outbox;       /* NULL while nothing is under way */
 	VECTOR(struct chunk_tally) chunks; /* those not known to be written, oldest first */
 	uint64_t size;                     /* their sum */
 };

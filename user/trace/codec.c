@@ -156,7 +156,8 @@ static void decode_fields(struct codec *codec, struct entry *entry, struct recor
 	} else if (entry->kind == ENTRY_ORIGIN && codec->origin) {
 		decode_origin(codec->origin, fields);
 	} else if (entry->kind == ENTRY_LOSS) {
-		*record = (struct record){ .loss = { .count = cursor_number(fields),
+		*record = (struct record){ .kind = RECORD_LOSS,
+					   .loss = { .count = cursor_number(fields),
 						     .cause = codec->cause } };
 		record->loss.gap = cursor_number(fields);
 		record->loss.pid = cursor_number(fields);
@@ -172,6 +173,7 @@ bool codec_decode(struct codec *codec, struct cursor *stream, struct entry *entr
 			return false;
 		entry->kind = cursor_number(stream);
 		if (entry->kind >= ENTRY_FIRST_HIT) {
+			record->kind = RECORD_HIT;
 			decode_hit(codec, stream, record);
 		} else {
 			entry->fields = cursor_bytes(stream);

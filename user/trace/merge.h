@@ -3,8 +3,8 @@
 
 #include <tracenote/reader.h>
 
-#include "base/heap.h"
 #include "trace/reader.h"
+#include "util/heap.h"
 
 struct merge_source {
 	char *path;

@@ -2,10 +2,10 @@
 
 #include <sys/param.h>
 
-#include "base/clock.h"
-#include "base/text.h"
+#include "os/clock.h"
 #include "trace/frames.h"
 #include "trace/record_json.h"
+#include "util/text.h"
 
 #define MAX_SHOWN_DEPTH 100
 /* Past this the oldest is forgotten, since a trace does not say when a thread ends. */

@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "trace/chunk.h"
 #include "trace/site_entry.h"
 

@@ -3,9 +3,9 @@
 
 #include <tracenote/wire.h>
 
-#include "base/wire.h"
 #include "catalog/catalog.h"
 #include "template/format.h"
+#include "util/varint.h"
 
 #define MAX_PAYLOAD_SIZE \
 	(VARINT_MAX_SIZE + TEMPLATE_MAX_ARGUMENTS * (VARINT_MAX_SIZE + STRING_MAX_LENGTH))
@@ -14,6 +14,11 @@ struct thread {
 	uint32_t pid;
 	uint32_t tid;
 	char name[THREAD_NAME_SIZE];
+};
+
+enum record_kind {
+	RECORD_HIT, /* of a site */
+	RECORD_LOSS,
 };
 
 /* Stored in trace files. */
@@ -50,7 +55,7 @@ struct frame {
 struct record {
 	uint64_t time;           /* monotonic */
 	int64_t wall_offset;     /* to wall-clock time */
-	const struct site *site; /* NULL for a loss */
+	const struct site *site; /* of a hit */
 	struct loss loss;
 	const struct thread *thread;
 	uint32_t cpu;
@@ -60,6 +65,7 @@ struct record {
 	const struct frame *caller;       /* where a span's function was called from, or NULL */
 	const struct frame *const *stack; /* innermost first */
 	size_t stack_depth;
+	enum record_kind kind;
 };
 
 struct sink {

@@ -1,6 +1,6 @@
 #include "trace/record_json.h"
 
-#include "base/clock.h"
+#include "os/clock.h"
 
 void json_timestamp(struct json *json, const char *key, uint64_t wall_time)
 {

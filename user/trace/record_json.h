@@ -1,8 +1,8 @@
 /* The JSON form of records. Its keys are a public interface. */
 #pragma once
 
-#include "base/json.h"
 #include "trace/record.h"
+#include "util/json.h"
 
 /* Appends one line. `scratch` is an empty buffer that the caller keeps for speed. */
 void record_add_json(const struct record *record, struct buffer *scratch, struct buffer *out);

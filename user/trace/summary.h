@@ -1,7 +1,7 @@
 /* What a trace says about itself: the session at its start, and the summary at its end. */
 #pragma once
 
-#include "base/clock.h"
+#include "os/clock.h"
 #include "trace/codec.h"
 
 struct session {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "base/clock.h"
-#include "base/file.h"
+#include "os/clock.h"
+#include "os/file.h"
 #include "trace/backlog.h"
 #include "trace/chunk.h"
 #include "trace/site_entry.h"
@@ -173,6 +173,7 @@ static void take_back(struct trace_writer *writer, struct chunk_tally unwritten,
 		writer->failure = failure;
 	writer->records -= unwritten.records;
 	writer->failed_records += unwritten.records;
+	loss.kind = RECORD_LOSS;
 	loss.loss = (struct loss){ .count = unwritten.records + unwritten.lost,
 				   .cause = "write failed" };
 	if (loss.loss.count)

@@ -1,0 +1,156 @@
+#include "analysis/counters.h"
+
+#include "spans/annotations.h"
+
+/* The arguments of libtracenote's counters. */
+enum {
+	NAME,
+	VALUE,
+	UNIT,
+	MULTIPLIER,
+	INCREMENTAL,
+	NAMED_COUNT
+};
+
+/* What a track's key starts with. Its name and its unit follow. */
+struct key_start {
+	int64_t multiplier;
+	uint32_t source;
+	uint32_t pid;
+	uint64_t is_incremental;
+};
+
+static struct track *find_track(struct counters *counters, const struct mark *mark,
+				const struct value *values)
+{
+	const struct site *site = mark->record->site;
+	const struct key_start start = {
+		site->is_named ? (int64_t)values[MULTIPLIER].bits : site->counter.multiplier,
+		mark->source->index, mark->thread->key.pid,
+		site->is_named ? values[INCREMENTAL].bits != 0 : site->counter.is_incremental
+	};
+	struct buffer *key = &counters->key;
+	struct track *track;
+	size_t unit;
+
+	key->length = 0;
+	buffer_add(key, &start, sizeof(start));
+	mark_add_name(mark->record, key);
+	buffer_add_char(key, '\0');
+	unit = key->length;
+	if (site->is_named)
+		argument_add_text(mark->record, UNIT, key);
+	else if (site->counter.unit)
+		buffer_add_string(key, site->counter.unit);
+	HASH_FIND(hh, counters->tracks, key->data, key->length, track);
+	if (track || HASH_COUNT(counters->tracks) == COUNTERS_MAX_TRACKS ||
+	    counters->bytes > COUNTERS_MAX_BYTES)
+		return track;
+	track = memory_zeroed(1, sizeof(*track) + key->length + 1);
+	*track = (struct track){ HASH_COUNT(counters->tracks),
+				 start.source,
+				 start.pid,
+				 start.is_incremental,
+				 start.multiplier > 0 ? start.multiplier : 1,
+				 track->key + sizeof(start),
+				 track->key + unit };
+	memcpy(track->key, key->data, key->length);
+	HASH_ADD(hh, counters->tracks, key, key->length, track);
+	counters->bytes += key->length;
+	return track;
+}
+
+static void read_value(uint8_t kind, const struct value *value, struct sample *sample)
+{
+	sample->integer = (int64_t)value->bits;
+	sample->is_integer = kind_class(kind) == CLASS_SIGNED ||
+			     (kind_class(kind) != CLASS_FLOAT && sample->integer >= 0);
+	sample->real = sample->is_integer                ? (double)sample->integer
+		       : kind_class(kind) == CLASS_FLOAT ? value->real
+							 : (double)value->bits;
+}
+
+static void give(struct counters *counters, struct sample *sample)
+{
+	struct track *track = sample->track;
+
+	if (track->is_incremental && track->samples && sample->time < track->last_time) {
+		sample->time = track->last_time;
+		counters->moved++;
+	}
+	track->last_time = sample->time;
+	track->sum = (track->is_incremental ? track->sum : 0) + sample->real;
+	track->samples++;
+	sample->level = track->sum * (double)track->multiplier;
+	counters->give(counters, sample);
+}
+
+static void give_earliest(struct counters *counters, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		give(counters, &counters->waiting.items[i]);
+	counters->waiting.count -= count;
+	if (counters->waiting.count)
+		memmove(counters->waiting.items, counters->waiting.items + count,
+			counters->waiting.count * sizeof(struct sample));
+}
+
+static void hold(struct counters *counters, const struct sample *sample)
+{
+	size_t place = counters->waiting.count;
+
+	while (place && counters->waiting.items[place - 1].time > sample->time)
+		place--;
+	vector_insert(&counters->waiting, place, *sample);
+	if (counters->waiting.count == (size_t)2 * COUNTERS_WINDOW)
+		give_earliest(counters, COUNTERS_WINDOW);
+}
+
+void counters_flush(struct counters *counters)
+{
+	give_earliest(counters, counters->waiting.count);
+}
+
+void counters_take(struct counters *counters, const struct mark *mark)
+{
+	const struct site *site = mark->record->site;
+	struct record_values storage;
+	const struct value *values;
+	struct sample sample;
+	size_t index;
+
+	if (!site || site->type != TYPE_COUNTER ||
+	    site->parsed.argument_count != (site->is_named ? NAMED_COUNT : 1))
+		return;
+	index = site->is_named ? VALUE : 0;
+	values = record_unpack(mark->record, &storage);
+	if (!values || values[index].status != VALUE_OK) {
+		counters->without_value++;
+		return;
+	}
+	sample = (struct sample){ find_track(counters, mark, values), mark->thread->key.tid,
+				  mark->time };
+	counters->without_room += !sample.track;
+	if (!sample.track)
+		return;
+	read_value(site->arguments[index].kind, &values[index], &sample);
+	if (sample.track->is_incremental)
+		hold(counters, &sample);
+	else
+		give(counters, &sample);
+}
+
+void counters_finish(struct counters *counters, struct view_request *request)
+{
+	view_note(request, counters->without_room, "counter values past the limit on tracks",
+		  "choose some with --only");
+	view_note(request, counters->without_value, "counter records with no value",
+		  "record them with maximal=");
+	view_note(request, counters->not_finite, "counter values that are not finite",
+		  "they are left out, and `tracenote format` shows them");
+	view_note(request, counters->moved, "incremental counter values dated too far back",
+		  "each is shown at the time of the one before");
+	vector_free(&counters->waiting);
+	hash_release_all(counters->tracks, free);
+	buffer_free(&counters->key);
+}

@@ -1,0 +1,190 @@
+#include "analysis/links.h"
+
+#include "util/mix.h"
+
+#define FIRST_CAPACITY 16
+/* This bounds the search for an id that shares a bucket with a much used one. */
+#define MAX_STEPS 4096
+
+/* An end can be looked up in two ways. */
+enum scope {
+	ANY_PROCESS,
+	SAME_PROCESS,
+	SCOPE_COUNT
+};
+
+struct remembered {
+	uint64_t key; /* a hash of its name and id, since each file has its own tracepoints */
+	uint64_t earlier[SCOPE_COUNT]; /* the serial of the one before it in its bucket */
+	bool is_used;
+	struct link_end end;
+};
+
+/* Serials count from 1, and an end stays until its place in the ring comes round again. */
+struct end_table {
+	uint64_t serial;
+	size_t capacity; /* a power of two, which doubles up to LINKS_REMEMBERED */
+	struct remembered *ring;
+	uint64_t (*buckets)[SCOPE_COUNT]; /* twice as many */
+};
+
+struct links {
+	link_function *matched;
+	void *context;
+	uint64_t outside; /* ends that came while no span was open */
+	uint64_t unmatched;
+	struct end_table outs;
+	struct end_table waiting;
+};
+
+struct links *links_new(link_function *matched, void *context)
+{
+	struct links *links = memory_zeroed(1, sizeof(*links));
+
+	links->matched = matched;
+	links->context = context;
+	return links;
+}
+
+static uint64_t key_of(const struct remembered *end, enum scope scope)
+{
+	return scope == ANY_PROCESS ? end->key
+				    : mix_number(end->key, (uint64_t)end->end.thread.source << 32 |
+								   end->end.thread.pid);
+}
+
+static struct remembered *end_at(const struct end_table *table, uint64_t serial)
+{
+	return &table->ring[(serial - 1) & (table->capacity - 1)];
+}
+
+static uint64_t *bucket_of(const struct end_table *table, uint64_t key, enum scope scope)
+{
+	return &table->buckets[key & (2 * table->capacity - 1)][scope];
+}
+
+static void add_to_buckets(struct end_table *table, uint64_t serial)
+{
+	struct remembered *end = end_at(table, serial);
+
+	for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
+		uint64_t *bucket = bucket_of(table, key_of(end, scope), scope);
+
+		end->earlier[scope] = *bucket;
+		*bucket = serial;
+	}
+}
+
+static void grow(struct end_table *table)
+{
+	table->capacity = table->capacity ? 2 * table->capacity : FIRST_CAPACITY;
+	table->ring = memory_resize(table->ring, table->capacity, sizeof(*table->ring));
+	free(table->buckets);
+	table->buckets = memory_zeroed(2 * table->capacity, sizeof(*table->buckets));
+	for (uint64_t serial = 1; serial <= table->serial; serial++)
+		add_to_buckets(table, serial);
+}
+
+static void remember(struct end_table *table, const struct remembered *end)
+{
+	if (table->serial == table->capacity && table->capacity < LINKS_REMEMBERED)
+		grow(table);
+	*end_at(table, ++table->serial) = *end;
+	add_to_buckets(table, table->serial);
+}
+
+/* The latest end like `wanted` that came before `later`, or with no `later` of all. */
+static struct remembered *find_like(struct end_table *table, const struct remembered *wanted,
+				    enum scope scope, const struct remembered *later)
+{
+	const uint64_t key = key_of(wanted, scope);
+	uint64_t serial;
+
+	if (!table->serial)
+		return NULL;
+	serial = later ? later->earlier[scope] : *bucket_of(table, key, scope);
+	for (size_t steps = 0;
+	     serial && table->serial - serial < LINKS_REMEMBERED && steps < MAX_STEPS; steps++) {
+		struct remembered *end = end_at(table, serial);
+
+		if (key_of(end, scope) == key)
+			return end;
+		serial = end->earlier[scope];
+	}
+	return NULL;
+}
+
+static void take_in(struct links *links, const struct remembered *in,
+		    const struct tracepoint *tracepoint)
+{
+	const struct remembered *best = find_like(&links->outs, in, SAME_PROCESS, NULL);
+
+	if (!best)
+		best = find_like(&links->outs, in, ANY_PROCESS, NULL);
+	if (best) {
+		links->matched(links->context, &best->end, &in->end, tracepoint);
+	} else {
+		links->unmatched++;
+		remember(&links->waiting, in);
+	}
+}
+
+static void take_out(struct links *links, const struct remembered *out,
+		     const struct tracepoint *tracepoint)
+{
+	for (struct remembered *in = NULL;
+	     (in = find_like(&links->waiting, out, ANY_PROCESS, in)) && !in->is_used;) {
+		in->is_used = true;
+		if (in->end.time >= out->end.start) {
+			links->unmatched--;
+			links->matched(links->context, &out->end, &in->end, tracepoint);
+		}
+	}
+	remember(&links->outs, out);
+}
+
+bool links_take(struct links *links, const struct mark *mark,
+		void (*own)(const struct span *span, struct link_end *end))
+{
+	const struct site *site = mark->record->site;
+	struct record_values storage;
+	const struct value *id;
+	struct remembered end;
+
+	if (!site || !site->tracepoint->link ||
+	    (site->type != TYPE_LINK_OUT && site->type != TYPE_LINK_IN))
+		return false;
+	links->outside += !mark->span;
+	if (!mark->span)
+		return true;
+	id = site->parsed.argument_count ? record_unpack(mark->record, &storage) : NULL;
+	if (!id || id->status != VALUE_OK) {
+		links->unmatched += site->type == TYPE_LINK_IN;
+		return true;
+	}
+	end = (struct remembered){ mix_number(mix_string(mix_string(0, site->tracepoint->component),
+							 site->tracepoint->link),
+					      id->bits),
+				   .end = { mark->thread->key, .start = mark->span->start,
+					    .time = mark->time } };
+	own(mark->span, &end.end);
+	(site->type == TYPE_LINK_IN ? take_in : take_out)(links, &end, site->tracepoint);
+	return true;
+}
+
+static void free_table(struct end_table *table)
+{
+	free(table->ring);
+	free(table->buckets);
+}
+
+void links_finish(struct links *links, struct view_request *request)
+{
+	view_note(request, links->outside, "link ends outside any span",
+		  "they are left out, so open a span around each");
+	view_note(request, links->unmatched, "links in with no link out",
+		  "it may be in another file, or from too long before");
+	free_table(&links->outs);
+	free_table(&links->waiting);
+	free(links);
+}

@@ -1,0 +1,42 @@
+/* Walks a copy of a thread's stack, by call frame information or else by frame pointers. */
+#pragma once
+
+#include <tracenote/wire.h>
+
+#include "dwarf/code.h"
+
+/* How many words of struct pt_regs are needed, and how many registers DWARF numbers. */
+#ifdef __x86_64__
+#define SAVED_REGISTER_COUNT 20
+#define DWARF_REGISTER_COUNT 17
+#else
+#define SAVED_REGISTER_COUNT 33
+#define DWARF_REGISTER_COUNT 32
+#endif
+
+struct stack_copy {
+	uint64_t registers[SAVED_REGISTER_COUNT];
+	uint64_t start;
+	struct buffer bytes;
+};
+
+struct unwinding {
+	const struct stack_copy *stack;
+	uint64_t registers[DWARF_REGISTER_COUNT];
+	uint64_t address; /* within the instruction that this frame is at */
+};
+
+enum unwind_result {
+	UNWOUND,
+	UNWIND_AT_END,
+	UNWIND_STUCK,
+};
+
+struct unwinding unwind_start(const struct stack_copy *stack);
+/* Moves to the caller. `frame` is for the current address, or NULL. */
+enum unwind_result unwind_step(struct unwinding *unwinding, Dwarf_Frame *frame);
+
+/* An address within the call that a return address follows. */
+uint64_t call_before(uint64_t return_address);
+/* Where the return address is while the instruction at `address` is next. */
+struct caller_rule code_file_caller_rule(struct code_file *code, uint64_t address);

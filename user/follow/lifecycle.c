@@ -1,0 +1,228 @@
+#include "follow/lifecycle.h"
+
+#include <bpf/bpf.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "kernel/kernel_types.h"
+#include "kernel/skeletons.h"
+#include "os/file.h"
+
+#define LONGEST_MESSAGE sizeof(struct mapping_notice)
+
+static size_t array_size(const struct bpf_map *map)
+{
+	return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+}
+
+void *array_map(const struct bpf_map *map)
+{
+	void *memory = mmap(NULL, array_size(map), PROT_READ | PROT_WRITE, MAP_SHARED,
+			    bpf_map__fd(map), 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+void array_unmap(const struct bpf_map *map, void *memory)
+{
+	if (memory)
+		munmap(memory, array_size(map));
+}
+
+static int open_ring(struct ring *ring, const struct bpf_map *map)
+{
+	return ring_open_for_short(ring, bpf_map__fd(map), bpf_map__max_entries(map),
+				   LONGEST_MESSAGE);
+}
+
+static void leave_out_unneeded(const struct lifecycle_bpf *skeleton, struct lifecycle_needs needs)
+{
+	bpf_program__set_autoload(skeleton->progs.on_fork, needs.has_many);
+	bpf_program__set_autoload(skeleton->progs.hold_loader, needs.holds);
+	bpf_program__set_autoload(skeleton->progs.hold_mapping, needs.holds);
+	bpf_program__set_autoload(skeleton->progs.on_mapping, !needs.holds);
+	if (!needs.has_many)
+		bpf_map__set_max_entries(skeleton->maps.processes, 1);
+	if (!needs.holds)
+		bpf_map__set_max_entries(skeleton->maps.held, 1);
+}
+
+static int load_programs(struct lifecycle *lifecycle, const struct features *features,
+			 struct lifecycle_needs needs, uint32_t pid_namespace)
+{
+	int types = memfd_create("tracenote-types", MFD_CLOEXEC), result;
+	const struct descriptor_path path = file_descriptor_path(types);
+	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path.text);
+	struct lifecycle_bpf *skeleton = types < 0 ? NULL : lifecycle_bpf__open_opts(&options);
+
+	lifecycle->skeleton = skeleton;
+	result = skeleton ? kernel_types_write_mirror(bpf_object__btf(skeleton->obj), types)
+			  : errno_code();
+	if (skeleton && !result) {
+		features_prepare_uprobe(features, skeleton->progs.hold_loader);
+		bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
+		bpf_program__set_autoattach(skeleton->progs.on_mapping, false);
+		bpf_program__set_autoattach(skeleton->progs.hold_mapping, false);
+		leave_out_unneeded(skeleton, needs);
+		skeleton->rodata->is_in_first_namespace = pid_namespace == FIRST_PID_NAMESPACE;
+		result = lifecycle_bpf__load(skeleton);
+	}
+	file_close(&types);
+	return result;
+}
+
+static int load(struct lifecycle *lifecycle, const struct features *features,
+		struct lifecycle_needs needs)
+{
+	struct lifecycle_bpf *skeleton;
+	struct stat pid_namespace;
+	int result = stat("/proc/self/ns/pid", &pid_namespace)
+			     ? errno_code()
+			     : load_programs(lifecycle, features, needs, pid_namespace.st_ino);
+
+	if (result)
+		return result;
+	skeleton = lifecycle->skeleton;
+	lifecycle->shared = array_map(skeleton->maps.shared);
+	if (!lifecycle->shared)
+		return errno_code();
+	*lifecycle->shared =
+		(struct shared_state){ .epoch = 1, .pid_namespace = pid_namespace.st_ino };
+	lifecycle->processes_map = bpf_map__fd(skeleton->maps.processes);
+	lifecycle->shared_map = bpf_map__fd(skeleton->maps.shared);
+	lifecycle->held_map = bpf_map__fd(skeleton->maps.held);
+	lifecycle->hold_program = bpf_program__fd(skeleton->progs.hold_loader);
+	result = open_ring(&lifecycle->changes, skeleton->maps.changes);
+	if (!result)
+		result = open_ring(&lifecycle->mappings, skeleton->maps.mappings);
+	if (!result)
+		result = open_ring(&lifecycle->spinners, skeleton->maps.spinners);
+	if (!result)
+		result = lifecycle_bpf__attach(skeleton);
+	if (!result && features->mapping_notices)
+		skeleton->links.on_mapping = bpf_program__attach(
+			needs.holds ? skeleton->progs.hold_mapping : skeleton->progs.on_mapping);
+	lifecycle->sees_mappings = skeleton->links.on_mapping != NULL;
+	return result;
+}
+
+int lifecycle_open(struct lifecycle *lifecycle, const struct features *features,
+		   struct lifecycle_needs needs, struct error *error)
+{
+	const int result = load(lifecycle, features, needs);
+
+	return result ? features_explain(result, "load the BPF programs that watch processes",
+					 error)
+		      : 0;
+}
+
+void lifecycle_close(struct lifecycle *lifecycle)
+{
+	if (!lifecycle->skeleton)
+		return;
+	ring_close(&lifecycle->changes);
+	ring_close(&lifecycle->mappings);
+	ring_close(&lifecycle->spinners);
+	array_unmap(lifecycle->skeleton->maps.shared, lifecycle->shared);
+	lifecycle_bpf__destroy(lifecycle->skeleton);
+	lifecycle->skeleton = NULL;
+}
+
+void lifecycle_advance_epoch(const struct lifecycle *lifecycle)
+{
+	__atomic_add_fetch(&lifecycle->shared->epoch, 1, __ATOMIC_SEQ_CST);
+}
+
+int lifecycle_add(const struct lifecycle *lifecycle, pid_t pid)
+{
+	const int result = bpf_map_update_elem(lifecycle->processes_map, &pid,
+					       &(struct process_state){ 0 }, BPF_NOEXIST);
+
+	lifecycle_advance_epoch(lifecycle);
+	return result == -EEXIST ? 0 : result;
+}
+
+void lifecycle_remove(const struct lifecycle *lifecycle, pid_t pid)
+{
+	bpf_map_delete_elem(lifecycle->processes_map, &pid);
+	lifecycle_advance_epoch(lifecycle);
+}
+
+void lifecycle_list(const struct lifecycle *lifecycle, pid_vector *pids)
+{
+	pid_t pid = 0;
+
+	/* The walk starts again whenever its key is deleted, so it is given an end. */
+	while (pids->count < 4 * MAX_PROCESSES &&
+	       bpf_map_get_next_key(lifecycle->processes_map, &pid, &pid) == 0)
+		vector_push(pids, pid);
+}
+
+bool lifecycle_get(const struct lifecycle *lifecycle, pid_t pid, struct process_state *state)
+{
+	return bpf_map_lookup_elem(lifecycle->processes_map, &pid, state) == 0;
+}
+
+static bool take_message(struct ring *ring, void *message, size_t size)
+{
+	enum ring_state state;
+
+	/* A program is seldom preempted while it writes one, so this wait is short. */
+	while ((state = ring_peek(ring)) == RING_BUSY)
+		sched_yield();
+	if (state == RING_EMPTY)
+		return false;
+	memcpy(message, ring->message, size);
+	ring_skip(ring);
+	ring_release(ring);
+	return true;
+}
+
+bool lifecycle_next_change(struct lifecycle *lifecycle, struct process_change *change)
+{
+	return take_message(&lifecycle->changes, change, sizeof(*change));
+}
+
+bool lifecycle_next_mapping(struct lifecycle *lifecycle, struct mapping_notice *notice)
+{
+	return take_message(&lifecycle->mappings, notice, sizeof(*notice));
+}
+
+void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
+			       const struct process_state *remembered)
+{
+	const uint64_t arguments[] = { pid, remembered->count_offset, remembered->suspension };
+	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments,
+		    .ctx_size_in = sizeof(arguments));
+
+	bpf_prog_test_run_opts(bpf_program__fd(lifecycle->skeleton->progs.connect_runtime),
+			       &options);
+}
+
+static bool claim_thread(void *context, pid_t tid)
+{
+	const struct lifecycle *lifecycle = context;
+
+	return bpf_map_delete_elem(lifecycle->held_map, &tid) == 0;
+}
+
+static bool next_spinner(void *context, pid_t *tid)
+{
+	struct lifecycle *lifecycle = context;
+
+	return take_message(&lifecycle->spinners, tid, sizeof(*tid));
+}
+
+static void end_requests(void *context)
+{
+	const struct lifecycle *lifecycle = context;
+
+	lifecycle->shared->holder = 0;
+}
+
+struct hold_requests lifecycle_hold_requests(struct lifecycle *lifecycle)
+{
+	return (struct hold_requests){ claim_thread, next_spinner,        end_requests,
+				       lifecycle,    lifecycle->held_map, lifecycle->spinners.fd };
+}

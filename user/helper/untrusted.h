@@ -1,0 +1,17 @@
+/* Paths that another user may control, and so may lead through a server that never answers. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "helper/call.h"
+
+/*
+ * Opens a regular file for reading, without opening a device or a pipe that stands in its place.
+ * Gives -EREMOTE for one that another user may serve with FUSE. All of these can give -ETIMEDOUT.
+ */
+int open_regular_file(const char *path);
+/* The same for a guess at a debug file, which should not make us refuse the process too. */
+int open_debug_file(const char *path);
+int untrusted_stat(const char *path, bool is_cache_enough, struct stat *status);
+/* Why one of the above failed, as words that follow the file's name; NULL for an ordinary errno. */
+const char *untrusted_refusal(int code);

@@ -1,0 +1,156 @@
+#include "kernel/features.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "kernel/link.h"
+#include "os/capability.h"
+#include "os/file.h"
+
+#define UPROBE_SYSCALL 336
+
+static bool is_disabled(const char *feature)
+{
+	const char *list = getenv("TRACENOTE_DISABLE");
+
+	return list && strstr(list, feature);
+}
+
+#ifdef __x86_64__
+/*
+ * From ordinary code this call fails, and how tells the kernels apart: EPROTO if the 10-byte nop
+ * is optimised, ENXIO if only the unsafe 5-byte one is.
+ */
+static bool try_uprobe_call(void)
+{
+	return syscall(UPROBE_SYSCALL) < 0 && errno == EPROTO;
+}
+#endif
+
+/* A seccomp filter may kill the caller, so with one a child makes the call. */
+static bool has_long_nop(void)
+{
+#ifdef __x86_64__
+	int answer[2];
+	bool found = false;
+	pid_t child;
+
+	if (prctl(PR_GET_SECCOMP) == 0)
+		return try_uprobe_call();
+	if (pipe2(answer, O_CLOEXEC))
+		return false;
+	child = fork();
+	if (child == 0) {
+		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+		found = try_uprobe_call();
+		_exit(file_write_all(answer[1], &found, sizeof(found)));
+	}
+	close(answer[1]);
+	file_read_fully(answer[0], &found, sizeof(found));
+	close(answer[0]);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+	return found;
+#else
+	return false;
+#endif
+}
+
+int empty_program_load(unsigned int attach_type)
+{
+	static const struct bpf_insn return_zero[] = { { BPF_ALU64 | BPF_MOV | BPF_K },
+						       { BPF_JMP | BPF_EXIT } };
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach_type,
+		    .prog_flags = BPF_F_SLEEPABLE);
+
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "tracenote_probe", "Dual MIT/GPL", return_zero,
+			     2, &options);
+}
+
+/*
+ * A directory gives EBADF where such links exist. A negative pid gives EINVAL only where their pid
+ * filter covers all of a process's threads.
+ */
+static bool has_multi_link(int program)
+{
+	const struct probe_point point = { 0 };
+	struct link_target target = { program, open("/", O_PATH | O_CLOEXEC) };
+	bool has = link_open_multi(&target, &point, 1, 0) == -EBADF;
+
+	target.pid = -1;
+	has = has && link_open_multi(&target, &point, 1, 0) == -EINVAL;
+	file_close(&target.file);
+	return has;
+}
+
+int features_explain(int code, const char *what, struct error *error)
+{
+	/* EACCES is the verifier's. */
+	if (code != -EPERM)
+		return error_set(
+			error, code,
+			"cannot %s: %s; run `tracenote doctor`, or set TRACENOTE_DEBUG=1 for the kernel's reasons",
+			what, strerror(-code));
+	if (has_capability(CAP_SYS_ADMIN))
+		return error_set(
+			error, code,
+			"no permission to %s, even with CAP_SYS_ADMIN; run outside this container, seccomp filter or kernel lockdown",
+			what);
+	if (has_capability(CAP_BPF) && has_capability(CAP_PERFMON))
+		return error_set(
+			error, code,
+			"no permission to %s: this kernel wants more than CAP_BPF and CAP_PERFMON; run as root (sudo)",
+			what);
+	return error_set(error, code,
+			 "no permission to %s; run as root (sudo), or with CAP_BPF and CAP_PERFMON",
+			 what);
+}
+
+static int print_libbpf_message(enum libbpf_print_level level, const char *format,
+				va_list arguments)
+{
+	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+int features_detect(struct features *features, struct error *error)
+{
+	int program;
+
+	libbpf_set_print(getenv("TRACENOTE_DEBUG") ? print_libbpf_message : NULL);
+	/* A link for each site, or a file for each library, soon passes the usual soft limit. */
+	file_raise_limit();
+	program = empty_program_load(ATTACH_TYPE_UPROBE_MULTI);
+	if (program == -EINVAL || program == -ENOSYS)
+		return error_set(
+			error, program,
+			"this kernel cannot run sleepable BPF uprobes; use Linux 6.1 or later, with BPF and uprobes");
+	if (program < 0)
+		return features_explain(program, "load BPF programs", error);
+	features->multi_link = !is_disabled("multi-link") && has_multi_link(program);
+	features->long_nop = !is_disabled("long-nop") && has_long_nop();
+	features->mapping_notices = !is_disabled("mapping-notices");
+	close(program);
+	if (access("/sys/kernel/btf/vmlinux", R_OK))
+		return error_set(
+			error, -ENOENT,
+			"the kernel's BTF is not at /sys/kernel/btf/vmlinux; mount sysfs, or use a kernel with CONFIG_DEBUG_INFO_BTF");
+	return 0;
+}
+
+void features_prepare_uprobe(const struct features *features, struct bpf_program *program)
+{
+	bpf_program__set_expected_attach_type(program, features_attach_type(features));
+	bpf_program__set_autoattach(program, false);
+}
+
+unsigned int features_attach_type(const struct features *features)
+{
+	return features->multi_link ? ATTACH_TYPE_UPROBE_MULTI : 0;
+}

@@ -1,0 +1,27 @@
+/* What this kernel, and our privileges, allow. Each is found by trying it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "util/error.h"
+
+struct features {
+	bool multi_link; /* one link for all of a file's sites, rather than a perf event for each */
+	bool long_nop;   /* a probe on the 10-byte nop becomes a call, rather than a trap */
+	bool mapping_notices; /* are to be tried; they cost each mmap on the host a little */
+};
+
+/*
+ * Fails if nothing can be traced. $TRACENOTE_DISABLE may list multi-link, long-nop and
+ * mapping-notices.
+ */
+int features_detect(struct features *features, struct error *error);
+/* What a uprobe program must be loaded with for an attach set to take it. */
+unsigned int features_attach_type(const struct features *features);
+struct bpf_program;
+/* Sets that for one of a skeleton's programs, before it is loaded. */
+void features_prepare_uprobe(const struct features *features, struct bpf_program *program);
+/* A sleepable uprobe program that does nothing. Returns its descriptor. */
+int empty_program_load(unsigned int attach_type);
+/* Describes a failure to load or attach the tracer's own programs. */
+int features_explain(int code, const char *what, struct error *error);

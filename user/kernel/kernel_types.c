@@ -1,0 +1,329 @@
+#include "kernel/kernel_types.h"
+
+#include <bpf/btf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "os/file.h"
+#include "util/vector.h"
+
+/* An index of every type would take longer to page in than to use, so it has only some. */
+#define INDEX_STEP 16
+
+struct kernel_types {
+	const char *bytes;
+	size_t size;
+	const char *names;
+	uint32_t count;
+	VECTOR(const struct btf_type *) index;
+	VECTOR(const struct btf_type *) structures;
+};
+
+struct member {
+	const struct btf_type *type; /* NULL if there is none */
+	uint32_t bit_offset;
+	uint32_t bit_width;
+};
+
+/* Before Linux 6.16 the file cannot be mapped. */
+static void *map_or_read(int fd, size_t size)
+{
+	void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (bytes != MAP_FAILED)
+		return bytes;
+	bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (bytes == MAP_FAILED || file_read_fully(fd, bytes, size) == (ssize_t)size)
+		return bytes;
+	munmap(bytes, size);
+	errno = EIO;
+	return MAP_FAILED;
+}
+
+/* What follows a type: so many bytes once, and so many for each of its items. */
+static const uint8_t extras[][2] = {
+	[BTF_KIND_INT] = { 4, 0 },      [BTF_KIND_ARRAY] = { 12, 0 },
+	[BTF_KIND_STRUCT] = { 0, 12 },  [BTF_KIND_UNION] = { 0, 12 },
+	[BTF_KIND_ENUM] = { 0, 8 },     [BTF_KIND_FUNC_PROTO] = { 0, 8 },
+	[BTF_KIND_VAR] = { 4, 0 },      [BTF_KIND_DATASEC] = { 0, 12 },
+	[BTF_KIND_DECL_TAG] = { 4, 0 }, [BTF_KIND_ENUM64] = { 0, 12 },
+};
+
+static const struct btf_type *type_after(const struct btf_type *type)
+{
+	const uint8_t *extra = extras[btf_kind(type)];
+
+	return (const void *)((const char *)(type + 1) + extra[0] +
+			      (size_t)extra[1] * btf_vlen(type));
+}
+
+/* It stops at a kind that is newer than the table. */
+static void make_index(struct kernel_types *types, const void *first, const void *end)
+{
+	uint32_t count = 0;
+
+	for (const struct btf_type *type = first;
+	     (const void *)type < end && btf_kind(type) < ARRAY_SIZE(extras);
+	     type = type_after(type)) {
+		__builtin_prefetch((const char *)type + 2048);
+		if (count++ % INDEX_STEP == 0)
+			vector_push(&types->index, type);
+		if (btf_is_struct(type) && type->name_off)
+			vector_push(&types->structures, type);
+	}
+	types->count = count;
+}
+
+struct kernel_types *kernel_types_open(void)
+{
+	const int fd = open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC);
+	const struct btf_header *header;
+	struct kernel_types *types;
+	struct stat status;
+	const char *first;
+
+	if (fd < 0)
+		return NULL;
+	header = fstat(fd, &status) ? MAP_FAILED : map_or_read(fd, status.st_size);
+	close(fd);
+	if (header == MAP_FAILED)
+		return NULL;
+	types = memory_zeroed(1, sizeof(*types));
+	types->bytes = (const char *)header;
+	types->size = status.st_size;
+	first = types->bytes + header->hdr_len + header->type_off;
+	types->names = types->bytes + header->hdr_len + header->str_off;
+	make_index(types, first, first + header->type_len);
+	return types;
+}
+
+void kernel_types_close(struct kernel_types *types)
+{
+	if (!types)
+		return;
+	munmap((void *)types->bytes, types->size);
+	vector_free(&types->index);
+	vector_free(&types->structures);
+	free(types);
+}
+
+/* NULL for void, which is 0. */
+static const struct btf_type *type_by_id(const struct kernel_types *types, uint32_t id)
+{
+	const struct btf_type *type;
+
+	if (id - 1 >= types->count)
+		return NULL;
+	type = types->index.items[(id - 1) / INDEX_STEP];
+	for (uint32_t left = (id - 1) % INDEX_STEP; left; left--)
+		type = type_after(type);
+	return type;
+}
+
+static const struct btf_type *plain_type(const struct kernel_types *types, uint32_t id)
+{
+	const struct btf_type *type = type_by_id(types, id);
+
+	while (type && (btf_is_mod(type) || btf_is_typedef(type)))
+		type = type_by_id(types, type->type);
+	return type;
+}
+
+static const struct btf_type *find_structure(const struct kernel_types *types, const char *name)
+{
+	vector_for_each(type, &types->structures) {
+		const char *own = types->names + (*type)->name_off;
+
+		if (*own == *name && strcmp(own, name) == 0)
+			return *type;
+	}
+	return NULL;
+}
+
+/* Looks in anonymous members too. */
+static struct member find_member(const struct kernel_types *types, const struct btf_type *whole,
+				 const char *name)
+{
+	for (uint32_t i = 0; whole && btf_is_composite(whole) && i < btf_vlen(whole); i++) {
+		const struct btf_member *each = &btf_members(whole)[i];
+		const char *own = types->names + each->name_off;
+		struct member found = { 0 };
+
+		if (!*own)
+			found = find_member(types, plain_type(types, each->type), name);
+		else if (strcmp(own, name) == 0)
+			found = (struct member){ plain_type(types, each->type), 0,
+						 btf_member_bitfield_size(whole, i) };
+		found.bit_offset += btf_member_bit_offset(whole, i);
+		if (found.type)
+			return found;
+	}
+	return (struct member){ 0 };
+}
+
+int64_t kernel_types_offset(const struct kernel_types *types, const char *structure,
+			    const char *path)
+{
+	struct member member = { find_structure(types, structure) };
+	char *names = string_copy(path), *rest = names;
+	int64_t offset = 0;
+
+	while (rest) {
+		member = find_member(types, member.type, strsep(&rest, "."));
+		offset += member.bit_offset / 8;
+	}
+	free(names);
+	return member.type ? offset : -ENOENT;
+}
+
+int64_t kernel_types_size(const struct kernel_types *types, const char *structure)
+{
+	const struct btf_type *type = find_structure(types, structure);
+
+	return type ? (int64_t)type->size : -ENOENT;
+}
+
+struct structure_pair {
+	const struct btf_type *own;
+	const struct btf_type *real;
+};
+
+struct mirroring {
+	struct kernel_types *types;
+	const struct btf *program;
+	struct btf *mirror;
+	int index_type;
+	VECTOR(struct structure_pair) pairs; /* that have been met */
+};
+
+static const struct btf_type *program_type(const struct mirroring *mirroring, uint32_t id)
+{
+	const struct btf_type *type = btf__type_by_id(mirroring->program, id);
+
+	while (btf_is_mod(type) || btf_is_typedef(type))
+		type = btf__type_by_id(mirroring->program, type->type);
+	return type;
+}
+
+static const char *own_name(const struct mirroring *mirroring, const struct btf_type *own)
+{
+	return btf__name_by_offset(mirroring->program, own->name_off);
+}
+
+/* `real` saves a search, unless it is NULL or only a declaration. */
+static void want_structure(struct mirroring *mirroring, const struct btf_type *own,
+			   const struct btf_type *real)
+{
+	if (!btf_is_struct(own) || !own->name_off)
+		return;
+	vector_for_each(known, &mirroring->pairs) {
+		if (known->own == own)
+			return;
+	}
+	if (!real || !btf_is_struct(real))
+		real = find_structure(mirroring->types, own_name(mirroring, own));
+	if (real)
+		vector_push(&mirroring->pairs, (struct structure_pair){ own, real });
+}
+
+static int mirror_type(struct mirroring *mirroring, const struct btf_type *own,
+		       const struct btf_type *real);
+
+/* A member that the kernel lacks is left out, for libbpf to report if a program reads it. */
+static int mirror_structure(struct mirroring *mirroring, const char *name,
+			    const struct btf_type *own, const struct btf_type *real)
+{
+	struct mirrored {
+		const char *name;
+		struct member member;
+		int id;
+	} *members = memory_zeroed(btf_vlen(own) + 1, sizeof(*members));
+	int id;
+
+	for (uint32_t i = 0; i < btf_vlen(own); i++) {
+		const struct btf_member *each = &btf_members(own)[i];
+
+		members[i].name = btf__name_by_offset(mirroring->program, each->name_off);
+		members[i].member = find_member(mirroring->types, real, members[i].name);
+		members[i].id = mirror_type(mirroring, program_type(mirroring, each->type),
+					    members[i].member.type);
+	}
+	id = btf__add_struct(mirroring->mirror, name, real->size);
+	for (uint32_t i = 0; id > 0 && i < btf_vlen(own); i++) {
+		if (members[i].id > 0)
+			btf__add_field(mirroring->mirror, members[i].name, members[i].id,
+				       members[i].member.bit_offset, members[i].member.bit_width);
+	}
+	free(members);
+	return id;
+}
+
+/* Its id in the mirror, or at most 0 if the two are not of one kind. */
+static int mirror_type(struct mirroring *mirroring, const struct btf_type *own,
+		       const struct btf_type *real)
+{
+	int element;
+
+	if (!real)
+		return 0;
+	if (btf_is_ptr(own) && btf_is_ptr(real)) {
+		want_structure(mirroring, program_type(mirroring, own->type),
+			       plain_type(mirroring->types, real->type));
+		return btf__add_ptr(mirroring->mirror, 0);
+	}
+	if (btf_is_composite(own) && btf_is_composite(real)) {
+		want_structure(mirroring, own, real);
+		return mirror_structure(mirroring, NULL, own, real);
+	}
+	if (btf_is_int(own) && btf_is_int(real))
+		return btf__add_int(mirroring->mirror, "number", real->size,
+				    btf_int_encoding(real));
+	if (!btf_is_array(own) || !btf_is_array(real))
+		return 0;
+	element = mirror_type(mirroring, program_type(mirroring, btf_array(own)->type),
+			      plain_type(mirroring->types, btf_array(real)->type));
+	return element > 0 ? btf__add_array(mirroring->mirror, mirroring->index_type, element,
+					    btf_array(real)->nelems)
+			   : element;
+}
+
+/* A structure counts as the kernel's if it can be reached from one of these. */
+static void mirror_all(struct mirroring *mirroring)
+{
+	static const char *const roots[] = { "task_struct", "linux_binprm", "pt_regs" };
+
+	mirroring->index_type = btf__add_int(mirroring->mirror, "index", sizeof(int), 0);
+	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
+		const int own =
+			btf__find_by_name_kind(mirroring->program, roots[i], BTF_KIND_STRUCT);
+
+		if (own > 0)
+			want_structure(mirroring, program_type(mirroring, own), NULL);
+	}
+	for (size_t i = 0; i < mirroring->pairs.count; i++) {
+		const struct structure_pair pair = mirroring->pairs.items[i];
+
+		mirror_structure(mirroring, own_name(mirroring, pair.own), pair.own, pair.real);
+	}
+}
+
+int kernel_types_write_mirror(const struct btf *program, int fd)
+{
+	struct mirroring mirroring = { kernel_types_open(), program };
+	const void *bytes = NULL;
+	uint32_t size = 0;
+	int result;
+
+	mirroring.mirror = mirroring.types ? btf__new_empty() : NULL;
+	if (mirroring.mirror) {
+		mirror_all(&mirroring);
+		bytes = btf__raw_data(mirroring.mirror, &size);
+	}
+	result = bytes ? file_write_all(fd, bytes, size) : errno_code();
+	btf__free(mirroring.mirror);
+	kernel_types_close(mirroring.types);
+	vector_free(&mirroring.pairs);
+	return result;
+}

@@ -1,0 +1,13 @@
+#include "os/capability.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+bool has_capability(unsigned int capability)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[2] = { 0 };
+
+	syscall(SYS_capget, &header, sets);
+	return sets[capability / 32].effective & (1U << (capability % 32));
+}

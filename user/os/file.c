@@ -1,0 +1,201 @@
+#include "os/file.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "util/memory.h"
+#include "util/text.h"
+
+#define READ_SIZE 16384
+
+int file_write_all(int fd, const void *bytes, size_t length)
+{
+	for (size_t done = 0; done < length;) {
+		const ssize_t written = write(fd, (const char *)bytes + done, length - done);
+
+		if (written >= 0)
+			done += written;
+		else if (errno == EAGAIN)
+			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+		else if (errno != EINTR)
+			return errno_code();
+	}
+	return 0;
+}
+
+ssize_t file_read_fully(int fd, void *bytes, size_t length)
+{
+	size_t done = 0;
+
+	while (done < length) {
+		const ssize_t got = read(fd, (char *)bytes + done, length - done);
+
+		if (got == 0)
+			break;
+		if (got > 0)
+			done += got;
+		else if (errno != EINTR)
+			return errno_code();
+	}
+	return (ssize_t)done;
+}
+
+int file_read_at(int directory, const char *path, size_t limit, struct buffer *out)
+{
+	const int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+	const size_t start = out->length;
+	ssize_t got = READ_SIZE;
+
+	if (fd < 0)
+		return errno_code();
+	while (got == READ_SIZE) {
+		got = file_read_fully(fd, buffer_reserve(out, READ_SIZE), READ_SIZE);
+		if (got > 0)
+			out->length += got;
+		if (out->length - start > limit)
+			got = -EFBIG;
+	}
+	close(fd);
+	return got < 0 ? (int)got : 0;
+}
+
+static void convert_utf16(struct buffer *text)
+{
+	const uint8_t *bytes = (const uint8_t *)text->data;
+	const size_t high = bytes[0] == 0xfe ? 0 : 1;
+	struct buffer converted = { 0 };
+	uint32_t lead = 0;
+
+	for (size_t i = 0; i + 1 < text->length; i += 2) {
+		const uint32_t unit = (uint32_t)bytes[i + high] << 8 | bytes[i + 1 - high];
+
+		if (unit >= 0xd800 && unit < 0xdc00)
+			lead = unit - 0xd800;
+		else if (unit >= 0xdc00 && unit < 0xe000)
+			utf8_encode(&converted, 0x10000 + (lead << 10) + unit - 0xdc00);
+		else
+			utf8_encode(&converted, unit);
+	}
+	buffer_free(text);
+	*text = converted;
+}
+
+static void normalise(char *text)
+{
+	const char *in = text_starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
+
+	for (; *in; in++) {
+		if (*in == '\r') {
+			in += in[1] == '\n';
+			*text++ = '\n';
+		} else if (text_starts_with(in, "\xc2\xa0")) {
+			in++;
+			*text++ = ' ';
+		} else {
+			*text++ = *in;
+		}
+	}
+	*text = '\0';
+}
+
+int file_read_text(const char *path, size_t limit, char **text, struct error *error)
+{
+	struct buffer contents = { 0 };
+	int result = file_read_at(AT_FDCWD, path, limit, &contents);
+	const char *start = buffer_string(&contents);
+
+	if (text_starts_with(start, "\xff\xfe") || text_starts_with(start, "\xfe\xff"))
+		convert_utf16(&contents);
+	if (result == -EFBIG)
+		error_describe(error,
+			       "%s is over the limit of %zu bytes; check the name, or split it",
+			       path, limit);
+	else if (result)
+		error_describe(error, "cannot read %s: %s; check the path", path,
+			       strerror(-result));
+	else if (strlen(buffer_string(&contents)) != contents.length)
+		result = error_set(error, -EINVAL, "%s is not text; save it as UTF-8", path);
+	if (result) {
+		buffer_free(&contents);
+		return result;
+	}
+	normalise(contents.data);
+	*text = contents.data;
+	return 0;
+}
+
+bool file_take_for_writing(int fd)
+{
+	return flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+char *file_absolute_path(const char *path)
+{
+	char *directory = path[0] == '/' ? NULL : getcwd(NULL, 0);
+	char *absolute;
+
+	if (!directory)
+		return string_copy(path);
+	absolute = strcmp(path, ".") == 0
+			   ? string_copy(directory)
+			   : string_format("%s/%s", directory[1] ? directory : "", path);
+	free(directory);
+	return absolute;
+}
+
+/* Takes over `from`. */
+static int descend(int from, const char *name, bool follows_links)
+{
+	const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC | (follows_links ? 0 : O_NOFOLLOW);
+	int folder = openat(from, name, flags);
+
+	if (folder < 0)
+		folder = errno_code();
+	if (folder == -ENOTDIR && readlinkat(from, name, &(char){ 0 }, 1) > 0)
+		folder = -ELOOP;
+	file_close(&from);
+	return folder;
+}
+
+int file_open_parent(const char *path, bool follows_links)
+{
+	char *folders = string_slice(path, basename(path) - path), *rest = folders;
+	int folder = descend(AT_FDCWD, *path == '/' ? "/" : ".", true);
+
+	for (const char *name; folder >= 0 && (name = strsep(&rest, "/"));) {
+		if (*name)
+			folder = descend(folder, name, follows_links);
+	}
+	free(folders);
+	return folder;
+}
+
+struct descriptor_path file_descriptor_path(int fd)
+{
+	struct descriptor_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+void file_close(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+void file_raise_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

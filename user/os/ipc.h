@@ -1,0 +1,17 @@
+/* Bytes and descriptors, sent over a Unix socket to another process of ours. */
+#pragma once
+
+#include <stddef.h>
+
+#define IPC_MAX_FDS 2
+
+struct ipc_fds {
+	size_t count;
+	int items[IPC_MAX_FDS];
+};
+
+/* Both wait until all `size` bytes have passed, and give -EPIPE if the other end has gone. */
+int ipc_send(int socket, const void *bytes, size_t size, const struct ipc_fds *fds);
+/* `fds` may be NULL if none is expected. Those that we have no room for are left out. */
+int ipc_receive(int socket, void *bytes, size_t size, struct ipc_fds *fds);
+void ipc_close_fds(struct ipc_fds *fds);

@@ -1,0 +1,59 @@
+/*
+ * One live process, as /proc shows it. Its first thread may have exited. Each look at it is an
+ * errand (helper/call.h), and fails as if it were gone when that is given up.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "util/error.h"
+#include "util/vector.h"
+
+/* A private mapping of a file. */
+struct mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	uint64_t inode;
+	char *path;
+};
+
+typedef VECTOR(struct mapping) mapping_vector;
+typedef VECTOR(pid_t) pid_vector;
+
+/* Fails unless `pid` is a live process, not ourselves, whose memory we may look at. */
+int process_check(pid_t pid, struct error *error);
+/* Gives -ETIMEDOUT. */
+int process_explain_wait(pid_t pid, struct error *error);
+/* A thread through which /proc can show the process: the first, if it lives. 0 if none does. */
+pid_t process_live_thread(pid_t pid);
+bool process_has_thread(pid_t pid, pid_t tid);
+/* The caller frees it. */
+char *process_command(pid_t pid);
+/* The time that it has spent on CPUs, or 0 if it is gone. This is far cheaper than /proc. */
+uint64_t process_cpu_time(pid_t pid);
+bool process_runs_file(pid_t pid, int fd);
+void processes_list(pid_vector *pids);
+void process_children(pid_t pid, pid_vector *children);
+
+/* The rest take a live thread. */
+
+/* Appends up to `limit` bytes of a file in /proc/TID. */
+int process_read_file(pid_t thread, const char *name, size_t limit, struct buffer *out);
+/* A number from /proc/TID/status, such as "PPid", or -1. */
+int64_t process_status_field(pid_t thread, const char *name);
+/* An entry of its auxiliary vector, or 0. */
+uint64_t process_auxiliary_value(pid_t thread, uint64_t type);
+bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size);
+/* For writing. It stays with the program that runs now, and reaches none that is executed later. */
+int process_open_memory(pid_t thread);
+bool process_write_count(pid_t thread, int memory, uint64_t address, uint16_t count);
+bool process_maps_file(pid_t thread, const struct mapping *mapping, int fd);
+/* The executable ones. */
+int process_read_mappings(pid_t thread, mapping_vector *mappings);
+/* Those with a permission, such as 'w'. */
+int process_read_mappings_with(pid_t thread, char permission, mapping_vector *mappings);
+void mappings_free(mapping_vector *mappings);
+/* Opens the very file that is mapped, even if it was deleted or is in another mount namespace. */
+int process_open_mapping(pid_t thread, const struct mapping *mapping);

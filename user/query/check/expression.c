@@ -1,0 +1,363 @@
+/*
+ * Operators, casts and the parts of things. Arithmetic is in 64 bits, and signed if both sides are.
+ */
+#include "query/check/checker.h"
+
+bool node_constant(const struct node *node, int64_t *value)
+{
+	int64_t left = 0, right = 0;
+
+	if (node->kind == NODE_INTEGER || node->kind == NODE_SIZEOF) {
+		*value = (int64_t)node->number;
+		return true;
+	}
+	if ((node->kind != NODE_UNARY && node->kind != NODE_BINARY) ||
+	    !node_constant(node->left, &left) ||
+	    (node->right && !node_constant(node->right, &right)))
+		return false;
+	switch (node->operation) {
+	case OPERATOR_NEGATE:
+		return !__builtin_sub_overflow(0, left, value);
+	case OPERATOR_ADD:
+		return !__builtin_add_overflow(left, right, value);
+	case OPERATOR_SUBTRACT:
+		return !__builtin_sub_overflow(left, right, value);
+	case OPERATOR_MULTIPLY:
+		return !__builtin_mul_overflow(left, right, value);
+	case OPERATOR_SHIFT_LEFT:
+		*value = (int64_t)((uint64_t)left << (right & 63));
+		return true;
+	default:
+		return false;
+	}
+}
+
+int64_t check_constant(struct checker *checker, struct node *node, int64_t least, int64_t most)
+{
+	int64_t value;
+
+	check_number(checker, node);
+	if (!node_constant(node, &value))
+		checker_fail(checker, node,
+			     "this must be a constant; write a number or a parameter");
+	if (value < least || value > most)
+		checker_fail(checker, node, "this is out of range; use a number from %jd to %jd",
+			     (intmax_t)least, (intmax_t)most);
+	return value;
+}
+
+const struct type *check_value(struct checker *checker, struct node *node)
+{
+	const struct type *type = check_expression(checker, node);
+
+	if (type->form == FORM_NONE)
+		checker_fail(checker, node, "this gives no value; make it a statement of its own");
+	if (type->size > QUERY_MAX_VALUE_SIZE || !type->size)
+		checker_fail(
+			checker, node,
+			"this value takes %u bytes, and the limits are 1 and %d; use a part of it",
+			type->size, QUERY_MAX_VALUE_SIZE);
+	return type;
+}
+
+static const struct type *require_number(struct checker *checker, const struct node *node)
+{
+	if (node->type->form == FORM_FLOAT)
+		checker_fail(
+			checker, node,
+			"a float can only be printed, compared and converted; put (int64) before it");
+	if (!type_is_number(node->type))
+		checker_fail(checker, node, "this is %s, where a number is needed; %s",
+			     type_describe(checker->source, node->type),
+			     node->type->form == FORM_STRING
+				     ? "compare strings with == or !=, strncmp() or strcontains()"
+				     : "use a part of it, or print it");
+	return node->type;
+}
+
+const struct type *check_number(struct checker *checker, struct node *node)
+{
+	check_value(checker, node);
+	return require_number(checker, node);
+}
+
+const struct type *check_address(struct checker *checker, struct node *node)
+{
+	if (node->kind == NODE_ARGUMENT)
+		return node->type = check_raw_argument(checker, node, true);
+	if (node->kind == NODE_CAST && node->named_type->form == FORM_POINTER) {
+		check_address(checker, node->left);
+		return node->type = node->named_type;
+	}
+	return check_number(checker, node);
+}
+
+static bool is_zero(const struct node *node)
+{
+	return node->kind == NODE_INTEGER && !node->number;
+}
+
+static bool is_comparable(const struct type *type)
+{
+	for (uint32_t i = 0; type->form == FORM_TUPLE && i < type->count; i++) {
+		if (!is_comparable(type->fields[i].type))
+			return false;
+	}
+	return type->form != FORM_STRUCT && type->form != FORM_TEXT;
+}
+
+static const struct type *check_comparison(struct checker *checker, struct node *node)
+{
+	const bool is_equality = node->operation <= OPERATOR_NOT_EQUAL;
+	const struct type *left =
+		is_equality && is_zero(node->right) && node->left->kind == NODE_ARGUMENT
+			? check_address(checker, node->left)
+			: check_value(checker, node->left);
+	const struct type *right = check_value(checker, node->right);
+
+	if (type_is_word(left) && type_is_word(right))
+		return left->is_signed && right->is_signed ? &type_int64 : &type_uint64;
+	node->named_type = type_merge(checker->source, left, right);
+	if (!node->named_type || !is_comparable(left))
+		checker_fail(checker, node, "cannot compare %s with %s; %s",
+			     type_describe(checker->source, left),
+			     type_describe(checker->source, right),
+			     left->form == FORM_STRING || right->form == FORM_STRING
+				     ? "str() reads the string at an address"
+				     : "compare their parts");
+	if (!is_equality)
+		require_number(checker, node->left);
+	return &type_uint64;
+}
+
+static const struct type *check_binary(struct checker *checker, struct node *node)
+{
+	const struct type *left, *right;
+
+	if (operator_compares(node->operation))
+		return check_comparison(checker, node);
+	if (node->operation == OPERATOR_AND || node->operation == OPERATOR_OR) {
+		left = check_address(checker, node->left);
+		right = check_address(checker, node->right);
+	} else {
+		left = check_number(checker, node->left);
+		right = check_number(checker, node->right);
+	}
+	if (node->operation <= OPERATOR_SUBTRACT && left->form != right->form)
+		return left->form == FORM_POINTER        ? left
+		       : node->operation == OPERATOR_ADD ? right
+							 : &type_uint64;
+	return left->is_signed && right->is_signed ? &type_int64 : &type_uint64;
+}
+
+static const struct type *check_unary(struct checker *checker, struct node *node)
+{
+	const struct type *type;
+
+	if (node->operation == OPERATOR_NOT) {
+		check_address(checker, node->left);
+		return &type_uint64;
+	}
+	type = check_value(checker, node->left);
+	if (node->operation == OPERATOR_NEGATE && type->form == FORM_FLOAT)
+		return type;
+	return require_number(checker, node->left)->is_signed ? &type_int64 : &type_uint64;
+}
+
+static const struct type *check_choice(struct checker *checker, struct node *node)
+{
+	const struct type *left, *right, *merged;
+
+	check_address(checker, node->condition);
+	left = check_expression(checker, node->left);
+	right = check_expression(checker, node->right);
+	merged = type_merge(checker->source, left, right);
+	if (!merged)
+		checker_fail(checker, node,
+			     "one side of ?: is %s and the other %s; make them alike",
+			     type_describe(checker->source, left),
+			     type_describe(checker->source, right));
+	return merged;
+}
+
+static const struct type *check_cast(struct checker *checker, struct node *node)
+{
+	if (!type_is_number(node->named_type))
+		checker_fail(
+			checker, node,
+			"cannot cast to %s; cast to an integer such as (int64), or to a pointer",
+			type_describe(checker->source, node->named_type));
+	if (check_value(checker, node->left)->form != FORM_FLOAT)
+		require_number(checker, node->left);
+	return node->named_type;
+}
+
+static const struct type *check_tuple(struct checker *checker, struct node *node)
+{
+	struct field *fields = source_allocate(checker->source, node->number, sizeof(*fields));
+	uint32_t count = 0;
+
+	for (struct node *member = node->left; member; member = member->next)
+		fields[count++].type = check_value(checker, member);
+	return type_tuple(checker->source, fields, count);
+}
+
+bool node_is_in_memory(const struct node *node)
+{
+	if (node->kind == NODE_FIELD || node->kind == NODE_INDEX)
+		return node->left->type->form == FORM_POINTER || node_is_in_memory(node->left);
+	return node->kind == NODE_DEREFERENCE;
+}
+
+/* As in bpftrace, a plain integer points at a word. */
+static const struct type *pointed_type(struct checker *checker, const struct node *node)
+{
+	const struct type *pointer = require_number(checker, node->left);
+
+	check_is_live(checker, node, "the memory that a pointer points at");
+	if (pointer->form == FORM_INTEGER)
+		return pointer->is_signed ? &type_int64 : &type_uint64;
+	if (pointer->element->form == FORM_STRUCT && !pointer->element->alignment)
+		checker_fail(checker, node->left,
+			     "struct %s is not defined; define it at the top of the script",
+			     pointer->element->name);
+	if (pointer->element->form == FORM_NONE)
+		checker_fail(checker, node->left,
+			     "this points at void; cast it, as with (uint8 *)");
+	return pointer->element;
+}
+
+/* A char array may be full, so its value has room for a NUL. */
+static const struct type *take_part(struct checker *checker, struct node *node, struct field field)
+{
+	node->field = field;
+	return field.type->form == FORM_STRING
+		       ? type_new(checker->source, FORM_STRING,
+				  field.type->size ? field.type->size + 1
+						   : checker->script->str_size)
+		       : field.type;
+}
+
+static const struct type *check_index(struct checker *checker, struct node *node)
+{
+	const struct type *whole = check_expression(checker, node->left);
+	const uint32_t count = whole->form == FORM_STRING ? whole->size : whole->count;
+	int64_t index;
+
+	check_number(checker, node->right);
+	if (whole->form == FORM_POINTER)
+		return take_part(checker, node,
+				 (struct field){ .type = pointed_type(checker, node) });
+	if (whole->form != FORM_ARRAY && whole->form != FORM_STRING)
+		checker_fail(
+			checker, node->left,
+			"cannot index %s; cast an address to a pointer first, as with (int32 *)",
+			type_describe(checker->source, whole));
+	if (count && node_constant(node->right, &index))
+		check_constant(checker, node->right, 0, count - 1);
+	return take_part(checker, node,
+			 (struct field){ .type = whole->form == FORM_STRING
+							 ? type_integer(checker->source, 1, true)
+							 : whole->element });
+}
+
+static const struct type *check_field(struct checker *checker, struct node *node)
+{
+	const struct type *whole = check_expression(checker, node->left);
+	struct buffer names = { 0 };
+	struct field field;
+
+	if (whole->form == FORM_TUPLE) {
+		if (node->name || node->number >= whole->count)
+			checker_fail(checker, node, "this tuple's members are .0 to .%u",
+				     whole->count - 1);
+		node->field = whole->fields[node->number];
+		return node->field.type;
+	}
+	if (whole->form == FORM_POINTER)
+		whole = pointed_type(checker, node);
+	if (whole->form != FORM_STRUCT)
+		checker_fail(checker, node->left,
+			     "%s has no fields; cast an address first, as with (struct NAME *)",
+			     type_describe(checker->source, whole));
+	if (node->name && type_find_field(whole, node->name, &field))
+		return take_part(checker, node, field);
+	for (uint32_t i = 0; i < whole->count; i++) {
+		if (whole->fields[i].name)
+			buffer_printf(&names, "%s%s", names.length ? ", " : "",
+				      whole->fields[i].name);
+	}
+	checker_fail(checker, node, "no field `%s`; struct %s has %s", node->name ? node->name : "",
+		     whole->name, (char *)source_keep(checker->source, buffer_string(&names)));
+}
+
+static const struct type *check_sizeof(struct checker *checker, struct node *node)
+{
+	const struct type *type =
+		node->left ? check_expression(checker, node->left) : node->named_type;
+
+	if (node->left && node->left->field.type)
+		type = node->left->field.type;
+	if (type->form == FORM_STRUCT && !type->alignment)
+		checker_fail(checker, node,
+			     "struct %s is not defined; define it at the top of the script",
+			     type->name);
+	node->number = type->size;
+	return &type_uint64;
+}
+
+static const struct type *find_type(struct checker *checker, struct node *node)
+{
+	switch (node->kind) {
+	case NODE_INTEGER:
+		return &type_int64;
+	case NODE_FLOAT:
+		return &type_double;
+	case NODE_STRING:
+		if (node->is_parameter)
+			checker_fail(checker, node,
+				     "`%s` is not a number; use str() on this parameter",
+				     node->name);
+		return type_new(checker->source, FORM_STRING, strlen(node->name) + 1);
+	case NODE_BUILTIN:
+		return check_builtin(checker, node);
+	case NODE_ARGUMENT:
+		return check_raw_argument(checker, node, false);
+	case NODE_DECLARED_ARGUMENT:
+		return check_declared_argument(checker, node);
+	case NODE_VARIABLE:
+		return check_variable(checker, node);
+	case NODE_MAP:
+		return check_map_entry(checker, node);
+	case NODE_CALL:
+		return check_call(checker, node);
+	case NODE_TUPLE:
+		return check_tuple(checker, node);
+	case NODE_UNARY:
+		return check_unary(checker, node);
+	case NODE_BINARY:
+		return check_binary(checker, node);
+	case NODE_CHOICE:
+		return check_choice(checker, node);
+	case NODE_CAST:
+		return check_cast(checker, node);
+	case NODE_SIZEOF:
+		return check_sizeof(checker, node);
+	case NODE_DEREFERENCE:
+		check_is_live(checker, node, "the memory that a pointer points at");
+		check_value(checker, node->left);
+		return take_part(checker, node,
+				 (struct field){ .type = pointed_type(checker, node) });
+	case NODE_INDEX:
+		return check_index(checker, node);
+	case NODE_FIELD:
+		return check_field(checker, node);
+	default:
+		return check_update(checker, node);
+	}
+}
+
+const struct type *check_expression(struct checker *checker, struct node *node)
+{
+	return node->type = find_type(checker, node);
+}

@@ -1,0 +1,58 @@
+/*
+ * What span: probes ask of each site. An entry saves what the blocks need of its arguments on its
+ * thread's stack of open spans, and an exit takes that off again and runs them.
+ */
+#pragma once
+
+#include "query/check/check.h"
+
+/* Past this the outermost is forgotten, so that entries with no exits cannot fill the map. */
+#define QUERY_MAX_SPAN_DEPTH 1024
+
+/* Entries that have the same blocks and the same kinds of argument, and so save the same. */
+struct span_form {
+	uint32_t number;
+	char *signature;
+	const struct site *example;
+	block_vector blocks;
+};
+
+typedef VECTOR(const struct span_form *) form_vector;
+
+struct span_duties {
+	const struct span_form *opens; /* or NULL */
+	VECTOR(uint32_t) names; /* numbers for the span that it opens, or those that it closes */
+	form_vector closes;     /* the forms that those had when it was compiled */
+	bool has_stack_pointer;
+	bool fails;
+	bool forgets; /* all that the thread has open */
+};
+
+/* The key of script.span_stacks is a thread, and its value says which depths are in use. */
+enum stack_word {
+	STACK_BOTTOM,
+	STACK_TOP,
+	STACK_WORDS,
+};
+
+/*
+ * The key of script.open_spans is a thread and a depth. Its value is these, then the saved values.
+ */
+enum span_word {
+	SPAN_NAME,
+	SPAN_FORM,
+	SPAN_START,
+	SPAN_CLOCK,
+	SPAN_STACK_POINTER,
+	SPAN_WORDS,
+};
+
+/* Adds the two maps to a script that has a span: probe. */
+void spans_add_maps(struct script *script, struct location at);
+/* Gives the maps their types, with room for these forms, and for others if more may come. */
+void spans_fix_maps(struct script *script, const form_vector *forms, bool expects_more);
+/*
+ * Types the form's blocks, and gives a place in an open span to each part of them that is worked
+ * out at the entry. Returns the size of the span, in bytes.
+ */
+uint32_t spans_lay_out(struct script *script, const struct span_form *form);

@@ -1,0 +1,28 @@
+/* Cuts a script into tokens, one at a time, as probes have a syntax of their own. */
+#pragma once
+
+#include "query/parse/source.h"
+
+enum token_kind {
+	TOKEN_END,
+	TOKEN_INTEGER,
+	TOKEN_FLOAT,
+	TOKEN_STRING,
+	TOKEN_NAME,
+	TOKEN_VARIABLE,
+	TOKEN_MAP,
+	TOKEN_PARAMETER, /* $1; `number` is 0 for $# */
+	TOKEN_SYMBOL,
+};
+
+struct token {
+	enum token_kind kind;
+	struct location at;
+	const char *text; /* a string's contents, or else the token as spelt */
+	uint64_t number;  /* an integer, or a float's bits */
+};
+
+/* The offset of the first thing from `offset` on that is not white space or a comment. */
+uint32_t lexer_skip_blanks(struct source *source, uint32_t offset);
+/* `after_dot` keeps the 0.1 of $tuple.0.1 from being a float. */
+struct token lexer_read(struct source *source, uint32_t offset, bool after_dot);

@@ -1,0 +1,36 @@
+/* A live query's programs, and what they are attached to. */
+#pragma once
+
+#include "kernel/attach.h"
+#include "query/bpf/kernel.h"
+#include "query/probes/files.h"
+
+struct attached_program {
+	int fd;
+	struct probed_file *file; /* NULL for a profile */
+	struct attach_set *set;
+	point_vector points;
+	uint64_t period;
+};
+
+/* Fill in the first two, and zero the rest. */
+struct query_programs {
+	struct query_kernel *kernel;
+	struct loop *loop;
+	VECTOR(struct attached_program) items;
+	VECTOR(int) events; /* perf events and links, other than on files */
+	uint32_t next_cookie;
+};
+
+/* Loads the programs for compiled sites of one file, or with no file for profiles. */
+int programs_load(struct query_programs *programs, struct probed_file *file,
+		  const probe_site_vector *sites, struct error *error);
+/* Has the site's routine run at the end of each thread, and at each exec. */
+int programs_watch_threads(struct query_programs *programs, struct probe_site *site,
+			   struct error *error);
+/* Brings every link up to date. Returns 1 if anything is newly attached. */
+int programs_attach(struct query_programs *programs, pid_t pid_filter, struct error *error);
+/* Detaches from the file for good, and keeps `guard` up until that is done. */
+void programs_retire(struct query_programs *programs, struct probed_file *file, int guard);
+/* Returns once no program is running. */
+void programs_free(struct query_programs *programs);

@@ -1,0 +1,402 @@
+/* Runs a query on live processes: attaches as the follower finds files, and prints what comes. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "helper/call.h"
+#include "process/guard.h"
+#include "query/probes/programs.h"
+#include "query/probes/remarks.h"
+#include "query/run/engine.h"
+
+#define DRAIN_PERIOD (5 * MILLISECOND)
+#define FIRST_DRAIN (100 * MICROSECOND)
+#define MAX_GAP_WARNINGS 10
+#define OBSERVE_PERIOD SECOND
+
+struct live {
+	struct engine engine;
+	struct query_kernel kernel;
+	struct probed_files files;
+	struct query_programs programs;
+	struct follower *follower;
+	struct watch signals;
+	bool is_in_kernel;
+	bool has_begun;
+	bool has_sought_children;
+	int failure;
+	struct error *error;
+	uint64_t attached_at;
+	uint64_t gap_count;
+	uint64_t reported_losses;
+};
+
+static void observe(void *context, pid_t pid, const char *command)
+{
+	struct live *live = context;
+
+	(void)command;
+	if (live->engine.plan.script->uses_symbols)
+		symbolizer_observe(&live->engine.output.symbolizer, pid);
+}
+
+static int load_new_files(struct live *live, struct error *error)
+{
+	int result = plan_compile(&live->engine.plan, error);
+
+	if (!result && live->is_in_kernel)
+		result = query_kernel_add_maps(&live->kernel, error);
+	vector_for_each(file, &live->files.items) {
+		if (!result && !(*file)->is_loaded)
+			result = programs_load(&live->programs, *file, &(*file)->sites, error);
+		(*file)->is_loaded = true;
+	}
+	return result;
+}
+
+static int attach(struct live *live, struct error *error)
+{
+	return programs_attach(&live->programs,
+			       live->follower ? follower_pid_filter(live->follower) : 0, error);
+}
+
+static bool on_mapped(void *context, pid_t pid, const mapped_vector *objects)
+{
+	struct live *live = context;
+	struct error error;
+	int result;
+
+	vector_for_each(mapped, objects)
+		probed_files_add_mapped(&live->files, mapped->object);
+	observe(live, pid, NULL);
+	if (!live->has_begun)
+		return false;
+	result = probed_files_bind(&live->files, &error);
+	if (!result)
+		result = load_new_files(live, &error);
+	if (result) {
+		error_print(&error);
+		live->engine.status = EXIT_FAILURE;
+	}
+	result = attach(live, &error);
+	if (result < 0)
+		remark_warning(live, error.text);
+	return result > 0;
+}
+
+static void on_retired(void *context, const struct object *object, int guard)
+{
+	struct live *live = context;
+
+	vector_for_each(file, &live->files.items) {
+		if ((*file)->object == object)
+			programs_retire(&live->programs, *file, guard);
+	}
+}
+
+/* The follower does this for a file with USDT probes, and attaches to the new contents. */
+static void give_way_to_writers(struct live *live)
+{
+	vector_for_each(file, &live->files.items) {
+		if ((live->follower && (*file)->object) || !guard_has_writer((*file)->guard))
+			continue;
+		notice("warning: %s is being overwritten, so the probes that name it are detached; start the query again",
+		       (*file)->path);
+		programs_retire(&live->programs, *file, (*file)->guard);
+	}
+}
+
+static bool is_on(void *context, const struct site *site)
+{
+	const struct live *live = context;
+
+	return plan_find_site(&live->engine.plan, site) != NULL;
+}
+
+static void on_gap(void *context, pid_t pid, uint64_t since, const char *cause)
+{
+	struct live *live = context;
+	char *whose;
+
+	if (++live->gap_count > MAX_GAP_WARNINGS)
+		return;
+	whose = pid ? string_format("process %d", pid) : string_copy("any process");
+	notice("warning: hits of %s may have been missed for %" PRIu64 " ms: %s", whose,
+	       (clock_now() - since) / MILLISECOND, cause);
+	free(whose);
+}
+
+static void on_ended(void *context, pid_t pid, int status)
+{
+	(void)context, (void)pid, (void)status;
+}
+
+/* The first output comes once the probes are live, so that a caller can wait for it. */
+static int begin(struct live *live, struct error *error)
+{
+	struct engine *engine = &live->engine;
+	const struct follower_scope *scope = &engine->options->scope;
+	const pid_t pid = scope->command ? scope->command->pid : scope->pid;
+	int result = probed_files_add_named(&live->files, pid, error);
+
+	plan_add_timers(&engine->plan);
+	if (!result)
+		result = probed_files_bind(&live->files, error);
+	if (!result)
+		result = load_new_files(live, error);
+	if (!result)
+		result = remark_on_matches(engine->plan.script, live->files.catalog, false, error);
+	if (!result)
+		result = programs_load(&live->programs, NULL, &engine->plan.sites, error);
+	if (!result && engine->plan.thread_end) {
+		query_kernel_read_clocks(&live->kernel);
+		result = programs_watch_threads(&live->programs, engine->plan.thread_end, error);
+	}
+	if (result)
+		return result;
+	if (!live->follower)
+		remark_on_semaphores(&engine->plan);
+	remark_on_returns(&engine->plan);
+	observe(live, pid, NULL);
+	if (!engine->options->is_quiet)
+		remark_on_attaching(&engine->plan, &engine->output);
+	engine_begin(engine, clock_now());
+	if (live->is_in_kernel)
+		live->kernel.globals->start_time = engine->start_time;
+	result = engine->is_stopped ? 0 : attach(live, error);
+	live->has_begun = result >= 0;
+	live->attached_at = clock_now();
+	engine_flush(engine);
+	return result < 0 ? result : 0;
+}
+
+static bool on_ready(void *context, const struct error *failure)
+{
+	struct live *live = context;
+
+	if (failure)
+		*live->error = *failure;
+	live->failure = failure ? -ENOEXEC : begin(live, live->error);
+	return !live->failure;
+}
+
+static void on_signal(void *context)
+{
+	struct live *live = context;
+	bool from_terminal;
+
+	live->engine.is_stopped |= loop_take_signal(&live->signals, &from_terminal) != 0;
+}
+
+/* Takes no more than is there now, so that a flood cannot keep timers and signals waiting. */
+static bool drain(struct live *live)
+{
+	struct ring *ring = &live->kernel.ring;
+	struct query_output *output = &live->engine.output;
+	const uint64_t start = ring->position,
+		       end = __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
+	uint64_t lost;
+
+	for (; ring->position < end && ring_peek(ring) == RING_READY; ring_skip(ring))
+		engine_take_message(&live->engine, ring->message);
+	ring_release(ring);
+	lost = __atomic_load_n(&live->kernel.globals->faults[FAULT_OUTPUT], __ATOMIC_RELAXED) -
+	       live->reported_losses;
+	live->reported_losses += lost;
+	if (lost && output->as_json)
+		output_start_json(output, "lost_events");
+	if (lost)
+		buffer_printf(&output->text,
+			      output->as_json ? "{\"events\": %" PRIu64 "}}\n"
+					      : "Lost %" PRIu64 " events\n",
+			      lost);
+	live->engine.is_stopped |=
+		__atomic_load_n(&live->kernel.globals->is_stopped, __ATOMIC_RELAXED) != 0;
+	return ring->position - start > OUTPUT_RING_SIZE / 16;
+}
+
+/* The waits start short and grow, so that the first hits show at once. */
+static uint64_t time_to_next_look(const struct live *live, uint64_t now)
+{
+	const uint64_t wait = FIRST_DRAIN + (now - live->attached_at);
+
+	if (!live->is_in_kernel)
+		return FOLLOWER_TICK;
+	return wait < DRAIN_PERIOD ? wait : DRAIN_PERIOD;
+}
+
+/* It reads all of /proc, so it waits until the probes have been live for a moment. */
+static void look_for_children(struct live *live, uint64_t now)
+{
+	pid_t child;
+
+	if (live->has_sought_children || now < live->attached_at + FOLLOWER_TICK)
+		return;
+	live->has_sought_children = true;
+	child = follower_find_unfollowed_child(live->follower);
+	if (child)
+		notice("warning: process %d has children with the same probes, such as %d; add --follow to trace them too",
+		       live->engine.options->scope.pid, child);
+}
+
+/* Returns whether there is much of it. */
+static bool take_output(struct live *live)
+{
+	const uint64_t now = clock_now();
+	const bool is_busy = live->is_in_kernel && drain(live);
+
+	if (live->has_begun)
+		engine_run_intervals(&live->engine, now);
+	engine_flush(&live->engine);
+	return is_busy;
+}
+
+/* While the kernel is slow to make a link. */
+static bool keep_up(void *context)
+{
+	struct live *live = context;
+
+	loop_run_nested(live->programs.loop);
+	if (live->has_begun)
+		take_output(live);
+	return !live->engine.is_stopped;
+}
+
+static void run_loop(struct live *live)
+{
+	struct engine *engine = &live->engine;
+	uint64_t next_tick = 0, next_observation = 0;
+	bool is_busy = false;
+
+	while (!engine->is_stopped && !live->failure &&
+	       !(live->follower && follower_is_done(live->follower))) {
+		uint64_t now = clock_now();
+		const uint64_t look = now + (is_busy ? 0 : time_to_next_look(live, now));
+		const uint64_t due = engine_next_interval(engine);
+
+		loop_run_once(live->programs.loop, live->has_begun && due < look ? due : look);
+		now = clock_now();
+		is_busy = take_output(live);
+		if (now < next_tick)
+			continue;
+		next_tick = now + FOLLOWER_TICK;
+		engine->output.wall_offset = clock_wall_offset();
+		if (engine->plan.thread_end)
+			query_kernel_read_clocks(&live->kernel);
+		give_way_to_writers(live);
+		if (!live->follower)
+			continue;
+		follower_tick(live->follower);
+		look_for_children(live, now);
+		if (now >= next_observation) {
+			follower_each_process(live->follower, observe, live);
+			next_observation = now + OBSERVE_PERIOD;
+		}
+	}
+}
+
+static int start(struct live *live, struct error *error)
+{
+	const struct query_options *options = live->engine.options;
+	const struct follower_options following = { live->programs.loop,
+						    &live->kernel.features,
+						    live->files.catalog,
+						    options->descriptions,
+						    options->scope,
+						    { observe, on_mapped, on_retired, is_on, on_gap,
+						      on_ready, on_ended, remark_warning, live } };
+	sigset_t signals;
+	int result = 0;
+
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	live->signals = (struct watch){ -1, on_signal, live };
+	if (loop_add_signals(live->programs.loop, &live->signals, &signals))
+		return error_set(error, -EMFILE,
+				 "cannot wait for signals; raise the limit with ulimit -n");
+	if (live->is_in_kernel)
+		result = query_kernel_open(&live->kernel, live->engine.plan.script, error);
+	if (!result && query_has_processes(options))
+		result = follower_new(&following, &live->follower, error);
+	if (!result && live->follower) {
+		live->files.follower = live->follower;
+		live->kernel.processes = follower_lifecycle(live->follower)->processes_map;
+		result = follower_start(live->follower, error);
+	}
+	return result || options->scope.command ? result : begin(live, error);
+}
+
+static int finish(struct live *live, struct error *error)
+{
+	struct engine *engine = &live->engine;
+	const bool was_stopped = engine->is_stopped;
+	int status;
+
+	if (live->is_in_kernel) {
+		drain(live);
+		for (size_t i = 0; i < FAULT_COUNT; i++)
+			engine->faults[i] += live->kernel.globals->faults[i];
+		if (!engine->status)
+			engine->status = (uint8_t)live->kernel.globals->status;
+	}
+	status = engine_end(engine, clock_now());
+	if (live->gap_count > MAX_GAP_WARNINGS)
+		notice("warning: hits may have been missed %" PRIu64 " more times; -c misses none",
+		       live->gap_count - MAX_GAP_WARNINGS);
+	return !was_stopped && remark_on_matches(engine->plan.script, live->files.catalog, true,
+						 error)
+		       ? -ENOENT
+		       : status;
+}
+
+int query_run_live(struct script *script, const struct query_options *options, struct error *error)
+{
+	struct live *live = memory_zeroed(1, sizeof(*live));
+	struct store *local = local_store_new(script->map_keys);
+	int result;
+
+	engine_init(&live->engine, script, options);
+	live->error = error;
+	live->is_in_kernel = query_has_processes(options);
+	vector_for_each(probe, &script->probes)
+		live->is_in_kernel |= probe_is_in_process(probe->kind);
+	live->engine.store = live->is_in_kernel ? &live->kernel.store : local;
+	live->files = (struct probed_files){ &live->engine.plan, options, catalog_new() };
+	live->engine.output.catalog = live->files.catalog;
+	live->programs = (struct query_programs){ &live->kernel, loop_new() };
+	helper_call_on_wait(keep_up, live);
+	result = start(live, error);
+	if (!result)
+		run_loop(live);
+	helper_call_on_wait(NULL, NULL);
+	result = result ? result : live->failure;
+	if (!result && !live->has_begun)
+		result = error_set(
+			error, -ECANCELED,
+			"the command ended before it could be traced; check that it runs");
+	if (live->kernel.globals)
+		__atomic_store_n(&live->kernel.globals->is_stopped, 1, __ATOMIC_SEQ_CST);
+	if (live->follower) {
+		follower_each_process(live->follower, observe, live);
+		/* A command that is still held must not get to run. */
+		if (options->scope.command && !live->has_begun)
+			kill(options->scope.command->pid, SIGKILL);
+		follower_stop(live->follower);
+	}
+	programs_free(&live->programs);
+	if (!result)
+		result = finish(live, error);
+	follower_free(live->follower);
+	if (live->signals.fd > 0)
+		close(live->signals.fd);
+	loop_free(live->programs.loop);
+	query_kernel_close(&live->kernel);
+	probed_files_free(&live->files);
+	catalog_free(live->files.catalog);
+	engine_free(&live->engine);
+	local_store_free(local);
+	free(live);
+	return result;
+}

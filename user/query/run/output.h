@@ -1,0 +1,35 @@
+/* Text and JSON, laid out as bpftrace 0.17 does it. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "query/ir/ir.h"
+#include "query/run/symbolizer.h"
+
+struct query_output {
+	const struct script *script;
+	const struct catalog *catalog; /* for `text` */
+	struct symbolizer symbolizer;
+	int64_t wall_offset;
+	bool as_json;
+	struct buffer text; /* not yet written */
+};
+
+enum value_style {
+	STYLE_RAW,   /* for JSON, which has its own escapes */
+	STYLE_LINES, /* safe for a terminal, but with tabs and newlines kept */
+	STYLE_ESCAPED,
+};
+
+/* A value as text. */
+void output_add_value(struct query_output *output, struct buffer *out, const struct type *type,
+		      const char *value, enum value_style style);
+void output_add_json(struct query_output *output, const struct type *type, const char *value);
+void output_add_quoted(struct query_output *output, const struct buffer *text);
+/* The start of a line of JSON, up to its data. */
+void output_start_json(struct query_output *output, const char *type);
+
+/* For printf(), print() of a value, and time(). */
+void output_message(struct query_output *output, const struct action *action, const char *values);
+/* `entries` are keys, each with its value after it. A `top` or `divisor` of 0 is none. */
+void output_map(struct query_output *output, const struct map *map, const struct buffer *entries,
+		uint64_t top, uint64_t divisor);

@@ -1,0 +1,61 @@
+/* The flight recorder: each thread's latest records, in a file of fixed size. */
+#pragma once
+
+#include "trace/codec.h"
+#include "util/number.h"
+
+#define HISTORY_DEFAULT_SIZE (64 * MIB)
+#define HISTORY_MIN_SIZE (128 * KIB)
+#define HISTORY_MAX_SIZE (64 * GIB)
+
+/* One thread's records, or one of the shared buffers. Zeroed, it is empty. */
+struct chain {
+	uint64_t id;
+	uint32_t oldest; /* blocks, counted from 1 */
+	uint32_t newest;
+	uint32_t block_count;
+	uint32_t next_sequence;
+	uint64_t records;
+	struct codec codec;
+	struct thread thread;
+	struct chain *prev, *next;
+};
+
+/* For one destination: hits = records + lost + overwritten. */
+struct history_totals {
+	uint64_t records;
+	uint64_t lost;
+	uint64_t overwritten;
+};
+
+struct history;
+
+/* Takes over `fd`, and fills the file to `size` at once. */
+int history_new(int fd, uint64_t size, uint64_t chain_size, struct history **history);
+void history_free(struct history *history);
+
+/* Puts a record in `chain` for TO_BUFFER, and in the exception buffer for TO_EXCEPTION. */
+void history_add(struct history *history, struct chain *chain, const struct record *record,
+		 unsigned int destinations);
+/* The same, for a hit and TO_MAXIMAL alone. */
+void history_add_maximal(struct history *history, struct chain *chain, const struct record *hit);
+/* The thread has exited. Its records stay until their room is needed. */
+void history_retire(struct history *history, struct chain *chain);
+
+/* The whole file, for history_image_take. */
+const void *history_memory(const struct history *history, size_t *size);
+size_t history_bytes_used(const struct history *history);
+/* `destination` is TO_BUFFER or TO_EXCEPTION. */
+struct history_totals history_totals(const struct history *history, unsigned int destination);
+/* Of the chain's oldest record, or 0. */
+uint64_t history_oldest_time(const struct history *history, const struct chain *chain);
+
+/* The same record with no arguments. */
+static inline struct record record_as_minimal(const struct record *record)
+{
+	struct record minimal = *record;
+
+	minimal.flags |= RECORD_MINIMAL;
+	minimal.payload_size = 0;
+	return minimal;
+}

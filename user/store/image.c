@@ -1,0 +1,204 @@
+#include "store/image.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "options/settings.h"
+#include "os/atomic_file.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "store/history_file.h"
+#include "trace/writer.h"
+#include "util/heap.h"
+
+static int compare_blocks(const void *left, const void *right)
+{
+	const struct history_block *a = *(const struct history_block *const *)left;
+	const struct history_block *b = *(const struct history_block *const *)right;
+
+	/* Sequence numbers wrap. */
+	return a->chain != b->chain ? compare_numbers(a->chain, b->chain)
+				    : compare_numbers((int32_t)(a->sequence - b->sequence), 0);
+}
+
+bool history_image_take(struct history_image *image, const void *memory, size_t size)
+{
+	const struct history_header *header = memory;
+	const struct history_block *all = memory, *previous = NULL;
+	VECTOR(const struct history_block *) blocks = { 0 };
+
+	if (size < HISTORY_BLOCK_SIZE ||
+	    memcmp(header->magic, HISTORY_MAGIC, sizeof(header->magic)) != 0)
+		return false;
+	*image = (struct history_image){ .records = header->records, .lost = header->lost };
+	for (size_t i = 1; i < size / HISTORY_BLOCK_SIZE; i++) {
+		if (all[i].chain && all[i].used <= sizeof(all[i].bytes))
+			vector_push(&blocks, &all[i]);
+	}
+	vector_sort(&blocks, compare_blocks);
+	buffer_reserve(&image->bytes, blocks.count * HISTORY_BLOCK_SIZE);
+	vector_for_each(each, &blocks) {
+		const struct history_block *block = *each;
+		const bool continues = previous && previous->chain == block->chain &&
+				       previous->sequence + 1 == block->sequence;
+		const size_t start = continues ? 0 : block->first_entry;
+
+		/* This one holds only the rest of a record whose start is gone. */
+		if (start > block->used)
+			continue;
+		if (!continues)
+			vector_push(&image->stream_ends, 0);
+		buffer_add(&image->bytes, block->bytes + start, block->used - start);
+		image->stream_ends.items[image->stream_ends.count - 1] = image->bytes.length;
+		previous = block;
+	}
+	vector_free(&blocks);
+	return true;
+}
+
+struct stream {
+	struct cursor entries;
+	struct codec codec;
+	struct thread thread;
+	struct origin origin;
+	struct record next;
+};
+
+static bool advance(struct stream *stream, const struct snapshot *snapshot)
+{
+	struct entry entry;
+
+	while (codec_decode(&stream->codec, &stream->entries, &entry, &stream->next)) {
+		const uint64_t index = entry.kind - ENTRY_FIRST_HIT;
+
+		stream->next.site =
+			index < snapshot->sites.count ? snapshot->sites.items[index] : NULL;
+		if ((stream->next.site || entry.kind == ENTRY_LOSS) &&
+		    stream->next.time >= snapshot->since)
+			return true;
+	}
+	return false;
+}
+
+/* No two hits have the same time, so this puts the fuller of a hit's two copies first. */
+static uint64_t order_of(const struct record *record)
+{
+	return record->time << 1 | (record->flags & RECORD_MINIMAL);
+}
+
+static void write_records(const struct snapshot *snapshot, struct trace_writer *writer)
+{
+	const struct history_image *image = &snapshot->image;
+	struct stream *streams = memory_zeroed(image->stream_ends.count, sizeof(*streams));
+	stream_heap heap = { 0 };
+	uint64_t last_time = 0;
+
+	for (size_t i = 0, start = 0; i < image->stream_ends.count;
+	     start = image->stream_ends.items[i++]) {
+		struct stream *stream = &streams[i];
+
+		stream->entries =
+			cursor_over(image->bytes.data + start, image->stream_ends.items[i] - start);
+		stream->codec = (struct codec){ .threads = &stream->thread, .thread_count = 1 };
+		stream->codec.origin = &stream->origin;
+		stream->origin.known = &snapshot->frames;
+		if (advance(stream, snapshot))
+			heap_add(&heap, order_of(&stream->next), stream);
+	}
+	while (heap.count) {
+		struct stream *stream = heap.items[0].stream;
+
+		if (stream->next.time != last_time)
+			trace_writer_add(writer, &stream->next);
+		last_time = stream->next.time;
+		if (advance(stream, snapshot))
+			heap_update_first(&heap, order_of(&stream->next));
+		else
+			heap_remove_first(&heap);
+	}
+	for (size_t i = 0; i < image->stream_ends.count; i++)
+		vector_free(&streams[i].origin.stack);
+	vector_free(&heap);
+	free(streams);
+}
+
+static int write_trace(struct snapshot *snapshot, int fd)
+{
+	struct trace_writer *writer = trace_writer_new(fd, &snapshot->facts.session);
+	struct summary *summary = &snapshot->facts.summary;
+	int result;
+
+	vector_for_each(process, &snapshot->facts.processes)
+		trace_writer_add_process(writer, process->pid, process->command);
+	vector_for_each(site, &snapshot->sites) {
+		if (*site)
+			trace_writer_declare(writer, *site);
+	}
+	trace_writer_flush(writer);
+	write_records(snapshot, writer);
+	summary->lost = snapshot->image.lost;
+	summary->overwritten = snapshot->image.records - trace_writer_records(writer);
+	result = trace_writer_finish(writer, summary);
+	trace_writer_free(writer);
+	return result;
+}
+
+static bool is_being_written(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	const bool is_taken = fd >= 0 && !file_take_for_writing(fd);
+
+	file_close(&fd);
+	return is_taken;
+}
+
+int snapshot_write(struct snapshot *snapshot, const char *path, bool keeps_existing,
+		   struct error *error)
+{
+	struct stat existing;
+	struct atomic_file draft;
+	int result;
+
+	if (!keeps_existing && lstat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
+		return error_set(error, -EINVAL,
+				 "%s is not a regular file, and will not be replaced; name a file",
+				 path);
+	if (!keeps_existing && is_being_written(path))
+		return error_set(error, -EBUSY,
+				 "%s is being written by a recorder; choose another file", path);
+	result = atomic_file_open(&draft, path, keeps_existing);
+	result = result ? result : write_trace(snapshot, draft.fd);
+	result = result ? result : atomic_file_publish(&draft);
+	atomic_file_close(&draft);
+	if (result)
+		error_describe(
+			error,
+			"cannot write %s: %s; choose another place, as the history is still there",
+			path,
+			result == -ELOOP ? "a symbolic link has taken the place of a folder"
+					 : strerror(-result));
+	return result;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+	buffer_free(&snapshot->image.bytes);
+	vector_free(&snapshot->image.stream_ends);
+	vector_free(&snapshot->sites);
+	vector_free(&snapshot->frames);
+	facts_free(&snapshot->facts);
+}
+
+char *snapshot_choose_path(const char *directory, uint32_t pid, unsigned int *sequence)
+{
+	char *stem = output_expand_path("Snap.%d.%t.%p", pid, clock_wall()), *path = NULL;
+	struct stat unused;
+
+	do
+		string_replace(&path, string_format("%s/%s.%04u.tn", directory, stem, ++*sequence));
+	while (lstat(path, &unused) == 0);
+	free(stem);
+	return path;
+}

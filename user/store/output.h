@@ -1,0 +1,62 @@
+/*
+ * An output file, or a set of them that take turns once each is full. A pipe is written from
+ * another thread, and loses records if its reader falls behind.
+ */
+#pragma once
+
+#include "options/settings.h"
+#include "os/async_writer.h"
+#include "store/slow_reader.h"
+#include "trace/writer.h"
+
+/* What each file says besides its records. */
+struct output_source {
+	const struct session *session;
+	void (*describe)(void *context, struct trace_writer *writer);
+	void (*count)(void *context, struct summary *summary);
+	void *context;
+};
+
+struct output {
+	struct output_source source;
+	char *path; /* NULL when there is no output */
+	uint64_t file_size;
+	unsigned int generations;
+	unsigned int generation;
+	uint64_t rotations;
+	int directory; /* held open, so that no link can redirect the later files */
+	int fd;
+	struct async_writer *outbox; /* unless it is a regular file */
+	struct slow_reader reader;
+	bool was_created;
+	bool was_opened;
+	struct trace_writer *writer; /* NULL until it begins */
+	uint64_t summary_size;
+	int failure;
+	uint64_t
+		earlier_records; /* in the files before this one, where they count as overwritten */
+	uint64_t lost;
+};
+
+/* Checks that the file can be written, and leaves what is in it for now. */
+int output_open(struct output *output, const struct output_setting *setting, uint32_t pid,
+		const struct output_source *source, struct error *error);
+/* Empties the file and writes its start. The first record does this too. */
+void output_begin(struct output *output);
+void output_add(struct output *output, const struct record *record);
+void output_declare(struct output *output, const struct site *site);
+void output_add_process(struct output *output, uint32_t pid, const char *command);
+/* Returns the first failure so far. */
+int output_flush(struct output *output, struct error *error);
+void output_finish(struct output *output);
+/* After output_finish: whether a pipe's reader has yet to take some of it. */
+bool output_is_pending(const struct output *output);
+/* Returns the first failure, and fails too if anything is still pending. */
+int output_settle(struct output *output, struct error *error);
+/* Records that have been written, to any of the files. */
+uint64_t output_records(const struct output *output);
+/* The names of those files, as words for a message. */
+void output_add_paths(const struct output *output, struct buffer *out);
+uint64_t output_lost(const struct output *output);
+/* If it never began, leaves things as they were found. */
+void output_close(struct output *output);

@@ -1,0 +1,160 @@
+#include "symbolize/stacks.h"
+
+#include "dwarf/lines.h"
+#include "util/text.h"
+
+#define MAX_KNOWN_PLACES 65536
+
+/* The first frame, so that there is room for it even when the table is full. */
+static const struct frame *incomplete(struct stacks *stacks)
+{
+	if (!stacks->frames.frames.count)
+		frame_table_add(&stacks->frames, &(struct frame){ INCOMPLETE_STACK });
+	return stacks->frames.frames.items[0];
+}
+
+static const struct frame *add_frame(struct stacks *stacks, const struct frame *frame)
+{
+	const struct frame *otherwise = incomplete(stacks);
+
+	return frame_table_add(&stacks->frames, frame) ?: otherwise;
+}
+
+static struct known_place *find_place(struct stacks *stacks, struct mapped_file *file,
+				      uint64_t offset)
+{
+	struct known_place *place;
+	place_vector sources;
+	uint64_t address;
+
+	HASH_FIND(hh, file->places, &offset, sizeof(offset), place);
+	if (place || !elf_file_address(&file->code->elf, offset, &address))
+		return place;
+	if (stacks->spaces.place_count++ == MAX_KNOWN_PLACES)
+		address_spaces_forget_places(&stacks->spaces);
+	place = memory_copy(&(struct known_place){ offset, address }, sizeof(*place));
+	HASH_ADD(hh, file->places, offset, sizeof(offset), place);
+	sources = code_file_places(file->code, address);
+	vector_for_each(source, &sources)
+		vector_push(&place->frames,
+			    add_frame(stacks, &(struct frame){ source->function, source->file,
+							       file->code->elf.path, address,
+							       source->line }));
+	places_free(&sources);
+	return place;
+}
+
+struct caller_plan stacks_plan_caller(struct stacks *stacks, const struct site *site)
+{
+	struct mapped_file *file = address_spaces_add_file(&stacks->spaces, site->object->fd,
+							   site->object->path, NULL);
+	const struct known_place *place = file ? find_place(stacks, file, site->offset) : NULL;
+
+	/* A registered probe is called from libtracenote, whoever asked for it. */
+	if (!place || site->object->is_registered)
+		return (struct caller_plan){ 0 };
+	if (place->frames.count > 1 && !site->tracepoint->is_function)
+		return (struct caller_plan){ .inlined_at = place->frames.items[1] };
+	return (struct caller_plan){ code_file_caller_rule(file->code, site->address) };
+}
+
+static struct known_place *place_for(struct stacks *stacks, const struct record *record,
+				     uint64_t address, struct mapped_file **file)
+{
+	uint64_t offset;
+
+	*file = address_spaces_find(&stacks->spaces, (pid_t)record->thread->pid, record->time,
+				    address, &offset);
+	return *file ? find_place(stacks, *file, offset) : NULL;
+}
+
+const struct frame *stacks_find_caller(struct stacks *stacks, const struct record *record,
+				       uint64_t return_address)
+{
+	struct mapped_file *file;
+	const struct known_place *place =
+		return_address ? place_for(stacks, record, call_before(return_address), &file)
+			       : NULL;
+
+	return place && place->frames.items[0]->index ? place->frames.items[0] : NULL;
+}
+
+/* Returns how to unwind from there, if that is known. */
+static Dwarf_Frame *add_frames_at(struct stacks *stacks, const struct record *record,
+				  uint64_t address)
+{
+	struct mapped_file *file;
+	struct known_place *place = place_for(stacks, record, address, &file);
+	/* A function's first instruction can belong to another that was inlined into it. */
+	const bool is_boundary = !stacks->walked.count && record->site->tracepoint->is_function;
+
+	if (!place) {
+		vector_push(&stacks->walked,
+			    add_frame(stacks, &(struct frame){ .offset = address }));
+		return NULL;
+	}
+	for (size_t i = is_boundary ? place->frames.count - 1 : 0; i < place->frames.count; i++)
+		vector_push(&stacks->walked, place->frames.items[i]);
+	if (!place->has_sought_unwinding)
+		place->unwinding = code_file_frame(file->code, place->address);
+	place->has_sought_unwinding = true;
+	return place->unwinding;
+}
+
+/* clang can leave a site's nop under a neighbour's line, and the site's note knows better. */
+static const struct frame *with_line_of(struct stacks *stacks, const struct frame *frame,
+					const struct site *site)
+{
+	struct frame corrected = *frame;
+
+	if (!site->file || !site->line || !frame->object || frame->line == site->line)
+		return frame;
+	corrected.line = site->line;
+	if (!frame->file || !text_ends_with(frame->file, site->file))
+		corrected.file = site->file;
+	return add_frame(stacks, &corrected);
+}
+
+void stacks_walk(struct stacks *stacks, const struct stack_copy *copy, struct record *record)
+{
+	const bool is_limited = stacks->depth && stacks->depth < MAX_STACK_DEPTH;
+	const size_t limit = is_limited ? stacks->depth : MAX_STACK_DEPTH - 1;
+	struct unwinding unwinding = unwind_start(copy);
+	frame_vector *walked = &stacks->walked;
+	enum unwind_result result;
+	bool is_whole;
+
+	walked->count = 0;
+	do
+		result = unwind_step(&unwinding, add_frames_at(stacks, record, unwinding.address));
+	while (result == UNWOUND && walked->count < limit);
+	walked->items[0] = with_line_of(stacks, walked->items[0], record->site);
+	is_whole = (result == UNWIND_AT_END && walked->count <= limit) ||
+		   (is_limited && walked->count >= limit);
+	if (walked->count > limit)
+		walked->count = limit;
+	if (!is_whole)
+		vector_push(walked, incomplete(stacks));
+	record->stack = walked->items;
+	record->stack_depth = walked->count;
+}
+
+void stacks_free(struct stacks *stacks)
+{
+	address_spaces_free(&stacks->spaces);
+	frame_table_free(&stacks->frames);
+	vector_free(&stacks->walked);
+}
+
+void stack_copy_add(struct stack_copy *copy, const struct stack_message *piece)
+{
+	uint64_t offset;
+
+	if (!copy->bytes.length)
+		copy->start = piece->address;
+	offset = piece->address - copy->start;
+	if (offset < copy->bytes.length || offset > STACK_COPY_SIZE)
+		return;
+	buffer_fill(&copy->bytes, 0, offset - copy->bytes.length);
+	buffer_add(&copy->bytes, piece->bytes, sizeof(piece->bytes));
+}

@@ -1,0 +1,33 @@
+/* Turns the addresses and copied stacks that come with hits into frames. */
+#pragma once
+
+#include "dwarf/unwind.h"
+#include "symbolize/address_spaces.h"
+
+/* The function of the last frame of a stack that could not be followed to its end. */
+#define INCOMPLETE_STACK "[incomplete]"
+
+/* Zeroed, it is empty. */
+struct stacks {
+	struct address_spaces spaces;
+	struct frame_table frames;
+	uint32_t depth;      /* 0 for as many frames as there are */
+	frame_vector walked; /* the last stack */
+};
+
+/* How a site's hits tell where its function was called from. */
+struct caller_plan {
+	struct caller_rule rule;
+	const struct frame *inlined_at; /* or else they need not tell */
+};
+
+struct caller_plan stacks_plan_caller(struct stacks *stacks, const struct site *site);
+/* The call that `return_address` follows, at the time of the record. NULL if that is unknown. */
+const struct frame *stacks_find_caller(struct stacks *stacks, const struct record *record,
+				       uint64_t return_address);
+/* Gives the record its stack, which lasts until the next call. */
+void stacks_walk(struct stacks *stacks, const struct stack_copy *copy, struct record *record);
+void stacks_free(struct stacks *stacks);
+
+/* Takes in a MESSAGE_STACK. */
+void stack_copy_add(struct stack_copy *copy, const struct stack_message *piece);

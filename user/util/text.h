@@ -1,0 +1,35 @@
+/* Text that came from outside: decoding it, showing it safely, and matching it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "util/buffer.h"
+
+/* The size of the valid UTF-8 sequence at `text`, or 0 if there is none. */
+size_t utf8_decode(const char *text, size_t length, uint32_t *code_point);
+void utf8_encode(struct buffer *out, uint32_t code_point);
+/* Whether a terminal would act on the character, or reorder text around it. */
+bool text_is_control(uint32_t code_point);
+
+/* Copies text, with control characters and invalid UTF-8 as backslash escapes. */
+void text_escape(struct buffer *out, const char *text, size_t length);
+void text_escape_string(struct buffer *out, const char *text);
+/* A line of a report: a label, and an escaped value in a column of its own. */
+void text_add_field(struct buffer *out, const char *label, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* Cuts white space from both ends, in place. */
+char *text_trim(char *text);
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+/* `*` and `?`, ignoring case. */
+bool text_matches(const char *pattern, const char *text);
+
+/* Finds the candidate that a mistyped word most likely meant. */
+struct suggestion {
+	const char *word;
+	const char *best; /* NULL while nothing is near */
+	size_t distance;
+};
+
+void suggestion_consider(struct suggestion *suggestion, const char *candidate);
