@@ -1,6 +1,7 @@
 #include "os/file.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,23 +46,32 @@ ssize_t file_read_fully(int fd, void *bytes, size_t length)
 	return (ssize_t)done;
 }
 
-int file_read_at(int directory, const char *path, size_t limit, struct buffer *out)
+int file_read_range(int directory, const char *path, uint64_t offset, size_t length,
+		    struct buffer *out)
 {
 	const int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
-	const size_t start = out->length;
 	ssize_t got = READ_SIZE;
 
 	if (fd < 0)
 		return errno_code();
-	while (got == READ_SIZE) {
-		got = file_read_fully(fd, buffer_reserve(out, READ_SIZE), READ_SIZE);
-		if (got > 0)
-			out->length += got;
-		if (out->length - start > limit)
-			got = -EFBIG;
+	/* Not pread, which a pipe refuses even at offset 0. */
+	if (offset && lseek(fd, (off_t)offset, SEEK_SET) == -1)
+		got = errno_code();
+	for (size_t left = length; got == READ_SIZE && left; left -= got) {
+		got = file_read_fully(fd, buffer_reserve(out, READ_SIZE),
+				      left < READ_SIZE ? left : READ_SIZE);
+		out->length += got > 0 ? got : 0;
 	}
 	close(fd);
 	return got < 0 ? (int)got : 0;
+}
+
+int file_read_at(int directory, const char *path, size_t limit, struct buffer *out)
+{
+	const size_t start = out->length;
+	const int result = file_read_range(directory, path, 0, limit + (limit < SIZE_MAX), out);
+
+	return out->length - start > limit ? -EFBIG : result;
 }
 
 static void convert_utf16(struct buffer *text)
@@ -181,6 +191,14 @@ struct descriptor_path file_descriptor_path(int fd)
 
 	snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
 	return path;
+}
+
+char *file_path_of_descriptor(int fd)
+{
+	char path[PATH_MAX];
+	const ssize_t length = readlink(file_descriptor_path(fd).text, path, sizeof(path));
+
+	return string_slice(path, length > 0 ? length : 0);
 }
 
 void file_close(int *fd)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "util/error.h"
@@ -10,7 +11,10 @@
 int file_write_all(int fd, const void *bytes, size_t length);
 /* Returns less than `length` only at the end of the file. */
 ssize_t file_read_fully(int fd, void *bytes, size_t length);
-/* Appends a file to `out`, or gives -EFBIG if it is over `limit` bytes. */
+/* Appends at most `length` bytes of a file to `out`, starting at `offset`. */
+int file_read_range(int directory, const char *path, uint64_t offset, size_t length,
+		    struct buffer *out);
+/* Appends a whole file to `out`, or gives -EFBIG if it is over `limit` bytes. */
 int file_read_at(int directory, const char *path, size_t limit, struct buffer *out);
 /*
  * Reads a file that a person wrote, as UTF-8 with \n line ends: a byte order mark is dropped,
@@ -34,6 +38,8 @@ struct descriptor_path {
 };
 
 struct descriptor_path file_descriptor_path(int fd);
+/* The path of an open file, or "" if it cannot be read. The caller frees it. */
+char *file_path_of_descriptor(int fd);
 /* Closes `*fd` unless it is negative, and makes it so. */
 void file_close(int *fd);
 /* Lets this process have as many files open as it may. */
