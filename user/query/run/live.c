@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "helper/call.h"
+#include "follow/main_loop.h"
 #include "process/guard.h"
 #include "query/probes/programs.h"
 #include "query/probes/remarks.h"
@@ -19,13 +19,15 @@ struct live {
 	struct probed_files files;
 	struct query_programs programs;
 	struct follower *follower;
-	struct watch signals;
+	struct main_loop main_loop;
 	bool is_in_kernel;
 	bool has_begun;
 	bool has_sought_children;
+	bool is_flooded; /* the last drain found much output, so the next does not wait */
 	int failure;
 	struct error *error;
 	uint64_t attached_at;
+	uint64_t next_observation;
 	uint64_t gap_count;
 	uint64_t reported_losses;
 };
@@ -179,12 +181,12 @@ static bool on_ready(void *context, const struct error *failure)
 	return !live->failure;
 }
 
-static void on_signal(void *context)
+static void on_signal(void *context, int number, bool from_terminal)
 {
 	struct live *live = context;
-	bool from_terminal;
 
-	live->engine.is_stopped |= loop_take_signal(&live->signals, &from_terminal) != 0;
+	(void)number, (void)from_terminal;
+	live->engine.is_stopped = true;
 }
 
 /* Takes no more than is there now, so that a flood cannot keep timers and signals waiting. */
@@ -215,13 +217,22 @@ static bool drain(struct live *live)
 }
 
 /* The waits start short and grow, so that the first hits show at once. */
-static uint64_t time_to_next_look(const struct live *live, uint64_t now)
+static uint64_t next_drain(const struct live *live, uint64_t now)
 {
 	const uint64_t wait = FIRST_DRAIN + (now - live->attached_at);
 
 	if (!live->is_in_kernel)
-		return FOLLOWER_TICK;
-	return wait < DRAIN_PERIOD ? wait : DRAIN_PERIOD;
+		return UINT64_MAX;
+	return live->is_flooded ? now : now + (wait < DRAIN_PERIOD ? wait : DRAIN_PERIOD);
+}
+
+static uint64_t next_due(void *context, uint64_t now)
+{
+	struct live *live = context;
+	const uint64_t drain_time = next_drain(live, now);
+	const uint64_t interval_time = engine_next_interval(&live->engine);
+
+	return live->has_begun && interval_time < drain_time ? interval_time : drain_time;
 }
 
 /* It reads all of /proc, so it waits until the probes have been live for a moment. */
@@ -238,60 +249,63 @@ static void look_for_children(struct live *live, uint64_t now)
 		       live->engine.options->scope.pid, child);
 }
 
-/* Returns whether there is much of it. */
-static bool take_output(struct live *live)
-{
-	const uint64_t now = clock_now();
-	const bool is_busy = live->is_in_kernel && drain(live);
-
-	if (live->has_begun)
-		engine_run_intervals(&live->engine, now);
-	engine_flush(&live->engine);
-	return is_busy;
-}
-
-/* While the kernel is slow to make a link. */
-static bool keep_up(void *context)
+static void take_output(void *context, uint64_t now)
 {
 	struct live *live = context;
 
-	loop_run_nested(live->programs.loop);
+	live->is_flooded = live->is_in_kernel && drain(live);
 	if (live->has_begun)
-		take_output(live);
-	return !live->engine.is_stopped;
+		engine_run_intervals(&live->engine, now);
+	engine_flush(&live->engine);
 }
 
-static void run_loop(struct live *live)
+/* Before the query has begun, its ring may not exist yet. */
+static void take_output_while_blocked(void *context, uint64_t now)
 {
-	struct engine *engine = &live->engine;
-	uint64_t next_tick = 0, next_observation = 0;
-	bool is_busy = false;
+	const struct live *live = context;
 
-	while (!engine->is_stopped && !live->failure &&
-	       !(live->follower && follower_is_done(live->follower))) {
-		uint64_t now = clock_now();
-		const uint64_t look = now + (is_busy ? 0 : time_to_next_look(live, now));
-		const uint64_t due = engine_next_interval(engine);
+	if (live->has_begun)
+		take_output(context, now);
+}
 
-		loop_run_once(live->programs.loop, live->has_begun && due < look ? due : look);
-		now = clock_now();
-		is_busy = take_output(live);
-		if (now < next_tick)
-			continue;
-		next_tick = now + FOLLOWER_TICK;
-		engine->output.wall_offset = clock_wall_offset();
-		if (engine->plan.thread_end)
-			query_kernel_read_clocks(&live->kernel);
-		give_way_to_writers(live);
-		if (!live->follower)
-			continue;
-		follower_tick(live->follower);
-		look_for_children(live, now);
-		if (now >= next_observation) {
-			follower_each_process(live->follower, observe, live);
-			next_observation = now + OBSERVE_PERIOD;
-		}
+static void tick(void *context, uint64_t now)
+{
+	struct live *live = context;
+
+	live->engine.output.wall_offset = clock_wall_offset();
+	if (live->engine.plan.thread_end)
+		query_kernel_read_clocks(&live->kernel);
+	give_way_to_writers(live);
+	if (!live->follower)
+		return;
+	look_for_children(live, now);
+	if (now >= live->next_observation) {
+		follower_each_process(live->follower, observe, live);
+		live->next_observation = now + OBSERVE_PERIOD;
 	}
+}
+
+static bool is_done(void *context)
+{
+	const struct live *live = context;
+
+	return live->engine.is_stopped || live->failure;
+}
+
+static int open_main_loop(struct live *live, struct error *error)
+{
+	const struct main_loop_client client = { next_due, take_output,
+						 tick,     take_output_while_blocked,
+						 is_done,  live };
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGHUP);
+	live->main_loop = (struct main_loop){ on_signal, live };
+	main_loop_set_client(&live->main_loop, &client);
+	return main_loop_open(&live->main_loop, &signals, error);
 }
 
 static int start(struct live *live, struct error *error)
@@ -304,18 +318,8 @@ static int start(struct live *live, struct error *error)
 						    options->scope,
 						    { observe, on_mapped, on_retired, is_on, on_gap,
 						      on_ready, on_ended, remark_warning, live } };
-	sigset_t signals;
 	int result = 0;
 
-	signal(SIGPIPE, SIG_IGN);
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGHUP);
-	live->signals = (struct watch){ -1, on_signal, live };
-	if (loop_add_signals(live->programs.loop, &live->signals, &signals))
-		return error_set(error, -EMFILE,
-				 "cannot wait for signals; raise the limit with ulimit -n");
 	if (live->is_in_kernel)
 		result = query_kernel_open(&live->kernel, live->engine.plan.script, error);
 	if (!result && query_has_processes(options))
@@ -365,12 +369,12 @@ int query_run_live(struct script *script, const struct query_options *options, s
 	live->engine.store = live->is_in_kernel ? &live->kernel.store : local;
 	live->files = (struct probed_files){ &live->engine.plan, options, catalog_new() };
 	live->engine.output.catalog = live->files.catalog;
-	live->programs = (struct query_programs){ &live->kernel, loop_new() };
-	helper_call_on_wait(keep_up, live);
-	result = start(live, error);
+	result = open_main_loop(live, error);
+	live->programs = (struct query_programs){ &live->kernel, live->main_loop.loop };
+	result = result ? result : start(live, error);
 	if (!result)
-		run_loop(live);
-	helper_call_on_wait(NULL, NULL);
+		main_loop_run(&live->main_loop, live->follower);
+	main_loop_set_client(&live->main_loop, NULL);
 	result = result ? result : live->failure;
 	if (!result && !live->has_begun)
 		result = error_set(
@@ -389,9 +393,7 @@ int query_run_live(struct script *script, const struct query_options *options, s
 	if (!result)
 		result = finish(live, error);
 	follower_free(live->follower);
-	if (live->signals.fd > 0)
-		close(live->signals.fd);
-	loop_free(live->programs.loop);
+	main_loop_close(&live->main_loop);
 	query_kernel_close(&live->kernel);
 	probed_files_free(&live->files);
 	catalog_free(live->files.catalog);
