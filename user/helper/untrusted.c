@@ -109,3 +109,10 @@ const char *untrusted_refusal(int code)
 		       ? "cannot be opened without a long wait; check its file system, and try again"
 		       : NULL;
 }
+
+int untrusted_explain(int code, const char *path, struct error *error)
+{
+	const char *refusal = untrusted_refusal(code);
+
+	return refusal ? error_set(error, code, "%s %s", path, refusal) : 0;
+}
