@@ -1,57 +1,107 @@
-/* What a query keeps in order to name the addresses of processes that have ended. */
+/* Naming the addresses of processes, also after they have ended or changed their mappings. */
 #include "unit.h"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "query/run/symbolizer.h"
+#include "os/clock.h"
+#include "symbolize/symbols.h"
 
 #define CHILDREN 100
 
-static pid_t observe_a_child(struct symbolizer *symbolizer)
+__asm__(".pushsection .text\n.balign 4\n.type unsized, %function\nunsized: .long 0\n.popsection");
+void unsized(void);
+
+static pid_t observe_a_child(struct address_spaces *spaces)
 {
 	const pid_t child = fork();
 
 	if (!child)
 		_exit(pause());
 	assert_true(child > 0);
-	symbolizer_observe(symbolizer, child);
+	address_spaces_replace(spaces, child, getpid(), clock_now());
+	address_spaces_read(spaces, child);
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 	return child;
 }
 
+/* With NULL, it must have no name. */
+static void assert_named(struct address_spaces *spaces, pid_t pid, uintptr_t address,
+			 const char *name)
+{
+	char *found = symbolize_address(spaces, pid, LATEST_MAPPINGS, address).name;
+
+	assert_string_equal(found ? found : "(none)", name ? name : "(none)");
+	free(found);
+}
+
 TEST(forked_children_share_their_mappings)
 {
-	struct symbolizer symbolizer = { 0 };
-	const pid_t first = observe_a_child(&symbolizer);
-	const size_t before = mallinfo2().uordblks;
+	struct address_spaces spaces = { 0 };
+	size_t before;
+	pid_t first;
 
+	address_spaces_read(&spaces, getpid());
+	first = observe_a_child(&spaces);
+	before = mallinfo2().uordblks;
 	for (int i = 0; i < CHILDREN; i++)
-		observe_a_child(&symbolizer);
+		observe_a_child(&spaces);
 	assert_in_range(mallinfo2().uordblks, 0, before + (size_t)CHILDREN * 256);
-	assert_string_equal(symbolizer_find(&symbolizer, first, (uintptr_t)observe_a_child).name,
-			    "observe_a_child");
-	symbolizer_free(&symbolizer);
+	assert_named(&spaces, first, (uintptr_t)observe_a_child, "observe_a_child");
+	address_spaces_free(&spaces);
+	assert_int_equal(spaces.size, 0);
 }
 
 TEST(the_processes_that_ended_first_are_forgotten)
 {
 	const uintptr_t address = (uintptr_t)observe_a_child;
-	struct symbolizer symbolizer = { 0 };
-	const pid_t first = observe_a_child(&symbolizer);
+	struct address_spaces spaces = { 0 };
+	const pid_t first = observe_a_child(&spaces);
 	pid_t last = 0;
 
-	symbolizer.limit = symbolizer.size + 1024;
+	spaces.size_limit = spaces.size + 1024;
 	for (int i = 0; i < CHILDREN; i++)
-		last = observe_a_child(&symbolizer);
-	assert_in_range(symbolizer.size, 1, symbolizer.limit);
-	assert_null(symbolizer_find(&symbolizer, first, address).name);
-	assert_string_equal(symbolizer_find(&symbolizer, last, address).name, "observe_a_child");
-	symbolizer_free(&symbolizer);
+		last = observe_a_child(&spaces);
+	assert_in_range(spaces.size, 1, spaces.size_limit);
+	assert_named(&spaces, first, address, NULL);
+	assert_named(&spaces, last, address, "observe_a_child");
+	address_spaces_free(&spaces);
+}
+
+TEST(a_function_with_no_size_names_its_own_address)
+{
+	struct address_spaces spaces = { 0 };
+
+	assert_named(&spaces, getpid(), (uintptr_t)unsized, "unsized");
+	assert_named(&spaces, getpid(), (uintptr_t)unsized + 1, NULL);
+	address_spaces_free(&spaces);
+}
+
+TEST(an_unmapped_file_is_found_for_earlier_times_until_they_are_forgotten)
+{
+	const int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	void *code = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+	const uintptr_t address = (uintptr_t)code;
+	struct address_spaces spaces = { 0 };
+	uint64_t while_mapped;
+
+	assert_ptr_not_equal(code, MAP_FAILED);
+	address_spaces_read(&spaces, getpid());
+	while_mapped = clock_now();
+	munmap(code, 1);
+	address_spaces_read(&spaces, getpid());
+	assert_non_null(address_spaces_find(&spaces, getpid(), while_mapped, address).file);
+	assert_null(address_spaces_find(&spaces, getpid(), clock_now(), address).path);
+	address_spaces_forget(&spaces, clock_now());
+	assert_null(address_spaces_find(&spaces, getpid(), while_mapped, address).path);
+	address_spaces_free(&spaces);
+	close(fd);
 }
 
 static uint64_t count_reads(void)
@@ -66,15 +116,15 @@ static uint64_t count_reads(void)
 	return strtoull(strstr(text, "syscr:") + strlen("syscr:"), NULL, 10);
 }
 
-TEST(unknown_addresses_do_not_each_cost_a_look)
+TEST(unknown_addresses_do_not_each_cost_a_read_of_the_mappings)
 {
-	struct symbolizer symbolizer = { 0 };
+	struct address_spaces spaces = { 0 };
 	const uint64_t before = count_reads();
 
 	for (uint64_t address = 1; address <= 1000; address++)
-		assert_null(symbolizer_find(&symbolizer, getpid(), address).path);
+		assert_null(address_spaces_find(&spaces, getpid(), LATEST_MAPPINGS, address).path);
 	assert_in_range(count_reads() - before, 2, 999);
-	symbolizer_free(&symbolizer);
+	address_spaces_free(&spaces);
 }
 
 int main(void)
@@ -82,7 +132,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(forked_children_share_their_mappings),
 		cmocka_unit_test(the_processes_that_ended_first_are_forgotten),
-		cmocka_unit_test(unknown_addresses_do_not_each_cost_a_look),
+		cmocka_unit_test(a_function_with_no_size_names_its_own_address),
+		cmocka_unit_test(
+			an_unmapped_file_is_found_for_earlier_times_until_they_are_forgotten),
+		cmocka_unit_test(unknown_addresses_do_not_each_cost_a_read_of_the_mappings),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include "disasm/function.h"
 #include "elf/demangle.h"
 #include "options/methods.h"
+#include "symbolize/functions.h"
 #include "util/number.h"
 
 #define MAX_WARNINGS 5
@@ -36,6 +37,7 @@ struct examination {
 	VECTOR(struct wanted_function) wanted;
 	function_probe_vector probes;
 	size_t left_out;
+	size_t next_defined; /* in file->defined, as functions are offered by address */
 };
 
 static void warn(const struct examination *examination, char *text)
@@ -50,15 +52,13 @@ static bool is_wanted(const struct examination *examination, const char *name)
 				      name);
 }
 
-/* A function with several names is traced under one. `next` is where to look in `defined`. */
-static bool is_traced(const struct examination *examination, uint64_t address, size_t *next)
+/* Whether an earlier search has traced it under another name, which is still wanted. */
+static bool is_traced(struct examination *examination, uint64_t address)
 {
 	const struct defined_function *defined = examination->file->defined.items;
 	const size_t count = examination->file->defined.count;
+	size_t *next = &examination->next_defined;
 
-	if (examination->wanted.count &&
-	    examination->wanted.items[examination->wanted.count - 1].symbol->address == address)
-		return true;
 	while (*next < count && defined[*next].address < address)
 		++*next;
 	for (size_t i = *next; i < count && defined[i].address == address; i++) {
@@ -68,28 +68,27 @@ static bool is_traced(const struct examination *examination, uint64_t address, s
 	return false;
 }
 
-/* Nothing calls these, and unwinders know a signal's return by the bytes of its code. */
-static bool is_no_function(const struct elf_file *file, const struct symbol *symbol)
+static bool matches(void *context, const struct symbol *symbol)
 {
-	return symbol_is_cold_part(symbol) ||
-	       (!file->is_library && symbol->address == file->entry) ||
-	       strcmp(symbol->name, "__restore_rt") == 0;
+	struct examination *examination = context;
+	char *name = demangle_function(symbol->name);
+	const bool is_match =
+		is_wanted(examination, name) && !is_traced(examination, symbol->address);
+
+	free(name);
+	return is_match;
 }
 
 static void choose_functions(struct examination *examination)
 {
-	size_t next = 0;
+	function_vector found = { 0 };
 
-	vector_for_each(each, elf_file_functions(&examination->code->elf)) {
-		char *name = demangle_function((*each)->name);
-
-		if (is_wanted(examination, name) &&
-		    !is_no_function(&examination->code->elf, *each) &&
-		    !is_traced(examination, (*each)->address, &next))
-			vector_push(&examination->wanted, (struct wanted_function){ *each, name });
-		else
-			free(name);
-	}
+	functions_find(&examination->code->elf, VIEW_SPAN, matches, examination, &found);
+	vector_for_each(symbol, &found)
+		vector_push(
+			&examination->wanted,
+			(struct wanted_function){ *symbol, demangle_function((*symbol)->name) });
+	vector_free(&found);
 }
 
 /* Fails if they have over `room` sites. */
@@ -251,7 +250,7 @@ int function_set_examine(struct function_set *set, const struct mapped_file *map
 	struct examination examination = { search, file, mapped->code };
 	int result = 0;
 
-	/* Its object has been retired, so the file starts afresh. */
+	/* The file was detached and closed, so its functions have to be added again. */
 	if (file->object && file->object->fd < 0) {
 		file->object = NULL;
 		file->defined.count = 0;

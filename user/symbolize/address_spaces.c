@@ -1,75 +1,46 @@
 #include "symbolize/address_spaces.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/clock.h"
 
-#define MAX_OPEN_FILES 4096
-/* Kept though nobody maps them, since the same programs tend to be run again. */
-#define MAX_IDLE_FILES 64
-/* Reading a process's mappings for an unknown address may take this share of the time. */
-#define READ_COST_FACTOR 50
+/*
+ * Code made at run time is in no file, so its addresses stay unknown however often the mappings are
+ * read. After such a read, the next waits this many times as long as it took.
+ */
+#define REREAD_PAUSE_FACTOR 50
 
 struct region {
-	uint64_t start;
-	uint64_t end;
-	uint64_t offset;
-	uint64_t inode;
+	struct mapping mapping;
 	struct mapped_file *file; /* may be NULL */
+};
+
+/* One reading of a process's mappings. Forked children share it, as a server may have thousands. */
+struct layout {
+	size_t users;
+	size_t size; /* in bytes, with its paths */
+	size_t count;
+	struct region regions[]; /* by address */
+};
+
+struct period {
+	struct layout *layout; /* NULL in `current`, if the mappings are unknown */
 	uint64_t first_seen;
 	uint64_t until;
 };
 
-typedef VECTOR(struct region) region_vector;
-
-struct space {
+struct address_space {
 	pid_t pid;
-	region_vector mapped;   /* by address */
-	region_vector unmapped; /* the oldest first */
+	struct period current;
+	VECTOR(struct period) past; /* the oldest first */
 	uint64_t next_read;
 	UT_hash_handle hh;
 };
 
-struct file_version file_version_of(int fd)
-{
-	struct stat status = { 0 };
-
-	fstat(fd, &status);
-	return (struct file_version){ status.st_dev,
-				      status.st_ino,
-				      status.st_size,
-				      { status.st_mtim.tv_sec, status.st_mtim.tv_nsec } };
-}
-
 struct mapped_file *address_spaces_add_file(struct address_spaces *spaces, int fd, const char *path,
 					    const char *root)
 {
-	const struct file_version version = file_version_of(fd);
-	struct mapped_file *file;
-	struct code_file *code;
-
-	HASH_FIND(hh, spaces->files, &version, sizeof(version), file);
-	if (file || HASH_COUNT(spaces->files) >= MAX_OPEN_FILES)
-		return file;
-	code = code_file_open(fd, path, root);
-	if (!code)
-		return NULL;
-	file = memory_copy(&(struct mapped_file){ version, code }, sizeof(*file));
-	HASH_ADD(hh, spaces->files, version, sizeof(version), file);
-	return file;
-}
-
-static struct space *find_or_add_space(struct address_spaces *spaces, pid_t pid)
-{
-	struct space *space;
-
-	HASH_FIND_INT(spaces->processes, &pid, space);
-	if (!space) {
-		space = memory_copy(&(struct space){ pid }, sizeof(*space));
-		HASH_ADD_INT(spaces->processes, pid, space);
-	}
-	return space;
+	return mapped_files_add(&spaces->files, fd, path, root);
 }
 
 static int compare_address(const void *key, const void *item)
@@ -77,79 +48,154 @@ static int compare_address(const void *key, const void *item)
 	const uint64_t address = *(const uint64_t *)key;
 	const struct region *region = item;
 
-	return address < region->start ? -1 : address >= region->end;
+	return address < region->mapping.start ? -1 : address >= region->mapping.end;
 }
 
-static struct region *find_region(const region_vector *regions, uint64_t address)
+static const struct region *find_region(const struct layout *layout, uint64_t address)
 {
-	return regions->count ? bsearch(&address, regions->items, regions->count,
-					sizeof(struct region), compare_address)
-			      : NULL;
+	return layout ? bsearch(&address, layout->regions, layout->count, sizeof(struct region),
+				compare_address)
+		      : NULL;
 }
 
-static void add_region(region_vector *regions, struct region region)
+static const struct region *find_same_region(const struct layout *layout,
+					     const struct mapping *mapping)
 {
-	if (region.file)
-		region.file->users++;
-	vector_push(regions, region);
+	const struct region *region = find_region(layout, mapping->start);
+	const struct mapping *known = region ? &region->mapping : NULL;
+
+	return known && known->start == mapping->start && known->end == mapping->end &&
+			       known->offset == mapping->offset && known->inode == mapping->inode
+		       ? region
+		       : NULL;
 }
 
-static bool is_same_mapping(const struct region *a, const struct region *b)
+static bool is_unchanged(const struct layout *layout, const mapping_vector *mappings)
 {
-	return b && a->start == b->start && a->end == b->end && a->offset == b->offset &&
-	       a->inode == b->inode;
+	vector_for_each(mapping, mappings) {
+		if (!find_same_region(layout, mapping))
+			return false;
+	}
+	return layout && layout->count == mappings->count;
 }
 
 static struct mapped_file *open_mapping(struct address_spaces *spaces, pid_t thread,
 					const struct mapping *mapping)
 {
-	const int fd = process_open_mapping(thread, mapping);
+	const int fd = mapping->path ? process_open_mapping(thread, mapping) : -1;
 	struct mapped_file *file;
 	char *root;
 
 	if (fd < 0)
 		return NULL;
 	root = string_format("/proc/%d/root", thread);
-	file = address_spaces_add_file(spaces, fd, mapping->path, root);
+	file = mapped_files_add(&spaces->files, fd, mapping->path, root);
 	free(root);
 	close(fd);
 	return file;
 }
 
+/* It opens only the files that `previous`, which may be NULL, does not have. */
+static struct layout *new_layout(struct address_spaces *spaces, pid_t thread,
+				 const mapping_vector *mappings, const struct layout *previous)
+{
+	const size_t size = sizeof(struct layout) + mappings->count * sizeof(struct region);
+	struct layout *layout = memory_zeroed(1, size);
+
+	*layout = (struct layout){ .users = 1, .size = size };
+	vector_for_each(mapping, mappings) {
+		const struct region *known = find_same_region(previous, mapping);
+		struct region *region = &layout->regions[layout->count++];
+
+		region->mapping = *mapping;
+		region->mapping.path = string_copy(mapping->path);
+		region->file = known ? known->file : open_mapping(spaces, thread, mapping);
+		if (region->file)
+			region->file->users++;
+		layout->size += mapping->path ? strlen(mapping->path) + 1 : 0;
+	}
+	spaces->size += layout->size;
+	return layout;
+}
+
+static void release_layout(struct address_spaces *spaces, struct layout *layout)
+{
+	if (!layout || --layout->users)
+		return;
+	for (size_t i = 0; i < layout->count; i++) {
+		if (layout->regions[i].file)
+			layout->regions[i].file->users--;
+		free(layout->regions[i].mapping.path);
+	}
+	spaces->size -= layout->size;
+	free(layout);
+}
+
+static struct address_space *find_or_add_space(struct address_spaces *spaces, pid_t pid)
+{
+	struct address_space *space;
+
+	HASH_FIND_INT(spaces->processes, &pid, space);
+	if (!space) {
+		space = memory_copy(&(struct address_space){ pid }, sizeof(*space));
+		HASH_ADD_INT(spaces->processes, pid, space);
+		spaces->size += sizeof(*space);
+	}
+	return space;
+}
+
+static void remove_space(struct address_spaces *spaces, struct address_space *space)
+{
+	vector_for_each(period, &space->past)
+		release_layout(spaces, period->layout);
+	vector_free(&space->past);
+	release_layout(spaces, space->current.layout);
+	HASH_DEL(spaces->processes, space); // NOLINT(clang-analyzer-unix.Malloc)
+	spaces->size -= sizeof(*space);
+	free(space);
+}
+
+static void end_current_period(struct address_space *space, uint64_t time)
+{
+	space->current.until = time;
+	if (space->current.layout)
+		vector_push(&space->past, space->current);
+	space->current = (struct period){ 0 };
+}
+
+/* Moves it to the end of the table, and drops others from the front to keep to the limit. */
+static void mark_updated(struct address_spaces *spaces, struct address_space *space)
+{
+	if (!spaces->size_limit)
+		return;
+	HASH_DEL(spaces->processes, space);
+	HASH_ADD_INT(spaces->processes, pid, space);
+	while (spaces->size > spaces->size_limit && spaces->processes != space)
+		remove_space(spaces, spaces->processes);
+}
+
 void address_spaces_update(struct address_spaces *spaces, pid_t pid, pid_t thread,
 			   const mapping_vector *mappings)
 {
-	struct space *space = find_or_add_space(spaces, pid);
-	const uint64_t now = clock_now();
-	region_vector mapped = { 0 };
+	struct address_space *space;
 
 	/* A process that is exiting shows none. */
 	if (!mappings->count)
 		return;
-	vector_for_each(mapping, mappings) {
-		struct region region = { mapping->start, mapping->end, mapping->offset,
-					 mapping->inode, .first_seen = now };
-		const struct region *known = find_region(&space->mapped, region.start);
+	space = find_or_add_space(spaces, pid);
+	if (!is_unchanged(space->current.layout, mappings)) {
+		const uint64_t now = clock_now();
+		struct layout *layout = new_layout(spaces, thread, mappings, space->current.layout);
 
-		if (is_same_mapping(&region, known)) {
-			vector_push(&mapped, *known);
-			continue;
-		}
-		region.file = mapping->path ? open_mapping(spaces, thread, mapping) : NULL;
-		add_region(&mapped, region);
+		end_current_period(space, now);
+		space->current = (struct period){ layout, now };
 	}
-	vector_for_each(old, &space->mapped) {
-		old->until = now;
-		if (!is_same_mapping(old, find_region(&mapped, old->start)))
-			vector_push(&space->unmapped, *old);
-	}
-	vector_free(&space->mapped);
-	space->mapped = mapped;
+	mark_updated(spaces, space);
 }
 
 void address_spaces_read(struct address_spaces *spaces, pid_t pid)
 {
-	const pid_t thread = process_live_thread(pid);
+	const pid_t thread = pid > 0 ? process_live_thread(pid) : 0;
 	mapping_vector mappings = { 0 };
 
 	if (thread && process_read_mappings(thread, &mappings) == 0)
@@ -157,128 +203,80 @@ void address_spaces_read(struct address_spaces *spaces, pid_t pid)
 	mappings_free(&mappings);
 }
 
-/* What was first seen after `time` is the new program's, as news of an exec can come late. */
+/* The event can come late, so mappings that were first seen after `time` are the new program's. */
 void address_spaces_replace(struct address_spaces *spaces, pid_t pid, pid_t parent, uint64_t time)
 {
-	struct space *space = find_or_add_space(spaces, pid);
-	size_t kept = 0;
+	struct address_space *space = find_or_add_space(spaces, pid);
 
-	vector_for_each(region, &space->unmapped) {
-		if (region->first_seen < time && region->until > time)
-			region->until = time;
+	vector_for_each(period, &space->past) {
+		if (period->first_seen < time && period->until > time)
+			period->until = time;
 	}
-	vector_for_each(region, &space->mapped) {
-		region->until = time;
-		if (region->first_seen < time)
-			vector_push(&space->unmapped, *region);
-		else
-			space->mapped.items[kept++] = *region;
-	}
-	space->mapped.count = kept;
+	if (space->current.first_seen < time)
+		end_current_period(space, time);
 	space->next_read = 0;
-	if (parent && parent != pid && !kept) {
-		const struct space *original = find_or_add_space(spaces, parent);
-
-		vector_for_each(region, &original->mapped)
-			add_region(&space->mapped, *region);
+	if (parent && parent != pid && !space->current.layout) {
+		space->current = find_or_add_space(spaces, parent)->current;
+		if (space->current.layout)
+			space->current.layout->users++;
 	}
+	mark_updated(spaces, space);
 }
 
-static const struct region *find_at(const struct space *space, uint64_t time, uint64_t address)
+static const struct region *find_at(const struct address_space *space, uint64_t time,
+				    uint64_t address)
 {
-	vector_for_each(region, &space->unmapped) {
-		if (region->until > time && compare_address(&address, region) == 0)
+	vector_for_each(period, &space->past) {
+		const struct region *region =
+			period->until > time ? find_region(period->layout, address) : NULL;
+
+		if (region)
 			return region;
 	}
-	return find_region(&space->mapped, address);
+	return find_region(space->current.layout, address);
 }
 
-struct mapped_file *address_spaces_find(struct address_spaces *spaces, pid_t pid, uint64_t time,
-					uint64_t address, uint64_t *offset)
+struct file_location address_spaces_find(struct address_spaces *spaces, pid_t pid, uint64_t time,
+					 uint64_t address)
 {
-	struct space *space = find_or_add_space(spaces, pid);
+	struct address_space *space = find_or_add_space(spaces, pid);
 	const struct region *region = find_at(space, time, address);
 	const uint64_t start = region ? 0 : clock_now();
 
 	if (!region && start >= space->next_read) {
 		address_spaces_read(spaces, pid);
-		space->next_read = start + (clock_now() - start) * READ_COST_FACTOR;
+		space->next_read = start + (clock_now() - start) * REREAD_PAUSE_FACTOR;
 		region = find_at(space, time, address);
 	}
 	if (!region)
-		return NULL;
-	*offset = address - region->start + region->offset;
-	return region->file;
-}
-
-static void free_place(struct known_place *place)
-{
-	vector_free(&place->frames);
-	free(place->unwinding);
-	free(place);
-}
-
-void address_spaces_forget_places(struct address_spaces *spaces)
-{
-	for (struct mapped_file *file = spaces->files; file; file = file->hh.next)
-		hash_release_all(file->places, free_place);
-	spaces->place_count = 0;
-}
-
-static void free_file(struct mapped_file *file)
-{
-	hash_release_all(file->places, free_place);
-	code_file_close(file->code);
-	free(file);
-}
-
-static void free_space(struct space *space)
-{
-	vector_free(&space->mapped);
-	vector_free(&space->unmapped);
-	free(space);
-}
-
-static void close_idle_files(struct address_spaces *spaces)
-{
-	struct mapped_file *file, *next;
-	size_t idle = 0;
-
-	HASH_ITER(hh, spaces->files, file, next)
-		idle += !file->users;
-	HASH_ITER(hh, spaces->files, file, next) {
-		if (file->users || idle <= MAX_IDLE_FILES)
-			continue;
-		idle--;
-		HASH_DEL(spaces->files, file); // NOLINT(clang-analyzer-unix.Malloc)
-		free_file(file);
-	}
+		return (struct file_location){ 0 };
+	return (struct file_location){ region->mapping.path, region->file,
+				       address - region->mapping.start + region->mapping.offset };
 }
 
 void address_spaces_forget(struct address_spaces *spaces, uint64_t time)
 {
-	struct space *space, *next;
+	struct address_space *space, *next;
 
 	HASH_ITER(hh, spaces->processes, space, next) {
 		size_t kept = 0;
 
-		vector_for_each(region, &space->unmapped) {
-			if (region->until >= time)
-				space->unmapped.items[kept++] = *region;
-			else if (region->file)
-				region->file->users--;
+		vector_for_each(period, &space->past) {
+			if (period->until >= time)
+				space->past.items[kept++] = *period;
+			else
+				release_layout(spaces, period->layout);
 		}
-		space->unmapped.count = kept;
-		if (!kept && !space->mapped.count) {
-			HASH_DEL(spaces->processes, space); // NOLINT(clang-analyzer-unix.Malloc)
-			free_space(space);
-		}
+		space->past.count = kept;
+		if (!kept && !space->current.layout)
+			remove_space(spaces, space);
 	}
-	close_idle_files(spaces);
+	mapped_files_close_idle(&spaces->files);
 }
 
 void address_spaces_free(struct address_spaces *spaces)
 {
-	hash_release_all(spaces->processes, free_space);
-	hash_release_all(spaces->files, free_file);
+	while (spaces->processes)
+		remove_space(spaces, spaces->processes); // NOLINT(clang-analyzer-unix.Malloc)
+	mapped_files_free(&spaces->files);
 }

@@ -5,7 +5,7 @@
 
 #define MAX_KNOWN_PLACES 65536
 
-/* The first frame, so that there is room for it even when the table is full. */
+/* It is the table's first frame, so that it exists even when the table is full. */
 static const struct frame *incomplete(struct stacks *stacks)
 {
 	if (!stacks->frames.frames.count)
@@ -30,8 +30,10 @@ static struct known_place *find_place(struct stacks *stacks, struct mapped_file 
 	HASH_FIND(hh, file->places, &offset, sizeof(offset), place);
 	if (place || !elf_file_address(&file->code->elf, offset, &address))
 		return place;
-	if (stacks->spaces.place_count++ == MAX_KNOWN_PLACES)
-		address_spaces_forget_places(&stacks->spaces);
+	if (stacks->place_count++ == MAX_KNOWN_PLACES) {
+		mapped_files_forget_places(stacks->spaces.files);
+		stacks->place_count = 0;
+	}
 	place = memory_copy(&(struct known_place){ offset, address }, sizeof(*place));
 	HASH_ADD(hh, file->places, offset, sizeof(offset), place);
 	sources = code_file_places(file->code, address);
@@ -61,11 +63,11 @@ struct caller_plan stacks_plan_caller(struct stacks *stacks, const struct site *
 static struct known_place *place_for(struct stacks *stacks, const struct record *record,
 				     uint64_t address, struct mapped_file **file)
 {
-	uint64_t offset;
+	const struct file_location location = address_spaces_find(
+		&stacks->spaces, (pid_t)record->thread->pid, record->time, address);
 
-	*file = address_spaces_find(&stacks->spaces, (pid_t)record->thread->pid, record->time,
-				    address, &offset);
-	return *file ? find_place(stacks, *file, offset) : NULL;
+	*file = location.file;
+	return *file ? find_place(stacks, *file, location.offset) : NULL;
 }
 
 const struct frame *stacks_find_caller(struct stacks *stacks, const struct record *record,
@@ -101,7 +103,7 @@ static Dwarf_Frame *add_frames_at(struct stacks *stacks, const struct record *re
 	return place->unwinding;
 }
 
-/* clang can leave a site's nop under a neighbour's line, and the site's note knows better. */
+/* clang can give a site's nop the line of a neighbouring statement, so the note's line is used. */
 static const struct frame *with_line_of(struct stacks *stacks, const struct frame *frame,
 					const struct site *site)
 {

@@ -11,6 +11,7 @@
 struct stacks {
 	struct address_spaces spaces;
 	struct frame_table frames;
+	size_t place_count;  /* in the caches of all the files */
 	uint32_t depth;      /* 0 for as many frames as there are */
 	frame_vector walked; /* the last stack */
 };

@@ -5,7 +5,7 @@
 #include "catalog/load.h"
 #include "elf/demangle.h"
 #include "query/probes/files.h"
-#include "query/probes/places.h"
+#include "symbolize/functions.h"
 #include "util/text.h"
 
 #define MAX_FUNCTION_SITES 16384
@@ -16,21 +16,17 @@ struct function_site {
 	UT_hash_handle hh;
 };
 
-/* Why a function is left out. */
-enum hazard {
-	HAZARD_START,
-	HAZARD_THROWS,
-	HAZARD_RETURNS_TWICE,
-	HAZARD_COUNT,
-};
-
 struct function_search {
 	struct plan *plan;
 	struct probed_file *file;
 	struct elf_file elf;
 	struct code_file *code; /* opened for the first uretprobe */
 	struct function_site *sites;
-	size_t left_out[HAZARD_COUNT]; /* by the current probe */
+	/* These are for the probe that is being bound. */
+	const struct probe *probe;
+	bool has_matched;
+	struct suggestion suggestion;
+	size_t left_out[HAZARD_COUNT];
 };
 
 static void bind_place(struct function_search *search, struct probe *probe, const char *name,
@@ -77,60 +73,45 @@ static bool matches_function(const char *pattern, const char *name)
 	return matches;
 }
 
-static void bind_entry(struct function_search *search, struct probe *probe,
-		       const struct symbol *symbol, bool replaces_return)
+static bool matches(void *context, const struct symbol *symbol)
 {
-	uint64_t address = symbol->address + probe->offset;
+	struct function_search *search = context;
+	const struct probe *probe = search->probe;
+	const bool is_match = probe->name ? matches_function(probe->name, symbol->name) &&
+						    (!probe->offset || probe->offset < symbol->size)
+					  : symbol->address == probe->offset;
 
-	if ((probe->name && probe->offset) || function_find_entry(&search->elf, symbol, &address))
-		bind_place(search, probe, symbol->name, address, replaces_return);
-	else
-		search->left_out[HAZARD_START]++;
+	search->has_matched |= is_match;
+	if (!search->has_matched && !probe->match_count && probe->name)
+		suggestion_consider(&search->suggestion, symbol->name);
+	return is_match;
 }
 
-/* These keep their return address for later, when the kernel has forgotten the real one. */
-static bool returns_twice(const char *name)
-{
-	return text_ends_with(name, "setjmp") || text_ends_with(name, "vfork") ||
-	       text_ends_with(name, "getcontext") || text_ends_with(name, "swapcontext");
-}
-
-/*
- * The kernel's return probe replaces the return address, and an exception that then passes through
- * the function ends the process. So the return instructions are probed, unless a tail call leaves
- * no place for that. Then only a function with a C name is taken not to throw.
- */
-static void bind_returns(struct function_search *search, struct probe *probe,
-			 const struct symbol *symbol)
+static void bind_function(struct function_search *search, struct probe *probe,
+			  const struct symbol *function, enum function_view view)
 {
 	code_address_vector places = { 0 };
+	struct function_placement placement = { HAZARD_NONE };
 
-	if (search->code && function_find_returns(search->code, symbol, &places)) {
-		probe->match_count += !places.count;
-		vector_for_each(place, &places)
-			bind_place(search, probe, symbol->name, *place, false);
-	} else if (text_starts_with(symbol->name, "_Z") || text_starts_with(symbol->name, "_R")) {
-		search->left_out[HAZARD_THROWS]++;
-	} else if (returns_twice(symbol->name)) {
-		search->left_out[HAZARD_RETURNS_TWICE]++;
-	} else {
-		bind_entry(search, probe, symbol, true);
-	}
+	if (probe->name && probe->offset)
+		vector_push(&places, function->address + probe->offset);
+	else
+		placement =
+			function_place_probes(&search->elf, search->code, function, view, &places);
+	if (placement.hazard != HAZARD_NONE)
+		search->left_out[placement.hazard]++;
+	else if (!places.count)
+		probe->match_count++; /* it never returns, which is no mistake in the script */
+	vector_for_each(place, &places)
+		bind_place(search, probe, function->name, *place, placement.replaces_return);
 	vector_free(&places);
-}
-
-static bool matches(const struct probe *probe, const struct symbol *symbol)
-{
-	return probe->name ? matches_function(probe->name, symbol->name) &&
-				     (!probe->offset || probe->offset < symbol->size)
-			   : symbol->address == probe->offset;
 }
 
 static int report_left_out(const struct function_search *search, const struct probe *probe,
 			   struct error *error)
 {
 	static const char *const reasons[HAZARD_COUNT] = {
-		[HAZARD_START] =
+		[HAZARD_FIRST_INSTRUCTION] =
 			"first instruction is one that some kernels run wrongly under a probe; probe its caller",
 		[HAZARD_THROWS] =
 			"return could only be probed by replacing the return address, which crashes a process if an exception passes; use a uprobe, or probe the function that is called last",
@@ -155,9 +136,13 @@ static int report_left_out(const struct function_search *search, const struct pr
  */
 static int bind_functions(struct function_search *search, struct probe *probe, struct error *error)
 {
-	struct suggestion suggestion = { probe->name ? probe->name : "" };
 	const bool is_return = probe->kind == PROBE_URETPROBE;
+	const enum function_view view = is_return ? VIEW_RETURN : VIEW_ENTRY;
+	function_vector found = { 0 };
 
+	search->probe = probe;
+	search->has_matched = false;
+	search->suggestion = (struct suggestion){ probe->name ? probe->name : "" };
 	memset(search->left_out, 0, sizeof(search->left_out));
 	if (is_return && !search->code)
 		search->code = code_file_open(search->file->fd, search->file->path, NULL);
@@ -170,19 +155,10 @@ static int bind_functions(struct function_search *search, struct probe *probe, s
 		return error_set(
 			error, -EINVAL,
 			"an offset that is not an instruction's would crash the process, and that cannot be checked here; probe the function's start");
-	vector_for_each(symbol, &elf_file_symbols(&search->elf)->symbols) {
-		if (!symbol->is_function || (is_return && (strstr(symbol->name, ".cold") ||
-							   !strcmp(symbol->name, "_start"))))
-			continue;
-		if (!matches(probe, symbol)) {
-			if (!probe->match_count && probe->name)
-				suggestion_consider(&suggestion, symbol->name);
-		} else if (is_return) {
-			bind_returns(search, probe, symbol);
-		} else {
-			bind_entry(search, probe, symbol, false);
-		}
-	}
+	functions_find(&search->elf, view, matches, search, &found);
+	vector_for_each(function, &found)
+		bind_function(search, probe, *function, view);
+	vector_free(&found);
 	if (probe->match_count > MAX_FUNCTION_SITES)
 		return error_set(error, -E2BIG,
 				 "this matches over %d places in functions; narrow the pattern",
@@ -191,10 +167,10 @@ static int bind_functions(struct function_search *search, struct probe *probe, s
 		return -EINVAL;
 	if (probe->match_count || (probe->path && is_glob(probe->path)))
 		return 0;
-	if (suggestion.best)
+	if (search->suggestion.best)
 		return error_set(error, -ENOENT,
 				 "no function in %s matches this; did you mean `%s`?",
-				 search->file->path, suggestion.best);
+				 search->file->path, search->suggestion.best);
 	return error_set(
 		error, -ENOENT,
 		"no function in %s matches this; `tracenote query -l 'uprobe:PATH:*'` lists them",

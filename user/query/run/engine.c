@@ -16,7 +16,7 @@ void engine_init(struct engine *engine, struct script *script, const struct quer
 void engine_free(struct engine *engine)
 {
 	plan_free(&engine->plan);
-	symbolizer_free(&engine->output.symbolizer);
+	address_spaces_free(&engine->output.spaces);
 	buffer_free(&engine->output.text);
 }
 

@@ -7,11 +7,13 @@
 #include "query/probes/programs.h"
 #include "query/probes/remarks.h"
 #include "query/run/engine.h"
+#include "util/number.h"
 
 #define DRAIN_PERIOD (5 * MILLISECOND)
 #define FIRST_DRAIN (100 * MICROSECOND)
 #define MAX_GAP_WARNINGS 10
 #define OBSERVE_PERIOD SECOND
+#define MAX_MAPPINGS_SIZE (32 * MIB)
 
 struct live {
 	struct engine engine;
@@ -38,7 +40,16 @@ static void observe(void *context, pid_t pid, const char *command)
 
 	(void)command;
 	if (live->engine.plan.script->uses_symbols)
-		symbolizer_observe(&live->engine.output.symbolizer, pid);
+		address_spaces_read(&live->engine.output.spaces, pid);
+}
+
+/* An exec or an exit changes nothing, as the process's addresses may still have to be named. */
+static void on_memory_replaced(void *context, pid_t pid, pid_t parent, uint64_t time)
+{
+	struct live *live = context;
+
+	if (parent && live->engine.plan.script->uses_symbols)
+		address_spaces_replace(&live->engine.output.spaces, pid, parent, time);
 }
 
 static int load_new_files(struct live *live, struct error *error)
@@ -276,13 +287,14 @@ static void tick(void *context, uint64_t now)
 	if (live->engine.plan.thread_end)
 		query_kernel_read_clocks(&live->kernel);
 	give_way_to_writers(live);
-	if (!live->follower)
+	if (live->follower)
+		look_for_children(live, now);
+	if (now < live->next_observation)
 		return;
-	look_for_children(live, now);
-	if (now >= live->next_observation) {
+	live->next_observation = now + OBSERVE_PERIOD;
+	if (live->follower)
 		follower_each_process(live->follower, observe, live);
-		live->next_observation = now + OBSERVE_PERIOD;
-	}
+	address_spaces_forget(&live->engine.output.spaces, LATEST_MAPPINGS);
 }
 
 static bool is_done(void *context)
@@ -317,7 +329,8 @@ static int start(struct live *live, struct error *error)
 						    options->descriptions,
 						    options->scope,
 						    { observe, on_mapped, on_retired, is_on, on_gap,
-						      on_ready, on_ended, remark_warning, live } };
+						      on_ready, on_ended, remark_warning, live,
+						      .memory_replaced = on_memory_replaced } };
 	int result = 0;
 
 	if (live->is_in_kernel)
@@ -368,6 +381,7 @@ int query_run_live(struct script *script, const struct query_options *options, s
 		live->is_in_kernel |= probe_is_in_process(probe->kind);
 	live->engine.store = live->is_in_kernel ? &live->kernel.store : local;
 	live->files = (struct probed_files){ &live->engine.plan, options, catalog_new() };
+	live->engine.output.spaces.size_limit = MAX_MAPPINGS_SIZE;
 	live->engine.output.catalog = live->files.catalog;
 	result = open_main_loop(live, error);
 	live->programs = (struct query_programs){ &live->kernel, live->main_loop.loop };

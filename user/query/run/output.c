@@ -7,6 +7,7 @@
 #include "capture/capture.h"
 #include "os/clock.h"
 #include "query/check/printf.h"
+#include "symbolize/symbols.h"
 #include "trace/record.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -48,13 +49,15 @@ static void add_bytes(struct buffer *out, const struct type *type, const char *v
 static void add_symbol(struct query_output *output, struct buffer *out, const char *value)
 {
 	const uint64_t address = word_at(value + WORD);
-	const char *name =
-		symbolizer_find(&output->symbolizer, (pid_t)word_at(value), address).name;
+	char *name =
+		symbolize_address(&output->spaces, (pid_t)word_at(value), LATEST_MAPPINGS, address)
+			.name;
 
 	if (name)
 		text_escape_string(out, name);
 	else
 		buffer_printf(out, "0x%" PRIx64, address);
+	free(name);
 }
 
 static void add_stack(struct query_output *output, struct buffer *out, const struct type *type,
@@ -69,7 +72,8 @@ static void add_stack(struct query_output *output, struct buffer *out, const str
 			buffer_printf(out, "%" PRIx64 "\n", address);
 			continue;
 		}
-		found = symbolizer_find(&output->symbolizer, (pid_t)word_at(value), address);
+		found = symbolize_address(&output->spaces, (pid_t)word_at(value), LATEST_MAPPINGS,
+					  address);
 		if (type->style == STACK_PERF)
 			buffer_printf(out, "\t%" PRIx64 " ", address);
 		else
@@ -83,6 +87,7 @@ static void add_stack(struct query_output *output, struct buffer *out, const str
 			buffer_add_char(out, ')');
 		}
 		buffer_add_char(out, '\n');
+		free(found.name);
 	}
 }
 

@@ -3,12 +3,12 @@
 
 #include "catalog/catalog.h"
 #include "query/ir/ir.h"
-#include "query/run/symbolizer.h"
+#include "symbolize/address_spaces.h"
 
 struct query_output {
 	const struct script *script;
 	const struct catalog *catalog; /* for `text` */
-	struct symbolizer symbolizer;
+	struct address_spaces spaces;  /* ended processes are kept, as maps are printed last */
 	int64_t wall_offset;
 	bool as_json;
 	struct buffer text; /* not yet written */

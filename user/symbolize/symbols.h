@@ -1,0 +1,13 @@
+/* Names an address of a process from symbol tables alone, as usym() and ustack show it. */
+#pragma once
+
+#include "symbolize/address_spaces.h"
+
+struct symbolized {
+	char *name;       /* demangled, or NULL if it is unknown; the caller frees it */
+	uint64_t offset;  /* from the function's start */
+	const char *path; /* as in struct file_location */
+};
+
+struct symbolized symbolize_address(struct address_spaces *spaces, pid_t pid, uint64_t time,
+				    uint64_t address);
