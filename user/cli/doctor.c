@@ -1,3 +1,4 @@
+/* `tracenote doctor`: loads and attaches every BPF program, to see what works on this host. */
 #include <sys/utsname.h>
 #include <unistd.h>
 

@@ -1,3 +1,4 @@
+/* `tracenote list`: the tracepoints of a file or a process. */
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -24,8 +25,8 @@ static int load_file(struct file_set *files, const char *path, struct error *err
 		return error_set(error, fd,
 				 "%s is not a regular file; name an executable or a shared library",
 				 path);
-	if (untrusted_refusal(fd))
-		return error_set(error, fd, "%s %s", path, untrusted_refusal(fd));
+	if (untrusted_explain(fd, path, error))
+		return fd;
 	if (fd < 0)
 		return error_set(error, fd,
 				 "cannot open %s: %s; check the path, or use -p for a process",

@@ -1,3 +1,4 @@
+/* The table of commands, and the choice of one. */
 #include <fcntl.h>
 #include <unistd.h>
 
