@@ -7,7 +7,6 @@
 #define PAGE_SIZE 4096 /* or a divisor of it, which serves as well */
 #define STRING_STEP 128
 #define MAX_STRING_STEPS (STRING_MAX_LENGTH / STRING_STEP + 4)
-#define STRING_END_SIZE 2
 /* The default limit, a byte that tells if there is more, and a NUL. */
 #define STRING_AT_ONCE (256 + 2)
 

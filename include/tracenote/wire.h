@@ -119,11 +119,13 @@ struct tracepoint_config {
 	uint32_t spans[MAX_CLOSED_SPANS];
 };
 
+#define LOSS_BANKS 2 /* see FLAG_SECOND_BANK */
+
 /* One for each CPU and tracepoint. */
 struct hit_counters {
 	uint64_t counted;  /* hits that need no record */
 	uint64_t recorded; /* the others, lost or not */
-	uint64_t lost[2];
+	uint64_t lost[LOSS_BANKS];
 };
 
 enum fetch_flag {
@@ -323,6 +325,8 @@ enum string_status {
 	STRING_UNREADABLE,
 	STRING_CUT,
 };
+
+#define STRING_END_SIZE 2 /* the NUL and the status */
 
 struct name_message {
 	struct message message;

@@ -1,5 +1,5 @@
-/* The short way from a hit to its payload gives what the long way does, or stands aside. */
-#include "capture/captured.h"
+/* The fast path from a hit to its payload gives what the general one does, or declines the hit. */
+#include "capture/packing.h"
 #include "unit.h"
 
 #define CASES 20000
@@ -66,9 +66,9 @@ static void make_sample(struct sample *sample, uint64_t *seed)
 	}
 }
 
-TEST(both_ways_give_the_same_payload)
+TEST(both_paths_give_the_same_payload)
 {
-	static char short_way[MAX_PAYLOAD_SIZE], long_way[MAX_PAYLOAD_SIZE];
+	static char fast[MAX_PAYLOAD_SIZE], general[MAX_PAYLOAD_SIZE];
 	uint64_t seed = 1;
 	size_t compared = 0;
 
@@ -78,14 +78,14 @@ TEST(both_ways_give_the_same_payload)
 		size_t size;
 
 		make_sample(&sample, &seed);
-		packing = site_packing(&sample.site);
-		size = packing_apply(&packing, sample.body.data, sample.body.length, short_way);
+		packing = packing_for_site(&sample.site);
+		size = packing_apply(&packing, sample.body.data, sample.body.length, fast);
 		assert_int_equal(size > 0, sample.is_ordinary);
 		if (size) {
 			assert_int_equal(size,
-					 site_payload_from_hit(&sample.site, 0, sample.body.data,
-							       sample.body.length, long_way));
-			assert_memory_equal(short_way, long_way, size);
+					 packing_apply_general(&sample.site, 0, sample.body.data,
+							       sample.body.length, general));
+			assert_memory_equal(fast, general, size);
 			compared++;
 		}
 		buffer_free(&sample.body);
@@ -95,7 +95,7 @@ TEST(both_ways_give_the_same_payload)
 
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(both_ways_give_the_same_payload) };
+	const struct CMUnitTest tests[] = { cmocka_unit_test(both_paths_give_the_same_payload) };
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,21 +1,32 @@
-/* Loads the capture program and its rings. */
+/* Owns the parts of this folder, connects them, and adds the record sources to the merge. */
 #include "capture/capture.h"
 
-#include <bpf/bpf.h>
-#include <fcntl.h>
-#include <unistd.h>
+#include <bpf/libbpf.h>
 
-#include "capture/captured.h"
-#include "kernel/skeletons.h"
+#include "capture/hit_rings.h"
 #include "util/number.h"
 
 #define DEFAULT_RING_SIZE (8 * MIB)
 #define SMALLEST_DEFAULT_RING_SIZE MIB
 #define DEFAULT_RINGS_TOTAL (128 * MIB)
-/* The tracer is woken when a ring is an eighth full, which leaves the rest for it to be late in. */
-#define WAKE_FRACTION_SHIFT 3
 /* Readings of the clock offset differ by far less than this unless the clock was set. */
 #define CLOCK_STEP MILLISECOND
+
+struct capture {
+	const struct follower *follower;
+	struct capture_events events;
+	struct capture_program program;
+	struct attach_set *links;
+	struct slots slots;
+	struct live_threads threads;
+	uint64_t seen_missed_exits;
+	struct origins origins;
+	struct source_merge merge;
+	/* The record sources. */
+	struct hit_counts counts;
+	struct hit_rings rings;
+	struct hit_decoder decoder;
+};
 
 static size_t default_ring_size(unsigned int cpu_count)
 {
@@ -26,86 +37,32 @@ static size_t default_ring_size(unsigned int cpu_count)
 	return size;
 }
 
-static int load(struct capture *capture)
+static void connect_parts(struct capture *capture, const struct capture_options *options)
 {
-	const struct lifecycle *lifecycle = follower_lifecycle(capture->options.follower);
-	struct capture_bpf *skeleton = capture->skeleton = capture_bpf__open();
-	int result;
-
-	if (!skeleton)
-		return errno_code();
-	skeleton->rodata->wake_shift =
-		__builtin_ctzl(capture->options.ring_size) - WAKE_FRACTION_SHIFT;
-	bpf_map__set_max_entries(skeleton->maps.rings, capture->cpu_count);
-	bpf_map__set_max_entries(skeleton->maps.counters, capture->cpu_count * MAX_SLOTS);
-	features_prepare_uprobe(capture->options.features, skeleton->progs.capture_hit);
-	bpf_program__set_autoattach(skeleton->progs.sweep_spans, false);
-	result = bpf_map__reuse_fd(skeleton->maps.processes, lifecycle->processes_map);
-	result = result ? result : bpf_map__reuse_fd(skeleton->maps.shared, lifecycle->shared_map);
-	result = result ? result : capture_bpf__load(skeleton);
-	if (result)
-		return result;
-	capture->state = &skeleton->bss->state;
-	capture->state->span_epoch = 1;
-	capture->site_configs = array_map(skeleton->maps.sites);
-	capture->tracepoint_configs = array_map(skeleton->maps.tracepoints);
-	capture->counters = array_map(skeleton->maps.counters);
-	if (!capture->site_configs || !capture->tracepoint_configs || !capture->counters)
-		return errno_code();
-	return capture_bpf__attach(skeleton);
+	capture->follower = options->follower;
+	capture->events = options->events;
+	capture->threads.events = capture->origins.events = &capture->events;
+	capture->slots = (struct slots){ &capture->program, options->features, &capture->counts,
+					 &capture->origins.stacks };
+	capture->merge.stream =
+		(struct record_stream){ options->events.record, options->events.context,
+					clock_wall_offset() };
+	capture->decoder = (struct hit_decoder){ &capture->events, &capture->slots,
+						 &capture->threads, &capture->origins };
+	capture->rings = (struct hit_rings){ options->loop, &capture->merge, &capture->decoder };
 }
 
-/*
- * Edge-triggered, since a ring is readable whenever it is not empty, woken or not. Takes over `fd`.
- */
-static int add_source(struct capture *capture, int fd, size_t size)
+static int open_sources(struct capture *capture)
 {
-	struct source *source = &capture->sources[capture->source_count];
-	int result;
-
-	if (fd < 0)
-		return errno_code();
-	source->cpu = capture->source_count++;
-	source->watch = (struct watch){ fd, capture->options.events.wants_drain,
-					capture->options.events.context };
-	result = ring_open(&source->ring, fd, size);
-	return result ? result : loop_add(capture->options.loop, &source->watch, EPOLLIN | EPOLLET);
+	hit_counts_init(&capture->counts, &capture->program);
+	source_merge_add(&capture->merge, &capture->counts.source);
+	return hit_rings_open(&capture->rings, &capture->program);
 }
 
-/* In one batch, because each update of such a map waits for the kernel. */
-static int publish_rings(const struct capture *capture)
+static void close_sources(struct capture *capture)
 {
-	uint32_t *cpus = memory_zeroed(capture->cpu_count, sizeof(*cpus)),
-		 count = capture->cpu_count;
-	int *rings = memory_zeroed(capture->cpu_count, sizeof(*rings));
-	int result;
-
-	for (uint32_t cpu = 0; cpu < count; cpu++) {
-		cpus[cpu] = cpu;
-		rings[cpu] = capture->sources[cpu].watch.fd;
-	}
-	result = bpf_map_update_batch(bpf_map__fd(capture->skeleton->maps.rings), cpus, rings,
-				      &count, NULL);
-	free(cpus);
-	free(rings);
-	return result;
-}
-
-static int open_rings(struct capture *capture)
-{
-	const struct bpf_map *notices = capture->skeleton->maps.notices;
-	const size_t size = capture->options.ring_size;
-	int result = 0;
-
-	capture->sources = memory_zeroed(capture->cpu_count + 1, sizeof(*capture->sources));
-	while (!result && capture->source_count < capture->cpu_count)
-		result = add_source(capture,
-				    bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, size, NULL),
-				    size);
-	if (!result)
-		result = add_source(capture, fcntl(bpf_map__fd(notices), F_DUPFD_CLOEXEC, 0),
-				    bpf_map__max_entries(notices));
-	return result ? result : publish_rings(capture);
+	hit_rings_close(&capture->rings);
+	hit_counts_free(&capture->counts);
 }
 
 int capture_new(const struct capture_options *options, struct capture **made, struct error *error)
@@ -118,21 +75,19 @@ int capture_new(const struct capture_options *options, struct capture **made, st
 		return error_set(error, -ENOENT,
 				 "cannot tell how many CPUs there are; mount sysfs on /sys");
 	capture = memory_zeroed(1, sizeof(*capture));
-	capture->options = *options;
-	capture->cpu_count = cpu_count;
-	capture->wall_offset = clock_wall_offset();
-	if (!options->ring_size)
-		capture->options.ring_size = default_ring_size(cpu_count);
-	result = load(capture);
+	connect_parts(capture, options);
+	capture->program.cpu_count = cpu_count;
+	capture->program.ring_size = options->ring_size ?: default_ring_size(cpu_count);
+	result = capture_program_load(&capture->program, options->features,
+				      follower_lifecycle(options->follower));
 	if (!result)
-		result = open_rings(capture);
+		result = open_sources(capture);
 	if (result) {
 		capture_free(capture);
 		return features_explain(result, "load the BPF programs that record", error);
 	}
 	capture->links =
-		attach_set_new(options->loop, options->features,
-			       bpf_program__fd(capture->skeleton->progs.capture_hit), false);
+		attach_set_new(options->loop, options->features, capture->program.on_hit, false);
 	*made = capture;
 	return 0;
 }
@@ -141,69 +96,116 @@ void capture_free(struct capture *capture)
 {
 	if (!capture)
 		return;
-	for (size_t i = 0; i < capture->source_count; i++) {
-		loop_remove(capture->options.loop, &capture->sources[i].watch);
-		ring_close(&capture->sources[i].ring);
-		close(capture->sources[i].watch.fd);
-	}
+	close_sources(capture);
 	attach_set_free(capture->links);
-	if (capture->skeleton) {
-		array_unmap(capture->skeleton->maps.sites, capture->site_configs);
-		array_unmap(capture->skeleton->maps.tracepoints, capture->tracepoint_configs);
-		array_unmap(capture->skeleton->maps.counters, capture->counters);
-		capture_bpf__destroy(capture->skeleton);
-	}
-	capture_free_threads(capture);
-	stacks_free(&capture->stacks);
-	vector_free(&capture->slots);
-	vector_free(&capture->site_slots);
-	vector_free(&capture->slot_of_tracepoint);
-	vector_free(&capture->slot_of_site);
-	vector_free(&capture->heap);
-	free(capture->sources);
+	capture_program_unload(&capture->program);
+	live_threads_end_all(&capture->threads);
+	stacks_free(&capture->origins.stacks);
+	slots_free(&capture->slots);
+	source_merge_free(&capture->merge);
 	free(capture);
+}
+
+int capture_check_room(const struct capture *capture, const struct site *const *sites, size_t count,
+		       struct error *error)
+{
+	return slots_check_room(&capture->slots, sites, count, error);
+}
+
+int capture_set_plan(struct capture *capture, const struct tracepoint *tracepoint,
+		     const struct capture_plan *plan, struct error *error)
+{
+	return slots_set_plan(&capture->slots, tracepoint, plan, error);
+}
+
+int capture_attach(struct capture *capture, const struct object *object, struct error *error)
+{
+	struct attach_request request = { object->index, object->fd, object->path,
+					  follower_pid_filter(capture->follower) };
+	int result = slots_add_points(&capture->slots, object, &request.points, error);
+
+	if (!result)
+		result = attach_set_update(capture->links, &request, error);
+	vector_free(&request.points);
+	return result;
+}
+
+bool capture_is_on(const struct capture *capture, const struct site *site)
+{
+	return slots_is_on(&capture->slots, site->tracepoint);
+}
+
+void capture_detach(struct capture *capture, const struct object *object)
+{
+	attach_set_remove(capture->links, object->index);
+}
+
+void capture_stop(struct capture *capture)
+{
+	slots_turn_all_off(&capture->slots);
+	attach_set_remove_all(capture->links);
+}
+
+void capture_when_closed(struct capture *capture, void (*done)(void *context), void *context)
+{
+	attach_set_when_closed(capture->links, done, context);
+}
+
+void capture_when_settled(struct capture *capture, void (*done)(void *context), void *context)
+{
+	attach_set_when_settled(capture->links, done, context);
 }
 
 struct capture_state *capture_state(const struct capture *capture)
 {
-	return capture->state;
+	return capture->program.state;
 }
 
-unsigned int capture_cpu_count(const struct capture *capture)
+struct stacks *capture_stacks(struct capture *capture)
 {
-	return capture->cpu_count;
-}
-
-size_t capture_ring_size(const struct capture *capture)
-{
-	return capture->options.ring_size;
+	return &capture->origins.stacks;
 }
 
 int capture_change_thread(const struct capture *capture, pid_t tid, int32_t adjustment, bool resets)
 {
-	const int map = bpf_map__fd(capture->skeleton->maps.thread_controls);
-	struct thread_control control = { 0 };
-	int result;
+	const int result =
+		capture_program_change_thread(&capture->program, tid, adjustment, resets);
 
-	bpf_map_lookup_elem(map, &tid, &control);
-	control.adjustment += adjustment;
-	control.resets += resets;
-	result = bpf_map_update_elem(map, &tid, &control, BPF_ANY);
-	lifecycle_advance_epoch(follower_lifecycle(capture->options.follower));
+	lifecycle_advance_epoch(follower_lifecycle(capture->follower));
 	return result;
 }
 
-void capture_tick(struct capture *capture)
+/* A thread's exit message can be lost like any other, and the kernel then only counts it. */
+static void end_vanished_threads(struct capture *capture)
 {
-	const struct capture_events *events = &capture->options.events;
-	const int64_t wall_offset = clock_wall_offset();
+	const uint64_t missed = capture->program.state->missed_exits;
+
+	if (missed == capture->seen_missed_exits)
+		return;
+	live_threads_mark_vanished(&capture->threads);
+	/* Their last records may have come since the drain began. */
+	if (!source_merge_drain(&capture->merge, clock_now()))
+		return;
+	live_threads_end_vanished(&capture->threads);
+	capture->seen_missed_exits = missed;
+}
+
+bool capture_drain(struct capture *capture)
+{
+	const bool is_complete = source_merge_drain(&capture->merge, clock_now());
+
+	if (is_complete)
+		end_vanished_threads(capture);
+	return is_complete;
+}
+
+static void tick_triggers(const struct capture *capture)
+{
+	const struct capture_events *events = &capture->events;
 	bool times_spans = false;
 
-	if (llabs(wall_offset - capture->wall_offset) > (int64_t)CLOCK_STEP)
-		capture->wall_offset = wall_offset;
-	address_spaces_forget(&capture->stacks.spaces, capture->drained_until);
 	for (unsigned int slot = 0; slot < MAX_TRIGGERS; slot++) {
-		struct trigger_state *trigger = &capture->state->triggers[slot];
+		struct trigger_state *trigger = &capture->program.state->triggers[slot];
 		const uint64_t unsent = __atomic_exchange_n(&trigger->unsent, 0, __ATOMIC_RELAXED);
 
 		__atomic_store_n(&trigger->notices, 0, __ATOMIC_RELAXED);
@@ -212,7 +214,58 @@ void capture_tick(struct capture *capture)
 			events->fired(events->context, &(struct trigger_firing){ slot, unsent });
 	}
 	if (times_spans)
-		bpf_prog_test_run_opts(
-			bpf_program__fd(capture->skeleton->progs.sweep_spans),
-			&(struct bpf_test_run_opts){ .sz = sizeof(struct bpf_test_run_opts) });
+		capture_program_sweep_spans(&capture->program);
+}
+
+void capture_tick(struct capture *capture)
+{
+	struct record_stream *stream = &capture->merge.stream;
+	const int64_t wall_offset = clock_wall_offset();
+
+	if (llabs(wall_offset - stream->wall_offset) > (int64_t)CLOCK_STEP)
+		stream->wall_offset = wall_offset;
+	address_spaces_forget(&capture->origins.stacks.spaces, stream->complete_until);
+	tick_triggers(capture);
+}
+
+struct record capture_make_loss(struct capture *capture, struct loss loss)
+{
+	return record_stream_make_loss(&capture->merge.stream, loss);
+}
+
+struct live_thread *capture_threads(const struct capture *capture)
+{
+	return capture->threads.by_tid;
+}
+
+unsigned int capture_cpu_count(const struct capture *capture)
+{
+	return capture->program.cpu_count;
+}
+
+size_t capture_ring_size(const struct capture *capture)
+{
+	return capture->program.ring_size;
+}
+
+bool capture_has_counted(const struct capture *capture, const struct tracepoint *tracepoint)
+{
+	const uint32_t slot = slots_find(&capture->slots, tracepoint);
+
+	return slot != NO_SLOT && capture->counts.tracepoints[slot].has_counted;
+}
+
+uint64_t capture_hits_on_cpu(const struct capture *capture, const struct tracepoint *tracepoint,
+			     unsigned int cpu)
+{
+	const uint32_t slot = slots_find(&capture->slots, tracepoint);
+
+	return slot == NO_SLOT ? 0 : hit_counts_on_cpu(&capture->counts, slot, cpu);
+}
+
+uint64_t capture_hits_given(const struct capture *capture, const struct tracepoint *tracepoint)
+{
+	const uint32_t slot = slots_find(&capture->slots, tracepoint);
+
+	return slot == NO_SLOT ? 0 : hit_counts_given(&capture->counts, slot);
 }

@@ -1,84 +1,102 @@
-/* Reads the kernel's counters of hits and losses. */
-#include "capture/captured.h"
+#include "capture/counts.h"
+
+#include <sys/param.h>
+
+#define LOSS_NO_THREAD_STATE "no kernel memory for the thread"
 
 static uint64_t load(const uint64_t *counter)
 {
 	return __atomic_load_n(counter, __ATOMIC_ACQUIRE);
 }
 
-static const struct hit_counters *counters_of(const struct capture *capture, size_t slot,
+static const struct hit_counters *counters_of(const struct hit_counts *counts, size_t slot,
 					      unsigned int cpu)
 {
-	return &capture->counters[(size_t)cpu * MAX_SLOTS + slot];
+	return &counts->program->counters[(size_t)cpu * MAX_SLOTS + slot];
 }
 
-bool capture_has_counted(const struct capture *capture, const struct tracepoint *tracepoint)
+void hit_counts_set_destinations(struct hit_counts *counts, uint32_t slot, unsigned int bank,
+				 uint32_t destinations)
 {
-	const uint32_t number = slot_index_get(&capture->slot_of_tracepoint, tracepoint->index);
-
-	return number && capture->slots.items[number - 1].has_counted;
+	counts->tracepoint_count = MAX(counts->tracepoint_count, slot + 1);
+	counts->tracepoints[slot].banks[bank].destinations = destinations;
+	counts->tracepoints[slot].has_counted |= destinations != 0;
+	counts->destinations |= destinations;
 }
 
-uint64_t capture_hits_on_cpu(const struct capture *capture, const struct tracepoint *tracepoint,
-			     unsigned int cpu)
+uint64_t hit_counts_on_cpu(const struct hit_counts *counts, uint32_t slot, unsigned int cpu)
 {
-	const uint32_t number = slot_index_get(&capture->slot_of_tracepoint, tracepoint->index);
-	const struct hit_counters *counters = number ? counters_of(capture, number - 1, cpu) : NULL;
+	const struct hit_counters *counters = counters_of(counts, slot, cpu);
 
-	return counters ? load(&counters->counted) + load(&counters->recorded) : 0;
+	return load(&counters->counted) + load(&counters->recorded);
 }
 
-uint64_t capture_hits_given(const struct capture *capture, const struct tracepoint *tracepoint)
+uint64_t hit_counts_given(const struct hit_counts *counts, uint32_t slot)
 {
-	const uint32_t number = slot_index_get(&capture->slot_of_tracepoint, tracepoint->index);
-	uint64_t hits = number ? capture->slots.items[number - 1].given : 0;
+	uint64_t hits = counts->tracepoints[slot].given;
 
-	for (unsigned int cpu = 0; number && cpu < capture->cpu_count; cpu++)
-		hits += load(&counters_of(capture, number - 1, cpu)->counted);
+	for (unsigned int cpu = 0; cpu < counts->program->cpu_count; cpu++)
+		hits += load(&counters_of(counts, slot, cpu)->counted);
 	return hits;
 }
 
-static void collect_slot(struct capture *capture, size_t index, uint64_t *by_destinations)
+static void add_new_losses(struct hit_counts *counts, size_t slot, uint64_t *by_destinations)
 {
-	struct tracepoint_slot *slot = &capture->slots.items[index];
+	struct tracepoint_counts *tracepoint = &counts->tracepoints[slot];
 
-	for (size_t bank = 0; bank < ARRAY_SIZE(slot->banks); bank++) {
+	for (size_t bank = 0; bank < LOSS_BANKS; bank++) {
 		uint64_t lost = 0;
 
-		for (unsigned int cpu = 0; cpu < capture->cpu_count; cpu++)
-			lost += load(&counters_of(capture, index, cpu)->lost[bank]);
-		lost -= slot->banks[bank].reported;
-		slot->banks[bank].reported += lost;
-		slot->given += lost;
-		by_destinations[slot->banks[bank].destinations] += lost;
+		for (unsigned int cpu = 0; cpu < counts->program->cpu_count; cpu++)
+			lost += load(&counters_of(counts, slot, cpu)->lost[bank]);
+		lost -= tracepoint->banks[bank].reported;
+		tracepoint->banks[bank].reported += lost;
+		tracepoint->given += lost;
+		by_destinations[tracepoint->banks[bank].destinations] += lost;
 	}
 }
 
-void capture_collect_losses(struct capture *capture)
+/* Gives one loss record for each set of destinations that has lost anything. */
+static void report_losses(struct record_source *source, struct record_stream *stream)
 {
-	const struct capture_events *events = &capture->options.events;
-	const uint64_t losses = load(&capture->state->losses) - capture->seen_losses;
-	const uint64_t stateless =
-		load(&capture->state->losses_without_state) - capture->seen_losses_without_state;
-	uint64_t by_destinations[TO_ANY + 1];
+	struct hit_counts *counts = (struct hit_counts *)source;
+	const struct capture_state *state = counts->program->state;
+	const uint64_t losses = load(&state->losses) - counts->seen_losses;
+	const uint64_t without_state =
+		load(&state->losses_without_state) - counts->seen_losses_without_state;
+	struct loss loss = { .cause = without_state >= losses ? LOSS_NO_THREAD_STATE
+							      : LOSS_RING_FULL };
+	uint64_t by_destinations[TO_ANY + 1] = { 0 };
 
 	if (!losses)
 		return;
-	capture->seen_losses += losses;
-	capture->seen_losses_without_state += stateless;
-	memset(by_destinations, 0, sizeof(by_destinations));
-	for (size_t i = 0; i < capture->slots.count; i++)
-		collect_slot(capture, i, by_destinations);
+	counts->seen_losses += losses;
+	counts->seen_losses_without_state += without_state;
+	for (size_t slot = 0; slot < counts->tracepoint_count; slot++)
+		add_new_losses(counts, slot, by_destinations);
 	for (unsigned int destinations = 0; destinations <= TO_ANY; destinations++) {
-		const struct loss loss = { .count = by_destinations[destinations],
-					   .cause = stateless >= losses
-							    ? "no kernel memory for the thread"
-							    : LOSS_RING_FULL };
-		struct record record;
-
-		if (!loss.count)
-			continue;
-		record = capture_make_loss(capture, loss);
-		events->record(events->context, &record, NULL, destinations);
+		loss.count = by_destinations[destinations];
+		if (loss.count)
+			record_stream_give_loss(stream, loss, destinations);
 	}
+}
+
+static struct source_head peek(struct record_source *source)
+{
+	(void)source;
+	return SOURCE_EMPTY;
+}
+
+void hit_counts_init(struct hit_counts *counts, const struct capture_program *program)
+{
+	*counts = (struct hit_counts){
+		.source = { .peek = peek, .end_drain = report_losses },
+		.program = program,
+		.tracepoints = memory_zeroed(MAX_SLOTS, sizeof(*counts->tracepoints)),
+	};
+}
+
+void hit_counts_free(struct hit_counts *counts)
+{
+	free(counts->tracepoints);
 }

@@ -1,6 +1,7 @@
 /*
- * A short way from a hit to its payload, for the usual one: numbers and strings, all read whole.
- * It gives the same bytes as site_payload_from_hit, which takes every other.
+ * Turns the body of a hit's message into a record's payload. The usual hit, with numbers and
+ * strings that were all read whole, takes a fast path that is planned once for its site. Any other
+ * takes the general path, which gives the same bytes.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ enum packing_step {
 };
 
 struct packing {
-	uint8_t count; /* 0 if the site cannot go this way */
+	uint8_t count; /* of arguments; 0 if the site cannot take the fast path */
 	bool has_only_integers;
 	struct {
 		uint8_t step;
@@ -22,6 +23,14 @@ struct packing {
 		bool is_signed;
 	} arguments[WIRE_MAX_ARGUMENTS];
 };
+
+struct packing packing_for_site(const struct site *site);
+/*
+ * The general path. `unreadable` has a bit for each argument. Returns the payload's size, or 0 if
+ * the body is too short for the arguments.
+ */
+size_t packing_apply_general(const struct site *site, uint16_t unreadable, const char *body,
+			     size_t size, char *payload);
 
 static ALWAYS_INLINE char *packing_add_integer(const struct packing *packing, const char *body,
 					       size_t index, char *end)
@@ -37,10 +46,10 @@ static ALWAYS_INLINE char *packing_add_integer(const struct packing *packing, co
 					 : bits);
 }
 
-/* For a site that has more than integers. Returns the end, or NULL. */
+/* For a site that has more than integers. Returns the payload's end, or NULL. */
 char *packing_add_any(const struct packing *packing, const char *body, size_t size, char *end);
 
-/* Returns the payload's size, or 0 if this hit must go the long way. */
+/* The fast path. Returns the payload's size, or 0 if this hit needs the general one. */
 static inline size_t packing_apply(const struct packing *packing, const char *body, size_t size,
 				   char *payload)
 {

@@ -1,4 +1,4 @@
-/* The reading side of a BPF ring buffer. libbpf's cannot look at a message without taking it. */
+/* The reading side of a BPF ring buffer. libbpf's cannot peek at a message without consuming it. */
 #pragma once
 
 #include <linux/bpf.h>
@@ -7,16 +7,22 @@
 
 #include "util/hints.h"
 
+/* The kernel reads the consumer position at every hit, so it is written only this often a lap. */
+#define RING_RELEASES_PER_LAP 32
+/* Another CPU wrote the messages, so each cache line is a miss unless it is prefetched. */
+#define RING_PREFETCH_DISTANCE 512
+#define RING_ALIGNMENT 8
+
 struct ring {
 	int fd; /* borrowed */
 	size_t size;
 	size_t mapped_size;
 	uint64_t *consumer; /* shared with the kernel, as is `producer` */
 	const uint64_t *producer;
-	const char *data; /* mapped twice over, so a message never wraps */
-	uint64_t position;
-	uint64_t known_end;
-	uint64_t next_release; /* the position at which it is due */
+	const char *data;      /* mapped twice over, so a message never wraps */
+	uint64_t position;     /* of the next message */
+	uint64_t known_end;    /* the producer's position, when it was last read */
+	uint64_t next_release; /* the position at which to call ring_release */
 	const void *message;   /* after RING_READY */
 	size_t message_size;
 };
@@ -32,14 +38,20 @@ int ring_open(struct ring *ring, int fd, size_t size);
 int ring_open_for_short(struct ring *ring, int fd, size_t size, size_t longest);
 void ring_close(struct ring *ring);
 
-/* Gives back to the kernel the room of the messages that were skipped. */
+/* How many bytes of the ring a message of `size` takes. */
+static inline uint64_t ring_space_for(uint64_t size)
+{
+	return (BPF_RINGBUF_HDR_SZ + size + RING_ALIGNMENT - 1) & -(uint64_t)RING_ALIGNMENT;
+}
+
+/* Lets the kernel reuse the space of the messages that were skipped. */
 static inline void ring_release(struct ring *ring)
 {
-	ring->next_release = ring->position + ring->size / 32;
+	ring->next_release = ring->position + ring->size / RING_RELEASES_PER_LAP;
 	__atomic_store_n(ring->consumer, ring->position, __ATOMIC_RELEASE);
 }
 
-/* Our programs never discard a message, so there are none of those to pass over. */
+/* It does not test the discard bit, since our programs never discard a message. */
 static inline enum ring_state ring_peek(struct ring *ring)
 {
 	const char *header = ring->data + (ring->position & (ring->size - 1));
@@ -55,15 +67,14 @@ static inline enum ring_state ring_peek(struct ring *ring)
 		return RING_BUSY;
 	ring->message = header + BPF_RINGBUF_HDR_SZ;
 	ring->message_size = length;
-	/* The other CPU wrote it, so each line is a cache miss unless it is asked for early. */
-	__builtin_prefetch(header + 512);
+	__builtin_prefetch(header + RING_PREFETCH_DISTANCE);
 	return RING_READY;
 }
 
+/* Moves past the message that ring_peek found. */
 static inline void ring_skip(struct ring *ring)
 {
-	ring->position += (ring->message_size + BPF_RINGBUF_HDR_SZ + 7) & ~UINT64_C(7);
-	/* The kernel reads this word at every hit, so it is written only now and then. */
+	ring->position += ring_space_for(ring->message_size);
 	if (UNLIKELY(ring->position >= ring->next_release))
 		ring_release(ring);
 }

@@ -1,0 +1,227 @@
+/* The checks on messages from a ring. The kernel sends no invalid one, so the ring is in memory. */
+#include "capture/hit_source.h"
+
+#include "capture/merge.h"
+#include "unit.h"
+
+#define RING_SIZE 4096
+#define TID 7
+#define DESTINATIONS (TO_MAXIMAL | TO_PRINT)
+#define HEADER sizeof(struct message)
+#define WORD sizeof(uint64_t)
+
+/* A source with one site, which has one argument. */
+struct fixture {
+	struct catalog *catalog;
+	struct capture_events events;
+	struct tracepoint_counts tracepoint;
+	struct hit_counts counts;
+	struct slots slots;
+	struct live_threads threads;
+	struct hit_decoder decoder;
+	struct hit_source source;
+	struct source_merge merge;
+	uint64_t data[RING_SIZE / WORD];
+	uint64_t producer;
+	uint64_t consumer;
+	uint64_t hits;
+	uint64_t lost;
+	uint64_t other_events;
+};
+
+union any_message {
+	struct message message;
+	struct trigger_message trigger;
+	struct stack_message longest;
+};
+
+static void count_record(void *context, struct record *record, struct live_thread *thread,
+			 unsigned int destinations)
+{
+	struct fixture *fixture = context;
+
+	if (record->kind == RECORD_HIT) {
+		assert_int_equal(thread->identity.tid, TID);
+		fixture->hits++;
+		return;
+	}
+	assert_int_equal(record->kind, RECORD_LOSS);
+	assert_string_equal(record->loss.cause, LOSS_INVALID_MESSAGE);
+	assert_int_equal(destinations, DESTINATIONS);
+	fixture->lost += record->loss.count;
+}
+
+static void count_firing(void *context, const struct trigger_firing *firing)
+{
+	assert_in_range(firing->slot, 0, MAX_TRIGGERS - 1);
+	((struct fixture *)context)->other_events++;
+}
+
+static void count_request(void *context, const struct request_message *request)
+{
+	assert_int_equal(request->message.tid, TID);
+	((struct fixture *)context)->other_events++;
+}
+
+static void check_ended_thread(void *context, struct live_thread *thread)
+{
+	(void)context;
+	assert_int_equal(thread->identity.tid, TID);
+}
+
+static struct fixture *fixture_new(void)
+{
+	struct fixture *fixture = memory_zeroed(1, sizeof(*fixture));
+	const struct site *site;
+
+	fixture->catalog = catalog_new();
+	site = add_sample_site(fixture->catalog, (struct sample_site){ "shop", "sold", "%ld" });
+	fixture->events = (struct capture_events){ .thread_ended = check_ended_thread,
+						   .fired = count_firing,
+						   .requested = count_request,
+						   .context = fixture };
+	fixture->threads.events = &fixture->events;
+	fixture->counts.destinations = DESTINATIONS;
+	fixture->slots.counts = &fixture->counts;
+	vector_push(&fixture->slots.sites, (struct site_slot){ site, &fixture->tracepoint,
+							       .packing = packing_for_site(site) });
+	fixture->decoder =
+		(struct hit_decoder){ &fixture->events, &fixture->slots, &fixture->threads };
+	hit_source_init(&fixture->source, &fixture->decoder, 0);
+	fixture->source.ring = (struct ring){ .size = RING_SIZE,
+					      .consumer = &fixture->consumer,
+					      .producer = &fixture->producer,
+					      .data = (const char *)fixture->data };
+	fixture->merge.stream = (struct record_stream){ count_record, fixture };
+	source_merge_add(&fixture->merge, &fixture->source.source);
+	return fixture;
+}
+
+static void fixture_free(struct fixture *fixture)
+{
+	live_threads_end_all(&fixture->threads);
+	source_merge_free(&fixture->merge);
+	slots_free(&fixture->slots);
+	catalog_free(fixture->catalog);
+	free(fixture);
+}
+
+/* Returns the word that has the message's length, and the ring's busy bit. */
+static uint64_t *send_message(struct fixture *fixture, union any_message any, size_t size)
+{
+	uint64_t *length = &fixture->data[fixture->producer / WORD];
+
+	any.message.tid = TID;
+	*length = size;
+	memcpy(length + 1, &any, size);
+	fixture->producer += ring_space_for(size);
+	return length;
+}
+
+static uint64_t *send_valid_hit(struct fixture *fixture)
+{
+	return send_message(fixture, (union any_message){ { .destinations = TO_MAXIMAL } },
+			    HEADER + WORD);
+}
+
+/* Sends it between valid hits, and then alone, and expects each time to lose it or to take it. */
+static void expect(union any_message message, size_t size, bool is_valid)
+{
+	const bool is_hit = is_valid && message.message.kind == MESSAGE_HIT;
+	struct fixture *fixture = fixture_new();
+
+	send_valid_hit(fixture);
+	send_message(fixture, message, size);
+	send_valid_hit(fixture);
+	assert_true(source_merge_drain(&fixture->merge, 100));
+	send_message(fixture, message, size);
+	assert_true(source_merge_drain(&fixture->merge, 200));
+	assert_int_equal(fixture->lost, is_valid ? 0 : 2);
+	assert_int_equal(fixture->hits, is_hit ? 4 : 2);
+	assert_int_equal(fixture->tracepoint.given, fixture->hits);
+	assert_int_equal(fixture->other_events,
+			 is_valid && (message.message.kind == MESSAGE_TRIGGER ||
+				      message.message.kind == MESSAGE_REQUEST)
+				 ? 2
+				 : 0);
+	assert_int_equal(fixture->consumer, fixture->producer);
+	fixture_free(fixture);
+}
+
+TEST(an_index_out_of_range_is_a_loss)
+{
+	const struct message firing = { .kind = MESSAGE_TRIGGER };
+	const size_t size = sizeof(struct trigger_message);
+
+	expect((union any_message){ { .site = 0 } }, HEADER + WORD, true);
+	expect((union any_message){ { .site = 1 } }, HEADER + WORD, false);
+	expect((union any_message){ { .site = UINT16_MAX } }, HEADER + WORD, false);
+	expect((union any_message){ { .kind = MESSAGE_TRIGGER, .site = 1 } }, size, false);
+	expect((union any_message){ .trigger = { firing, .trigger = MAX_TRIGGERS - 1 } }, size,
+	       true);
+	expect((union any_message){ .trigger = { firing, .trigger = MAX_TRIGGERS } }, size, false);
+}
+
+TEST(an_unknown_kind_is_a_loss)
+{
+	for (unsigned int kind = MESSAGE_STACK + 1; kind <= UINT8_MAX; kind++)
+		expect((union any_message){ { .kind = kind } }, sizeof(union any_message), false);
+}
+
+TEST(a_message_that_is_too_short_is_a_loss)
+{
+	static const struct {
+		struct message message;
+		size_t least_size;
+	} cases[] = {
+		{ { .kind = MESSAGE_HIT, .destinations = TO_MINIMAL }, HEADER },
+		{ { .kind = MESSAGE_HIT, .destinations = TO_MAXIMAL }, HEADER + WORD },
+		{ { .kind = MESSAGE_HIT, .flags = HIT_IS_CONTINUATION },
+		  HEADER + WIRE_MAX_ARGUMENTS * WORD },
+		{ { .kind = MESSAGE_THREAD_NAME }, sizeof(struct name_message) },
+		{ { .kind = MESSAGE_THREAD_EXIT }, HEADER },
+		{ { .kind = MESSAGE_TRIGGER }, sizeof(struct trigger_message) },
+		{ { .kind = MESSAGE_REQUEST }, sizeof(struct request_message) },
+		{ { .kind = MESSAGE_CALLER }, HEADER + WORD },
+		{ { .kind = MESSAGE_REGISTERS }, HEADER + SAVED_REGISTER_COUNT * WORD },
+		{ { .kind = MESSAGE_STACK }, sizeof(struct stack_message) },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		expect((union any_message){ cases[i].message }, cases[i].least_size, true);
+		expect((union any_message){ cases[i].message }, cases[i].least_size - 1, false);
+	}
+	expect((union any_message){ { 0 } }, 0, false);
+	/* What would be its time must not make the ring wait. */
+	expect((union any_message){ { .time = UINT64_MAX } }, WORD, false);
+}
+
+TEST(a_half_written_message_stops_the_drain_until_it_is_whole)
+{
+	struct fixture *fixture = fixture_new();
+	uint64_t *length;
+
+	send_valid_hit(fixture);
+	length = send_valid_hit(fixture);
+	send_valid_hit(fixture);
+	*length |= (uint32_t)BPF_RINGBUF_BUSY_BIT;
+	assert_false(source_merge_drain(&fixture->merge, 100));
+	assert_int_equal(fixture->hits, 1);
+	*length ^= (uint32_t)BPF_RINGBUF_BUSY_BIT;
+	assert_true(source_merge_drain(&fixture->merge, 100));
+	assert_int_equal(fixture->hits, 3);
+	assert_int_equal(fixture->lost, 0);
+	fixture_free(fixture);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(an_index_out_of_range_is_a_loss),
+		cmocka_unit_test(an_unknown_kind_is_a_loss),
+		cmocka_unit_test(a_message_that_is_too_short_is_a_loss),
+		cmocka_unit_test(a_half_written_message_stops_the_drain_until_it_is_whole),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,18 @@
+/* Gives a hit's record its origin: the function's caller, or the whole stack. */
+#pragma once
+
+#include "capture/threads.h"
+
+/* Set `events`, and zero the rest. */
+struct origins {
+	const struct capture_events *events;
+	struct stacks stacks;
+	size_t announced_frames; /* how many new_frames has been told of */
+};
+
+/*
+ * Uses what `thread` sent before the hit. `flags` has bits of enum hit_flag, and `inlined_at` is
+ * from the site's struct caller_plan.
+ */
+void origins_add_to_record(struct origins *origins, struct live_thread *thread, unsigned int flags,
+			   const struct frame *inlined_at, struct record *record);

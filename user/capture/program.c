@@ -1,0 +1,70 @@
+#include "capture/program.h"
+
+#include <bpf/bpf.h>
+
+#include "kernel/skeletons.h"
+
+/* The tracer is woken when a ring is this fraction full, which leaves the rest for it to be late.
+ */
+#define WAKE_DIVISOR 8
+
+int capture_program_load(struct capture_program *program, const struct features *features,
+			 const struct lifecycle *lifecycle)
+{
+	struct capture_bpf *skeleton = program->skeleton = capture_bpf__open();
+	int result;
+
+	if (!skeleton)
+		return errno_code();
+	skeleton->rodata->wake_shift = __builtin_ctzl(program->ring_size / WAKE_DIVISOR);
+	bpf_map__set_max_entries(skeleton->maps.rings, program->cpu_count);
+	bpf_map__set_max_entries(skeleton->maps.counters, program->cpu_count * MAX_SLOTS);
+	features_prepare_uprobe(features, skeleton->progs.capture_hit);
+	bpf_program__set_autoattach(skeleton->progs.sweep_spans, false);
+	result = bpf_map__reuse_fd(skeleton->maps.processes, lifecycle->processes_map);
+	result = result ? result : bpf_map__reuse_fd(skeleton->maps.shared, lifecycle->shared_map);
+	result = result ? result : capture_bpf__load(skeleton);
+	if (result)
+		return result;
+	program->on_hit = bpf_program__fd(skeleton->progs.capture_hit);
+	program->rings_map = bpf_map__fd(skeleton->maps.rings);
+	program->notices_ring = bpf_map__fd(skeleton->maps.notices);
+	program->notices_size = bpf_map__max_entries(skeleton->maps.notices);
+	program->state = &skeleton->bss->state;
+	program->state->span_epoch = 1;
+	program->sites = array_map(skeleton->maps.sites);
+	program->tracepoints = array_map(skeleton->maps.tracepoints);
+	program->counters = array_map(skeleton->maps.counters);
+	if (!program->sites || !program->tracepoints || !program->counters)
+		return errno_code();
+	return capture_bpf__attach(skeleton);
+}
+
+void capture_program_unload(struct capture_program *program)
+{
+	if (!program->skeleton)
+		return;
+	array_unmap(program->skeleton->maps.sites, program->sites);
+	array_unmap(program->skeleton->maps.tracepoints, program->tracepoints);
+	array_unmap(program->skeleton->maps.counters, program->counters);
+	capture_bpf__destroy(program->skeleton);
+}
+
+int capture_program_change_thread(const struct capture_program *program, pid_t tid,
+				  int32_t adjustment, bool resets)
+{
+	const int map = bpf_map__fd(program->skeleton->maps.thread_controls);
+	struct thread_control control = { 0 };
+
+	bpf_map_lookup_elem(map, &tid, &control);
+	control.adjustment += adjustment;
+	control.resets += resets;
+	return bpf_map_update_elem(map, &tid, &control, BPF_ANY);
+}
+
+void capture_program_sweep_spans(const struct capture_program *program)
+{
+	struct bpf_test_run_opts options = { .sz = sizeof(options) };
+
+	bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.sweep_spans), &options);
+}

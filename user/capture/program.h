@@ -1,0 +1,30 @@
+/* Loads the capture program (bpf/capture.bpf.c), and maps the memory that it shares with us. */
+#pragma once
+
+#include "follow/lifecycle.h"
+
+struct capture_program {
+	struct capture_bpf *skeleton;
+	unsigned int cpu_count;
+	size_t ring_size; /* for each CPU */
+	struct capture_state *state;
+	struct tracepoint_config *tracepoints; /* by tracepoint slot */
+	struct site_config *sites;             /* by site slot */
+	struct hit_counters *counters;         /* MAX_SLOTS for each CPU */
+	/* Descriptors, which the skeleton owns. */
+	int on_hit;
+	int rings_map; /* an array of rings by CPU, empty at first */
+	int notices_ring;
+	size_t notices_size;
+};
+
+/* Set `cpu_count` and `ring_size` first. Unload it even after a failure. */
+int capture_program_load(struct capture_program *program, const struct features *features,
+			 const struct lifecycle *lifecycle);
+void capture_program_unload(struct capture_program *program);
+
+/* See struct thread_control. The thread reads it once the lifecycle's epoch has advanced. */
+int capture_program_change_thread(const struct capture_program *program, pid_t tid,
+				  int32_t adjustment, bool resets);
+/* Fires slow triggers for the spans that are still open past their limit. */
+void capture_program_sweep_spans(const struct capture_program *program);
