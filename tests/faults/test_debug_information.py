@@ -1,29 +1,34 @@
-"""Small files whose symbols or debug information would cost hours, or all the memory there is."""
+"""Files whose symbols or debug information cost too much, and the child that reads the latter."""
 
 import os
 import re
+import signal
 import struct
 from pathlib import Path
 
 import pytest
 
-from harness import IN_VM, PROGRAMS, ROOT, records, run
+from harness import IN_VM, PROGRAMS, ROOT, process_state, records, run, wait_until
 
-PROGRAM = """
-#include <stdio.h>
+# For each line of input, a stack that passes through the library: main, relay, and then first or
+# second.
+PROGRAM = """#include <stdio.h>
 #include <tracenote.h>
-
+void relay(void (*callback)(void));
+static void first(void) { TN_EVENT(costly, hit, "first"); }
+static void second(void) { TN_EVENT(costly, hit, "second"); }
 int main(void)
 {
-    asm(CALL_FRAME);
-    for (int round = 0; round < 2; round++) {
-        TN_EVENT(costly, hit, "%d", round);
-        puts("fired");
-        fflush(stdout);
-    }
-    return getchar() != EOF;
+    char line[16];
+
+    while (puts("ready"), fflush(stdout), fgets(line, sizeof(line), stdin))
+        relay(*line == 'f' ? first : second);
 }
 """
+LIBRARY = "void relay(void (*callback)(void)) { asm(CALL_FRAME); callback(); }"
+FIRST, SECOND, MAIN = ("first", 4), ("second", 5), ("main", 11)
+RELAY, RELAY_WITHOUT_LINE = ("relay", 1), ("relay", None)
+WARNING = "cost too much to read"
 
 # Each of a million entries has a million attributes, which take no room but have to be skipped.
 SLOW_ENTRIES = """
@@ -35,7 +40,7 @@ SLOW_ENTRIES = """
     .section .debug_info
     .4byte 2f - 1f
     1: .2byte 4; .4byte 0; .byte 8
-    .byte 1; .8byte main; .4byte 4096
+    .byte 1; .8byte relay; .4byte 4096
     .fill 1 << 20, 1, 2
     .byte 0
     2:
@@ -44,34 +49,140 @@ SLOW_ENTRIES = """
 # Each of these one-byte instructions copies the rules for 30,000 registers.
 HUNGRY_FRAME = r".cfi_undefined 30000\n.rept 100000\n.cfi_escape 0x0a\n.endr"
 
-
-pytestmark = pytest.mark.skipif(IN_VM, reason="it needs more memory and speed than the guest has")
+costly = pytest.mark.skipif(IN_VM, reason="it needs more memory and speed than the guest has")
 
 
 def peak_gib(pid):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 2**20
 
 
-@pytest.mark.parametrize(
-    "entries, call_frame", [(SLOW_ENTRIES, ""), ("", HUNGRY_FRAME)], ids=["time", "memory"]
-)
-def test_a_file_that_costs_too_much_gives_only_names(lab, entries, call_frame):
+def launch(lab, entries="", call_frame=""):
+    """The library has sound debug information unless `entries` replace it."""
+    Path("relay.c").write_text(LIBRARY)
     Path("costly.c").write_text(PROGRAM)
     Path("entries.s").write_text(entries + '\n.section .note.GNU-stack, ""\n')
-    flags = [f"-I{ROOT}/include", f'-DCALL_FRAME="{call_frame}"']
-    run("gcc", *flags, "costly.c", "entries.s", "-o", "costly")
-    options = "maximal=costly,trigger=tpnid{costly.hit,stacktrace}"
-    tracer = lab.launch(
-        "-o", "t.tn", "-X", options, "./costly", prefix=["prlimit", "--as=8000000000"]
-    )
-    tracer.line()
+    flags = ["-shared", "-fPIC", "-g0" if entries else "-g", f'-DCALL_FRAME="{call_frame}"']
+    run("gcc", *flags, "relay.c", "entries.s", "-o", "relay.so")
+    run("gcc", "-g", f"-I{ROOT}/include", "costly.c", "./relay.so", "-o", "costly")
+    selection = "maximal=costly,trigger=tpnid{costly.hit,stacktrace}"
+    return lab.launch("-o", "t.tn", "-X", selection, "./costly")
+
+
+def record_stack(tracer, callback):
+    """A snap waits for the records before it, so the stack has been read when this returns."""
+    tracer.ask(callback)
     tracer.snap()
-    assert peak_gib(tracer.pid) < 2.3
-    assert "cost too much to read" in tracer.finish()[1]
-    stacks = [[frame["function"] for frame in hit["stack"]] for hit in records("t.tn")]
-    assert [(stack[0], stack[-1]) for stack in stacks] == [("main", "[incomplete]")] * 2
 
 
+def stacks():
+    found = [hit["stack"] for hit in records("t.tn")]
+    assert all(stack[-1]["function"] == "_start" for stack in found), found
+    return [[(frame["function"], frame.get("line")) for frame in stack[:3]] for stack in found]
+
+
+def dwarf_children(tracer):
+    """Those that are dead but not reaped are included."""
+    found = run("pgrep", "-x", "-P", tracer.pid, "tracenote-dwarf", status=None).stdout
+    return [int(pid) for pid in found.split()]
+
+
+def cpu_seconds(pid):
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return int(fields[11]) / os.sysconf("SC_CLK_TCK")
+
+
+def wait_for_busy_child(tracer, other_than=None):
+    """Only SLOW_ENTRIES keep a child busy for this long."""
+
+    def find():
+        children = dwarf_children(tracer)
+        return [pid for pid in children if pid != other_than and cpu_seconds(pid) > 1]
+
+    return wait_until(find)[0]
+
+
+@costly
+@pytest.mark.parametrize(
+    "entries, call_frame, relay",
+    [(SLOW_ENTRIES, "", RELAY_WITHOUT_LINE), ("", HUNGRY_FRAME, RELAY)],
+    ids=["time", "memory"],
+)
+def test_a_file_that_costs_too_much_is_given_up_and_others_are_read(lab, entries, call_frame, relay):
+    tracer = launch(lab, entries, call_frame)
+    tracer.ask("first")
+    tracer.wait_for_message(WARNING)
+    record_stack(tracer, "second")
+    assert peak_gib(tracer.pid) < 0.2
+    tracer.finish()
+    assert stacks() == [[FIRST, relay, MAIN], [SECOND, relay, MAIN]]
+
+
+def test_the_child_starts_when_needed_holds_only_its_files_and_is_reaped(lab):
+    tracer = launch(lab)
+    tracer.snap()
+    assert not dwarf_children(tracer)
+    record_stack(tracer, "first")
+    [child] = dwarf_children(tracer)
+    held = [os.readlink(each) for each in Path(f"/proc/{child}/fd").iterdir()]
+    [channel] = [each for each in held if not each.startswith("/")]
+    assert channel.startswith("socket:")
+    assert all(Path(each).read_bytes()[:4] == b"\x7fELF" for each in held if each != channel)
+    shared_mapping = re.compile(r"^\S+ r..s ", re.M)
+    assert shared_mapping.search(Path(f"/proc/{tracer.pid}/maps").read_text())
+    assert not shared_mapping.search(Path(f"/proc/{child}/maps").read_text())
+    assert re.search(r"Max data size +\d+ +\d+", Path(f"/proc/{child}/limits").read_text())
+    assert WARNING not in tracer.finish()[1]
+    assert process_state(child) is None
+    assert stacks() == [[FIRST, RELAY, MAIN]]
+
+
+def test_a_child_that_is_killed_while_idle_is_replaced(lab):
+    tracer = launch(lab)
+    record_stack(tracer, "first")
+    [child] = dwarf_children(tracer)
+    os.kill(child, signal.SIGKILL)
+    wait_until(lambda: process_state(child) == "Z")
+    record_stack(tracer, "second")
+    assert process_state(child) is None and len(dwarf_children(tracer)) == 1
+    assert WARNING not in tracer.finish()[1]
+    assert stacks() == [[FIRST, RELAY, MAIN], [SECOND, RELAY, MAIN]]
+
+
+def test_a_file_that_kills_the_child_twice_is_given_up(lab):
+    tracer = launch(lab, SLOW_ENTRIES)
+    tracer.ask("first")
+    child = None
+    for _ in range(2):
+        child = wait_for_busy_child(tracer, other_than=child)
+        os.kill(child, signal.SIGKILL)
+    tracer.wait_for_message(WARNING)
+    tracer.finish()
+    assert stacks() == [[FIRST, RELAY_WITHOUT_LINE, MAIN]]
+
+
+def test_a_child_that_is_stopped_times_out(lab):
+    tracer = launch(lab, SLOW_ENTRIES)
+    tracer.ask("first")
+    child = wait_for_busy_child(tracer)
+    os.kill(child, signal.SIGSTOP)
+    tracer.wait_for_message(WARNING)
+    assert process_state(child) is None
+    tracer.finish()
+    assert stacks() == [[FIRST, RELAY_WITHOUT_LINE, MAIN]]
+
+
+def test_a_busy_child_dies_with_the_tracer(lab):
+    tracer = launch(lab, SLOW_ENTRIES)
+    tracer.ask("first")
+    child = lab.keep_pid(wait_for_busy_child(tracer))
+    tracer.kill()
+    wait_until(lambda: process_state(child) in (None, "Z"))
+
+
+@costly
 def test_the_symbols_of_many_files_share_a_limit(lab):
     contents = bytearray((PROGRAMS / "plugins/plugin.so").read_bytes())
     first, count = struct.unpack_from("<40xQ12xH", contents)
@@ -86,7 +197,7 @@ def test_the_symbols_of_many_files_share_a_limit(lab):
         os.truncate(f"{number}.so", 241 << 20)
         assert witness.ask(f"map {number}.so") == "0"
     tracer = lab.attach(witness, "-X", "methods=map_as_code,count=net")
-    tracer.wait_for_message("cost too much to read")
+    tracer.wait_for_message(WARNING)
     assert 2 < peak_gib(tracer.pid) < 2.6
     witness.ask("hit net.2")
     assert tracer.counts()["net.read"] == 1

@@ -1,5 +1,6 @@
 /* An ELF file's functions: their names, instructions, call frame information and lines. */
 #include "disasm/function.h"
+#include "dwarf/child/server.h"
 #include "dwarf/lines.h"
 #include "dwarf/unwind.h"
 #include "elf/demangle.h"
@@ -22,7 +23,7 @@ static void examine(struct code_file *code, const struct symbol *function,
 	code_file_caller_rule(code, middle);
 	unwinding.address = middle;
 	for (int i = 0; i < MAX_STEPS && result == UNWOUND; i++) {
-		Dwarf_Frame *frame = code_file_frame(code, unwinding.address);
+		struct call_frame *frame = code_file_frame(code, unwinding.address);
 
 		result = unwind_step(&unwinding, frame);
 		free(frame);
@@ -35,11 +36,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* The input is the stack too, and every register points at its start. */
 	const struct stack_copy stack = { .bytes = { (char *)data, size } };
-	struct code_file *code = code_file_open(file_holding(data, size), "/nowhere/input", NULL);
+	struct code_files files = { .reader.local_server = dwarf_server_new() };
+	struct code_file *code =
+		code_file_open(&files, file_holding(data, size), "/nowhere/input", NULL);
 	const function_vector *functions = code ? elf_file_functions(&code->elf) : NULL;
 
 	for (size_t i = 0; functions && i < functions->count && i < MAX_FUNCTIONS; i++)
 		examine(code, functions->items[i], &stack);
 	code_file_close(code);
+	dwarf_server_free(files.reader.local_server);
 	return 0;
 }

@@ -245,7 +245,8 @@ TEST(patterns_choose_functions)
 TEST(real_functions_have_an_entry_and_a_way_to_their_caller)
 {
 	const int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-	struct code_file *code = code_file_open(fd, "self", NULL);
+	struct code_files files = { 0 };
+	struct code_file *code = code_file_open(&files, fd, "self", NULL);
 	size_t count = 0;
 
 	vector_for_each(each, elf_file_functions(&code->elf)) {
@@ -267,6 +268,7 @@ TEST(real_functions_have_an_entry_and_a_way_to_their_caller)
 	}
 	assert_int_equal(count, 2);
 	code_file_close(code);
+	code_files_free(&files);
 	close(fd);
 }
 

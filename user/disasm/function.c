@@ -54,11 +54,11 @@ static bool has_frame_at(const struct walk *walk, uint64_t address)
 static bool is_in_linkage_table(const struct elf_file *file, uint64_t address)
 {
 	static const char *const names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
-	GElf_Shdr header;
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		if (elf_file_section(file, names[i], NULL, &header) &&
-		    address - header.sh_addr < header.sh_size)
+		const struct elf_section *section = elf_file_section(file, names[i]);
+
+		if (section && address - section->header.sh_addr < section->header.sh_size)
 			return true;
 	}
 	return false;
@@ -72,7 +72,7 @@ static bool looks_cold(const struct walk *walk, const struct unwind_entry *entry
 	struct unwind_entry own;
 
 	return code_file_unwind_entry(walk->code, walk->parts[0].start, &own) &&
-	       own.next_place == entry->place && entry->start < own.start;
+	       own.next_offset == entry->offset && entry->start < own.start;
 }
 
 /* A jump out of the known parts is a tail call, or else shows where the cold part is. */

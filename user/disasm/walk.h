@@ -2,6 +2,7 @@
 #pragma once
 
 #include "disasm/function.h"
+#include "dwarf/eh_frame.h"
 
 enum mark {
 	MARK_START = 1,

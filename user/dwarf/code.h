@@ -1,49 +1,40 @@
 /*
- * A file's code, and what describes it: symbols, call frame information and DWARF. Each is read at
- * first use. libdw is given only files that were opened here, and opens none itself.
+ * A file of machine code that stays open, and what describes it: symbols (elf/symbols.h), lines
+ * (dwarf/lines.h) and call frame information (dwarf/unwind.h). Each is read at first use.
  */
 #pragma once
 
-#include <elfutils/libdw.h>
-
+#include "dwarf/reader.h"
 #include "elf/file.h"
 
+/* The limits and the child process that open files share. A zeroed one is ready; it cannot move. */
+struct code_files {
+	struct elf_budget tables;
+	struct dwarf_reader reader;
+};
+
 struct code_file {
-	struct elf_file elf; /* it owns the descriptor, the path and the root */
-	Dwarf_CFI *exception_frames;
-	bool has_sought_exception_frames;
-	Dwarf *dwarf;
-	bool has_sought_dwarf;
-	struct elf_file *shared_file; /* what dwz has moved out of the debug file */
-	Dwarf *shared_dwarf;
-	struct line_index *lines;
-	bool is_given_up; /* it has used up the budget in dwarf/budget.h */
+	struct elf_file elf;
+	struct code_files *files;
+	struct dwarf_source source;
+	struct elf_file *shared_file; /* what dwz has moved out of its DWARF */
 };
-
-/* Borrows `fd`. NULL for what is not an ELF file for this machine. `root` may be NULL. */
-struct code_file *code_file_open(int fd, const char *path, const char *root);
-void code_file_close(struct code_file *code);
-
-/* NULL if it has no debug information that can be used. For work within the budget. */
-Dwarf *code_file_dwarf(struct code_file *code);
-/* How to find the caller's registers at `address`, or NULL. The caller frees it. */
-Dwarf_Frame *code_file_frame(struct code_file *code, uint64_t address);
-
-/* A function or a part of one, as the table for exceptions has it. Stripping leaves that. */
-struct unwind_entry {
-	uint64_t start;
-	uint64_t size;
-	uint64_t place; /* in the table */
-	uint64_t next_place;
-	bool has_handlers;
-};
-
-bool code_file_unwind_entry(const struct code_file *code, uint64_t address,
-			    struct unwind_entry *entry);
 
 typedef VECTOR(uint64_t) code_address_vector;
 
-/* Appends the places where exceptions land in it. Fails if its table cannot be read. */
-bool code_file_add_handlers(struct code_file *code, const struct unwind_entry *entry,
-			    code_address_vector *handlers);
+/* Call it once all its files are closed. */
+void code_files_free(struct code_files *files);
+/* Whether some symbols or debug information have been left unread, or will be. */
+bool code_files_hit_limit(const struct code_files *files);
+
+/*
+ * Borrows `fd`. `root` is as in struct elf_file. NULL for what is not an ELF file for this machine,
+ * or when the open files have used up their budget.
+ */
+struct code_file *code_file_open(struct code_files *files, int fd, const char *path,
+				 const char *root);
+void code_file_close(struct code_file *code);
 bool code_file_is_go(const struct code_file *code);
+
+/* As dwarf_reader_ask. */
+bool code_file_ask(struct code_file *code, struct dwarf_request request, struct buffer *reply);

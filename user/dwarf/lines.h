@@ -4,8 +4,8 @@
 #include "dwarf/code.h"
 
 struct source_place {
-	char *function;   /* NULL if unknown */
-	const char *file; /* likewise; it lasts until the file is closed */
+	char *function; /* NULL if unknown */
+	char *file;     /* likewise */
 	uint32_t line;
 };
 
@@ -17,4 +17,3 @@ typedef VECTOR(struct source_place) place_vector;
  */
 place_vector code_file_places(struct code_file *code, uint64_t address);
 void places_free(place_vector *places);
-void line_index_free(struct line_index *index);

@@ -2,8 +2,7 @@
 
 #include <dwarf.h>
 
-#include "elf/operand.h"
-
+/* The frame and stack pointers have DWARF's numbers, and the program counter pt_regs'. */
 #ifdef __x86_64__
 #define FRAME_POINTER 6
 #define STACK_POINTER 7
@@ -13,11 +12,41 @@
 #define FRAME_POINTER 29
 #define STACK_POINTER 31
 #define PROGRAM_COUNTER REGISTER_ARM64_PC
-/* Pointer authentication signs a return address in the rest. */
+/* Pointer authentication keeps a signature in a return address's other bits. */
 #define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
 #endif
 
-#define MAX_OPERATIONS 64
+/* The reply comes from a process that the file may have corrupted. */
+static bool is_valid_frame(const struct buffer *reply)
+{
+	const struct call_frame *frame = (const void *)reply->data;
+	size_t count;
+
+	if (reply->length < sizeof(*frame))
+		return false;
+	count = (reply->length - sizeof(*frame)) / sizeof(struct frame_operation);
+	for (size_t i = 0; i <= DWARF_REGISTER_COUNT; i++) {
+		const struct frame_rule *rule =
+			i < DWARF_REGISTER_COUNT ? &frame->registers[i] : &frame->frame_address;
+
+		if (rule->kind == FRAME_RULE_EXPRESSION &&
+		    (!rule->count || (size_t)rule->first + rule->count > count))
+			return false;
+	}
+	return count <= DWARF_MAX_FRAME_OPERATIONS;
+}
+
+struct call_frame *code_file_frame(struct code_file *code, uint64_t address)
+{
+	struct buffer reply = { 0 };
+	struct call_frame *frame;
+
+	code_file_ask(code, (struct dwarf_request){ DWARF_REQUEST_FRAME, .address = address },
+		      &reply);
+	frame = is_valid_frame(&reply) ? memory_copy(reply.data, reply.length) : NULL;
+	buffer_free(&reply);
+	return frame;
+}
 
 uint64_t call_before(uint64_t return_address)
 {
@@ -28,8 +57,13 @@ struct unwinding unwind_start(const struct stack_copy *stack)
 {
 	struct unwinding unwinding = { stack, .address = stack->registers[PROGRAM_COUNTER] };
 #ifdef __x86_64__
-	static const uint8_t saved_at[] = {
-		10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16
+	/* In the order of DWARF's numbers. */
+	static const uint8_t saved_at[DWARF_REGISTER_COUNT] = {
+		REGISTER_X86_AX,  REGISTER_X86_DX,  REGISTER_X86_CX,  REGISTER_X86_BX,
+		REGISTER_X86_SI,  REGISTER_X86_DI,  REGISTER_X86_BP,  REGISTER_X86_SP,
+		REGISTER_X86_R8,  REGISTER_X86_R9,  REGISTER_X86_R10, REGISTER_X86_R11,
+		REGISTER_X86_R12, REGISTER_X86_R13, REGISTER_X86_R14, REGISTER_X86_R15,
+		REGISTER_X86_IP,
 	};
 
 	for (size_t i = 0; i < DWARF_REGISTER_COUNT; i++)
@@ -51,16 +85,16 @@ static bool load(const struct stack_copy *stack, uint64_t address, uint64_t *val
 }
 
 /* The register and offset of an operation that adds the two. */
-static bool is_based(const Dwarf_Op *operation, uint64_t *base, uint64_t *offset)
+static bool is_based(const struct frame_operation *operation, uint64_t *base, uint64_t *offset)
 {
 	const bool is_extended = operation->atom == DW_OP_bregx;
 
-	*base = is_extended ? operation->number : (uint64_t)operation->atom - DW_OP_breg0;
+	*base = is_extended ? operation->number : operation->atom - DW_OP_breg0;
 	*offset = is_extended ? operation->number2 : operation->number;
 	return *base < DWARF_REGISTER_COUNT;
 }
 
-static bool find_pushed(const struct unwinding *unwinding, const Dwarf_Op *operation,
+static bool find_pushed(const struct unwinding *unwinding, const struct frame_operation *operation,
 			uint64_t frame_address, uint64_t *value)
 {
 	uint64_t base, offset;
@@ -78,7 +112,7 @@ static bool find_pushed(const struct unwinding *unwinding, const Dwarf_Op *opera
 	return true;
 }
 
-static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
+static bool combine(uint64_t atom, uint64_t *left, uint64_t right)
 {
 	if (atom == DW_OP_plus)
 		*left += right;
@@ -97,16 +131,14 @@ static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
 	return true;
 }
 
-/* It knows what compilers, linkers and signal trampolines use. */
-static bool evaluate(const struct unwinding *unwinding, const Dwarf_Op *operations, size_t count,
-		     uint64_t frame_address, uint64_t *result)
+/* It supports the operations that compilers, linkers and signal trampolines use. */
+static bool evaluate(const struct unwinding *unwinding, const struct frame_operation *operations,
+		     size_t count, uint64_t frame_address, uint64_t *result)
 {
-	uint64_t values[MAX_OPERATIONS];
+	uint64_t values[DWARF_MAX_FRAME_OPERATIONS];
 	size_t depth = 0;
 
-	if (!count || count > MAX_OPERATIONS)
-		return false;
-	for (const Dwarf_Op *next = operations; next < operations + count; next++) {
+	for (const struct frame_operation *next = operations; next < operations + count; next++) {
 		if (find_pushed(unwinding, next, frame_address, &values[depth]))
 			depth++;
 		else if (depth && next->atom == DW_OP_plus_uconst)
@@ -121,18 +153,26 @@ static bool evaluate(const struct unwinding *unwinding, const Dwarf_Op *operatio
 	return depth;
 }
 
-/* Leaves `value` alone unless the register was saved. One that is undefined gives the end. */
-static enum unwind_result restore(const struct unwinding *unwinding, Dwarf_Frame *frame, int number,
-				  uint64_t frame_address, uint64_t *value)
+/* NULL unless the rule is an expression. */
+static const struct frame_operation *operations_of(const struct call_frame *frame,
+						   const struct frame_rule *rule)
 {
-	Dwarf_Op storage[3], *operations;
-	size_t count;
+	return rule->kind == FRAME_RULE_EXPRESSION ? frame->operations + rule->first : NULL;
+}
+
+/* Changes `value` only if the register was saved. An undefined one marks the outermost frame. */
+static enum unwind_result restore(const struct unwinding *unwinding, const struct call_frame *frame,
+				  size_t number, uint64_t frame_address, uint64_t *value)
+{
+	const struct frame_rule *rule = &frame->registers[number];
+	const struct frame_operation *operations = operations_of(frame, rule);
+	const size_t count = rule->count;
 	bool is_value;
 
-	if (dwarf_frame_register(frame, number, storage, &operations, &count))
-		return UNWIND_STUCK;
-	if (!count)
-		return operations ? UNWIND_AT_END : UNWOUND;
+	if (rule->kind == FRAME_RULE_SAME_VALUE)
+		return UNWOUND;
+	if (!operations)
+		return rule->kind == FRAME_RULE_UNDEFINED ? UNWIND_AT_END : UNWIND_STUCK;
 	if (operations->atom == DW_OP_regx && operations->number < DWARF_REGISTER_COUNT) {
 		*value = unwinding->registers[operations->number];
 		return UNWOUND;
@@ -158,25 +198,23 @@ static enum unwind_result follow_frame_pointer(struct unwinding *unwinding)
 	return UNWOUND;
 }
 
-enum unwind_result unwind_step(struct unwinding *unwinding, Dwarf_Frame *frame)
+enum unwind_result unwind_step(struct unwinding *unwinding, const struct call_frame *frame)
 {
 	struct unwinding caller = *unwinding;
 	enum unwind_result result = UNWIND_STUCK;
+	const struct frame_operation *operations;
 	uint64_t frame_address;
-	Dwarf_Op *operations;
-	bool is_signal;
-	size_t count;
-	int link;
+	size_t link;
 
 	if (!frame)
 		return follow_frame_pointer(unwinding);
-	link = dwarf_frame_info(frame, NULL, NULL, &is_signal);
-	if (link < 0 || link >= DWARF_REGISTER_COUNT ||
-	    dwarf_frame_cfa(frame, &operations, &count) ||
-	    !evaluate(unwinding, operations, count, 0, &frame_address))
+	link = frame->return_register;
+	operations = operations_of(frame, &frame->frame_address);
+	if (link >= DWARF_REGISTER_COUNT || !operations ||
+	    !evaluate(unwinding, operations, frame->frame_address.count, 0, &frame_address))
 		return UNWIND_STUCK;
 	caller.registers[STACK_POINTER] = frame_address;
-	for (int i = 0; i < DWARF_REGISTER_COUNT; i++) {
+	for (size_t i = 0; i < DWARF_REGISTER_COUNT; i++) {
 		const enum unwind_result restored =
 			restore(unwinding, frame, i, frame_address, &caller.registers[i]);
 
@@ -184,8 +222,9 @@ enum unwind_result unwind_step(struct unwinding *unwinding, Dwarf_Frame *frame)
 	}
 	if (result != UNWOUND)
 		return result;
-	/* A signal interrupts an instruction, and not a call before it. */
-	caller.address = call_before(caller.registers[link]) + is_signal;
+	/* A signal's frame holds the interrupted instruction's own address, not a return address.
+	 */
+	caller.address = call_before(caller.registers[link]) + (frame->is_signal != 0);
 	if (!caller.registers[link] ||
 	    (caller.address == unwinding->address &&
 	     caller.registers[STACK_POINTER] == unwinding->registers[STACK_POINTER]))
@@ -194,21 +233,25 @@ enum unwind_result unwind_step(struct unwinding *unwinding, Dwarf_Frame *frame)
 	return UNWOUND;
 }
 
-static struct caller_rule rule_of(Dwarf_Frame *frame)
+static struct caller_rule rule_of(const struct call_frame *frame)
 {
 	static const struct caller_rule unknown = { .base = CALLER_UNKNOWN };
-	Dwarf_Op storage[3], *saved, *frame_address;
-	size_t saved_count, count;
+	const struct frame_operation *frame_address = operations_of(frame, &frame->frame_address);
+	const size_t count = frame->frame_address.count;
+	const struct frame_operation *saved;
+	const struct frame_rule *link;
 	uint64_t base, offset, distance;
 
-	if (dwarf_frame_register(frame, dwarf_frame_info(frame, NULL, NULL, NULL), storage, &saved,
-				 &saved_count))
+	if (frame->return_register >= DWARF_REGISTER_COUNT)
 		return unknown;
-	if (!saved && HOST_MACHINE == EM_AARCH64)
+	link = &frame->registers[frame->return_register];
+	saved = operations_of(frame, link);
+	if (link->kind == FRAME_RULE_SAME_VALUE && HOST_MACHINE == EM_AARCH64)
 		return (struct caller_rule){ .base = CALLER_IN_LINK_REGISTER };
-	if (!saved || saved_count != 2 || saved[0].atom != DW_OP_call_frame_cfa ||
-	    saved[1].atom != DW_OP_plus_uconst || dwarf_frame_cfa(frame, &frame_address, &count) ||
-	    !count || !is_based(frame_address, &base, &offset) ||
+	/* The address must be saved at CFA + distance, and the CFA start from SP or FP + offset. */
+	if (!saved || link->count != 2 || saved[0].atom != DW_OP_call_frame_cfa ||
+	    saved[1].atom != DW_OP_plus_uconst || !frame_address ||
+	    !is_based(frame_address, &base, &offset) ||
 	    (base != STACK_POINTER && base != FRAME_POINTER))
 		return unknown;
 	distance = saved[1].number;
@@ -223,7 +266,7 @@ static struct caller_rule rule_of(Dwarf_Frame *frame)
 
 struct caller_rule code_file_caller_rule(struct code_file *code, uint64_t address)
 {
-	Dwarf_Frame *frame = code_file_frame(code, address);
+	struct call_frame *frame = code_file_frame(code, address);
 	const struct caller_rule rule = frame ? rule_of(frame) : (struct caller_rule){ 0 };
 
 	free(frame);

@@ -4,14 +4,13 @@
 #include <tracenote/wire.h>
 
 #include "dwarf/code.h"
+#include "elf/registers.h"
 
-/* How many words of struct pt_regs are needed, and how many registers DWARF numbers. */
+/* How many words of struct pt_regs are needed. */
 #ifdef __x86_64__
-#define SAVED_REGISTER_COUNT 20
-#define DWARF_REGISTER_COUNT 17
+#define SAVED_REGISTER_COUNT (REGISTER_X86_SP + 1)
 #else
-#define SAVED_REGISTER_COUNT 33
-#define DWARF_REGISTER_COUNT 32
+#define SAVED_REGISTER_COUNT (REGISTER_ARM64_PC + 1)
 #endif
 
 struct stack_copy {
@@ -32,9 +31,12 @@ enum unwind_result {
 	UNWIND_STUCK,
 };
 
+/* How to find the caller's registers at `address`, or NULL. The caller frees it. */
+struct call_frame *code_file_frame(struct code_file *code, uint64_t address);
+
 struct unwinding unwind_start(const struct stack_copy *stack);
 /* Moves to the caller. `frame` is for the current address, or NULL. */
-enum unwind_result unwind_step(struct unwinding *unwinding, Dwarf_Frame *frame);
+enum unwind_result unwind_step(struct unwinding *unwinding, const struct call_frame *frame);
 
 /* An address within the call that a return address follows. */
 uint64_t call_before(uint64_t return_address);

@@ -1,6 +1,6 @@
 #include "elf/debug_file.h"
 
-#include <unistd.h>
+#include <limits.h>
 #include <zlib.h>
 
 #include "elf/reading.h"
@@ -8,11 +8,51 @@
 #include "util/number.h"
 
 #define MAX_CHECKSUMMED_SIZE GIB
+#define CHECKSUM_BLOCK_SIZE (16 * KIB)
+#define MAX_BUILD_ID_NOTE_SIZE 256
+/* Its first byte names a folder under .build-id, and the rest a file. */
+#define MIN_BUILD_ID_SIZE 2
+#define MAX_SHARED_BUILD_ID_SIZE 64
+
+/* What shows that a debug file belongs to its program: the build id, or failing that a CRC. */
+struct debug_link {
+	char *build_id;
+	const char *name;
+	uint32_t checksum;
+};
+
+static char *build_id_text(const char *id, size_t size)
+{
+	struct buffer text = { 0 };
+
+	if (size < MIN_BUILD_ID_SIZE)
+		return NULL;
+	for (size_t i = 0; i < size; i++)
+		buffer_add_hex(&text, (uint8_t)id[i], 2);
+	return buffer_string(&text);
+}
+
+/* In hexadecimal, or NULL. The caller frees it. */
+static char *read_build_id(const struct elf_file *file)
+{
+	struct elf_section *section = elf_file_section(file, ".note.gnu.build-id");
+	const char *bytes = elf_section_read(file, section, MAX_BUILD_ID_NOTE_SIZE);
+	Elf64_Nhdr note;
+	size_t start;
+
+	if (!bytes || section->header.sh_size < sizeof(note))
+		return NULL;
+	memcpy(&note, bytes, sizeof(note));
+	start = sizeof(note) + elf_note_padded(note.n_namesz);
+	return start + note.n_descsz <= section->header.sh_size
+		       ? build_id_text(bytes + start, note.n_descsz)
+		       : NULL;
+}
 
 static bool has_checksum(int fd, uint32_t wanted)
 {
 	uint32_t checksum = 0;
-	uint8_t block[16384];
+	uint8_t block[CHECKSUM_BLOCK_SIZE];
 	off_t offset = 0;
 
 	for (ssize_t got; (uint64_t)offset < MAX_CHECKSUMMED_SIZE &&
@@ -22,101 +62,124 @@ static bool has_checksum(int fd, uint32_t wanted)
 	return checksum == wanted;
 }
 
-/* What tells that a debug file belongs to its program: the build id, or failing that a CRC. */
-struct debug_link {
-	char *build_id;
-	const char *name;
-	uint32_t checksum;
-};
-
-void debug_file_close(struct elf_file *debug)
+static bool matches_link(const struct elf_file *file, const struct debug_link *link)
 {
-	if (!debug)
-		return;
-	close(debug->fd);
-	free((char *)debug->path);
-	elf_file_close(debug);
-	free(debug);
-}
+	char *build_id = read_build_id(file);
+	const bool matches = link->build_id ? build_id && strcmp(build_id, link->build_id) == 0
+					    : has_checksum(file->fd, link->checksum);
 
-static struct elf_file *open_linked(const struct debug_link *link, const char *path)
-{
-	const int fd = open_debug_file(path);
-	struct elf_file file, *debug;
-	struct error ignored;
-	char *build_id;
-
-	if (fd < 0)
-		return NULL;
-	if (elf_file_open(&file, fd, path, &ignored)) {
-		close(fd);
-		return NULL;
-	}
-	file.path = string_copy(path);
-	debug = memory_copy(&file, sizeof(file));
-	build_id = elf_file_build_id(debug);
-	if (link->build_id ? !build_id || strcmp(build_id, link->build_id) != 0
-			   : !has_checksum(fd, link->checksum)) {
-		debug_file_close(debug);
-		debug = NULL;
-	}
 	free(build_id);
-	return debug;
+	return matches;
 }
 
-struct elf_file *debug_file_open(const char *path, const char *build_id)
+static struct elf_file *open_first_match(const string_vector *paths, const struct debug_link *link,
+					 struct elf_budget *budget)
 {
-	return open_linked(&(struct debug_link){ .build_id = (char *)build_id }, path);
+	vector_for_each(path, paths) {
+		const int fd = open_debug_file(*path);
+		struct elf_file file;
+
+		if (fd < 0 || !elf_file_adopt(&file, fd, *path, NULL, budget))
+			continue;
+		if (matches_link(&file, link))
+			return memory_copy(&file, sizeof(file));
+		elf_file_close(&file);
+	}
+	return NULL;
 }
 
+static char *path_for_build_id(const char *root, const char *build_id)
+{
+	return string_format("%s/usr/lib/debug/.build-id/%.2s/%s.debug", root, build_id,
+			     build_id + 2);
+}
+
+/* The length of the path's folder, with its last slash. */
+static int folder_length(const char *path)
+{
+	return (int)(basename(path) - path);
+}
+
+/* .gnu_debuglink holds a file's name, a NUL, padding and a CRC. */
 static struct debug_link read_debug_link(const struct elf_file *file)
 {
-	struct debug_link link = { .build_id = elf_file_build_id(file) };
-	GElf_Shdr header;
-	const Elf_Data *data =
-		elf_section_data(elf_file_section(file, ".gnu_debuglink", NULL, &header), 4096);
+	struct debug_link link = { .build_id = read_build_id(file) };
+	struct elf_section *section = elf_file_section(file, ".gnu_debuglink");
+	const char *name = elf_section_read(file, section, PATH_MAX);
 
-	if (data && data->d_size > 4 && memchr(data->d_buf, '\0', data->d_size - 4) &&
-	    !strchr(data->d_buf, '/')) {
-		link.name = data->d_buf;
-		memcpy(&link.checksum, link.name + data->d_size - 4, 4);
+	if (name && strlen(name) + sizeof(link.checksum) < section->header.sh_size &&
+	    !strchr(name, '/')) {
+		link.name = name;
+		memcpy(&link.checksum, name + section->header.sh_size - sizeof(link.checksum),
+		       sizeof(link.checksum));
 	}
 	return link;
 }
 
 /* The places where gdb looks. */
-static struct elf_file *find_under(const struct elf_file *file, const char *root)
+static void add_debug_paths(string_vector *paths, const char *root, const char *program,
+			    const struct debug_link *link)
 {
-	const struct debug_link link = read_debug_link(file);
-	const char *slash = strrchr(file->path, '/');
-	const int directory = slash ? (int)(slash + 1 - file->path) : 0;
-	string_vector paths = { 0 };
-	struct elf_file *debug = NULL;
+	const int folder = folder_length(program);
 
-	if (link.build_id)
-		vector_push(&paths, string_format("%s/usr/lib/debug/.build-id/%.2s/%s.debug", root,
-						  link.build_id, link.build_id + 2));
-	if (link.name) {
-		vector_push(&paths,
-			    string_format("%s%.*s%s", root, directory, file->path, link.name));
-		vector_push(&paths, string_format("%s%.*s.debug/%s", root, directory, file->path,
-						  link.name));
-		vector_push(&paths, string_format("%s/usr/lib/debug%.*s%s", root, directory,
-						  file->path, link.name));
-	}
-	vector_for_each(path, &paths)
-		debug = debug ? debug : open_linked(&link, *path);
-	string_vector_free(&paths);
-	free(link.build_id);
-	return debug;
+	if (link->build_id)
+		vector_push(paths, path_for_build_id(root, link->build_id));
+	if (!link->name)
+		return;
+	vector_push(paths, string_format("%s%.*s%s", root, folder, program, link->name));
+	vector_push(paths, string_format("%s%.*s.debug/%s", root, folder, program, link->name));
+	vector_push(paths,
+		    string_format("%s/usr/lib/debug%.*s%s", root, folder, program, link->name));
 }
 
 struct elf_file *elf_file_debug_file(struct elf_file *file)
 {
-	if (!file->has_sought_debug_file && file->root)
-		file->debug_file = find_under(file, file->root);
-	if (!file->has_sought_debug_file && !file->debug_file)
-		file->debug_file = find_under(file, "");
+	string_vector paths = { 0 };
+	struct debug_link link;
+
+	if (file->has_sought_debug_file)
+		return file->debug_file;
 	file->has_sought_debug_file = true;
+	link = read_debug_link(file);
+	if (file->root)
+		add_debug_paths(&paths, file->root, file->path, &link);
+	add_debug_paths(&paths, "", file->path, &link);
+	file->debug_file = open_first_match(&paths, &link, file->budget);
+	string_vector_free(&paths);
+	free(link.build_id);
 	return file->debug_file;
+}
+
+static void add_shared_paths(string_vector *paths, const char *root, const struct debug_link *link)
+{
+	vector_push(paths, path_for_build_id(root, link->build_id));
+	if (*link->name == '/')
+		vector_push(paths, string_format("%s%s", root, link->name));
+}
+
+/* The link holds a path, a NUL and a build id. */
+struct elf_file *elf_file_open_shared_debug_file(const struct elf_file *file, const char *root)
+{
+	struct elf_section *section = elf_file_section(file, ".gnu_debugaltlink");
+	struct debug_link link = { .name = elf_section_read(file, section,
+							    PATH_MAX + MAX_SHARED_BUILD_ID_SIZE) };
+	const size_t id_start = link.name ? strlen(link.name) + 1 : 0;
+	string_vector paths = { 0 };
+	struct elf_file *shared;
+
+	if (link.name && id_start < section->header.sh_size)
+		link.build_id =
+			build_id_text(link.name + id_start, section->header.sh_size - id_start);
+	if (!link.build_id)
+		return NULL;
+	if (*link.name != '/')
+		vector_push(&paths, string_format("%.*s%s", folder_length(file->path), file->path,
+						  link.name));
+	if (root)
+		add_shared_paths(&paths, root, &link);
+	add_shared_paths(&paths, "", &link);
+	shared = open_first_match(&paths, &link, file->budget);
+	string_vector_free(&paths);
+	free(link.build_id);
+	return shared;
 }

@@ -1,10 +1,12 @@
-/* Finds the file that a program's symbols and debug information were moved to. */
+/* Finds the files that a program's symbols and debug information were moved to. */
 #pragma once
 
 #include "elf/file.h"
 
 /* NULL if there is none. It is looked for once, on this machine only, and closed with `file`. */
 struct elf_file *elf_file_debug_file(struct elf_file *file);
-/* Opens the file at `path` if it has that build id. Close it with debug_file_close. */
-struct elf_file *debug_file_open(const char *path, const char *build_id);
-void debug_file_close(struct elf_file *debug);
+/*
+ * Opens the file into which dwz moved the DWARF that `file` shares with others, or gives NULL.
+ * `root` is as in struct elf_file. Close it with elf_file_free.
+ */
+struct elf_file *elf_file_open_shared_debug_file(const struct elf_file *file, const char *root);

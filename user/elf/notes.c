@@ -33,7 +33,7 @@ struct reading {
 	VECTOR(struct keyed_text) texts;
 	VECTOR(struct keyed_site) sites;
 	VECTOR(struct counter_note) counters;
-	uint64_t base; /* where .stapsdt.base is now */
+	uint64_t base; /* the address of .stapsdt.base in the section headers */
 	uint32_t unknown_version;
 	size_t position;
 };
@@ -45,7 +45,7 @@ static bool parse_stapsdt(struct reading *reading, uint32_t type, struct cursor 
 {
 	struct probe_note probe = { .address = cursor_fixed(&body, 8) };
 	const uint64_t linked_base = cursor_fixed(&body, 8);
-	/* Prelinking moves everything. A linker that collected the base leaves a 0 instead. */
+	/* Prelinking shifts all addresses. A linker that discarded .stapsdt.base leaves a 0. */
 	const uint64_t moved = linked_base && reading->base ? reading->base - linked_base : 0;
 
 	probe.semaphore = cursor_fixed(&body, 8);
@@ -132,21 +132,15 @@ static bool parse_ours(struct reading *reading, uint32_t type, struct cursor bod
 	return type == TN_I_NOTE_TEXT && parse_text(reading, key, body);
 }
 
-static size_t aligned(size_t size)
-{
-	return (size + 3) & ~(size_t)3;
-}
-
 /* Finds each note by its owner's name, so that one wrong size cannot hide the notes after it. */
-static void parse_section(struct reading *reading, const Elf_Data *data, const char *owner,
-			  note_parser *parse)
+static void parse_section(struct reading *reading, const char *bytes, size_t size,
+			  const char *owner, note_parser *parse)
 {
 	const size_t owner_size = strlen(owner) + 1;
-	const size_t header_size = sizeof(Elf64_Nhdr) + aligned(owner_size);
-	const char *bytes = data->d_buf;
+	const size_t header_size = sizeof(Elf64_Nhdr) + elf_note_padded(owner_size);
 	size_t expected = 0;
 
-	for (size_t offset = 0; offset + header_size <= data->d_size; offset += 4) {
+	for (size_t offset = 0; offset + header_size <= size; offset += ELF_NOTE_ALIGNMENT) {
 		const char *start = bytes + offset;
 		Elf64_Nhdr header;
 		bool is_note;
@@ -160,8 +154,8 @@ static void parse_section(struct reading *reading, const Elf_Data *data, const c
 				(header.n_namesz || header.n_type == NOTE_TYPE_STAPSDT);
 			continue;
 		}
-		expected = offset + header_size + aligned(header.n_descsz);
-		if (header.n_descsz > data->d_size - offset - header_size ||
+		expected = offset + header_size + elf_note_padded(header.n_descsz);
+		if (header.n_descsz > size - offset - header_size ||
 		    !parse(reading, header.n_type,
 			   cursor_over(start + header_size, header.n_descsz))) {
 			reading->notes->damaged++;
@@ -181,23 +175,23 @@ static int parse_sections(struct reading *reading, const struct elf_file *file, 
 {
 	char *name = string_format(".note.%s", owner);
 	size_t budget = MAX_NOTE_BYTES;
-	Elf_Scn *section = NULL;
-	GElf_Shdr header;
+	struct elf_section *section = elf_file_section(file, name);
 	int result = 0;
 
-	for (int i = 0;
-	     i < MAX_SECTIONS && (section = elf_file_section(file, name, section, &header)); i++) {
-		const Elf_Data *data = elf_section_data(section, budget);
+	for (int i = 0; section && i < MAX_SECTIONS; i++) {
+		const char *bytes = elf_section_read(file, section, budget);
+		const uint64_t size = section->header.sh_size;
 
-		if (header.sh_size > budget) {
+		if (size > budget) {
 			result = fail_too_large(file, name, error);
 			break;
 		}
-		budget -= header.sh_size;
-		if (data)
-			parse_section(reading, data, owner, parse);
+		budget -= size;
+		if (bytes)
+			parse_section(reading, bytes, size, owner, parse);
 		else
-			reading->notes->damaged += header.sh_size > 0;
+			reading->notes->damaged += size > 0;
+		section = elf_file_next_section(file, section);
 	}
 	free(name);
 	return result;
@@ -220,7 +214,7 @@ static int compare_keys(const void *left, const void *right)
 	return order ? order : compare_numbers(a->position, b->position);
 }
 
-/* Two files can have the same key, so the nearest text before the site is the one. */
+/* Sites in two source files can have the same key, so this takes the nearest text before it. */
 static const struct text_note *find_text(const struct reading *reading, const struct note_key *key)
 {
 	const struct keyed_text *texts = reading->texts.items;
@@ -316,13 +310,11 @@ static bool pair_notes(struct reading *reading)
 
 int notes_read(const struct elf_file *file, struct notes *notes, struct error *error)
 {
-	struct reading reading = { .notes = notes };
-	GElf_Shdr base;
+	const struct elf_section *base = elf_file_section(file, ".stapsdt.base");
+	struct reading reading = { .notes = notes, .base = base ? base->header.sh_addr : 0 };
 	int result;
 
 	*notes = (struct notes){ 0 };
-	if (elf_file_section(file, ".stapsdt.base", NULL, &base))
-		reading.base = base.sh_addr;
 	result = parse_sections(&reading, file, "stapsdt", parse_stapsdt, error);
 	if (!result)
 		result = parse_sections(&reading, file, "tracenote", parse_ours, error);

@@ -5,14 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define MAX_OPERANDS 12
+#include "elf/registers.h"
 
-/* A register's number is its index, in 8-byte words, in the kernel's struct pt_regs. */
-#define REGISTER_X86_IP 16
-#define REGISTER_X86_SP 19
-#define REGISTER_ARM64_SP 31
-#define REGISTER_ARM64_PC 32
-#define REGISTER_NONE 33 /* reads as 0 */
+#define MAX_OPERANDS 12
 
 enum operand_form {
 	OPERAND_UNREADABLE,

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 /*
- * A shared mapping gets no probes. The kernel does the copying, so a file that shrinks meanwhile
- * gives an error and not SIGBUS.
+ * The mapping is shared because the kernel puts uprobes only into private ones. process_vm_readv
+ * does the copying, so a file that shrinks meanwhile gives an error and not SIGBUS.
  */
 static ssize_t read_through_mapping(int fd, struct iovec to, off_t offset)
 {
@@ -35,7 +35,7 @@ static ssize_t read_through_mapping(int fd, struct iovec to, off_t offset)
 	return got < 0 && failure == EFAULT ? 0 : got;
 }
 
-/* The last resort is for what cannot be mapped, such as the files in /proc. */
+/* RWF_NOWAIT reads only what is cached. A plain read is for files that cannot be mapped. */
 ssize_t read_without_lock(int fd, void *bytes, size_t size, off_t offset)
 {
 	const struct iovec to = { bytes, size };
@@ -46,6 +46,8 @@ ssize_t read_without_lock(int fd, void *bytes, size_t size, off_t offset)
 	return got < 0 ? preadv(fd, &to, 1, offset) : got;
 }
 
-/* libelf can be given no function to read with, but takes a program's pread before libc's. */
-ssize_t libelf_pread(int fd, void *bytes, size_t size, off_t offset) __asm__("pread")
-	__attribute__((alias("read_without_lock")));
+bool read_exactly_without_lock(int fd, void *bytes, size_t size, uint64_t offset)
+{
+	return offset <= INT64_MAX &&
+	       read_without_lock(fd, bytes, size, (off_t)offset) == (ssize_t)size;
+}

@@ -7,56 +7,61 @@
 #define MAX_NAME_LENGTH 4096
 
 struct symbol_walk {
-	const struct elf_file *file;
-	Elf_Data *data;
-	size_t names;
-	int next;
+	const Elf64_Sym *next;
+	size_t left;
+	const char *names; /* NULL if the table cannot be read */
+	size_t names_size;
 };
 
-static struct symbol_walk walk_table(struct elf_file *file, const char *section)
+static struct symbol_walk walk_table(struct elf_file *file, const char *name)
 {
-	struct symbol_walk walk = { .file = file };
-	GElf_Shdr header = { 0 };
-	Elf_Data *data =
-		elf_section_data(elf_file_section(file, section, NULL, &header), MAX_TABLE_SIZE);
+	struct elf_section *table = elf_file_section(file, name), *strings;
+	const char *entries = elf_section_read(file, table, MAX_TABLE_SIZE), *names;
 
-	elf_file_charge(file, data ? data->d_size : 0);
-	if (data && elf_file_read_strings(file, header.sh_link, MAX_TABLE_SIZE)) {
-		walk.data = data;
-		walk.names = header.sh_link;
-	}
-	return walk;
+	if (!entries)
+		return (struct symbol_walk){ 0 };
+	elf_file_charge(file, table->header.sh_size);
+	strings = elf_file_section_at(file, table->header.sh_link);
+	names = elf_section_read(file, strings, MAX_TABLE_SIZE);
+	if (!names)
+		return (struct symbol_walk){ 0 };
+	elf_file_charge(file, strings->header.sh_size);
+	return (struct symbol_walk){ (const void *)entries,
+				     table->header.sh_size / sizeof(Elf64_Sym), names,
+				     strings->header.sh_size };
 }
 
 /* The name of the next symbol that has an address, or NULL. */
-static const char *walk_next(struct symbol_walk *walk, GElf_Sym *symbol)
+static const char *walk_next(struct symbol_walk *walk, Elf64_Sym *symbol)
 {
-	while (walk->data && gelf_getsym(walk->data, walk->next++, symbol)) {
-		const char *name = elf_strptr(walk->file->elf, walk->names, symbol->st_name);
-		const int type = GELF_ST_TYPE(symbol->st_info);
+	while (walk->left) {
+		const int type = ELF64_ST_TYPE(walk->next->st_info);
 
-		if (name && *name && symbol->st_shndx != SHN_UNDEF &&
+		*symbol = *walk->next++;
+		walk->left--;
+		if (symbol->st_name < walk->names_size && walk->names[symbol->st_name] &&
+		    symbol->st_shndx != SHN_UNDEF &&
 		    (type == STT_FUNC || type == STT_OBJECT || type == STT_NOTYPE ||
 		     type == STT_TLS))
-			return name;
+			return walk->names + symbol->st_name;
 	}
 	return NULL;
 }
 
-/* clang adds a number, as in $d.3, and marks debug sections too, whose addresses are not real. */
+/* clang puts mapping symbols in debug sections too, whose addresses are not real. */
 static void add_mapping(struct symbol_table *table, const struct elf_file *file, const char *name,
-			const GElf_Sym *symbol)
+			const Elf64_Sym *symbol)
 {
-	GElf_Shdr header;
+	const struct elf_section *section = elf_file_section_at(file, symbol->st_shndx);
 
-	if (gelf_getshdr(elf_getscn(file->elf, symbol->st_shndx), &header) &&
-	    (header.sh_flags & SHF_EXECINSTR))
+	if (section && (section->header.sh_flags & SHF_EXECINSTR))
 		vector_push(&table->mappings,
 			    (struct mapping_symbol){ symbol->st_value, name[1] == 'x'
 									       ? CONTENTS_CODE
 									       : CONTENTS_DATA });
 }
 
+/* $x or $d. clang adds a number, as in $d.3. */
 static bool is_mapping(const struct elf_file *file, const char *name)
 {
 	return file->machine == EM_AARCH64 && name[0] == '$' &&
@@ -67,29 +72,30 @@ static bool add_table(struct symbol_table *table, struct elf_file *file, const c
 {
 	struct symbol_walk walk = walk_table(file, section);
 	size_t name_bytes = 0;
-	GElf_Sym symbol;
+	Elf64_Sym symbol;
 
 	for (const char *name; name_bytes < MAX_TABLE_SIZE && (name = walk_next(&walk, &symbol));) {
-		struct symbol found;
-		char *copy;
+		size_t length = strnlen(name, MAX_NAME_LENGTH);
+		/* A version, as in stderr@GLIBC_2.2.5, is not part of the name. */
+		const char *version = memchr(name, '@', length);
+		struct symbol found = { name, symbol.st_value, symbol.st_size,
+					ELF64_ST_TYPE(symbol.st_info) == STT_FUNC };
 
 		if (is_mapping(file, name)) {
 			add_mapping(table, file, name, &symbol);
 			continue;
 		}
-		copy = string_slice(name, MAX_NAME_LENGTH);
-		name_bytes += strlen(copy);
-		elf_file_charge(file, strlen(copy) + 2 * sizeof(found));
-		/* A version, as in stderr@GLIBC_2.2.5, is not part of the name. */
-		copy[strcspn(copy, "@")] = '\0';
-		found = (struct symbol){ copy, symbol.st_value, symbol.st_size,
-					 GELF_ST_TYPE(symbol.st_info) == STT_FUNC };
-		if (GELF_ST_TYPE(symbol.st_info) == STT_TLS)
+		name_bytes += length;
+		elf_file_charge(file, length + 2 * sizeof(found));
+		length = version ? (size_t)(version - name) : length;
+		if (name[length])
+			found.name = elf_file_keep(file, string_slice(name, length));
+		if (ELF64_ST_TYPE(symbol.st_info) == STT_TLS)
 			vector_push(&table->thread_locals, found);
 		else
 			vector_push(&table->symbols, found);
 	}
-	return walk.data != NULL;
+	return walk.names != NULL;
 }
 
 static int compare_names(const void *left, const void *right)
@@ -105,13 +111,14 @@ static int compare_symbols(const void *left, const void *right)
 	return by_name ? by_name : compare_numbers(a->address, b->address);
 }
 
-/* Data comes last at an address, so that it counts. */
+/* Of two at one address, the one for data sorts last, so that a search finds it. */
 static int compare_mappings(const void *left, const void *right)
 {
 	const struct mapping_symbol *a = left, *b = right;
 	const int order = compare_numbers(a->address, b->address);
 
-	return order ? order : compare_numbers(a->contents, b->contents);
+	return order ? order
+		     : compare_numbers(a->contents == CONTENTS_DATA, b->contents == CONTENTS_DATA);
 }
 
 static void sort_without_repeats(symbol_vector *symbols)
@@ -120,9 +127,7 @@ static void sort_without_repeats(symbol_vector *symbols)
 
 	vector_sort(symbols, compare_symbols);
 	vector_for_each(symbol, symbols) {
-		if (kept && compare_symbols(symbol, &symbols->items[kept - 1]) == 0)
-			free(symbol->name);
-		else
+		if (!kept || compare_symbols(symbol, &symbols->items[kept - 1]) != 0)
 			symbols->items[kept++] = *symbol;
 	}
 	symbols->count = kept;
@@ -134,8 +139,8 @@ const struct symbol_table *elf_file_symbols(struct elf_file *file)
 
 	if (table)
 		return table;
-	table = file->symbols = memory_zeroed(1, sizeof(*table));
-	if (!elf_files_have_room())
+	table = file->symbols = elf_file_keep(file, memory_zeroed(1, sizeof(*table)));
+	if (!elf_budget_has_room(file->budget))
 		return table;
 	add_table(table, file, ".dynsym");
 	if (!add_table(table, file, ".symtab") && elf_file_debug_file(file))
@@ -143,22 +148,10 @@ const struct symbol_table *elf_file_symbols(struct elf_file *file)
 	sort_without_repeats(&table->symbols);
 	sort_without_repeats(&table->thread_locals);
 	vector_sort(&table->mappings, compare_mappings);
+	elf_file_keep(file, table->symbols.items);
+	elf_file_keep(file, table->thread_locals.items);
+	elf_file_keep(file, table->mappings.items);
 	return table;
-}
-
-void symbol_table_free(struct symbol_table *table)
-{
-	if (!table)
-		return;
-	vector_for_each(symbol, &table->symbols)
-		free(symbol->name);
-	vector_free(&table->symbols);
-	vector_for_each(symbol, &table->thread_locals)
-		free(symbol->name);
-	vector_free(&table->thread_locals);
-	vector_free(&table->mappings);
-	vector_free(&table->functions);
-	free(table);
 }
 
 bool symbol_is_cold_part(const struct symbol *symbol)
@@ -190,6 +183,7 @@ const function_vector *elf_file_functions(struct elf_file *file)
 			vector_push(functions, symbol);
 	}
 	vector_sort(functions, compare_functions);
+	elf_file_keep(file, functions->items);
 	return functions;
 }
 
@@ -239,7 +233,7 @@ enum contents elf_file_contents_at(struct elf_file *file, uint64_t address)
 
 static bool find_only(const symbol_vector *symbols, const char *name, uint64_t *address)
 {
-	const struct symbol wanted = { .name = (char *)name }, *all = symbols->items;
+	const struct symbol wanted = { .name = name }, *all = symbols->items;
 	const size_t count = symbols->count;
 	const struct symbol *found =
 		count ? bsearch(&wanted, all, count, sizeof(wanted), compare_names) : NULL;
@@ -252,8 +246,8 @@ static bool find_only(const symbol_vector *symbols, const char *name, uint64_t *
 }
 
 /*
- * A program's block ends at the thread pointer, and its linker makes x@dtpoff count from there too.
- * A library's code finds the start of its block first.
+ * An executable's thread-local block ends at the thread pointer, and the linker makes both x@tpoff
+ * and x@dtpoff relative to that. In a library, x@dtpoff is relative to the start of its block.
  */
 static bool find_thread_local(struct elf_file *file, const char *name, uint64_t *offset)
 {
@@ -281,7 +275,7 @@ bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *add
 bool elf_file_find_export(struct elf_file *file, const char *name, uint64_t *address)
 {
 	struct symbol_walk walk = walk_table(file, ".dynsym");
-	GElf_Sym symbol;
+	Elf64_Sym symbol;
 
 	for (const char *found; (found = walk_next(&walk, &symbol));) {
 		if (strcmp(found, name) == 0) {

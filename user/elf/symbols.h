@@ -4,7 +4,7 @@
 #include "elf/file.h"
 
 struct symbol {
-	char *name;
+	const char *name;
 	uint64_t address;
 	uint64_t size;
 	bool is_function;
@@ -26,18 +26,17 @@ struct mapping_symbol {
 };
 
 struct symbol_table {
-	symbol_vector symbols; /* by name, then address, with no repeats */
-	symbol_vector
-		thread_locals; /* likewise, each with its offset in the file's block of them */
+	symbol_vector symbols;       /* by name, then address, with no repeats */
+	symbol_vector thread_locals; /* likewise; the address is an offset in their block */
 	VECTOR(struct mapping_symbol) mappings; /* by address */
 	function_vector functions;
 	bool has_functions;
 };
 
+/* Read at first use, and kept until the file is closed. Empty if its budget is used up. */
 const struct symbol_table *elf_file_symbols(struct elf_file *file);
-void symbol_table_free(struct symbol_table *table);
 
-/* By address. Of the names for one function, the plainest comes first. */
+/* By address. Of a function's aliases, the first has the fewest leading underscores. */
 const function_vector *elf_file_functions(struct elf_file *file);
 /* The function that `address` is in, or NULL. */
 const struct symbol *elf_file_function_at(struct elf_file *file, uint64_t address);

@@ -35,7 +35,7 @@ static void read_own_shifts(void)
 
 static uint64_t read_clock(clockid_t clock)
 {
-	struct timespec now;
+	struct timespec now = { 0 };
 
 	clock_gettime(clock, &now);
 	return now.tv_sec * SECOND + now.tv_nsec;
@@ -52,6 +52,13 @@ uint64_t clock_now(void)
 uint64_t clock_wall(void)
 {
 	return read_clock(CLOCK_REALTIME);
+}
+
+uint64_t clock_cpu_time(pid_t pid)
+{
+	clockid_t clock;
+
+	return clock_getcpuclockid(pid, &clock) ? 0 : read_clock(clock);
 }
 
 /* Takes the tightest of a few readings, in case this thread is preempted during one. */

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "util/buffer.h"
 
@@ -14,6 +15,8 @@
 /* The clock that BPF programs read: CLOCK_MONOTONIC, outside any time namespace. */
 uint64_t clock_now(void);
 uint64_t clock_wall(void);
+/* How much CPU time a process has used, or 0 if it has been reaped. */
+uint64_t clock_cpu_time(pid_t pid);
 /* What to add to clock_now() to get wall-clock time. It changes when the clock is set. */
 int64_t clock_wall_offset(void);
 

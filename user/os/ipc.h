@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#define IPC_MAX_FDS 2
+#define IPC_MAX_FDS 3
 
 struct ipc_fds {
 	size_t count;

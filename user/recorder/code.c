@@ -2,7 +2,6 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "dwarf/budget.h"
 #include "helper/untrusted.h"
 #include "os/file.h"
 #include "recorder/parts.h"
@@ -98,7 +97,7 @@ void recorder_examine_file(void *context, int fd, const char *path, const char *
 void recorder_tell_of_code_limits(struct recorder *recorder)
 {
 	if (recorder->has_told_of_code_limits ||
-	    (elf_files_have_room() && !code_budget_has_run_out()))
+	    !code_files_hit_limit(&address_spaces_of(recorder)->code_files))
 		return;
 	recorder->has_told_of_code_limits = true;
 	recorder_say(

@@ -40,7 +40,7 @@ struct address_space {
 struct mapped_file *address_spaces_add_file(struct address_spaces *spaces, int fd, const char *path,
 					    const char *root)
 {
-	return mapped_files_add(&spaces->files, fd, path, root);
+	return mapped_files_add(&spaces->files, &spaces->code_files, fd, path, root);
 }
 
 static int compare_address(const void *key, const void *item)
@@ -89,7 +89,7 @@ static struct mapped_file *open_mapping(struct address_spaces *spaces, pid_t thr
 	if (fd < 0)
 		return NULL;
 	root = string_format("/proc/%d/root", thread);
-	file = mapped_files_add(&spaces->files, fd, mapping->path, root);
+	file = mapped_files_add(&spaces->files, &spaces->code_files, fd, mapping->path, root);
 	free(root);
 	close(fd);
 	return file;
@@ -279,4 +279,5 @@ void address_spaces_free(struct address_spaces *spaces)
 	while (spaces->processes)
 		remove_space(spaces, spaces->processes); // NOLINT(clang-analyzer-unix.Malloc)
 	mapped_files_free(&spaces->files);
+	code_files_free(&spaces->code_files);
 }

@@ -15,6 +15,7 @@
 struct address_spaces {
 	struct address_space *processes; /* in the order of their last update */
 	struct mapped_file *files;
+	struct code_files code_files;
 	size_t size; /* in bytes, of the processes and their mappings */
 	/*
 	 * For a user that keeps processes after they have ended: past this size, those that were

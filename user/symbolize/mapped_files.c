@@ -17,8 +17,8 @@ struct file_version file_version_of(int fd)
 				      { status.st_mtim.tv_sec, status.st_mtim.tv_nsec } };
 }
 
-struct mapped_file *mapped_files_add(struct mapped_file **files, int fd, const char *path,
-				     const char *root)
+struct mapped_file *mapped_files_add(struct mapped_file **files, struct code_files *code_files,
+				     int fd, const char *path, const char *root)
 {
 	const struct file_version version = file_version_of(fd);
 	struct mapped_file *file;
@@ -27,7 +27,7 @@ struct mapped_file *mapped_files_add(struct mapped_file **files, int fd, const c
 	HASH_FIND(hh, *files, &version, sizeof(version), file);
 	if (file || HASH_COUNT(*files) >= MAX_OPEN_FILES)
 		return file;
-	code = code_file_open(fd, path, root);
+	code = code_file_open(code_files, fd, path, root);
 	if (!code)
 		return NULL;
 	file = memory_copy(&(struct mapped_file){ version, code }, sizeof(*file));

@@ -19,7 +19,7 @@ struct known_place {
 	uint64_t offset;
 	uint64_t address;
 	frame_vector frames; /* innermost first; more than one where functions are inlined */
-	Dwarf_Frame *unwinding;
+	struct call_frame *unwinding;
 	bool has_sought_unwinding;
 	UT_hash_handle hh;
 };
@@ -37,8 +37,8 @@ struct mapped_file {
 
 struct file_version file_version_of(int fd);
 /* Borrows `fd`. NULL for a file that is not code, or if too many are open. */
-struct mapped_file *mapped_files_add(struct mapped_file **files, int fd, const char *path,
-				     const char *root);
+struct mapped_file *mapped_files_add(struct mapped_file **files, struct code_files *code_files,
+				     int fd, const char *path, const char *root);
 /* Closes the oldest of those that have no users, if there are many. */
 void mapped_files_close_idle(struct mapped_file **files);
 void mapped_files_forget_places(struct mapped_file *files);

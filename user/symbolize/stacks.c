@@ -82,8 +82,8 @@ const struct frame *stacks_find_caller(struct stacks *stacks, const struct recor
 }
 
 /* Returns how to unwind from there, if that is known. */
-static Dwarf_Frame *add_frames_at(struct stacks *stacks, const struct record *record,
-				  uint64_t address)
+static struct call_frame *add_frames_at(struct stacks *stacks, const struct record *record,
+					uint64_t address)
 {
 	struct mapped_file *file;
 	struct known_place *place = place_for(stacks, record, address, &file);

@@ -20,6 +20,7 @@ struct function_search {
 	struct plan *plan;
 	struct probed_file *file;
 	struct elf_file elf;
+	struct code_files code_files;
 	struct code_file *code; /* opened for the first uretprobe */
 	struct function_site *sites;
 	/* These are for the probe that is being bound. */
@@ -145,7 +146,8 @@ static int bind_functions(struct function_search *search, struct probe *probe, s
 	search->suggestion = (struct suggestion){ probe->name ? probe->name : "" };
 	memset(search->left_out, 0, sizeof(search->left_out));
 	if (is_return && !search->code)
-		search->code = code_file_open(search->file->fd, search->file->path, NULL);
+		search->code = code_file_open(&search->code_files, search->file->fd,
+					      search->file->path, NULL);
 	if (is_return && search->code && code_file_is_go(search->code))
 		return error_set(
 			error, -EINVAL,
@@ -203,6 +205,7 @@ int probed_file_bind_functions(struct plan *plan, struct probed_file *file, bool
 		elf_file_close(&search.elf);
 	if (search.code)
 		code_file_close(search.code);
+	code_files_free(&search.code_files);
 	hash_release_all(search.sites, free);
 	return result;
 }
