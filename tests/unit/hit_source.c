@@ -1,14 +1,24 @@
-/* The checks on messages from a ring. The kernel sends no invalid one, so the ring is in memory. */
+/*
+ * The order of messages from the rings, and the checks on them. The kernel sends no invalid one, so
+ * these rings are in memory.
+ */
 #include "capture/hit_source.h"
 
 #include "capture/merge.h"
 #include "unit.h"
 
 #define RING_SIZE 4096
+#define RING_COUNT 2
 #define TID 7
 #define DESTINATIONS (TO_MAXIMAL | TO_PRINT)
 #define HEADER sizeof(struct message)
 #define WORD sizeof(uint64_t)
+
+struct memory_ring {
+	uint64_t data[RING_SIZE / WORD];
+	uint64_t producer;
+	uint64_t consumer;
+};
 
 /* A source with one site, which has one argument. */
 struct fixture {
@@ -18,12 +28,14 @@ struct fixture {
 	struct hit_counts counts;
 	struct slots slots;
 	struct live_threads threads;
-	struct hit_decoder decoder;
-	struct hit_source source;
+	struct capture_state state;
+	struct capture_program program;
+	struct memory_ring memory[RING_COUNT];
+	struct hit_ring ring_items[RING_COUNT];
+	struct hit_rings rings;
+	struct record_source *source;
 	struct source_merge merge;
-	uint64_t data[RING_SIZE / WORD];
-	uint64_t producer;
-	uint64_t consumer;
+	struct buffer cpus; /* a digit for each hit */
 	uint64_t hits;
 	uint64_t lost;
 	uint64_t other_events;
@@ -43,6 +55,7 @@ static void count_record(void *context, struct record *record, struct live_threa
 	if (record->kind == RECORD_HIT) {
 		assert_int_equal(thread->identity.tid, TID);
 		fixture->hits++;
+		buffer_printf(&fixture->cpus, "%u", record->cpu);
 		return;
 	}
 	assert_int_equal(record->kind, RECORD_LOSS);
@@ -82,18 +95,26 @@ static struct fixture *fixture_new(void)
 						   .context = fixture };
 	fixture->threads.events = &fixture->events;
 	fixture->counts.destinations = DESTINATIONS;
-	fixture->slots.counts = &fixture->counts;
+	fixture->counts.program = &fixture->program;
+	fixture->program.state = &fixture->state;
 	vector_push(&fixture->slots.sites, (struct site_slot){ site, &fixture->tracepoint,
 							       .packing = packing_for_site(site) });
-	fixture->decoder =
-		(struct hit_decoder){ &fixture->events, &fixture->slots, &fixture->threads };
-	hit_source_init(&fixture->source, &fixture->decoder, 0);
-	fixture->source.ring = (struct ring){ .size = RING_SIZE,
-					      .consumer = &fixture->consumer,
-					      .producer = &fixture->producer,
-					      .data = (const char *)fixture->data };
+	for (uint32_t cpu = 0; cpu < RING_COUNT; cpu++) {
+		struct memory_ring *memory = &fixture->memory[cpu];
+
+		fixture->ring_items[cpu] =
+			(struct hit_ring){ { .size = RING_SIZE,
+					     .consumer = &memory->consumer,
+					     .producer = &memory->producer,
+					     .data = (const char *)memory->data },
+					   cpu };
+	}
+	fixture->rings = (struct hit_rings){ .items = fixture->ring_items, RING_COUNT };
+	fixture->source = hit_source_new(
+		&(struct hit_source_parts){ &fixture->events, &fixture->rings, &fixture->slots,
+					    &fixture->counts, &fixture->threads });
 	fixture->merge.stream = (struct record_stream){ count_record, fixture };
-	source_merge_add(&fixture->merge, &fixture->source.source);
+	source_merge_add(&fixture->merge, fixture->source);
 	return fixture;
 }
 
@@ -101,26 +122,28 @@ static void fixture_free(struct fixture *fixture)
 {
 	live_threads_end_all(&fixture->threads);
 	source_merge_free(&fixture->merge);
+	hit_source_free(fixture->source);
+	buffer_free(&fixture->cpus);
 	slots_free(&fixture->slots);
 	catalog_free(fixture->catalog);
 	free(fixture);
 }
 
 /* Returns the word that has the message's length, and the ring's busy bit. */
-static uint64_t *send_message(struct fixture *fixture, union any_message any, size_t size)
+static uint64_t *send_message(struct memory_ring *ring, union any_message any, size_t size)
 {
-	uint64_t *length = &fixture->data[fixture->producer / WORD];
+	uint64_t *length = &ring->data[ring->producer / WORD];
 
 	any.message.tid = TID;
 	*length = size;
 	memcpy(length + 1, &any, size);
-	fixture->producer += ring_space_for(size);
+	ring->producer += ring_space_for(size);
 	return length;
 }
 
-static uint64_t *send_valid_hit(struct fixture *fixture)
+static uint64_t *send_hit(struct memory_ring *ring, uint64_t time)
 {
-	return send_message(fixture, (union any_message){ { .destinations = TO_MAXIMAL } },
+	return send_message(ring, (union any_message){ { time, .destinations = TO_MAXIMAL } },
 			    HEADER + WORD);
 }
 
@@ -129,12 +152,13 @@ static void expect(union any_message message, size_t size, bool is_valid)
 {
 	const bool is_hit = is_valid && message.message.kind == MESSAGE_HIT;
 	struct fixture *fixture = fixture_new();
+	struct memory_ring *ring = &fixture->memory[0];
 
-	send_valid_hit(fixture);
-	send_message(fixture, message, size);
-	send_valid_hit(fixture);
+	send_hit(ring, 0);
+	send_message(ring, message, size);
+	send_hit(ring, 0);
 	assert_true(source_merge_drain(&fixture->merge, 100));
-	send_message(fixture, message, size);
+	send_message(ring, message, size);
 	assert_true(source_merge_drain(&fixture->merge, 200));
 	assert_int_equal(fixture->lost, is_valid ? 0 : 2);
 	assert_int_equal(fixture->hits, is_hit ? 4 : 2);
@@ -144,7 +168,7 @@ static void expect(union any_message message, size_t size, bool is_valid)
 				      message.message.kind == MESSAGE_REQUEST)
 				 ? 2
 				 : 0);
-	assert_int_equal(fixture->consumer, fixture->producer);
+	assert_int_equal(ring->consumer, ring->producer);
 	fixture_free(fixture);
 }
 
@@ -196,20 +220,36 @@ TEST(a_message_that_is_too_short_is_a_loss)
 	expect((union any_message){ { .time = UINT64_MAX } }, WORD, false);
 }
 
-TEST(a_half_written_message_stops_the_drain_until_it_is_whole)
+TEST(rings_are_read_in_time_order_up_to_the_limit)
+{
+	struct fixture *fixture = fixture_new();
+	static const char cpus[] = "0011010001";
+
+	for (size_t i = 0; cpus[i]; i++)
+		send_hit(&fixture->memory[cpus[i] - '0'], 10 * (i + 1));
+	assert_true(source_merge_drain(&fixture->merge, 80));
+	assert_string_equal(buffer_string(&fixture->cpus), "0011010");
+	assert_true(source_merge_drain(&fixture->merge, 101));
+	assert_string_equal(buffer_string(&fixture->cpus), cpus);
+	fixture_free(fixture);
+}
+
+TEST(a_half_written_message_stops_every_ring_until_it_is_whole)
 {
 	struct fixture *fixture = fixture_new();
 	uint64_t *length;
 
-	send_valid_hit(fixture);
-	length = send_valid_hit(fixture);
-	send_valid_hit(fixture);
+	send_hit(&fixture->memory[0], 10);
+	length = send_hit(&fixture->memory[0], 20);
+	send_hit(&fixture->memory[1], 30);
 	*length |= (uint32_t)BPF_RINGBUF_BUSY_BIT;
-	assert_false(source_merge_drain(&fixture->merge, 100));
-	assert_int_equal(fixture->hits, 1);
+	for (int i = 0; i < 2; i++) {
+		assert_false(source_merge_drain(&fixture->merge, 100));
+		assert_string_equal(buffer_string(&fixture->cpus), "0");
+	}
 	*length ^= (uint32_t)BPF_RINGBUF_BUSY_BIT;
 	assert_true(source_merge_drain(&fixture->merge, 100));
-	assert_int_equal(fixture->hits, 3);
+	assert_string_equal(buffer_string(&fixture->cpus), "001");
 	assert_int_equal(fixture->lost, 0);
 	fixture_free(fixture);
 }
@@ -220,7 +260,8 @@ int main(void)
 		cmocka_unit_test(an_index_out_of_range_is_a_loss),
 		cmocka_unit_test(an_unknown_kind_is_a_loss),
 		cmocka_unit_test(a_message_that_is_too_short_is_a_loss),
-		cmocka_unit_test(a_half_written_message_stops_the_drain_until_it_is_whole),
+		cmocka_unit_test(rings_are_read_in_time_order_up_to_the_limit),
+		cmocka_unit_test(a_half_written_message_stops_every_ring_until_it_is_whole),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

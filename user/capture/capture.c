@@ -3,7 +3,8 @@
 
 #include <bpf/libbpf.h>
 
-#include "capture/hit_rings.h"
+#include "capture/hit_source.h"
+#include "capture/merge.h"
 #include "util/number.h"
 
 #define DEFAULT_RING_SIZE (8 * MIB)
@@ -21,11 +22,10 @@ struct capture {
 	struct live_threads threads;
 	uint64_t seen_missed_exits;
 	struct origins origins;
-	struct source_merge merge;
-	/* The record sources. */
 	struct hit_counts counts;
 	struct hit_rings rings;
-	struct hit_decoder decoder;
+	struct record_source *hits;
+	struct source_merge merge;
 };
 
 static size_t default_ring_size(unsigned int cpu_count)
@@ -47,22 +47,21 @@ static void connect_parts(struct capture *capture, const struct capture_options 
 	capture->merge.stream =
 		(struct record_stream){ options->events.record, options->events.context,
 					clock_wall_offset() };
-	capture->decoder = (struct hit_decoder){ &capture->events, &capture->slots,
-						 &capture->threads, &capture->origins };
-	capture->rings = (struct hit_rings){ options->loop, &capture->merge, &capture->decoder };
-}
-
-static int open_sources(struct capture *capture)
-{
 	hit_counts_init(&capture->counts, &capture->program);
-	source_merge_add(&capture->merge, &capture->counts.source);
-	return hit_rings_open(&capture->rings, &capture->program);
 }
 
-static void close_sources(struct capture *capture)
+static void add_sources(struct capture *capture)
 {
-	hit_rings_close(&capture->rings);
-	hit_counts_free(&capture->counts);
+	capture->hits = hit_source_new(&(struct hit_source_parts){
+		&capture->events, &capture->rings, &capture->slots, &capture->counts,
+		&capture->threads, &capture->origins });
+	source_merge_add(&capture->merge, capture->hits);
+}
+
+static void remove_sources(struct capture *capture)
+{
+	source_merge_remove(&capture->merge, capture->hits);
+	hit_source_free(capture->hits);
 }
 
 int capture_new(const struct capture_options *options, struct capture **made, struct error *error)
@@ -81,13 +80,15 @@ int capture_new(const struct capture_options *options, struct capture **made, st
 	result = capture_program_load(&capture->program, options->features,
 				      follower_lifecycle(options->follower));
 	if (!result)
-		result = open_sources(capture);
+		result = hit_rings_open(&capture->rings, &capture->program, options->loop,
+					&capture->events);
 	if (result) {
 		capture_free(capture);
 		return features_explain(result, "load the BPF programs that record", error);
 	}
 	capture->links =
 		attach_set_new(options->loop, options->features, capture->program.on_hit, false);
+	add_sources(capture);
 	*made = capture;
 	return 0;
 }
@@ -96,12 +97,14 @@ void capture_free(struct capture *capture)
 {
 	if (!capture)
 		return;
-	close_sources(capture);
+	remove_sources(capture);
+	hit_rings_close(&capture->rings);
 	attach_set_free(capture->links);
 	capture_program_unload(&capture->program);
 	live_threads_end_all(&capture->threads);
 	stacks_free(&capture->origins.stacks);
 	slots_free(&capture->slots);
+	hit_counts_free(&capture->counts);
 	source_merge_free(&capture->merge);
 	free(capture);
 }

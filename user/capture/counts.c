@@ -56,10 +56,8 @@ static void add_new_losses(struct hit_counts *counts, size_t slot, uint64_t *by_
 	}
 }
 
-/* Gives one loss record for each set of destinations that has lost anything. */
-static void report_losses(struct record_source *source, struct record_stream *stream)
+void hit_counts_report_losses(struct hit_counts *counts, struct record_stream *stream)
 {
-	struct hit_counts *counts = (struct hit_counts *)source;
 	const struct capture_state *state = counts->program->state;
 	const uint64_t losses = load(&state->losses) - counts->seen_losses;
 	const uint64_t without_state =
@@ -81,16 +79,9 @@ static void report_losses(struct record_source *source, struct record_stream *st
 	}
 }
 
-static struct source_head peek(struct record_source *source)
-{
-	(void)source;
-	return SOURCE_EMPTY;
-}
-
 void hit_counts_init(struct hit_counts *counts, const struct capture_program *program)
 {
 	*counts = (struct hit_counts){
-		.source = { .peek = peek, .end_drain = report_losses },
 		.program = program,
 		.tracepoints = memory_zeroed(MAX_SLOTS, sizeof(*counts->tracepoints)),
 	};

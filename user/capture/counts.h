@@ -1,7 +1,4 @@
-/*
- * Each tracepoint's hits and losses, which the capture program counts in the kernel. It counts a
- * loss by tracepoint and not by ring, so this is a record source of its own, with only losses.
- */
+/* Each tracepoint's hits and losses, which the capture program counts in the kernel. */
 #pragma once
 
 #include "capture/program.h"
@@ -18,7 +15,6 @@ struct tracepoint_counts {
 };
 
 struct hit_counts {
-	struct record_source source;
 	const struct capture_program *program;
 	struct tracepoint_counts *tracepoints; /* by slot; they never move */
 	size_t tracepoint_count;
@@ -33,6 +29,8 @@ void hit_counts_free(struct hit_counts *counts);
 /* From now on, the slot's losses in that bank are charged to `destinations`. */
 void hit_counts_set_destinations(struct hit_counts *counts, uint32_t slot, unsigned int bank,
 				 uint32_t destinations);
+/* Gives one loss record for each set of destinations that has lost anything since the last call. */
+void hit_counts_report_losses(struct hit_counts *counts, struct record_stream *stream);
 /* As capture_hits_on_cpu and capture_hits_given. */
 uint64_t hit_counts_on_cpu(const struct hit_counts *counts, uint32_t slot, unsigned int cpu);
 uint64_t hit_counts_given(const struct hit_counts *counts, uint32_t slot);

@@ -1,22 +1,27 @@
 /*
- * Makes the capture program's rings, and adds each to the merge as a record source: one for each
- * CPU, and the notices ring, which carries triggers and requests.
+ * The rings that the capture program writes to: one for each CPU, and then the notices ring, which
+ * carries triggers and requests.
  */
 #pragma once
 
-#include "capture/hit_source.h"
-#include "capture/merge.h"
+#include "capture/events.h"
+#include "capture/program.h"
+#include "kernel/ring.h"
 #include "os/loop.h"
 
-/* Set the first three, which are borrowed, and zero the rest. */
+struct hit_ring {
+	struct ring ring;
+	uint32_t cpu;
+	struct watch watch;
+};
+
 struct hit_rings {
 	struct loop *loop;
-	struct source_merge *merge;
-	struct hit_decoder *decoder;
-	struct watched_ring *rings;
+	struct hit_ring *items;
 	size_t count;
 };
 
-/* Close them even after a failure. */
-int hit_rings_open(struct hit_rings *rings, const struct capture_program *program);
+/* The loop then calls wants_drain as they fill. Close them even after a failure. */
+int hit_rings_open(struct hit_rings *rings, const struct capture_program *program,
+		   struct loop *loop, const struct capture_events *events);
 void hit_rings_close(struct hit_rings *rings);

@@ -1,9 +1,21 @@
 #include "capture/hit_source.h"
 
+#include <sys/param.h>
+
+#include "util/heap.h"
+
 /* How often to read again a message that another CPU is in the middle of writing. */
 #define BUSY_RETRIES 2000
 /* Every piece of a hit but the first repeats the arguments' words. */
 #define CONTINUATION_OFFSET (WIRE_MAX_ARGUMENTS * sizeof(uint64_t))
+
+struct hit_source {
+	struct record_source base;
+	struct hit_source_parts parts;
+	stream_heap ready;              /* during a drain, the rings that have a message */
+	uint64_t refused;               /* messages, since the last loss record */
+	char payload[MAX_PAYLOAD_SIZE]; /* of the last record */
+};
 
 enum joining {
 	PIECE_INVALID,
@@ -11,18 +23,21 @@ enum joining {
 	PIECE_COMPLETES_HIT,
 };
 
-static const struct site_slot *find_site(const struct hit_decoder *decoder,
-					 const struct message *message)
+static bool has_known_site(const struct hit_source *source, const struct message *message)
 {
-	const struct slots *slots = decoder->slots;
-
-	return message->site < slots->sites.count ? &slots->sites.items[message->site] : NULL;
+	return message->site < source->parts.slots->sites.count;
 }
 
-static inline struct live_thread *thread_of(const struct hit_decoder *decoder,
+static const struct site_slot *slot_of(const struct hit_source *source,
+				       const struct message *message)
+{
+	return &source->parts.slots->sites.items[message->site];
+}
+
+static inline struct live_thread *thread_of(const struct hit_source *source,
 					    const struct message *message)
 {
-	return live_threads_get(decoder->threads, message->pid, message->tid);
+	return live_threads_get(source->parts.threads, message->pid, message->tid);
 }
 
 /* A hit that lost a piece never sends its last one, and the next first piece starts afresh. */
@@ -38,20 +53,26 @@ static enum joining join_piece(struct buffer *pieces, const struct message *mess
 	return message->flags & HIT_CONTINUES ? PIECE_KEPT : PIECE_COMPLETES_HIT;
 }
 
-/* `size` is that of the body, which follows the message. Returns false if the hit is invalid. */
-static inline bool take_hit(struct hit_source *source, struct record_stream *stream,
-			    const struct message *message, size_t size)
+/*
+ * Returns false if the hit is invalid. `flags` and `unreadable` are the message's. They are
+ * parameters so that the usual hit, where both are 0, gets a copy without their branches.
+ */
+static ALWAYS_INLINE bool take_hit(struct hit_source *source, struct record_stream *stream,
+				   const struct hit_ring *ring, unsigned int flags,
+				   uint16_t unreadable)
 {
-	struct hit_decoder *decoder = source->decoder;
-	const struct site_slot *slot = find_site(decoder, message);
+	const struct message *message = ring->ring.message;
+	size_t size = ring->ring.message_size - sizeof(*message);
 	const char *body = (const char *)(message + 1);
+	const struct site_slot *slot;
 	struct live_thread *thread;
 	struct record record;
 
-	if (UNLIKELY(!slot))
+	if (UNLIKELY(!has_known_site(source, message)))
 		return false;
-	thread = thread_of(decoder, message);
-	if (UNLIKELY(message->flags & (HIT_CONTINUES | HIT_IS_CONTINUATION))) {
+	slot = slot_of(source, message);
+	thread = thread_of(source, message);
+	if (flags & (HIT_CONTINUES | HIT_IS_CONTINUATION)) {
 		const enum joining joining = join_piece(&thread->pieces, message, size);
 
 		if (joining != PIECE_COMPLETES_HIT)
@@ -59,28 +80,27 @@ static inline bool take_hit(struct hit_source *source, struct record_stream *str
 		body = thread->pieces.data;
 		size = thread->pieces.length;
 	}
-	record.payload = decoder->payload;
-	record.payload_size = UNLIKELY(message->unreadable)
-				      ? 0
-				      : packing_apply(&slot->packing, body, size, decoder->payload);
+	record.payload = source->payload;
+	record.payload_size =
+		unreadable ? 0 : packing_apply(&slot->packing, body, size, source->payload);
 	if (UNLIKELY(!record.payload_size)) {
 		if ((message->destinations & TO_ANY_WITH_ARGUMENTS) &&
 		    size < slot->site->argument_count * sizeof(uint64_t))
 			return false;
-		record.payload_size = packing_apply_general(slot->site, message->unreadable, body,
-							    size, decoder->payload);
+		record.payload_size =
+			packing_apply_general(slot->site, unreadable, body, size, source->payload);
 	}
 	slot->counts->given++;
 	record_stream_stamp(stream, &record, message->time);
 	record.kind = RECORD_HIT;
 	record.site = slot->site;
 	record.thread = &thread->identity;
-	record.cpu = source->cpu;
-	record.flags = message->flags & HIT_AFTER_BREAK ? RECORD_AFTER_BREAK : 0;
+	record.cpu = ring->cpu;
+	record.flags = flags & HIT_AFTER_BREAK ? RECORD_AFTER_BREAK : 0;
 	record.caller = NULL;
 	record.stack_depth = 0;
-	if (UNLIKELY(message->flags & (HIT_HAS_CALLER | HIT_HAS_STACK)))
-		origins_add_to_record(decoder->origins, thread, message->flags, slot->inlined_at,
+	if (flags & (HIT_HAS_CALLER | HIT_HAS_STACK))
+		origins_add_to_record(source->parts.origins, thread, flags, slot->inlined_at,
 				      &record);
 	stream->take(stream->context, &record, thread, message->destinations);
 	return true;
@@ -96,27 +116,24 @@ static void take_name(struct live_thread *thread, const struct name_message *mes
 	memcpy(name, message->name, strnlen(message->name, THREAD_NAME_SIZE - 1));
 }
 
-static bool take_firing(const struct hit_decoder *decoder, const struct trigger_message *message)
+static void take_firing(const struct hit_source *source, const struct trigger_message *message)
 {
-	const struct site_slot *slot = find_site(decoder, &message->message);
+	const struct trigger_firing firing = {
+		.slot = message->trigger,
+		.count = 1,
+		.site = slot_of(source, &message->message)->site,
+		.pid = message->message.pid,
+		.tid = message->message.tid,
+		.duration = message->duration,
+		.still_open = message->still_open,
+	};
 
-	if (!slot || message->trigger >= MAX_TRIGGERS)
-		return false;
-	decoder->events->fired(decoder->events->context, &(struct trigger_firing){
-								 .slot = message->trigger,
-								 .count = 1,
-								 .site = slot->site,
-								 .pid = message->message.pid,
-								 .tid = message->message.tid,
-								 .duration = message->duration,
-								 .still_open = message->still_open,
-							 });
-	return true;
+	source->parts.events->fired(source->parts.events->context, &firing);
 }
 
-/* Any message but a hit. `size` includes the header. Returns false if it is invalid. */
-static NEVER_INLINE bool take_other(const struct hit_decoder *decoder, const void *bytes,
-				    size_t size)
+/* Takes the ring's next message, of any kind. Returns false if it is invalid. */
+static NEVER_INLINE bool take_any(struct hit_source *source, struct record_stream *stream,
+				  const struct hit_ring *ring)
 {
 	static const size_t least_sizes[] = {
 		[MESSAGE_THREAD_NAME] = sizeof(struct name_message),
@@ -127,98 +144,160 @@ static NEVER_INLINE bool take_other(const struct hit_decoder *decoder, const voi
 			sizeof(struct message) + SAVED_REGISTER_COUNT * sizeof(uint64_t),
 		[MESSAGE_STACK] = sizeof(struct stack_message),
 	};
+	const void *bytes = ring->ring.message;
 	const struct message *message = bytes;
 	struct stack_copy *stack;
 
-	if (message->kind < ARRAY_SIZE(least_sizes) && size < least_sizes[message->kind])
+	if (message->kind < ARRAY_SIZE(least_sizes) &&
+	    ring->ring.message_size < least_sizes[message->kind])
 		return false;
 	switch (message->kind) {
+	case MESSAGE_HIT:
+		return take_hit(source, stream, ring, message->flags, message->unreadable);
 	case MESSAGE_THREAD_NAME:
-		take_name(thread_of(decoder, message), bytes);
+		take_name(thread_of(source, message), bytes);
 		return true;
 	case MESSAGE_THREAD_EXIT:
-		live_threads_end(decoder->threads, message->tid);
+		live_threads_end(source->parts.threads, message->tid);
 		return true;
 	case MESSAGE_TRIGGER:
-		return take_firing(decoder, bytes);
+		if (!has_known_site(source, message) ||
+		    ((const struct trigger_message *)bytes)->trigger >= MAX_TRIGGERS)
+			return false;
+		take_firing(source, bytes);
+		return true;
 	case MESSAGE_REQUEST:
-		decoder->events->requested(decoder->events->context, bytes);
+		source->parts.events->requested(source->parts.events->context, bytes);
 		return true;
 	case MESSAGE_CALLER:
-		memcpy(&thread_of(decoder, message)->return_address, message + 1, sizeof(uint64_t));
+		memcpy(&thread_of(source, message)->return_address, message + 1, sizeof(uint64_t));
 		return true;
 	case MESSAGE_REGISTERS:
-		stack = &thread_of(decoder, message)->stack;
+		stack = &thread_of(source, message)->stack;
 		memcpy(stack->registers, message + 1, sizeof(stack->registers));
 		stack->bytes.length = 0;
 		return true;
 	case MESSAGE_STACK:
-		stack_copy_add(&thread_of(decoder, message)->stack, bytes);
+		stack_copy_add(&thread_of(source, message)->stack, bytes);
 		return true;
 	default:
 		return false;
 	}
 }
 
-static NEVER_INLINE struct source_head peek(struct record_source *base)
+/* `time` is set if a message is ready. */
+static inline enum ring_state peek_ring(struct hit_source *source, struct ring *ring,
+					uint64_t *time)
 {
-	struct ring *ring = &((struct hit_source *)base)->ring;
-	enum ring_state state = ring_peek(ring);
+	for (int retries = 0;;) {
+		const enum ring_state state = ring_peek(ring);
 
-	for (int i = 0; state == RING_BUSY && i < BUSY_RETRIES; i++)
-		state = ring_peek(ring);
-	if (state == RING_EMPTY)
-		return SOURCE_EMPTY;
-	/*
-	 * Behind a half-written message may be a record of any time, so nothing is known to be
-	 * complete. A message that is too short to have a time goes first, to be refused.
-	 */
-	if (state == RING_BUSY || ring->message_size < sizeof(struct message))
-		return (struct source_head){ .time = 0, .has_record = state == RING_READY };
-	return (struct source_head){ ((const struct message *)ring->message)->time, true };
+		if (LIKELY(state == RING_READY && ring->message_size >= sizeof(struct message))) {
+			*time = ((const struct message *)ring->message)->time;
+			return state;
+		}
+		if (state == RING_READY) {
+			source->refused++;
+			ring_skip(ring);
+		} else if (state == RING_EMPTY || retries++ == BUSY_RETRIES) {
+			return state;
+		}
+	}
 }
 
+/* Behind a half-written message may be a record of any time, so then nothing is complete. */
+static struct source_head head_of(const struct hit_source *source, enum ring_state last_state)
+{
+	if (last_state == RING_BUSY)
+		return (struct source_head){ .time = 0 };
+	return source->ready.count ? (struct source_head){ source->ready.items[0].time, true }
+				   : SOURCE_EMPTY;
+}
+
+static struct source_head peek(struct record_source *base)
+{
+	struct hit_source *source = (struct hit_source *)base;
+	const struct hit_rings *rings = source->parts.rings;
+	enum ring_state state = RING_EMPTY;
+	uint64_t time = 0;
+
+	source->ready.count = 0;
+	for (size_t i = 0; state != RING_BUSY && i < rings->count; i++) {
+		state = peek_ring(source, &rings->items[i].ring, &time);
+		if (state == RING_READY)
+			heap_add(&source->ready, time, &rings->items[i]);
+	}
+	return head_of(source, state);
+}
+
+static inline void take_message(struct hit_source *source, struct record_stream *stream,
+				struct hit_ring *ring)
+{
+	const struct message *message = ring->ring.message;
+	const bool is_usual =
+		message->kind == MESSAGE_HIT && !message->flags && !message->unreadable;
+
+	if (UNLIKELY(!(LIKELY(is_usual) ? take_hit(source, stream, ring, 0, 0)
+					: take_any(source, stream, ring))))
+		source->refused++;
+	ring_skip(&ring->ring);
+}
+
+/* `rival` is the time of the next message in any ring but the earliest. */
 static struct source_head give(struct record_source *base, struct record_stream *stream,
 			       uint64_t last)
 {
 	struct hit_source *source = (struct hit_source *)base;
-	struct ring *ring = &source->ring;
-	const struct message *message = ring->message;
+	stream_heap *ready = &source->ready;
+	struct hit_ring *earliest = ready->items[0].stream;
+	uint64_t time = 0, rival = heap_second_time(ready);
 
-	if (UNLIKELY(ring->message_size < sizeof(*message))) {
-		source->refused++;
-		ring_skip(ring);
-		return peek(base);
+	for (;;) {
+		enum ring_state state;
+
+		take_message(source, stream, earliest);
+		state = peek_ring(source, &earliest->ring, &time);
+		if (LIKELY(state == RING_READY)) {
+			if (time <= rival && LIKELY(time <= last))
+				continue;
+			heap_update_first(ready, time);
+		} else {
+			heap_remove_first(ready);
+		}
+		if (UNLIKELY(state == RING_BUSY || rival > last))
+			return head_of(source, state);
+		earliest = ready->items[0].stream;
+		rival = heap_second_time(ready);
 	}
-	do {
-		const size_t size = ring->message_size;
-
-		if (UNLIKELY(!(LIKELY(message->kind == MESSAGE_HIT)
-				       ? take_hit(source, stream, message, size - sizeof(*message))
-				       : take_other(source->decoder, message, size))))
-			source->refused++;
-		ring_skip(ring);
-		if (UNLIKELY(ring_peek(ring) != RING_READY ||
-			     ring->message_size < sizeof(*message)))
-			return peek(base);
-		message = ring->message;
-	} while (message->time <= last);
-	return (struct source_head){ message->time, true };
 }
 
-/* An invalid message cannot be trusted to say where it was going, so every destination is told. */
 static void end_drain(struct record_source *base, struct record_stream *stream)
 {
 	struct hit_source *source = (struct hit_source *)base;
-	const struct loss loss = { .count = source->refused, .cause = LOSS_INVALID_MESSAGE };
+	const struct hit_source_parts *parts = &source->parts;
+	const struct loss refused = { .count = source->refused, .cause = LOSS_INVALID_MESSAGE };
 
-	ring_release(&source->ring);
+	for (size_t i = 0; i < parts->rings->count; i++)
+		ring_release(&parts->rings->items[i].ring);
+	hit_counts_report_losses(parts->counts, stream);
+	/* An invalid message cannot be trusted to name its destinations, so all are told. */
+	if (refused.count)
+		record_stream_give_loss(stream, refused, parts->counts->destinations);
 	source->refused = 0;
-	if (loss.count)
-		record_stream_give_loss(stream, loss, source->decoder->slots->counts->destinations);
 }
 
-void hit_source_init(struct hit_source *source, struct hit_decoder *decoder, uint32_t cpu)
+struct record_source *hit_source_new(const struct hit_source_parts *parts)
 {
-	*source = (struct hit_source){ { peek, give, end_drain }, .decoder = decoder, .cpu = cpu };
+	struct hit_source *source = memory_zeroed(1, sizeof(*source));
+
+	source->base = (struct record_source){ peek, give, end_drain };
+	source->parts = *parts;
+	return &source->base;
+}
+
+void hit_source_free(struct record_source *source)
+{
+	if (source)
+		vector_free(&((struct hit_source *)source)->ready);
+	free(source);
 }

@@ -1,5 +1,5 @@
 /*
- * A record source: something that records come from while recording, such as one CPU's BPF ring.
+ * A record source: something that records come from while recording, such as a program's BPF rings.
  * It yields records in time order, says up to what time it is complete, and accounts for its
  * losses. merge.h joins any number of them into one stream.
  */
@@ -34,7 +34,7 @@ struct source_head {
 /* The source has given all that was written to it before this drain began. */
 #define SOURCE_EMPTY ((struct source_head){ .time = UINT64_MAX })
 
-/* The first member of the source's own struct. `give` may be NULL if it has only losses. */
+/* The first member of the source's own struct. */
 struct record_source {
 	struct source_head (*peek)(struct record_source *source);
 	/*
