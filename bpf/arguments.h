@@ -4,19 +4,23 @@
 
 #include "thread.h"
 
-#define PAGE_SIZE 4096 /* or a divisor of it, which serves as well */
+#define PAGE_SIZE 4096 /* or a divisor of it, since it only keeps a read within one page */
+/* A long string is read so many bytes at a time. A step that ends a page is shorter. */
 #define STRING_STEP 128
-#define MAX_STRING_STEPS (STRING_MAX_LENGTH / STRING_STEP + 4)
-/* The default limit, a byte that tells if there is more, and a NUL. */
-#define STRING_AT_ONCE (256 + 2)
+#define SPARE_STRING_STEPS 4
+#define MAX_STRING_STEPS (STRING_MAX_LENGTH / STRING_STEP + SPARE_STRING_STEPS)
+#define DEFAULT_STRING_LIMIT 256
+/* A single read takes a byte past the limit, to tell if there is more, and a NUL. */
+#define STRING_READ_EXTRA 2
+#define STRING_AT_ONCE (DEFAULT_STRING_LIMIT + STRING_READ_EXTRA)
 
-/* The registers are copied to the end of the body, where they can be picked by number. */
+/* The registers are copied to the end of the body, where they can be indexed by number. */
 #ifdef __TARGET_ARCH_x86
 #define REGISTER_COUNT 20
 #else
 #define REGISTER_COUNT 33
 #endif
-#define FIRST_REGISTER (BODY_SIZE / 8 - REGISTER_COUNT)
+#define FIRST_REGISTER (BODY_SIZE / WORD_SIZE - REGISTER_COUNT)
 _Static_assert(FIRST_REGISTER >= WIRE_MAX_ARGUMENTS,
 	       "the registers must not overlap the arguments");
 
@@ -34,6 +38,7 @@ static __always_inline uint64_t register_value(const struct thread_state *thread
 	return number < REGISTER_COUNT ? thread->body.words[FIRST_REGISTER + number] : 0;
 }
 
+/* bpf_copy_from_user is slower, but can fault the page in. */
 static __always_inline long load(uint64_t *value, uint64_t size, uint64_t address)
 {
 	*value = 0;
@@ -153,10 +158,7 @@ __noinline int append_text(struct thread_state *thread, uint64_t address, uint64
 		return -1;
 	out = &thread->body.bytes[offset];
 	length = bpf_probe_read_user_str(out, size, (const void *)address);
-	/*
-	 * The quick read fails on a page that the process has not touched yet. This one faults it
-	 * in.
-	 */
+	/* That fails on a page that the process has not touched yet. This faults it in. */
 	if (length < 0 && bpf_copy_from_user(out, 1, (const void *)address) == 0)
 		length = bpf_probe_read_user_str(out, size, (const void *)address);
 	if (length < 0)
@@ -193,7 +195,10 @@ static __always_inline void end_string(struct thread_state *thread, enum string_
 	thread->used = offset + STRING_END_SIZE;
 }
 
-/* Reads no byte past the NUL or the first `most`, as the next page may not be there. */
+/*
+ * Returns an enum string_status, or -1 if there is no NUL in the first `most` bytes. It reads no
+ * byte past either, as the next page may not be mapped.
+ */
 __noinline int append_string(struct thread_state *thread, uint64_t address, uint64_t most)
 {
 	const uint64_t start = address, end = address + most;
@@ -257,10 +262,11 @@ __noinline int read_string(struct thread_state *thread, const struct site_config
 	return 0;
 }
 
-/* One read does for most strings with no precision. Returns false, and appends nothing, if not. */
+/* The fast path, for a string with no precision. Returns false, appending nothing, on failure. */
 static __always_inline bool read_string_at_once(struct thread_state *thread, uint64_t number)
 {
-	uint64_t offset = thread->used, limit = state.max_string_length, size = limit + 2, length;
+	uint64_t offset = thread->used, limit = state.max_string_length,
+		 size = limit + STRING_READ_EXTRA, length;
 	const void *address = (const void *)thread->body.words[number];
 	uint8_t status = STRING_OK, *text;
 
@@ -298,7 +304,7 @@ __noinline int read_each_string(struct thread_state *thread, const struct site_c
 	return 0;
 }
 
-/* A site's only string is tried here, which spares a call. */
+/* A site's only string is tried here, which saves a call. */
 static __always_inline void read_strings(struct thread_state *thread,
 					 const struct site_config *site)
 {

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0)
 /*
- * The program on every selected site.
+ * The program that runs at each hit of a selected site. It counts the hit, runs its triggers, and
+ * sends its arguments through this CPU's ring.
  *
- * Every call shows in what a hit costs, so the ordinary hit is handled in one function, and
- * anything more takes the long way through handle_any_hit.
+ * Each call adds measurably to a hit's cost, so capture_hit handles the usual hit by itself, and
+ * passes any other to handle_any_hit.
  */
 #include "jumps.h"
 #include "stacks.h"
@@ -59,9 +60,7 @@ static __noinline void count_loss(uint32_t tracepoint, uint32_t flags)
 	__sync_fetch_and_add(&state.losses, 1);
 }
 
-/*
- * The kernel could not give the thread its storage. The hit is still counted, and its record lost.
- */
+/* For a thread whose storage could not be allocated. The hit is counted, and its record lost. */
 __noinline int count_without_state(uint32_t tracepoint, uint32_t flags)
 {
 	const uint32_t pid = process_number(current_task());
@@ -111,7 +110,8 @@ static __always_inline void record_hit(struct thread_state *thread, const struct
 }
 
 /*
- * libtracenote's calls. Touching the page tells the caller, at once, that a tracer has its request.
+ * Serves the probe tracenote:control; enum runtime_call gives its arguments. Reading a request's
+ * page faults it in, from which the caller knows at once that a tracer has the request.
  */
 __noinline int serve_runtime_call(struct thread_state *thread)
 {
@@ -141,6 +141,7 @@ __noinline int serve_runtime_call(struct thread_state *thread)
 	return 0;
 }
 
+/* Refreshes the thread's copies if the epoch has moved. */
 static __always_inline void keep_current(struct thread_state *thread)
 {
 	const struct shared_state *common = shared_state();
@@ -268,7 +269,7 @@ int capture_hit(const uint64_t *registers)
 	return 0;
 }
 
-/* At a thread's exit, and at exec, after which nothing known about it holds. */
+/* At a thread's exit, and at exec, which makes all that is known about it stale. */
 static __always_inline void forget_thread(void)
 {
 	struct thread_state *thread =

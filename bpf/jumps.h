@@ -4,21 +4,26 @@
 
 #include "arguments.h"
 
+/* A register's number is its word in struct pt_regs. */
 #ifdef __TARGET_ARCH_x86
 #define PROGRAM_COUNTER 16
-/* Overflow, sign, zero, parity and carry, from the highest bit to the lowest. */
+#define FLAGS_REGISTER 18
+/* Packs overflow (bit 11), sign (7), zero (6), parity (2) and carry (0) into bits 4 to 0. */
 static __always_inline uint64_t read_condition_flags(const uint64_t *registers)
 {
-	const uint64_t flags = READ_ONCE(registers[18]);
+	const uint64_t flags = READ_ONCE(registers[FLAGS_REGISTER]);
 
 	return (flags >> 7 & 16) | (flags >> 4 & 12) | (flags >> 1 & 2) | (flags & 1);
 }
 #else
 #define PROGRAM_COUNTER 32
-/* N, Z, C and V. */
+#define FLAGS_REGISTER 33
+#define NZCV_SHIFT 28
+#define NZCV_MASK 15
+/* N, Z, C and V, in bits 3 to 0. */
 static __always_inline uint64_t read_condition_flags(const uint64_t *registers)
 {
-	return READ_ONCE(registers[33]) >> 28 & 15;
+	return READ_ONCE(registers[FLAGS_REGISTER]) >> NZCV_SHIFT & NZCV_MASK;
 }
 #endif
 

@@ -12,6 +12,9 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#define KIB 1024
+#define SECOND 1000000000 /* in nanoseconds */
+
 #define SIGABRT 6
 #define SIGSEGV 11
 #define SIGURG 23
@@ -119,7 +122,7 @@ struct task_struct {
 	int tgid;
 	int exit_code;
 	struct task_struct *group_leader;
-	struct task_struct *parent; /* or the one that traces it with ptrace */
+	struct task_struct *parent; /* its ptracer, while it has one */
 	struct files_struct *files;
 	struct mm_struct *mm;
 	struct nsproxy *nsproxy;

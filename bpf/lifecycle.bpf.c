@@ -1,54 +1,62 @@
 // SPDX-License-Identifier: (MIT OR GPL-2.0)
 /*
- * Keeps the set of traced processes as they fork, exec and exit, and tells the tracer of each
- * change.
+ * Keeps the set of traced processes as they fork, exec and exit, and reports each change.
+ *
+ * Under `run` it also stops a thread that has loaded a library, until the library's sites are
+ * attached. That is a ptrace stop, made by the ptracer: a second process that the tracer forks.
  */
 #include "processes.h"
 
-#define SIGNAL_GROUP_EXIT 4
 #define MAX_LOOP_ROUNDS (1 << 23) /* the most that bpf_loop takes */
-#define SPIN_LOOPS 8              /* of those, which outlast the patience */
-#define SPIN_PATIENCE 2000000000  /* nanoseconds */
+#define SPIN_LOOPS 8              /* so many of those take longer than the timeout */
+#define SPIN_TIMEOUT (2 * SECOND)
+#define MAX_STOPPING_THREADS 1024
+
+/* From the kernel's headers. */
+#define SIGNAL_GROUP_EXIT 4
 #define PROT_EXEC 4
 #define MAP_SHARED 1
 #define MAP_ANONYMOUS 0x20
 #define MAP_DENYWRITE 0x800
 
 #ifdef __TARGET_ARCH_x86
-#define is_in_mmap(registers) ((registers)->orig_ax == 9)
+#define SYS_MMAP 9
+#define is_in_mmap(registers) ((registers)->orig_ax == SYS_MMAP)
 #define mmap_protection(registers) ((registers)->dx)
 #define mmap_flags(registers) ((registers)->r10)
 #define mmap_descriptor(registers) ((registers)->r8)
 #define instruction_pointer(registers) ((registers)->ip)
 #else
-#define is_in_mmap(registers) ((registers)->syscallno == 222)
+#define SYS_MMAP 222
+#define is_in_mmap(registers) ((registers)->syscallno == SYS_MMAP)
 #define mmap_protection(registers) ((registers)->regs[2])
 #define mmap_flags(registers) ((registers)->regs[3])
 #define mmap_descriptor(registers) ((registers)->regs[4])
 #define instruction_pointer(registers) ((registers)->pc)
 #endif
 
+/* Of struct process_change. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 512 << 10);
+	__uint(max_entries, 512 * KIB);
 } changes SEC(".maps");
 
-/* Of struct mapping_notice. They wake nobody, and a flood of them cannot crowd out a change. */
+/* Of struct mapping_notice. They wake nobody, and in their own ring cannot crowd out a change. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 256 << 10);
+	__uint(max_entries, 256 * KIB);
 } mappings SEC(".maps");
 
-/* The tids that spin until the holder has interrupted them. */
+/* The tids that spin until the ptracer has interrupted them. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 64 << 10);
+	__uint(max_entries, 64 * KIB);
 } spinners SEC(".maps");
 
-/* The tids that are on their way to a hold, so that the holder can tell our SIGURG from others. */
+/* The tids that are about to stop, so that the ptracer can tell our SIGURG from others. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1024);
+	__uint(max_entries, MAX_STOPPING_THREADS);
 	__type(key, uint32_t);
 	__type(value, uint32_t);
 } held SEC(".maps");
@@ -73,7 +81,7 @@ static __noinline void report(enum change_kind kind, uint32_t pid, uint32_t othe
 	bpf_ringbuf_submit(change, BPF_RB_FORCE_WAKEUP);
 }
 
-/* This runs before the child does, so the child's first hit is already ours. */
+/* This runs before the child does, so the child's first hit is already traced. */
 SEC("raw_tp/sched_process_fork")
 int on_fork(const struct bpf_raw_tracepoint_args *context)
 {
@@ -97,9 +105,7 @@ int on_fork(const struct bpf_raw_tracepoint_args *context)
 	return 0;
 }
 
-/*
- * Device numbers differ between stat and the inode on btrfs and overlayfs, so the size stands in.
- */
+/* It compares the size and not the device, which differs from stat's on btrfs and overlayfs. */
 static __always_inline bool is_wanted_exe(const struct shared_state *state, uint64_t inode,
 					  uint64_t size)
 {
@@ -107,7 +113,7 @@ static __always_inline bool is_wanted_exe(const struct shared_state *state, uint
 }
 
 /* Out of line, to keep its caller's frame small. */
-static __noinline long start_afresh(uint32_t pid)
+static __noinline long reset_process(uint32_t pid)
 {
 	const struct process_state fresh = { 0 };
 
@@ -134,7 +140,7 @@ int on_exec(const struct bpf_raw_tracepoint_args *context)
 	if (state->exe_inode && !is_wanted && !state->follows) {
 		bpf_map_delete_elem(&processes, &pid);
 		kind = CHANGE_LEFT;
-	} else if (start_afresh(pid)) {
+	} else if (reset_process(pid)) {
 		count_missed_change();
 		return 0;
 	}
@@ -170,16 +176,16 @@ static __always_inline const struct pt_regs *user_registers(void)
 }
 
 /*
- * The signal stops the thread for the holder, which swallows it. If the holder dies first it is
+ * The signal stops the thread for the ptracer, which discards it. If the ptracer dies first it is
  * ignored, as SIGURG is by default. Returns whether it was sent.
  */
-__noinline int signal_for_holder(uint32_t holder, uint32_t tid)
+__noinline int signal_for_ptracer(uint32_t ptracer, uint32_t tid)
 {
 	const struct task_struct *task = current_task();
 
 	if ((BPF_CORE_READ(task, blocked.sig[0]) & (1UL << (SIGURG - 1))) ||
-	    process_number(BPF_CORE_READ(task, parent)) != holder ||
-	    bpf_map_update_elem(&held, &tid, &holder, BPF_ANY))
+	    process_number(BPF_CORE_READ(task, parent)) != ptracer ||
+	    bpf_map_update_elem(&held, &tid, &ptracer, BPF_ANY))
 		return false;
 	if (bpf_send_signal_thread(SIGURG) == 0)
 		return true;
@@ -199,7 +205,7 @@ static long spin_once(uint32_t round, struct spin *spin)
 	const uint32_t tid = spin->tid;
 	uint8_t byte;
 
-	/* Unlike other reads, this gives the CPU to any task that is owed it, on every kernel. */
+	/* Unlike other helpers, this one lets the scheduler run another task, on every kernel. */
 	bpf_copy_from_user_task(&byte, 1, (const void *)instruction_pointer(user_registers()),
 				bpf_get_current_task_btf(), 0);
 	if (state && state->holder && bpf_map_lookup_elem(&held, &tid) &&
@@ -210,12 +216,12 @@ static long spin_once(uint32_t round, struct spin *spin)
 }
 
 /*
- * A program cannot sleep until it is told, so it spins until the holder has interrupted the thread
- * and taken it out of `held`. Returns whether that happened.
+ * For a thread that blocks SIGURG. A program cannot wait for an event, so it spins until the
+ * ptracer has interrupted the thread and taken it out of `held`. Returns whether that happened.
  */
-static __noinline bool spin_for_holder(uint32_t tid)
+static __noinline bool spin_for_ptracer(uint32_t tid)
 {
-	struct spin spin = { bpf_ktime_get_ns() + SPIN_PATIENCE, tid };
+	struct spin spin = { bpf_ktime_get_ns() + SPIN_TIMEOUT, tid };
 
 	if (bpf_map_update_elem(&held, &spin.tid, &spin.tid, BPF_ANY))
 		return false;
@@ -234,7 +240,7 @@ int hold_loader(const void *context)
 	const struct shared_state *state = shared_state();
 
 	if (state && state->holder && lookup_by_number(&processes, pid) &&
-	    !signal_for_holder(state->holder, tid) && !spin_for_holder(tid))
+	    !signal_for_ptracer(state->holder, tid) && !spin_for_ptracer(tid))
 		report(CHANGE_NOT_HELD, pid, 0, 0);
 	return 0;
 }
@@ -266,7 +272,7 @@ static __noinline void notify(uint32_t pid, const struct inode *inode, enum mapp
  * mmap has no tracepoint of its own, short of one that slows every system call on the host. But it
  * always writes to the maple tree that holds the process's mappings.
  */
-static __always_inline int watch_mapping(bool may_hold)
+static __always_inline int watch_mapping(bool may_stop)
 {
 	const struct pt_regs *registers = user_registers();
 	enum mapper mapper = MAPPER_UNKNOWN;
@@ -282,8 +288,8 @@ static __always_inline int watch_mapping(bool may_hold)
 		return 0;
 	if (mmap_flags(registers) & MAP_DENYWRITE)
 		mapper = MAPPER_LOADER;
-	else if (may_hold && state->holder &&
-		 signal_for_holder(state->holder, task_number((uint64_t)current_task())))
+	else if (may_stop && state->holder &&
+		 signal_for_ptracer(state->holder, task_number((uint64_t)current_task())))
 		mapper = MAPPER_HELD;
 	notify(pid, inode_of(mmap_descriptor(registers)), mapper);
 	return 0;
@@ -295,14 +301,14 @@ int on_mapping(const void *context)
 	return watch_mapping(false);
 }
 
-/* Takes its place under `run`. The code for holds takes a while to load. */
+/* Replaces on_mapping under `run`. They are two programs, as the code for stops is slow to load. */
 SEC("raw_tp/ma_write")
 int hold_mapping(const void *context)
 {
 	return watch_mapping(true);
 }
 
-/* Run by the tracer, with a pid, a count_offset and a suspension, to pass on what it missed. */
+/* Run by the tracer, with a pid, a count_offset and a suspension, to update the process's state. */
 SEC("raw_tp")
 int connect_runtime(const struct bpf_raw_tracepoint_args *context)
 {

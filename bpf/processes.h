@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: (MIT OR GPL-2.0) */
 /*
- * The maps that say which processes are traced. lifecycle.bpf.c keeps them, and others share them.
+ * The maps that say which processes are traced. lifecycle.bpf.c updates them, and the other
+ * programs read them.
  */
 #pragma once
 
 #include "kernel.h"
 
-#define MAX_PID_LEVELS 33
+#define MAX_PID_LEVELS 33 /* the kernel nests pid namespaces at most 32 deep */
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
 
-/* The tracer may set this, which spares the verifier and each call a search. */
+/* Set before loading if the tracer is in the initial pid namespace, where no search is needed. */
 const volatile bool is_in_first_namespace;
 
 struct {
@@ -50,7 +51,7 @@ static __always_inline void advance_epoch(void)
 		__sync_fetch_and_add(&state->epoch, 1);
 }
 
-/* The kernel's own helper fails for a task in a namespace further down. */
+/* bpf_get_ns_current_pid_tgid would fail for a task in a namespace nested inside ours. */
 static __always_inline int search_namespaces(uint64_t task)
 {
 	const struct shared_state *state = shared_state();

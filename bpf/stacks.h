@@ -7,6 +7,7 @@
 
 #include "arguments.h"
 
+/* A register's number is its word in struct pt_regs. */
 #ifdef __TARGET_ARCH_x86
 #define STACK_POINTER 19
 #define FRAME_POINTER 4
@@ -18,7 +19,7 @@
 #define RED_ZONE_SIZE 0
 #endif
 
-/* Returns nonzero if the ring is full. A page that was never touched holds no frame. */
+/* Returns nonzero if the ring is full. It skips a page that is not present, which has no frame. */
 __noinline int send_stack_piece(struct thread_state *thread, uint64_t address)
 {
 	const uint32_t cpu = bpf_get_smp_processor_id();
@@ -43,8 +44,8 @@ __noinline int send_stack_piece(struct thread_state *thread, uint64_t address)
 }
 
 /*
- * The first thread's stack ends where the kernel started it, and any other's just below its thread
- * pointer. A coroutine's has no known end.
+ * How many bytes to copy. The main thread's stack ends at mm->start_stack, and any other's just
+ * below its thread pointer. A coroutine's has no known end, so the limit applies.
  */
 __noinline int measure_stack(uint64_t start)
 {

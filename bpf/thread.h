@@ -10,28 +10,31 @@
 
 #include "processes.h"
 
-/* With the rest of struct thread_state, this stays within the size that never fails to allocate. */
+#define WORD_SIZE 8
+#define CACHE_LINE_SIZE 64
+#define MAX_WAKE_COUNTERS 512
+/* Keeps struct thread_state within 512 bytes. Larger task storage can fail to allocate. */
 #define BODY_SIZE 400
 
 struct thread_state {
 	uint64_t cookie; /* of its last hit */
-	uint64_t epoch;  /* at which the next few were copied */
+	uint64_t epoch;  /* at which `suspension` and `count` were refreshed */
 	uint64_t suspension;
-	int32_t count;        /* it is traced while this is not negative */
+	int32_t count;        /* the suspend count: it is traced unless this is negative */
 	int32_t copied_count; /* the part of `count` that libtracenote and the tracer account for */
 	uint32_t resets;
 	uint32_t actions; /* a bit for each trigger action that this hit asks for */
 	uint32_t used;    /* bytes of `body` */
 	bool is_counted;  /* the initial count is in `count` */
-	bool has_break;
+	bool has_break;   /* it was suspended, or lost a hit, since its last record */
 	bool is_in_span;
-	bool has_lost_piece;
+	bool has_lost_piece; /* a message of this hit did not fit in the ring */
 	bool is_looping; /* its next probe is on the entry of a function that it is already in */
 	uint64_t stack_pointer; /* at this hit, if it is a function's and is paired; else 0 */
-	uint64_t name[THREAD_NAME_SIZE / 8];
-	struct message message; /* its pid is 0 if the thread is not ours */
+	uint64_t name[THREAD_NAME_SIZE / WORD_SIZE]; /* as last sent */
+	struct message message;                      /* its pid is 0 if the thread is not traced */
 	union {
-		uint64_t words[BODY_SIZE / 8];
+		uint64_t words[BODY_SIZE / WORD_SIZE];
 		uint8_t bytes[BODY_SIZE];
 	} body;
 };
@@ -53,7 +56,7 @@ struct {
 
 struct ring {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 64 << 10);
+	__uint(max_entries, 64 * KIB);
 };
 
 /* By CPU. The tracer sets their number, and makes them of any size. */
@@ -67,24 +70,25 @@ struct {
 /* For triggers and requests, which a flood of hits must not crowd out. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 256 << 10);
+	__uint(max_entries, 256 * KIB);
 } notices SEC(".maps");
 
-/* The tracer is woken each time that a ring is sent another 2 to this power of bytes. */
+/* The tracer is woken after every 1 << wake_shift bytes that a CPU sends. */
 const volatile uint32_t wake_shift;
 struct capture_state state;
 /*
  * By CPU, a cache line apart. Asking the ring how full it is would cost a call. A preempted thread
- * may set a count back, and CPUs may share one, which does no harm: every ring is drained at once.
+ * may set a count back, and CPUs may share one. That is harmless, as any wake-up drains all rings.
  */
-uint64_t bytes_sent[512][8];
+uint64_t bytes_sent[MAX_WAKE_COUNTERS][CACHE_LINE_SIZE / WORD_SIZE];
 
 /* The flag for a message of `size` bytes that is about to go into this CPU's ring. */
 static __always_inline uint64_t choose_wakeup(uint64_t size)
 {
-	uint64_t *sent =
-		bytes_sent[bpf_get_smp_processor_id() % (sizeof(bytes_sent) / sizeof(*bytes_sent))];
-	const uint64_t before = *sent, after = before + ((size + BPF_RINGBUF_HDR_SZ + 7) & ~7UL);
+	uint64_t *sent = bytes_sent[bpf_get_smp_processor_id() % (uint64_t)MAX_WAKE_COUNTERS];
+	const uint64_t before = *sent,
+		       after = before +
+			       ((size + BPF_RINGBUF_HDR_SZ + WORD_SIZE - 1) & -(uint64_t)WORD_SIZE);
 
 	*sent = after;
 	return (before ^ after) >> wake_shift ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
@@ -111,21 +115,26 @@ static __noinline long send(struct thread_state *thread, uint64_t size)
 	return send_inline(thread, size);
 }
 
-/* They follow the name. The process may be gone by the time that the tracer could ask /proc. */
+/* The words of the body that hold these members of struct name_message. */
+#define MONOTONIC_SHIFT_WORD (THREAD_NAME_SIZE / WORD_SIZE)
+#define BOOT_SHIFT_WORD (MONOTONIC_SHIFT_WORD + 1)
+
+/* They are sent with the name, since the process may be gone before the tracer could read /proc. */
 __noinline int add_clock_shifts(struct thread_state *thread)
 {
 	const struct time_namespace *clocks = BPF_CORE_READ(current_task(), nsproxy, time_ns);
-	const int64_t second = 1000000000;
 
 	if (!thread)
 		return 0;
-	thread->body.words[2] = thread->body.words[3] = 0;
+	thread->body.words[MONOTONIC_SHIFT_WORD] = thread->body.words[BOOT_SHIFT_WORD] = 0;
 	if (!clocks || !bpf_core_field_exists(clocks->offsets))
 		return 0;
-	thread->body.words[2] = BPF_CORE_READ(clocks, offsets.monotonic.tv_sec) * second +
-				BPF_CORE_READ(clocks, offsets.monotonic.tv_nsec);
-	thread->body.words[3] = BPF_CORE_READ(clocks, offsets.boottime.tv_sec) * second +
-				BPF_CORE_READ(clocks, offsets.boottime.tv_nsec);
+	thread->body.words[MONOTONIC_SHIFT_WORD] =
+		BPF_CORE_READ(clocks, offsets.monotonic.tv_sec) * SECOND +
+		BPF_CORE_READ(clocks, offsets.monotonic.tv_nsec);
+	thread->body.words[BOOT_SHIFT_WORD] =
+		BPF_CORE_READ(clocks, offsets.boottime.tv_sec) * SECOND +
+		BPF_CORE_READ(clocks, offsets.boottime.tv_nsec);
 	return 0;
 }
 
@@ -171,7 +180,7 @@ static __always_inline int32_t read_library_count(const struct process_state *pr
 	return count;
 }
 
-/* Brings a thread's copies up to date. Hits in between need no lookups. */
+/* Copies what the maps say of the thread, so that its hits need no lookups until the next epoch. */
 __noinline int refresh_thread(struct thread_state *thread, uint64_t epoch)
 {
 	const struct task_struct *task = current_task();
@@ -226,10 +235,7 @@ static __always_inline void suspend_process(uint32_t pid, bool suspended)
 {
 	struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
 
-	/*
-	 * A trigger on a busy tracepoint mostly changes nothing, and then no thread needs to
-	 * refresh.
-	 */
+	/* A trigger on a busy tracepoint mostly changes nothing, so the epoch can stay. */
 	if (!process || suspension_holds(process->suspension) == suspended)
 		return;
 	process->suspension = suspension_at(bpf_ktime_get_ns(), suspended);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What the BPF programs, the tracer and libtracenote share. It is not installed. The last part is
- * spoken between a tracer and programs that were built earlier, so it may only grow.
+ * also used by programs that were built earlier, so it may only be added to.
  */
 #pragma once
 
@@ -14,13 +14,13 @@
 #define MAX_SLOTS 16384 /* sites, and tracepoints, that one recorder can ever select */
 #define MAX_TRIGGERS 32
 #define MAX_SPAN_DEPTH 16
-#define MAX_CLOSED_SPANS 9 /* an odd number keeps struct tracepoint_config whole words */
+#define MAX_CLOSED_SPANS 9 /* an odd number pads struct tracepoint_config to 8-byte words */
 
 /* ---- Which processes are traced ---- */
 
 /*
  * A suspension is the time at which it was set, shifted left, with 1 for suspended. Of the
- * recorder's and the process's own, the later one holds.
+ * recorder's and the process's own, the later one applies.
  */
 #define suspension_at(time, suspended) ((uint64_t)(time) << 1 | (suspended))
 
@@ -35,10 +35,10 @@ struct shared_state {
 	uint64_t epoch;
 	uint64_t missed_changes; /* that did not fit in the ring or the map */
 	uint32_t pid_namespace;  /* the tracer's, as an inode number */
-	uint32_t follows;
-	uint64_t exe_inode; /* with --exe, what tells the file at exec */
+	uint32_t follows;        /* forked children are traced too */
+	uint64_t exe_inode;      /* with --exe, these two identify the file at exec */
 	uint64_t exe_size;
-	uint32_t holder; /* the pid of the process that holds a command; 0 while there is none */
+	uint32_t holder; /* the pid of the process that ptraces `run`'s command, or 0 */
 	uint32_t unused;
 };
 
@@ -48,12 +48,14 @@ enum change_kind {
 	CHANGE_THREAD_EXECUTED, /* by a thread other than the first */
 	CHANGE_LEFT,            /* it executed a file other than --exe's */
 	CHANGE_LEADER_EXITED,
-	CHANGE_NOT_HELD, /* a thread went past the loader's hook */
+	CHANGE_NOT_HELD, /* a thread passed the loader's hook without stopping */
 	CHANGE_EXITED,
 };
 
-/* Tells one executable from another, well enough to know if it has been seen before. */
-#define program_number(inode, size) ((uint32_t)((uint64_t)(inode)*0x9e3779b1 + (uint64_t)(size)))
+/* A hash of an executable's identity, good enough to tell if it has been seen before. */
+#define program_number(inode, size) \
+	((uint32_t)((uint64_t)(inode)*GOLDEN_RATIO_PRIME + (uint64_t)(size)))
+#define GOLDEN_RATIO_PRIME 0x9e3779b1 /* spreads the inode's bits */
 
 struct process_change {
 	uint64_t time;
@@ -63,13 +65,14 @@ struct process_change {
 	int32_t status; /* as wait gives it */
 };
 
+/* Who made an mmap call. */
 enum mapper {
 	MAPPER_UNKNOWN,
 	MAPPER_LOADER, /* glibc's, which calls its hook before the code runs */
-	MAPPER_HELD,   /* it stops for the holder as mmap returns */
+	MAPPER_HELD,   /* the thread stops for the ptracer as mmap returns */
 };
 
-/* A process is mapping a file as code. It may be told of several times. */
+/* A process is mapping a file as code. One call may be reported several times. */
 struct mapping_notice {
 	uint64_t time;
 	uint64_t inode;
@@ -97,8 +100,8 @@ enum destination {
 /* These share a word with the destinations. */
 enum tracepoint_flag {
 	/*
-	 * Which loss counter is in use. It flips as destinations change, so a loss is charged to
-	 * those of its time.
+	 * Which loss counter is in use. It flips as destinations change, so that a loss is
+	 * charged to the destinations that its hit had.
 	 */
 	FLAG_SECOND_BANK = 0x100,
 	FLAG_SPAN_ENTRY = 0x200,
@@ -111,11 +114,9 @@ enum tracepoint_flag {
 
 struct tracepoint_config {
 	uint32_t flags;
-	uint32_t triggers; /* bits for those that count its hits */
-	uint32_t slow_triggers;
-	/*
-	 * Numbers for the span that an entry opens, or those that an exit closes, and then zeros.
-	 */
+	uint32_t triggers;      /* a bit for each that counts its hits */
+	uint32_t slow_triggers; /* a bit for each that times its span */
+	/* The number of the span that an entry opens, or of those that an exit closes; then 0s. */
 	uint32_t spans[MAX_CLOSED_SPANS];
 };
 
@@ -138,7 +139,7 @@ enum fetch_flag {
 };
 
 #define PRECISION_NONE (-1)
-#define PRECISION_FROM_ARGUMENT (-2) /* the one before */
+#define PRECISION_FROM_ARGUMENT (-2) /* it is the previous argument's value */
 
 /* How to get one argument. See struct operand. */
 struct fetch {
@@ -192,7 +193,7 @@ struct guard {
 	uint64_t bits;
 	struct code_range parts[MAX_FUNCTION_PARTS];
 	uint32_t test;
-	uint32_t loops; /* it is never one, but jumps to the function's entry if the test passes */
+	uint32_t loops; /* never a hit: if the test passes, it jumps to the function's entry */
 };
 
 /*
@@ -209,23 +210,23 @@ static inline int call_may_pair(uint64_t at_entry, uint64_t at_exit)
 	return !at_entry || !at_exit || at_entry == at_exit;
 }
 
-/*
- * A function's site has the stack pointer as its one argument, and then the operand of its guard.
- */
+/* A function's site has the stack pointer as its one argument, and then its guard's operand. */
 #define GUARD_OPERAND 1
 
 /* The low half of a probe's cookie: two slots. Its link's generation is the high half. */
-#define site_cookie(tracepoint, site) ((uint32_t)(tracepoint) << 16 | (site))
-#define cookie_tracepoint(cookie) ((uint32_t)(cookie) >> 16)
+#define SLOT_BITS 16
+#define site_cookie(tracepoint, site) ((uint32_t)(tracepoint) << SLOT_BITS | (site))
+#define cookie_tracepoint(cookie) ((uint32_t)(cookie) >> SLOT_BITS)
 #define cookie_site(cookie) ((uint16_t)(cookie))
 _Static_assert(MAX_SLOTS <= UINT16_MAX, "a slot takes 16 bits");
 
+/* Registers are copied in groups of this many, and only the groups that a site reads. */
 #define REGISTER_GROUP_SIZE 5
 
 struct site_config {
 	uint8_t argument_count;
 	uint8_t register_groups; /* a bit for each that the fetches read from */
-	uint8_t only_string; /* which argument, if it has no precision; else WIRE_MAX_ARGUMENTS */
+	uint8_t only_string;     /* the sole string with no precision, or WIRE_MAX_ARGUMENTS */
 	uint8_t unused[5];
 	uint16_t strings;  /* a bit for each argument that is one */
 	uint16_t indirect; /* likewise, for those that are more than a register */
@@ -248,17 +249,17 @@ enum trigger_action {
 
 #define ACTIONS_BEFORE_RECORD (1 << ACTION_RESUME | 1 << ACTION_RESUME_THIS | 1 << ACTION_STACK)
 
-/* A trigger sends at most this many notices between two ticks, and counts the rest. */
+/* A trigger sends at most this many messages between two ticks, and counts the rest. */
 #define TRIGGER_NOTICES_PER_TICK 16
 
 struct trigger_state {
 	uint64_t slower_than;
-	uint64_t since; /* spans from before this are another trigger's */
+	uint64_t since; /* when it was set; it does not time spans from before that */
 	uint64_t delay;
 	uint64_t end; /* it fires while delay <= hits < end */
 	uint64_t hits;
-	uint64_t notices;
-	uint64_t unsent;
+	uint64_t notices; /* messages in this tick */
+	uint64_t unsent;  /* firings that sent none */
 	uint32_t action;
 	uint32_t unused;
 };
@@ -268,10 +269,10 @@ struct capture_state {
 	uint64_t initial_count_since; /* threads from before this start at 0 */
 	int32_t initial_count;
 	uint32_t max_string_length;
-	uint64_t span_epoch; /* goes up when the open spans on record can no longer be trusted */
+	uint64_t span_epoch; /* goes up when the threads' stacks of open spans become stale */
 	uint64_t losses;     /* moves whenever any loss counter has */
 	uint64_t losses_without_state;
-	uint64_t missed_exits;
+	uint64_t missed_exits; /* MESSAGE_THREAD_EXITs that did not fit in the ring */
 	struct trigger_state triggers[MAX_TRIGGERS];
 };
 
@@ -296,9 +297,7 @@ enum message_kind {
 };
 
 enum hit_flag {
-	/*
-	 * A hit with long strings comes in pieces, which other threads' messages may come between.
-	 */
+	/* A hit with long strings comes in pieces, maybe with other threads' messages between. */
 	HIT_CONTINUES = 1,
 	HIT_IS_CONTINUATION = 2,
 	HIT_AFTER_BREAK = 4,
@@ -337,9 +336,9 @@ struct name_message {
 };
 
 #define STACK_PIECE_SIZE 1024
-#define STACK_COPY_SIZE (128 << 10)
+#define STACK_COPY_SIZE (128 << 10) /* the most that is copied of one stack */
 
-/* They come in order of address. Those that cannot be read are left out. */
+/* A stack's pieces come in order of address. Those that cannot be read are left out. */
 struct stack_message {
 	struct message message;
 	uint64_t address;
@@ -370,7 +369,7 @@ enum runtime_call {
 	CALL_REQUEST = 3,       /* a socket, a nonce, and a page for the BPF program to touch */
 };
 
-/* Found through a note. It holds what a tracer that attaches later has missed. */
+/* Found through a note. It has the calls' effects, for a tracer that attaches after them. */
 struct tn_runtime_state {
 	int64_t count_offset;
 	uint32_t suspended;

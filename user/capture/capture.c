@@ -5,6 +5,7 @@
 
 #include "capture/hit_source.h"
 #include "capture/merge.h"
+#include "kernel/attach.h"
 #include "util/number.h"
 
 #define DEFAULT_RING_SIZE (8 * MIB)

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 
+#include "kernel/array.h"
 #include "kernel/skeletons.h"
 
 /* The tracer is woken when a ring is this fraction full, which leaves the rest for it to be late.
@@ -32,9 +33,9 @@ int capture_program_load(struct capture_program *program, const struct features 
 	program->notices_size = bpf_map__max_entries(skeleton->maps.notices);
 	program->state = &skeleton->bss->state;
 	program->state->span_epoch = 1;
-	program->sites = array_map(skeleton->maps.sites);
-	program->tracepoints = array_map(skeleton->maps.tracepoints);
-	program->counters = array_map(skeleton->maps.counters);
+	program->sites = mapped_array_open(skeleton->maps.sites);
+	program->tracepoints = mapped_array_open(skeleton->maps.tracepoints);
+	program->counters = mapped_array_open(skeleton->maps.counters);
 	if (!program->sites || !program->tracepoints || !program->counters)
 		return errno_code();
 	return capture_bpf__attach(skeleton);
@@ -44,9 +45,9 @@ void capture_program_unload(struct capture_program *program)
 {
 	if (!program->skeleton)
 		return;
-	array_unmap(program->skeleton->maps.sites, program->sites);
-	array_unmap(program->skeleton->maps.tracepoints, program->tracepoints);
-	array_unmap(program->skeleton->maps.counters, program->counters);
+	mapped_array_close(program->skeleton->maps.sites, program->sites);
+	mapped_array_close(program->skeleton->maps.tracepoints, program->tracepoints);
+	mapped_array_close(program->skeleton->maps.counters, program->counters);
 	capture_bpf__destroy(program->skeleton);
 }
 

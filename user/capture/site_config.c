@@ -1,6 +1,6 @@
 #include "capture/site_config.h"
 
-#include "kernel/attach.h"
+#include "kernel/points.h"
 
 _Static_assert(WIRE_MAX_ARGUMENTS == TEMPLATE_MAX_ARGUMENTS,
 	       "a message has room for every argument");

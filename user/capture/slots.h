@@ -6,7 +6,7 @@
 
 #include "capture/counts.h"
 #include "capture/packing.h"
-#include "kernel/attach.h"
+#include "kernel/points.h"
 #include "symbolize/stacks.h"
 
 #define NO_SLOT UINT32_MAX

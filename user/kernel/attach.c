@@ -40,7 +40,7 @@ void attach_set_when_settled(struct attach_set *set, void (*done)(void *context)
 	closer_when_done(set->closer, true, done, context);
 }
 
-static bool holds_link(const link_vector *links, size_t index, int link)
+static bool has_link_at(const link_vector *links, size_t index, int link)
 {
 	return index < links->count && links->items[index] == link;
 }
@@ -53,7 +53,7 @@ static int compare_points(const void *left, const void *right)
 				      : compare_numbers(a->cookie, b->cookie);
 }
 
-/* Where `file` has the point, or SIZE_MAX. */
+/* The point's index in `file`, or SIZE_MAX. */
 static size_t find_point(const struct attached_file *file, const struct probe_point *point)
 {
 	const struct probe_point *found =
@@ -64,13 +64,13 @@ static size_t find_point(const struct attached_file *file, const struct probe_po
 	return found ? (size_t)(found - file->points.items) : SIZE_MAX;
 }
 
-/* Gives up the links of `file` that `kept` does not share. */
-static void give_up(struct attach_set *set, struct attached_file *file,
-		    const struct attached_file *kept)
+/* Queues for closing the links of `file` that `kept` does not share, and empties `file`. */
+static void close_links(struct attach_set *set, struct attached_file *file,
+			const struct attached_file *kept)
 {
 	for (size_t i = 0; i < file->links.count; i++) {
-		if (!kept || !holds_link(&kept->links, find_point(kept, &file->points.items[i]),
-					 file->links.items[i]))
+		if (!kept || !has_link_at(&kept->links, find_point(kept, &file->points.items[i]),
+					  file->links.items[i]))
 			closer_add(set->closer, file->links.items[i]);
 	}
 	vector_free(&file->links);
@@ -81,19 +81,20 @@ static int open_links(struct attach_set *set, int fd, struct attached_file *want
 		      const struct attached_file *old)
 {
 	const bool is_multi = set->features.multi_link;
-	struct link_order order = { { set->program, fd, wanted->pid, set->on_return },
-				    is_multi,
-				    .count = is_multi ? wanted->points.count : 1,
-				    ++set->generation };
+	struct link_options options = { { set->program, fd, wanted->pid, set->on_return },
+					is_multi,
+					.count = is_multi ? wanted->points.count : 1,
+					.generation = ++set->generation,
+					.perf_event_type = set->features.perf_event_type };
 
-	for (size_t i = 0; i < wanted->points.count; i += order.count) {
+	for (size_t i = 0; i < wanted->points.count; i += options.count) {
 		const size_t known = !is_multi && old->pid == wanted->pid
 					     ? find_point(old, &wanted->points.items[i])
 					     : SIZE_MAX;
 		int link;
 
-		order.points = &wanted->points.items[i];
-		link = known < old->links.count ? old->links.items[known] : link_open(&order);
+		options.points = &wanted->points.items[i];
+		link = known < old->links.count ? old->links.items[known] : link_open(&options);
 		if (link < 0)
 			return link;
 		vector_push(&wanted->links, link);
@@ -141,7 +142,7 @@ static struct attached_file *find_file(const struct attach_set *set, uint64_t ke
 static void remove_file(struct attach_set *set, struct attached_file *file,
 			const struct attached_file *successor)
 {
-	give_up(set, file, successor);
+	close_links(set, file, successor);
 	HASH_DEL(set->files, file);
 	free(file);
 }
@@ -166,10 +167,10 @@ int attach_set_update(struct attach_set *set, struct attach_request *request, st
 		vector_free(&wanted.points);
 		return 0;
 	}
-	result = closer_is_choked(set->closer) ? -ETIMEDOUT
-					       : open_links(set, request->fd, &wanted, before);
+	result = closer_is_backed_up(set->closer) ? -ETIMEDOUT
+						  : open_links(set, request->fd, &wanted, before);
 	if (result) {
-		give_up(set, &wanted, old);
+		close_links(set, &wanted, old);
 		closer_begin(set->closer);
 		return explain(result, request->path, error);
 	}
@@ -197,7 +198,7 @@ void attach_set_remove_all(struct attach_set *set)
 	HASH_CLEAR(hh, set->files);
 	for (struct attached_file *next; file; file = next) {
 		next = file->hh.next;
-		give_up(set, file, NULL);
+		close_links(set, file, NULL);
 		free(file);
 	}
 	closer_begin(set->closer);
@@ -210,65 +211,4 @@ void attach_set_free(struct attach_set *set)
 	attach_set_remove_all(set);
 	closer_free(set->closer);
 	free(set);
-}
-
-unsigned int site_probe_skew(const struct features *features, const struct site *site)
-{
-	return features->long_nop && site->has_long_nop;
-}
-
-/* The first of an object's sites that `site` needs, and that has a semaphore. */
-static const struct site *find_needed(const struct site *site)
-{
-	vector_for_each(other, &site->object->sites) {
-		const struct tracepoint *tracepoint = (*other)->tracepoint;
-
-		if (tracepoint->component == site->tracepoint->component &&
-		    strcmp(tracepoint->name, site->tracepoint->needs) == 0 &&
-		    (*other)->semaphore_offset)
-			return *other;
-	}
-	return NULL;
-}
-
-/* An address takes one semaphore, so which must not depend on what is selected at the moment. */
-static bool has_entry_point(const struct site *needed)
-{
-	const struct object *object = needed->object;
-	const struct site *first = NULL;
-
-	vector_for_each(site, &object->sites) {
-		if ((*site)->offset == object->entry_offset)
-			return false;
-		if (!first && (*site)->tracepoint->needs)
-			first = *site;
-	}
-	return object->entry_offset && first && find_needed(first) == needed;
-}
-
-/*
- * Only a uprobe can raise a semaphore so that the kernel lowers it again, but it need not be on the
- * probe itself. A program's entry point runs once, so one there costs nothing.
- */
-static void add_needed(point_vector *points, const struct features *features,
-		       const struct site *site)
-{
-	const struct site *needed = find_needed(site);
-
-	if (needed)
-		vector_push(points,
-			    (struct probe_point){
-				    has_entry_point(needed)
-					    ? site->object->entry_offset
-					    : needed->offset + site_probe_skew(features, needed),
-				    needed->semaphore_offset, COOKIE_NONE });
-}
-
-void points_add_site(point_vector *points, const struct features *features, const struct site *site,
-		     uint32_t cookie)
-{
-	vector_push(points, (struct probe_point){ site->offset + site_probe_skew(features, site),
-						  site->semaphore_offset, cookie });
-	if (site->tracepoint->needs)
-		add_needed(points, features, site);
 }

@@ -7,18 +7,11 @@
  */
 #pragma once
 
-#include "catalog/catalog.h"
-#include "kernel/features.h"
-#include "kernel/link.h"
+#include "kernel/points.h"
 #include "os/loop.h"
 
-/* The cookie of a point that is there only to raise a semaphore. */
-#define COOKIE_NONE UINT32_MAX
-
-typedef VECTOR(struct probe_point) point_vector;
-
 struct attach_request {
-	uint64_t key;     /* names the list from one change to the next */
+	uint64_t key;     /* identifies the list from one change to the next */
 	int fd;           /* the file */
 	const char *path; /* for errors */
 	pid_t pid;        /* 0 for every process */
@@ -30,25 +23,14 @@ struct attach_set;
 /* Borrows `program`, which was loaded with features_attach_type. */
 struct attach_set *attach_set_new(struct loop *loop, const struct features *features, int program,
 				  bool on_return);
-/* Runs the loop until every link is closed, or the kernel has stopped closing them. */
+/* Runs the loop until every link is closed, or closing is stuck. */
 void attach_set_free(struct attach_set *set);
 
 /* Returns 1 if anything is newly attached, and 0 if not. A failure changes nothing. */
 int attach_set_update(struct attach_set *set, struct attach_request *request, struct error *error);
 void attach_set_remove(struct attach_set *set, uint64_t key);
 void attach_set_remove_all(struct attach_set *set);
-/*
- * Links are closed in the background. Calls `done`, maybe at once, when those given up so far are.
- */
+/* Links close in the background. Calls `done`, maybe at once, when all removed so far have. */
 void attach_set_when_closed(struct attach_set *set, void (*done)(void *context), void *context);
-/* The same, but also once the kernel has stopped closing them, as for a hit that is stuck. */
+/* The same, but also if closing is stuck, as it is while a hit waits for a page. */
 void attach_set_when_settled(struct attach_set *set, void (*done)(void *context), void *context);
-
-/*
- * How far past the address in its note a site is probed. Operands relative to it must allow for
- * this.
- */
-unsigned int site_probe_skew(const struct features *features, const struct site *site);
-/* Adds the site, and a point for the semaphore of any probe that it needs. */
-void points_add_site(point_vector *points, const struct features *features, const struct site *site,
-		     uint32_t cookie);

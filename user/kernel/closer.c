@@ -10,13 +10,15 @@
 #include "util/error.h"
 #include "util/vector.h"
 
+/* Closing is stuck once the worker is found asleep so many times with no link closed. */
 #define SAMPLE_PERIOD (250 * MILLISECOND)
 #define STUCK_SAMPLES 12
-#define MAX_BEHIND_STUCK 64
+#define MAX_QUEUED_WHILE_STUCK 64
+#define PROGRESS_READ_SIZE 256
 
 struct waiter {
 	uint64_t closed_count; /* at which it is done */
-	bool may_give_up;
+	bool may_time_out;
 	void (*done)(void *context);
 	void *context;
 };
@@ -38,13 +40,13 @@ static bool is_stuck(const struct closer *closer)
 	return closer->idle_samples >= STUCK_SAMPLES;
 }
 
-static void tell_waiters(struct closer *closer)
+static void notify_waiters(struct closer *closer)
 {
 	for (size_t i = 0; i < closer->waiters.count;) {
 		const struct waiter waiter = closer->waiters.items[i];
 
 		if (waiter.closed_count > closer->closed_count &&
-		    !(waiter.may_give_up && is_stuck(closer))) {
+		    !(waiter.may_time_out && is_stuck(closer))) {
 			i++;
 			continue;
 		}
@@ -63,10 +65,10 @@ static void end_batch(struct closer *closer)
 	closer->batch_size = closer->idle_samples = 0;
 }
 
-static void take_progress(void *context)
+static void on_progress(void *context)
 {
 	struct closer *closer = context;
-	char closed[256];
+	char closed[PROGRESS_READ_SIZE];
 	const ssize_t got = recv(closer->progress.fd, closed, sizeof(closed), MSG_DONTWAIT);
 
 	closer->idle_samples = 0;
@@ -74,10 +76,10 @@ static void take_progress(void *context)
 		return;
 	end_batch(closer);
 	closer_begin(closer);
-	tell_waiters(closer);
+	notify_waiters(closer);
 }
 
-static void take_sample(void *context)
+static void on_timer(void *context)
 {
 	struct closer *closer = context;
 	uint64_t expirations;
@@ -85,7 +87,7 @@ static void take_sample(void *context)
 	if (read(closer->timer.fd, &expirations, sizeof(expirations)) > 0 && !is_stuck(closer) &&
 	    !worker_is_running(&closer->worker))
 		closer->idle_samples++;
-	tell_waiters(closer);
+	notify_waiters(closer);
 }
 
 struct closer *closer_new(struct loop *loop)
@@ -93,8 +95,8 @@ struct closer *closer_new(struct loop *loop)
 	struct closer *closer = memory_zeroed(1, sizeof(*closer));
 
 	closer->loop = loop;
-	closer->progress = (struct watch){ -1, take_progress, closer, .may_nest = true };
-	closer->timer = (struct watch){ -1, take_sample, closer, .may_nest = true };
+	closer->progress = (struct watch){ -1, on_progress, closer, .may_nest = true };
+	closer->timer = (struct watch){ -1, on_timer, closer, .may_nest = true };
 	return closer;
 }
 
@@ -123,21 +125,21 @@ void closer_begin(struct closer *closer)
 	loop_add(closer->loop, &closer->timer, EPOLLIN);
 }
 
-void closer_when_done(struct closer *closer, bool may_give_up, void (*done)(void *context),
+void closer_when_done(struct closer *closer, bool may_time_out, void (*done)(void *context),
 		      void *context)
 {
 	const size_t open = closer->batch_size + closer->queued.count;
 
-	if (open && !(may_give_up && is_stuck(closer)))
+	if (open && !(may_time_out && is_stuck(closer)))
 		vector_push(&closer->waiters, (struct waiter){ closer->closed_count + open,
-							       may_give_up, done, context });
+							       may_time_out, done, context });
 	else
 		done(context);
 }
 
-bool closer_is_choked(const struct closer *closer)
+bool closer_is_backed_up(const struct closer *closer)
 {
-	return is_stuck(closer) && closer->queued.count >= MAX_BEHIND_STUCK;
+	return is_stuck(closer) && closer->queued.count >= MAX_QUEUED_WHILE_STUCK;
 }
 
 void closer_free(struct closer *closer)
@@ -148,7 +150,7 @@ void closer_free(struct closer *closer)
 		end_batch(closer);
 		closer_begin(closer);
 	}
-	tell_waiters(closer);
+	notify_waiters(closer);
 	vector_free(&closer->waiters);
 	vector_free(&closer->queued);
 	free(closer);

@@ -1,4 +1,4 @@
-/* Closes links in the background, in the order given, and tells when it has. */
+/* Closes links in the background, in the order given, and reports when they are closed. */
 #pragma once
 
 #include "os/loop.h"
@@ -6,17 +6,17 @@
 struct closer;
 
 struct closer *closer_new(struct loop *loop);
-/* Runs the loop until all are closed. If the kernel has stopped, the helper is left to finish. */
+/* Runs the loop until all are closed. If closing is stuck, the helper is left to finish. */
 void closer_free(struct closer *closer);
 
 void closer_add(struct closer *closer, int link);
-/* Sets about those that were added. */
+/* Starts to close those that were added. */
 void closer_begin(struct closer *closer);
 /*
- * Calls `done`, maybe at once, when those added so far are closed; or with `may_give_up`, when the
- * kernel has closed none for a while.
+ * Calls `done`, maybe at once, when those added so far are closed; or with `may_time_out`, when
+ * closing is stuck: the kernel has closed none for three seconds, and is not working on it.
  */
-void closer_when_done(struct closer *closer, bool may_give_up, void (*done)(void *context),
+void closer_when_done(struct closer *closer, bool may_time_out, void (*done)(void *context),
 		      void *context);
-/* Whether so many wait behind one that is stuck that no more should be made. */
-bool closer_is_choked(const struct closer *closer);
+/* Whether closing is stuck with so many links queued that no more should be opened. */
+bool closer_is_backed_up(const struct closer *closer);

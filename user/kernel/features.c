@@ -13,8 +13,11 @@
 #include "kernel/link.h"
 #include "os/capability.h"
 #include "os/file.h"
+#include "util/memory.h"
 
-#define UPROBE_SYSCALL 336
+#define UPROBE_SYSCALL 336 /* x86-64's; it is newer than the headers that we build with */
+#define PERF_EVENT_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
+#define MAX_TYPE_FILE_SIZE 32
 
 static bool is_disabled(const char *feature)
 {
@@ -25,8 +28,8 @@ static bool is_disabled(const char *feature)
 
 #ifdef __x86_64__
 /*
- * From ordinary code this call fails, and how tells the kernels apart: EPROTO if the 10-byte nop
- * is optimised, ENXIO if only the unsafe 5-byte one is.
+ * From ordinary code this call always fails, and the error tells the kernels apart: EPROTO if the
+ * 10-byte nop is optimised, ENXIO if only the unsafe 5-byte one is.
  */
 static bool try_uprobe_call(void)
 {
@@ -71,7 +74,7 @@ int empty_program_load(unsigned int attach_type)
 		    .prog_flags = BPF_F_SLEEPABLE);
 
 	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "tracenote_probe", "Dual MIT/GPL", return_zero,
-			     2, &options);
+			     ARRAY_SIZE(return_zero), &options);
 }
 
 /*
@@ -90,9 +93,20 @@ static bool has_multi_link(int program)
 	return has;
 }
 
+static uint32_t read_perf_event_type(void)
+{
+	struct buffer text = { 0 };
+	uint32_t type = 0;
+
+	if (file_read_at(AT_FDCWD, PERF_EVENT_TYPE_PATH, MAX_TYPE_FILE_SIZE, &text) == 0)
+		type = strtoul(buffer_string(&text), NULL, 10);
+	buffer_free(&text);
+	return type;
+}
+
 int features_explain(int code, const char *what, struct error *error)
 {
-	/* EACCES is the verifier's. */
+	/* EACCES means that the verifier refused the program, and not a lack of permission. */
 	if (code != -EPERM)
 		return error_set(
 			error, code,
@@ -134,6 +148,7 @@ int features_detect(struct features *features, struct error *error)
 	if (program < 0)
 		return features_explain(program, "load BPF programs", error);
 	features->multi_link = !is_disabled("multi-link") && has_multi_link(program);
+	features->perf_event_type = features->multi_link ? 0 : read_perf_event_type();
 	features->long_nop = !is_disabled("long-nop") && has_long_nop();
 	features->mapping_notices = !is_disabled("mapping-notices");
 	close(program);

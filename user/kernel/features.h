@@ -2,13 +2,15 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "util/error.h"
 
 struct features {
 	bool multi_link; /* one link for all of a file's sites, rather than a perf event for each */
 	bool long_nop;   /* a probe on the 10-byte nop becomes a call, rather than a trap */
-	bool mapping_notices; /* are to be tried; they cost each mmap on the host a little */
+	bool mapping_notices; /* try to watch mmap calls, which costs each on the host a little */
+	uint32_t perf_event_type; /* of uprobe events, where there is no multi link; 0 if unknown */
 };
 
 /*

@@ -2,6 +2,7 @@
 
 #include <bpf/btf.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,8 +10,9 @@
 #include "os/file.h"
 #include "util/vector.h"
 
-/* An index of every type would take longer to page in than to use, so it has only some. */
+/* An index of every type would take longer to page in than to use, so it has one in 16. */
 #define INDEX_STEP 16
+#define PREFETCH_DISTANCE 2048
 
 struct kernel_types {
 	const char *bytes;
@@ -42,21 +44,27 @@ static void *map_or_read(int fd, size_t size)
 	return MAP_FAILED;
 }
 
-/* What follows a type: so many bytes once, and so many for each of its items. */
-static const uint8_t extras[][2] = {
-	[BTF_KIND_INT] = { 4, 0 },      [BTF_KIND_ARRAY] = { 12, 0 },
-	[BTF_KIND_STRUCT] = { 0, 12 },  [BTF_KIND_UNION] = { 0, 12 },
-	[BTF_KIND_ENUM] = { 0, 8 },     [BTF_KIND_FUNC_PROTO] = { 0, 8 },
-	[BTF_KIND_VAR] = { 4, 0 },      [BTF_KIND_DATASEC] = { 0, 12 },
-	[BTF_KIND_DECL_TAG] = { 4, 0 }, [BTF_KIND_ENUM64] = { 0, 12 },
+/* The bytes that follow a type's header, by its kind. */
+static const struct {
+	uint8_t once;
+	uint8_t each_item;
+} extras[] = {
+	[BTF_KIND_INT] = { .once = sizeof(uint32_t) },
+	[BTF_KIND_ARRAY] = { .once = sizeof(struct btf_array) },
+	[BTF_KIND_STRUCT] = { .each_item = sizeof(struct btf_member) },
+	[BTF_KIND_UNION] = { .each_item = sizeof(struct btf_member) },
+	[BTF_KIND_ENUM] = { .each_item = sizeof(struct btf_enum) },
+	[BTF_KIND_FUNC_PROTO] = { .each_item = sizeof(struct btf_param) },
+	[BTF_KIND_VAR] = { .once = sizeof(struct btf_var) },
+	[BTF_KIND_DATASEC] = { .each_item = sizeof(struct btf_var_secinfo) },
+	[BTF_KIND_DECL_TAG] = { .once = sizeof(struct btf_decl_tag) },
+	[BTF_KIND_ENUM64] = { .each_item = sizeof(struct btf_enum64) },
 };
 
 static const struct btf_type *type_after(const struct btf_type *type)
 {
-	const uint8_t *extra = extras[btf_kind(type)];
-
-	return (const void *)((const char *)(type + 1) + extra[0] +
-			      (size_t)extra[1] * btf_vlen(type));
+	return (const void *)((const char *)(type + 1) + extras[btf_kind(type)].once +
+			      (size_t)extras[btf_kind(type)].each_item * btf_vlen(type));
 }
 
 /* It stops at a kind that is newer than the table. */
@@ -67,7 +75,7 @@ static void make_index(struct kernel_types *types, const void *first, const void
 	for (const struct btf_type *type = first;
 	     (const void *)type < end && btf_kind(type) < ARRAY_SIZE(extras);
 	     type = type_after(type)) {
-		__builtin_prefetch((const char *)type + 2048);
+		__builtin_prefetch((const char *)type + PREFETCH_DISTANCE);
 		if (count++ % INDEX_STEP == 0)
 			vector_push(&types->index, type);
 		if (btf_is_struct(type) && type->name_off)
@@ -122,6 +130,7 @@ static const struct btf_type *type_by_id(const struct kernel_types *types, uint3
 	return type;
 }
 
+/* The type without its qualifiers and typedefs. */
 static const struct btf_type *plain_type(const struct kernel_types *types, uint32_t id)
 {
 	const struct btf_type *type = type_by_id(types, id);
@@ -142,7 +151,7 @@ static const struct btf_type *find_structure(const struct kernel_types *types, c
 	return NULL;
 }
 
-/* Looks in anonymous members too. */
+/* Searches anonymous members too. */
 static struct member find_member(const struct kernel_types *types, const struct btf_type *whole,
 				 const char *name)
 {
@@ -172,7 +181,7 @@ int64_t kernel_types_offset(const struct kernel_types *types, const char *struct
 
 	while (rest) {
 		member = find_member(types, member.type, strsep(&rest, "."));
-		offset += member.bit_offset / 8;
+		offset += member.bit_offset / CHAR_BIT;
 	}
 	free(names);
 	return member.type ? offset : -ENOENT;
@@ -185,6 +194,7 @@ int64_t kernel_types_size(const struct kernel_types *types, const char *structur
 	return type ? (int64_t)type->size : -ENOENT;
 }
 
+/* A structure as the program declares it, and as the kernel has it. */
 struct structure_pair {
 	const struct btf_type *own;
 	const struct btf_type *real;
@@ -195,7 +205,7 @@ struct mirroring {
 	const struct btf *program;
 	struct btf *mirror;
 	int index_type;
-	VECTOR(struct structure_pair) pairs; /* that have been met */
+	VECTOR(struct structure_pair) pairs; /* to be mirrored; it grows as pointers are followed */
 };
 
 static const struct btf_type *program_type(const struct mirroring *mirroring, uint32_t id)
@@ -212,7 +222,7 @@ static const char *own_name(const struct mirroring *mirroring, const struct btf_
 	return btf__name_by_offset(mirroring->program, own->name_off);
 }
 
-/* `real` saves a search, unless it is NULL or only a declaration. */
+/* Adds it to `pairs`. `real` saves a search, unless it is NULL or only a declaration. */
 static void want_structure(struct mirroring *mirroring, const struct btf_type *own,
 			   const struct btf_type *real)
 {
@@ -260,7 +270,7 @@ static int mirror_structure(struct mirroring *mirroring, const char *name,
 	return id;
 }
 
-/* Its id in the mirror, or at most 0 if the two are not of one kind. */
+/* Returns its id in the mirror, or at most 0 if the two types are of different kinds. */
 static int mirror_type(struct mirroring *mirroring, const struct btf_type *own,
 		       const struct btf_type *real)
 {

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -14,8 +13,10 @@
 #include "util/memory.h"
 
 /* A perf link queues behind all that are being closed, by any tracer. */
-#define LINK_PATIENCE (30 * SECOND)
+#define LINK_TIMEOUT (30 * SECOND)
+/* Where a uprobe event's `config` has the semaphore's offset. */
 #define PERF_SEMAPHORE_SHIFT 32
+#define COOKIE_GENERATION_SHIFT 32
 
 /* The part of union bpf_attr that BPF_LINK_CREATE reads for a uprobe_multi link. */
 struct multi_link_attributes {
@@ -35,7 +36,7 @@ struct multi_link_attributes {
 
 static uint64_t cookie_of(const struct probe_point *point, uint32_t generation)
 {
-	return (uint64_t)generation << 32 | point->cookie;
+	return (uint64_t)generation << COOKIE_GENERATION_SHIFT | point->cookie;
 }
 
 int link_open_multi(const struct link_target *target, const struct probe_point *points,
@@ -69,24 +70,12 @@ int link_open_multi(const struct link_target *target, const struct probe_point *
 	return link;
 }
 
-static int uprobe_event_type(void)
-{
-	static int type;
-	struct buffer text = { 0 };
-
-	if (!type &&
-	    file_read_at(AT_FDCWD, "/sys/bus/event_source/devices/uprobe/type", 32, &text) == 0)
-		type = (int)strtol(buffer_string(&text), NULL, 10);
-	buffer_free(&text);
-	return type;
-}
-
 static int open_perf(const struct link_target *target, const struct probe_point *point,
-		     uint32_t generation)
+		     uint32_t generation, uint32_t event_type)
 {
 	const struct descriptor_path path = file_descriptor_path(target->file);
 	const struct perf_event_attr attributes = {
-		.type = uprobe_event_type(),
+		.type = event_type,
 		.size = sizeof(attributes),
 		.config = point->semaphore_offset << PERF_SEMAPHORE_SHIFT | target->on_return,
 		.uprobe_path = (uintptr_t)path.text,
@@ -108,15 +97,17 @@ static int open_perf(const struct link_target *target, const struct probe_point 
 	return link;
 }
 
+/* What the helper is sent. The program and the file go as descriptors. */
 struct link_request {
 	pid_t pid;
 	bool on_return;
 	bool is_multi;
 	uint32_t generation;
+	uint32_t perf_event_type;
 	struct probe_point points[];
 };
 
-static int open_now(const struct helper_call *call)
+static int open_in_helper(const struct helper_call *call)
 {
 	const struct link_request *request = call->input;
 	const struct link_target target = { call->fds.items[0], call->fds.items[1], request->pid,
@@ -127,28 +118,31 @@ static int open_now(const struct helper_call *call)
 		return -EMFILE;
 	return request->is_multi
 		       ? link_open_multi(&target, request->points, count, request->generation)
-		       : open_perf(&target, request->points, request->generation);
+		       : open_perf(&target, request->points, request->generation,
+				   request->perf_event_type);
 }
 
-int link_open(const struct link_order *order)
+int link_open(const struct link_options *options)
 {
-	const size_t points_size = order->count * sizeof(order->points[0]);
+	const size_t points_size = options->count * sizeof(options->points[0]);
 	struct link_request *request = memory_zeroed(1, sizeof(*request) + points_size);
-	const struct helper_call call = { open_now,
-					  request,
-					  sizeof(*request) + points_size,
-					  SUBJECT_LINKS,
-					  .gives_descriptor = true,
-					  .fds = { 2,
-						   { order->target.program, order->target.file } },
-					  LINK_PATIENCE };
+	const struct helper_call call = {
+		open_in_helper,
+		request,
+		sizeof(*request) + points_size,
+		SUBJECT_LINKS,
+		.gives_descriptor = true,
+		.fds = { 2, { options->target.program, options->target.file } },
+		LINK_TIMEOUT
+	};
 	int link;
 
-	request->pid = order->target.pid;
-	request->on_return = order->target.on_return;
-	request->is_multi = order->is_multi;
-	request->generation = order->generation;
-	memcpy(request->points, order->points, points_size);
+	request->pid = options->target.pid;
+	request->on_return = options->target.on_return;
+	request->is_multi = options->is_multi;
+	request->generation = options->generation;
+	request->perf_event_type = options->perf_event_type;
+	memcpy(request->points, options->points, points_size);
 	link = helper_call_run(&call);
 	free(request);
 	return link;

@@ -23,19 +23,20 @@ struct link_target {
 	bool on_return;
 };
 
-struct link_order {
+struct link_options {
 	struct link_target target;
 	bool is_multi; /* else it is a perf link, for one point */
 	const struct probe_point *points;
 	size_t count;
-	uint32_t generation; /* the program's cookie is the point's, with this above it */
+	uint32_t generation;      /* the program's cookie is the point's, with this above it */
+	uint32_t perf_event_type; /* from struct features */
 };
 
 /*
- * Returns the link. The kernel locks the memory of each process that maps the file, so this is a
- * long errand.
+ * Returns the link. The kernel locks the memory of each process that maps the file, and may wait
+ * long for that, so the helper makes the call.
  */
-int link_open(const struct link_order *order);
-/* The bare call, for finding out what the kernel can do. */
+int link_open(const struct link_options *options);
+/* The system call alone, in this process, for finding out what the kernel can do. */
 int link_open_multi(const struct link_target *target, const struct probe_point *points,
 		    size_t count, uint32_t generation);
