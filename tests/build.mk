@@ -85,4 +85,4 @@ $(BUILD)/tests/reader/walk: %: %.o $(BUILD)/libtracenote-reader.so
 
 $(BUILD)/tests/programs/query_workload: TRACED_FLAGS = -O1 -fno-omit-frame-pointer
 
-include $(wildcard tests/programs/*/build.mk tests/bench/build.mk tests/fuzz/build.mk)
+include $(wildcard tests/*/build.mk tests/programs/*/build.mk)
