@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, TIMEOUT, Tracer, info, run, texts, wait_until
+from harness import BUILD, ROOT, Tracer, info, run, texts
 
 GREETER = '#include <tracenote.h>\nint main(void) { TN_EVENT(own, greet, "hello %s", "you"); }\n'
 
@@ -138,44 +138,6 @@ def test_uninstall_takes_away_just_what_install_put(lab, make):
     assert files_under(lab.folder) == [neighbour]
     assert list(lab.folder.rglob("tracenote")) == []
     assert "absolute" in make(places[0], "PREFIX=here", "install", status=2).stderr
-
-
-def blocks_of(page, language):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", page, re.M | re.S)
-    return [text for kind, text in found if kind == language]
-
-
-def test_the_first_trace_page(lab, usr, bpf, monkeypatch):
-    page = (usr / "share/doc/tracenote/docs/first-trace.md").read_text()
-    Path("oven.c").write_text(blocks_of(page, "c")[0])
-    monkeypatch.setenv("CPATH", str(usr / "include"))
-    script = 'sudo() { "$@"; }; trap "kill \\$pid" ERR\n' + "".join(blocks_of(page, "sh"))
-    output = run("timeout", TIMEOUT - 5, "bash", "-ec", script).stdout
-    assert blocks_of(page, "")[0] in output
-    for words in ("- bread at 180.5 degrees", "snapped      trigger slow{oven.bake", "\n@["):
-        assert words in output and words in page
-    wait_until(lambda: not os.listdir("runtime"))
-
-
-def test_the_readme_s_commands(usr, bpf):
-    shutil.copytree(BUILD / "examples", "build/examples")
-    script = blocks_of((usr / "share/doc/tracenote/README.md").read_text(), "sh")[1]
-    output = run("bash", "-ec", 'trap "kill \\$pid" EXIT\n' + script).stdout
-    assert "@us:" in output and ">cart " in output
-    assert "gallery.upload" in Path("gallery.html").read_text()
-
-
-def test_the_installed_manual_has_no_broken_link(usr):
-    pages = {page: page.read_text() for page in (usr / "share/doc/tracenote").rglob("*.md")}
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((\S+?)\)", pages[page])]
-    assert len(links) > len(pages)
-    for page, link in links:
-        name, _, anchor = link.partition("#")
-        target = (page.parent / name).resolve() if name else page
-        assert target.exists(), (page.name, link)
-        headings = re.findall(r"^#+ (.*)", pages.get(target, ""), re.M)
-        anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
-        assert not anchor or anchor in anchors, (page.name, link)
 
 
 def test_the_unit_is_valid_and_its_commands_work(lab, make, bpf):

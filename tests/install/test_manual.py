@@ -1,0 +1,107 @@
+"""The installed manual: its links lead somewhere, and its commands print what it shows."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, ROOT, TIMEOUT, run, wait_until
+
+CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
+# Text that each guide page shows as output, and that does not vary between runs.
+GUIDE_OUTPUT = {
+    "first-trace": [
+        "oven.bake__entry                 id 0   entry          level 3\n",
+        '    "%s at %.1f degrees"  string what, double 180.5  at oven.c:7\n',
+        "- bread at 180.5 degrees",
+        "snapped      trigger slow{oven.bake",
+        "\n@[",
+    ],
+    "slow-request": [
+        "@us:",
+        "shop.checkout was still open after",
+        "bank timed out, attempt 1",
+        "open span    shop.payment on thread",
+        "exit_text = ",
+    ],
+    "service": [
+        "trigger      slow{shop.checkout,90ms,snap}",
+        "seconds of history",
+        "died of signal 11 (SIGSEGV)",
+        "complete     yes",
+    ],
+    "ask-a-question": ["@[ada]: ", ": 38.00\n", "@us[0]: count ", "@us[1]: count "],
+    "no-tracepoints": ["  > fetch\n", "      mt.fetch\n", "fetch(2)\n", "< keyword: loaded\n"],
+    "view-a-trace": [">photo 1, 1569 KiB", "      gallery.encode\n"],
+}
+
+
+@pytest.fixture
+def manual(usr: Path) -> Path:
+    return usr / "share/doc/tracenote"
+
+
+def blocks_of(page: str, language: str) -> list[str]:
+    return [text for kind, text in CODE_BLOCK.findall(page) if kind == language]
+
+
+def prose_of(page: Path) -> str:
+    return CODE_BLOCK.sub("", page.read_text())
+
+
+def links_of(page: Path) -> list[tuple[Path, str]]:
+    """The file and the anchor that each link names."""
+    links = [link.partition("#") for link in re.findall(r"\]\((\S+?)\)", prose_of(page))]
+    return [((page.parent / name).resolve() if name else page, anchor) for name, _, anchor in links]
+
+
+def anchors_of(page: Path) -> list[str]:
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def run_commands(script: str) -> str:
+    """Runs a page's commands as in a built checkout, and returns all that they print."""
+    shutil.copytree(BUILD / "examples", "build/examples")
+    start = """exec 2>&1; sudo() { "$@"; }; USER=$(id -un)
+        trap 'set +e; kill $pid; tracenote detach --name shop' ERR TERM
+    """
+    output: str = run("timeout", TIMEOUT - 5, "bash", "-ec", start + script).stdout
+    wait_until(lambda: not any(Path("runtime").iterdir()))
+    return output
+
+
+def test_no_link_or_anchor_is_broken(manual: Path) -> None:
+    links = [(page, *link) for page in manual.rglob("*.md") for link in links_of(page)]
+    assert any(anchor and target.parent != page.parent for page, target, anchor in links)
+    for page, target, anchor in links:
+        assert target.exists() and target.is_relative_to(manual), (page, target)
+        assert not anchor or anchor in anchors_of(target), (page, target, anchor)
+
+
+def test_every_page_is_installed_and_listed_in_the_readme(manual: Path) -> None:
+    pages = {manual / page.relative_to(ROOT) for page in ROOT.glob("docs/*/**/*.md")}
+    assert pages == set(manual.glob("docs/**/*.md"))
+    assert pages <= {target for target, _ in links_of(manual / "README.md")}
+    assert {page.stem for page in manual.glob("docs/guide/*.md")} == {"installing", *GUIDE_OUTPUT}
+
+
+@pytest.mark.parametrize("name", GUIDE_OUTPUT)
+def test_a_guide_page_s_commands(
+    manual: Path, usr: Path, bpf: None, monkeypatch: pytest.MonkeyPatch, name: str
+) -> None:
+    page = (manual / f"docs/guide/{name}.md").read_text()
+    for source in re.findall(r"Save this as `(.*?)`", page):
+        Path(source).write_text(blocks_of(page, "c")[0])
+    monkeypatch.setenv("CPATH", str(usr / "include"))
+    output = run_commands("".join(blocks_of(page, "sh")))
+    for text in GUIDE_OUTPUT[name]:
+        assert text in output and text in page
+
+
+def test_the_readme_s_commands(manual: Path, bpf: None) -> None:
+    script = blocks_of((manual / "README.md").read_text(), "sh")[1]
+    output = run_commands(script + "kill $pid\n")
+    assert "@us:" in output and ">cart " in output
+    assert "gallery.upload" in Path("gallery.html").read_text()
