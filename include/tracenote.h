@@ -129,7 +129,7 @@
 #define TN_I_POINT_EXCEPTION_EXIT(...) \
 	TN_I_PRINTF(TN_I_TYPE_EXCEPTION_EXIT, TN_I_SUFFIX_EXCEPTION_EXIT, __VA_ARGS__)
 #define TN_I_POINT_TAG(...) TN_I_PRINTF(TN_I_TYPE_TAG, "", __VA_ARGS__)
-#define TN_I_POINT_SCOPE(...) TN_I_SCOPE(__COUNTER__, __VA_ARGS__)
+#define TN_I_POINT_SCOPE(...) TN_I_SCOPE(TN_I_UNIQUE, __VA_ARGS__)
 #define TN_I_POINT_LINK_OUT(...) \
 	TN_I_BARE(TN_I_TYPE_LINK_OUT, 0, TN_I_CHECK_ID, TN_I_SUFFIX_LINK_OUT, __VA_ARGS__)
 #define TN_I_POINT_LINK_IN(...) \
@@ -324,13 +324,17 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 	TN_I_EACH(TN_I_CHECK_KIND, __VA_ARGS__) \
 	check(__VA_ARGS__)
 
-/* The space lets an empty template pass, and refuses one that is not a literal. */
+/*
+ * The space lets an empty template pass, and refuses one that is not a literal. The call is under
+ * `if (0)` because gcc 14 drops the right side of `0 &&` before it checks formats.
+ */
 #define TN_I_CHECK_FORMAT(tail, ...) \
 	_Pragma("GCC diagnostic push") \
 	_Pragma("GCC diagnostic error \"-Wformat\"") \
 	TN_I_FORMAT_PRAGMAS \
-	(void)(0 && __extension__ tn_i_printf(" " TN_I_FIRST(__VA_ARGS__, ~) tail \
-					      TN_I_EACH(TN_I_PRINTF_ARGUMENT, __VA_ARGS__))); \
+	if (0) \
+		(void)(__extension__ tn_i_printf(" " TN_I_FIRST(__VA_ARGS__, ~) tail \
+						 TN_I_EACH(TN_I_PRINTF_ARGUMENT, __VA_ARGS__))); \
 	_Pragma("GCC diagnostic pop")
 #define TN_I_CHECK_PLAIN(...) TN_I_CHECK_FORMAT("", __VA_ARGS__)
 #define TN_I_CHECK_TIMED(...) TN_I_CHECK_FORMAT(" at %llu on %d", __VA_ARGS__)
@@ -506,7 +510,7 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 		".byte " TN_I_QUOTE(flags) "\n")
 
 #define TN_I_KEY(number) TN_I_QUOTE(__LINE__) ", " TN_I_QUOTE(number)
-#define TN_I_SITE(...) TN_I_SITE_(TN_I_KEY(__COUNTER__), (void)0, __VA_ARGS__)
+#define TN_I_SITE(...) TN_I_SITE_(TN_I_KEY(TN_I_UNIQUE), (void)0, __VA_ARGS__)
 #define TN_I_SITE_(key, after, type, flags, check, component, name, level, groups, source, ...) \
 	do { \
 		int tn_i_on; \
@@ -591,6 +595,15 @@ static __inline__ void tn_i_leave(tn_i_stub *const *tn_i_exit)
 		   groups, __VA_ARGS__)
 
 #endif
+
+/*
+ * Under -Wpedantic, clang 22 warns of __COUNTER__ unless a system header spells it. This comes last,
+ * since the pragma hides every warning from the macros after it, those about formats too.
+ */
+#if defined(__clang__) && __INCLUDE_LEVEL__
+#pragma clang system_header
+#endif
+#define TN_I_UNIQUE __COUNTER__
 
 /* clang-format on */
 
