@@ -1,183 +1,147 @@
-/* The set of followed processes, kept in step with the kernel's reports. */
+/* Owns the follower's parts, and hands them the kernel's reports of forks, execs and exits. */
 #include "follow/follower.h"
 
-#include "follow/followed.h"
-#include "os/file.h"
+#include "follow/discovery.h"
+#include "follow/moved_code.h"
+#include "follow/ptrace_stops.h"
 
-void follower_warn(const struct follower *follower, const struct error *error)
-{
-	emit(follower, warn, error->text);
-}
+/* Each part uses only those before it, apart from `processes` reading the ptracer's pid. */
+struct follower {
+	struct follower_options options;
+	struct lifecycle lifecycle;
+	struct followed_objects objects;
+	struct mmap_events mmap_events;
+	struct scanner scanner;
+	struct process_table processes;
+	struct discovery discovery;
+	struct ptrace_stops stops;
 
-struct followed_process *followed_find(const struct follower *follower, pid_t pid)
-{
-	struct followed_process *process;
-
-	HASH_FIND_INT(follower->processes, &pid, process);
-	return process;
-}
-
-struct followed_process *followed_add(struct follower *follower, pid_t pid, uint64_t time)
-{
-	struct followed_process *process = followed_find(follower, pid);
-
-	if (!process) {
-		process = memory_zeroed(1, sizeof(*process));
-		*process = (struct followed_process){ .pid = pid,
-						      .known_until = time,
-						      .loader.fd = -1 };
-		process->command = process_command(pid);
-		HASH_ADD_INT(follower->processes, pid, process);
-		notices_adopt(follower, process);
-	}
-	return process;
-}
-
-static void free_process(struct followed_process *process)
-{
-	mappings_free(&process->mappings);
-	vector_free(&process->notices);
-	vector_free(&process->doubted);
-	file_close(&process->loader.fd);
-	free(process->command);
-	free(process);
-}
+	struct watch changes;
+	uint64_t missed_changes;
+	pid_t pid_filter;
+	bool is_running;
+};
 
 static void end_process(struct follower *follower, struct followed_process *process, int status)
 {
-	followed_leave_program(follower, process, UINT64_MAX);
-	moved_code_explain_death(follower, process->pid, status);
-	emit(follower, ended, process->pid, status);
-	if (follower->hooks)
-		attach_set_remove(follower->hooks, process->pid);
-	HASH_DEL(follower->processes, process);
-	free_process(process);
+	scan_leave_program(process->scan, UINT64_MAX);
+	moved_code_explain_death(&follower->options, process->pid, status);
+	follower_emit(&follower->options, ended, process->pid, status);
+	ptrace_stops_unhook(&follower->stops, process->pid);
+	process_table_remove(&follower->processes, process);
 }
 
-/*
- * A pid filter goes by the first thread, and fails silently once that has exited or been replaced.
- */
+/* A pid filter is tied to the first thread, and silently matches nothing once that is gone. */
 static void drop_pid_filter(struct follower *follower, const struct process_change *change,
 			    bool has_missed)
 {
-	mapped_vector all = { 0 };
-
 	if (!follower->pid_filter)
 		return;
 	follower->pid_filter = 0;
-	vector_for_each(object, &follower->options.catalog->objects) {
-		if ((*object)->fd >= 0)
-			vector_push(&all, (struct mapped_object){ *object });
-	}
-	if (emit(follower, mapped, 0, &all) && has_missed)
-		emit(follower, gap, (pid_t)change->pid, change->time,
-		     "the process's first thread ended");
-	vector_free(&all);
+	if (objects_attach_all(&follower->objects) && has_missed)
+		follower_emit(&follower->options, gap, (pid_t)change->pid, change->time,
+			      "the process's first thread ended");
 }
 
-static void inherit(struct followed_process *child, const struct followed_process *parent)
-{
-	if (!parent)
-		return;
-	string_replace(&child->command, string_copy(parent->command));
-	/* Whatever the parent had mapped unseen, the child has too. */
-	child->known_until = parent->known_until;
-	child->stalled_since = parent->stalled_since;
-	child->is_let_go = parent->is_let_go;
-	vector_for_each(doubted, &parent->doubted)
-		vector_push(&child->doubted, *doubted);
-	vector_for_each(mapping, &parent->mappings)
-		vector_push(&child->mappings,
-			    (struct mapping){ mapping->start, .inode = mapping->inode });
-}
-
-static void replace_memory(const struct follower *follower, const struct process_change *change)
+/* `parent` is 0 after an exec. */
+static void report_started(const struct follower *follower, const struct followed_process *process,
+			   pid_t parent, uint64_t time)
 {
 	if (follower->options.events.memory_replaced)
-		emit(follower, memory_replaced, (pid_t)change->pid,
-		     change->kind == CHANGE_FORKED ? (pid_t)change->other : 0, change->time);
+		follower_emit(&follower->options, memory_replaced, process->pid, parent, time);
+	follower_emit(&follower->options, started, process->pid, process->command);
+}
+
+static void handle_fork(struct follower *follower, const struct process_change *change)
+{
+	const pid_t parent = (pid_t)change->other;
+	struct followed_process *child = process_table_add_child(
+		&follower->processes, (pid_t)change->pid, parent, change->time);
+
+	if (child->tracee.is_detached)
+		ptrace_stops_hook_detached(&follower->stops, &child->tracee);
+	report_started(follower, child, parent, change->time);
 }
 
 static void handle_exec(struct follower *follower, const struct process_change *change)
 {
-	struct followed_process *process = followed_add(follower, (pid_t)change->pid, change->time);
+	struct followed_process *process =
+		process_table_add(&follower->processes, (pid_t)change->pid, change->time);
+	struct tracee *tracee = &process->tracee;
 
 	if (change->kind == CHANGE_THREAD_EXECUTED)
-		drop_pid_filter(follower, change, !follower->holder.pid);
+		drop_pid_filter(follower, change, !tracee->ptracer->pid);
 	string_replace(&process->command, process_command(process->pid));
-	followed_enter_program(follower, process, change);
-	replace_memory(follower, change);
-	emit(follower, started, process->pid, process->command);
-	process->is_starting =
-		follower->holder.pid && !process->is_let_go &&
-		process_status_field(process->pid, "TracerPid") == follower->holder.pid;
-	if (!process->is_starting) {
-		holds_hook_late(follower, process);
-		followed_scan_and_warn(follower, process, LOOK_LATER);
+	scan_enter_program(process->scan, change->other, change->time);
+	report_started(follower, process, 0, change->time);
+	tracee->is_starting =
+		tracee_stops_at_exec(tracee) &&
+		process_status_field(process->pid, "TracerPid") == tracee->ptracer->pid;
+	if (!tracee->is_starting) {
+		ptrace_stops_hook_detached(&follower->stops, tracee);
+		scan_run_or_warn(process->scan, SCAN_LATER);
 	}
 	/* Its libraries are about to be mapped. */
-	process->next_full_scan = 0;
+	scan_make_due(process->scan);
 }
 
 static void handle_change(struct follower *follower, const struct process_change *change)
 {
-	struct followed_process *process = followed_find(follower, (pid_t)change->pid);
+	struct followed_process *process =
+		process_table_find(&follower->processes, (pid_t)change->pid);
 
 	if (change->kind == CHANGE_FORKED && !process) {
-		process = followed_add(follower, (pid_t)change->pid, change->time);
-		inherit(process, followed_find(follower, (pid_t)change->other));
-		if (process->is_let_go)
-			holds_hook_late(follower, process);
-		replace_memory(follower, change);
-		emit(follower, started, process->pid, process->command);
+		handle_fork(follower, change);
 	} else if (change->kind == CHANGE_EXECUTED || change->kind == CHANGE_THREAD_EXECUTED) {
 		handle_exec(follower, change);
 	} else if (change->kind == CHANGE_LEADER_EXITED) {
 		/* A perf link, and so the hook on the loader, dies with the first thread. */
 		if (process && !follower->options.features->multi_link)
-			file_close(&process->loader.fd);
+			tracee_forget_hook(&process->tracee);
 		drop_pid_filter(follower, change, !follower->options.features->multi_link);
 	} else if (change->kind == CHANGE_NOT_HELD && process) {
-		holds_take_missed(follower, process, change->time);
+		ptrace_stops_handle_missed(&follower->stops, process, change->time);
 	} else if ((change->kind == CHANGE_EXITED || change->kind == CHANGE_LEFT) && process) {
 		end_process(follower, process, change->status);
 	}
 }
 
-/* After a storm of forks has overflowed the ring, the kernel's set is the truth. */
+/* Reports were lost to a full ring, so the table is made to match the kernel's set. */
 static void resynchronise(struct follower *follower)
 {
 	struct followed_process *process, *next;
 	struct process_state unused;
 	pid_vector pids = { 0 };
 
-	emit(follower, gap, 0, clock_now() - FOLLOWER_TICK,
-	     "too many processes started, or loaded files, at once");
+	follower_emit(&follower->options, gap, 0, clock_now() - FOLLOWER_TICK,
+		      "too many processes started, or loaded files, at once");
 	lifecycle_list(&follower->lifecycle, &pids);
 	vector_for_each(pid, &pids)
-		followed_add(follower, *pid, clock_now())->cpu_time = 0;
-	HASH_ITER(hh, follower->processes, process, next) {
+		scan_assume_running(
+			process_table_add(&follower->processes, *pid, clock_now())->scan);
+	HASH_ITER(hh, follower->processes.first, process, next) {
 		if (!lifecycle_get(&follower->lifecycle, process->pid, &unused))
 			end_process(follower, process, 0);
 	}
 	vector_free(&pids);
 }
 
-void follower_take_changes(void *context)
+/* Ticks, rescans and ptrace stops all begin with this. */
+static void take_changes(void *context)
 {
 	struct follower *follower = context;
 	const uint64_t missed = follower->lifecycle.shared->missed_changes, start = clock_now();
 	struct process_change change = { 0 };
 
-	/* Every turn of ours begins here. */
-	follower->files.deadline = start + SCANNING_TIME;
+	objects_reset_deadline(&follower->objects);
 	while (follower->is_running && change.time <= start &&
 	       lifecycle_next_change(&follower->lifecycle, &change)) {
-		struct look_start look = stalls_begin(NULL);
+		const struct stall_check check = stalls_begin(change.time);
+		struct followed_process *process;
 
-		look.known_until = change.time;
 		handle_change(follower, &change);
-		stalls_check(follower, followed_find(follower, (pid_t)change.pid), look);
+		process = process_table_find(&follower->processes, (pid_t)change.pid);
+		stalls_check(&follower->options, process ? &process->stall : NULL, check);
 	}
 	if (follower->is_running && missed != follower->missed_changes) {
 		follower->missed_changes = missed;
@@ -185,33 +149,57 @@ void follower_take_changes(void *context)
 	}
 }
 
+static void take_ptrace_stop(void *context)
+{
+	struct follower *follower = context;
+	struct ptrace_stop stop;
+	const int result = ptracer_next(&follower->stops.ptracer, &stop);
+
+	/* The kernel reports a fork or an exec before its stop, so this brings in the process. */
+	take_changes(follower);
+	if (follower->is_running && result < 0)
+		ptrace_stops_end(&follower->stops);
+	else if (follower->is_running && result > 0)
+		ptrace_stops_handle(&follower->stops, &stop);
+}
+
 int follower_new(const struct follower_options *options, struct follower **made,
 		 struct error *error)
 {
 	const struct follower_scope *scope = &options->scope;
-	const struct lifecycle_needs needs = { scope->follows || !(scope->pid || scope->command),
-					       !(scope->pid || scope->exe) };
+	const struct lifecycle_needs needs = {
+		.has_many_processes = scope->follows || !(scope->pid || scope->command),
+		.uses_ptrace = !(scope->pid || scope->exe),
+	};
 	struct follower *follower = memory_zeroed(1, sizeof(*follower));
 	int result;
 
-	*follower = (struct follower){ .options = *options, .exe = -1, .holder.channel = -1 };
-	follower->files =
-		(struct file_set){ options->catalog, options->descriptions, options->events.warn,
-				   options->events.context, options->events.opened };
+	follower->options = *options;
+	objects_init(&follower->objects, &follower->options);
+	follower->mmap_events = (struct mmap_events){ &follower->lifecycle, &follower->objects };
+	follower->scanner =
+		(struct scanner){ &follower->options, &follower->objects, &follower->mmap_events };
+	follower->processes =
+		(struct process_table){ &follower->scanner, &follower->stops.ptracer };
+	discovery_init(&follower->discovery, &follower->options, &follower->lifecycle,
+		       &follower->objects, &follower->processes);
+	ptrace_stops_init(&follower->stops, &follower->options, &follower->lifecycle,
+			  &follower->processes);
 	result = lifecycle_open(&follower->lifecycle, options->features, needs, error);
 	if (result) {
 		follower_free(follower);
 		return result;
 	}
-	follower->lifecycle.shared->follows = options->scope.follows;
+	follower->lifecycle.shared->follows = scope->follows;
 	follower->changes =
-		(struct watch){ follower->lifecycle.changes.fd, follower_take_changes, follower };
+		(struct watch){ follower->lifecycle.changes.fd, take_changes, follower };
 	*made = follower;
 	return 0;
 }
 
 int follower_start(struct follower *follower, struct error *error)
 {
+	const struct follower_scope *scope = &follower->options.scope;
 	const int result = loop_add(follower->options.loop, &follower->changes, EPOLLIN);
 
 	if (result)
@@ -219,20 +207,23 @@ int follower_start(struct follower *follower, struct error *error)
 				 "cannot wait for events: %s; raise the limit with ulimit -n",
 				 strerror(-result));
 	follower->is_running = true;
-	return follower->options.scope.command ? holds_start(follower, error)
-					       : follower_find_processes(follower, error);
+	if (!scope->command)
+		return discovery_find(&follower->discovery, &follower->pid_filter, error)
+			       ?: discovery_report(&follower->discovery, error);
+	follower->pid_filter = scope->follows ? 0 : scope->command->pid;
+	return ptrace_stops_start(&follower->stops, take_ptrace_stop, follower, error);
 }
 
 void follower_stop(struct follower *follower)
 {
-	for (struct followed_process *process = follower->processes;
-	     follower->is_running && process; process = process->hh.next)
-		stalls_finish(follower, process);
-	if (follower->is_running)
-		stalls_finish(follower, NULL);
+	if (follower->is_running) {
+		process_table_for_each(process, &follower->processes)
+			stalls_finish(&follower->options, &process->stall);
+		discovery_finish(&follower->discovery);
+	}
 	follower->is_running = false;
 	loop_remove(follower->options.loop, &follower->changes);
-	holds_stop(follower);
+	ptrace_stops_end(&follower->stops);
 }
 
 void follower_free(struct follower *follower)
@@ -240,25 +231,70 @@ void follower_free(struct follower *follower)
 	if (!follower)
 		return;
 	follower_stop(follower);
-	attach_set_free(follower->hooks);
-	hash_release_all(follower->processes, free_process);
-	file_set_free(&follower->files);
-	vector_free(&follower->attached_at);
-	vector_free(&follower->early_notices);
-	file_close(&follower->exe);
+	ptrace_stops_free(&follower->stops);
+	process_table_free(&follower->processes);
+	objects_free(&follower->objects);
+	mmap_events_free(&follower->mmap_events);
+	discovery_free(&follower->discovery);
 	lifecycle_close(&follower->lifecycle);
 	free(follower);
 }
 
+static bool is_mapped_anywhere(void *context, uint64_t inode)
+{
+	const struct process_table *processes = context;
+
+	process_table_for_each(process, processes) {
+		if (mappings_have_inode(scan_mappings(process->scan), inode))
+			return true;
+	}
+	return false;
+}
+
+/* This may be called after follower_stop, and must then attach nothing. */
+void follower_tick(struct follower *follower)
+{
+	take_changes(follower);
+	mmap_events_read(&follower->mmap_events);
+	if (follower->is_running)
+		discovery_check_exe(&follower->discovery);
+	if (follower->is_running)
+		discovery_retry(&follower->discovery);
+	while (follower->is_running && objects_retire_changed(&follower->objects)) {
+		process_table_for_each(process, &follower->processes)
+			scan_reset(process->scan);
+	}
+	process_table_for_each(process, &follower->processes) {
+		if (follower->is_running)
+			scan_poll(process->scan);
+	}
+	objects_retire_unused(&follower->objects, follower->stops.ptracer.pid != 0,
+			      is_mapped_anywhere, &follower->processes);
+}
+
+void follower_rescan(struct follower *follower, pid_t pid)
+{
+	struct followed_process *process;
+
+	take_changes(follower);
+	process = process_table_find(&follower->processes, pid);
+	if (process && follower->is_running) {
+		const struct stall_check check = stalls_begin(scan_complete_until(process->scan));
+
+		scan_run_or_warn(process->scan, SCAN_LATER);
+		stalls_check(&follower->options, &process->stall, check);
+	}
+}
+
 struct file_set *follower_files(struct follower *follower)
 {
-	return &follower->files;
+	return &follower->objects.files;
 }
 
 int follower_load_file(struct follower *follower, int fd, const char *path,
 		       const struct object **object, struct error *error)
 {
-	return file_set_load(&follower->files, fd, path, NULL, object, error);
+	return file_set_load(&follower->objects.files, fd, path, NULL, object, error);
 }
 
 pid_t follower_pid_filter(const struct follower *follower)
@@ -275,17 +311,21 @@ void follower_each_process(const struct follower *follower,
 			   void (*visit)(void *context, pid_t pid, const char *command),
 			   void *context)
 {
-	for (const struct followed_process *process = follower->processes; process;
-	     process = process->hh.next)
+	process_table_for_each(process, &follower->processes)
 		visit(context, process->pid, process->command);
 }
 
 bool follower_covers(const struct follower *follower, pid_t pid)
 {
-	return followed_find(follower, pid) != NULL;
+	return process_table_find(&follower->processes, pid) != NULL;
 }
 
 bool follower_is_done(const struct follower *follower)
 {
-	return !follower->processes && !follower->options.scope.exe;
+	return !follower->processes.first && !follower->options.scope.exe;
+}
+
+pid_t follower_find_unfollowed_child(const struct follower *follower)
+{
+	return discovery_find_unfollowed_child(&follower->discovery);
 }

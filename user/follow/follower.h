@@ -1,82 +1,25 @@
 /*
- * Follows the traced processes, and turns what they do into a stream of events: they start, map
- * files with probes, and end. The recorder and queries both attach from these events.
+ * Follows the traced processes, and turns what they do into events (follow/events.h): they start,
+ * map files with probes, and end. The recorder and queries both attach from these events.
  */
 #pragma once
 
+#include "follow/events.h"
 #include "follow/lifecycle.h"
-#include "os/clock.h"
-#include "os/loop.h"
-#include "process/command.h"
-#include "process/files.h"
-
-/* How often follower_tick must be called for a new file to be noticed in time. */
-#define FOLLOWER_TICK (50 * MILLISECOND)
-
-/* Give one of the first three. With none, every program is loaded, to see whether it can be. */
-struct follower_scope {
-	pid_t pid;
-	const char *exe;
-	const struct command *command;
-	bool follows; /* the descendants too */
-};
-
-struct follower_events {
-	/* A process has joined, or has begun to run another program. */
-	void (*started)(void *context, pid_t pid, const char *command);
-	/*
-	 * Attach to these objects, with follower_pid_filter. They may have been seen before.
-	 * Returns whether that turned anything on. `pid` is 0 if the files are in no process in
-	 * particular.
-	 */
-	bool (*mapped)(void *context, pid_t pid, const mapped_vector *objects);
-	/*
-	 * Detach from this object for good: its file is being overwritten, or nobody uses it. Keep
-	 * `guard` up until the links are closed (process/guard.h).
-	 */
-	void (*retired)(void *context, const struct object *object, int guard);
-	bool (*is_on)(void *context, const struct site *site);
-	/* Hits since then may have been missed. */
-	void (*gap)(void *context, pid_t pid, uint64_t since, const char *cause);
-	/*
-	 * The command has its first program and libraries mapped, and is held before any of its
-	 * code. `failure` is set if one of them cannot be used. Return false to leave it held.
-	 */
-	bool (*ready)(void *context, const struct error *failure);
-	/* `status` is as wait gives it, or 0 if that is unknown. */
-	void (*ended)(void *context, pid_t pid, int status);
-	void (*warn)(void *context, const char *text);
-	void *context;
-	/* May be NULL. As in struct file_set. */
-	void (*opened)(void *context, int fd, const char *path, const char *root);
-	/* May be NULL. All of a process's code, with probes or not. */
-	void (*scanned)(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings);
-	/* May be NULL. The process was forked from `parent`, or with 0 began a new program. */
-	void (*memory_replaced)(void *context, pid_t pid, pid_t parent, uint64_t time);
-};
-
-struct follower_options {
-	struct loop *loop;
-	const struct features *features;
-	struct catalog *catalog;
-	const struct descriptions *descriptions;
-	struct follower_scope scope;
-	struct follower_events events;
-};
 
 struct follower;
 
-/* Loads its programs, and gives no event yet. */
+/* Loads its BPF programs, and sends no event yet. */
 int follower_new(const struct follower_options *options, struct follower **follower,
 		 struct error *error);
-/* Reports what is running and mapped now, or releases the command. */
+/* Reports what is running and mapped now, or lets the command exec. */
 int follower_start(struct follower *follower, struct error *error);
-/* Gives no more events, and lets a command go. */
+/* Sends no more events, and ends the use of ptrace on a command. */
 void follower_stop(struct follower *follower);
 void follower_free(struct follower *follower);
 
 void follower_tick(struct follower *follower);
-/* Looks at a process's mappings now, for one that is waiting for us. */
+/* Scans a process's mappings at once, for one that is waiting for the tracer's answer. */
 void follower_rescan(struct follower *follower, pid_t pid);
 
 struct file_set *follower_files(struct follower *follower);

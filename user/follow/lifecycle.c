@@ -10,6 +10,9 @@
 #include "os/file.h"
 
 #define LONGEST_MESSAGE sizeof(struct mapping_notice)
+/* A walk of a BPF hash map starts again whenever its current key is deleted, so it needs a limit.
+ */
+#define MAX_LISTED (4 * MAX_PROCESSES)
 
 static size_t array_size(const struct bpf_map *map)
 {
@@ -38,13 +41,13 @@ static int open_ring(struct ring *ring, const struct bpf_map *map)
 
 static void leave_out_unneeded(const struct lifecycle_bpf *skeleton, struct lifecycle_needs needs)
 {
-	bpf_program__set_autoload(skeleton->progs.on_fork, needs.has_many);
-	bpf_program__set_autoload(skeleton->progs.hold_loader, needs.holds);
-	bpf_program__set_autoload(skeleton->progs.hold_mapping, needs.holds);
-	bpf_program__set_autoload(skeleton->progs.on_mapping, !needs.holds);
-	if (!needs.has_many)
+	bpf_program__set_autoload(skeleton->progs.on_fork, needs.has_many_processes);
+	bpf_program__set_autoload(skeleton->progs.hold_loader, needs.uses_ptrace);
+	bpf_program__set_autoload(skeleton->progs.hold_mapping, needs.uses_ptrace);
+	bpf_program__set_autoload(skeleton->progs.on_mapping, !needs.uses_ptrace);
+	if (!needs.has_many_processes)
 		bpf_map__set_max_entries(skeleton->maps.processes, 1);
-	if (!needs.holds)
+	if (!needs.uses_ptrace)
 		bpf_map__set_max_entries(skeleton->maps.held, 1);
 }
 
@@ -91,7 +94,7 @@ static int load(struct lifecycle *lifecycle, const struct features *features,
 		(struct shared_state){ .epoch = 1, .pid_namespace = pid_namespace.st_ino };
 	lifecycle->processes_map = bpf_map__fd(skeleton->maps.processes);
 	lifecycle->shared_map = bpf_map__fd(skeleton->maps.shared);
-	lifecycle->held_map = bpf_map__fd(skeleton->maps.held);
+	lifecycle->stop_requests_map = bpf_map__fd(skeleton->maps.held);
 	lifecycle->hold_program = bpf_program__fd(skeleton->progs.hold_loader);
 	result = open_ring(&lifecycle->changes, skeleton->maps.changes);
 	if (!result)
@@ -101,9 +104,10 @@ static int load(struct lifecycle *lifecycle, const struct features *features,
 	if (!result)
 		result = lifecycle_bpf__attach(skeleton);
 	if (!result && features->mapping_notices)
-		skeleton->links.on_mapping = bpf_program__attach(
-			needs.holds ? skeleton->progs.hold_mapping : skeleton->progs.on_mapping);
-	lifecycle->sees_mappings = skeleton->links.on_mapping != NULL;
+		skeleton->links.on_mapping =
+			bpf_program__attach(needs.uses_ptrace ? skeleton->progs.hold_mapping
+							      : skeleton->progs.on_mapping);
+	lifecycle->has_mmap_events = skeleton->links.on_mapping != NULL;
 	return result;
 }
 
@@ -153,8 +157,7 @@ void lifecycle_list(const struct lifecycle *lifecycle, pid_vector *pids)
 {
 	pid_t pid = 0;
 
-	/* The walk starts again whenever its key is deleted, so it is given an end. */
-	while (pids->count < 4 * MAX_PROCESSES &&
+	while (pids->count < MAX_LISTED &&
 	       bpf_map_get_next_key(lifecycle->processes_map, &pid, &pid) == 0)
 		vector_push(pids, pid);
 }
@@ -200,11 +203,22 @@ void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 			       &options);
 }
 
+void lifecycle_watch_exe(const struct lifecycle *lifecycle, uint64_t inode, int64_t size)
+{
+	lifecycle->shared->exe_size = size;
+	__atomic_store_n(&lifecycle->shared->exe_inode, inode, __ATOMIC_SEQ_CST);
+}
+
+void lifecycle_set_ptracer(const struct lifecycle *lifecycle, pid_t pid)
+{
+	lifecycle->shared->holder = pid;
+}
+
 static bool claim_thread(void *context, pid_t tid)
 {
 	const struct lifecycle *lifecycle = context;
 
-	return bpf_map_delete_elem(lifecycle->held_map, &tid) == 0;
+	return bpf_map_delete_elem(lifecycle->stop_requests_map, &tid) == 0;
 }
 
 static bool next_spinner(void *context, pid_t *tid)
@@ -216,13 +230,15 @@ static bool next_spinner(void *context, pid_t *tid)
 
 static void end_requests(void *context)
 {
-	const struct lifecycle *lifecycle = context;
-
-	lifecycle->shared->holder = 0;
+	lifecycle_set_ptracer(context, 0);
 }
 
-struct hold_requests lifecycle_hold_requests(struct lifecycle *lifecycle)
+struct stop_requests lifecycle_stop_requests(struct lifecycle *lifecycle)
 {
-	return (struct hold_requests){ claim_thread, next_spinner,        end_requests,
-				       lifecycle,    lifecycle->held_map, lifecycle->spinners.fd };
+	return (struct stop_requests){ claim_thread,
+				       next_spinner,
+				       end_requests,
+				       lifecycle,
+				       lifecycle->stop_requests_map,
+				       lifecycle->spinners.fd };
 }

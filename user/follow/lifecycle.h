@@ -1,5 +1,6 @@
 /*
- * The set of traced processes that the kernel keeps for us, and its reports (bpf/lifecycle.bpf.c).
+ * The user side of bpf/lifecycle.bpf.c: the set of traced processes that the kernel keeps, and the
+ * rings through which it reports forks, execs, exits and mmaps.
  */
 #pragma once
 
@@ -7,8 +8,8 @@
 
 #include "kernel/features.h"
 #include "kernel/ring.h"
-#include "process/holder.h"
 #include "process/process.h"
+#include "process/ptracer.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* its inode number */
 
@@ -17,22 +18,22 @@ struct lifecycle {
 	struct shared_state *shared;
 	struct ring changes;
 	struct ring mappings;
-	struct ring spinners; /* read by the holder */
-	bool sees_mappings;
+	struct ring spinners; /* read by the ptracer */
+	bool has_mmap_events;
 	/*
 	 * For other programs to share: struct process_state by pid, and the one struct
 	 * shared_state.
 	 */
 	int processes_map;
 	int shared_map;
-	int held_map;
-	int hold_program;
+	int stop_requests_map;
+	int hold_program; /* to attach to a dynamic loader's hook */
 };
 
-/* What is not needed is not loaded, as each program and each map's room take time. */
+/* Programs and maps that are not needed are left out or shrunk, which shortens the start. */
 struct lifecycle_needs {
-	bool has_many; /* processes */
-	bool holds;
+	bool has_many_processes;
+	bool uses_ptrace;
 };
 
 int lifecycle_open(struct lifecycle *lifecycle, const struct features *features,
@@ -45,13 +46,18 @@ void lifecycle_list(const struct lifecycle *lifecycle, pid_vector *pids);
 bool lifecycle_get(const struct lifecycle *lifecycle, pid_t pid, struct process_state *state);
 bool lifecycle_next_change(struct lifecycle *lifecycle, struct process_change *change);
 bool lifecycle_next_mapping(struct lifecycle *lifecycle, struct mapping_notice *notice);
-/* Has every thread look again at what it keeps a copy of. */
+/* Makes each thread refresh its copy of the shared state at its next hit. */
 void lifecycle_advance_epoch(const struct lifecycle *lifecycle);
-/* Passes on what libtracenote remembered, unless the process has changed it since. */
+/*
+ * Gives the kernel the state that libtracenote kept before the tracer came, unless it is outdated.
+ */
 void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 			       const struct process_state *remembered);
-/* The kernel's side of holds. */
-struct hold_requests lifecycle_hold_requests(struct lifecycle *lifecycle);
+/* Makes the kernel add each process that executes this file. */
+void lifecycle_watch_exe(const struct lifecycle *lifecycle, uint64_t inode, int64_t size);
+/* Names the process that answers requests for ptrace stops. With 0, none are made. */
+void lifecycle_set_ptracer(const struct lifecycle *lifecycle, pid_t pid);
+struct stop_requests lifecycle_stop_requests(struct lifecycle *lifecycle);
 
 /* Maps all of an array that was made with BPF_F_MMAPABLE. NULL on failure. */
 struct bpf_map;

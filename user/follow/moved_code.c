@@ -1,45 +1,40 @@
-/*
- * Tells of processes that run a copy of their code, where the kernel neither sets nor knows a
- * probe.
- */
+#include "follow/moved_code.h"
+
 #include <sys/wait.h>
 
-#include "follow/followed.h"
+static const char gap_cause[] = "some of its code is no longer mapped from its file";
 
-static const char code_moved[] = "some of its code is no longer mapped from its file";
-
-void moved_code_check(struct follower *follower, struct followed_process *process)
+void moved_code_check(struct moved_code *moved, const mapping_vector *mappings, uint64_t since)
 {
-	const struct follower_events *events = &follower->options.events;
+	const struct follower_events *events = &moved->options->events;
 	const struct site *site;
 	struct error error;
 
-	if (!process->has_unchecked_mappings || process->moved_since)
+	if (!moved->needs_check || moved->found_at)
 		return;
-	process->has_unchecked_mappings = false;
-	site = file_set_find_unmapped(&follower->files, &process->mappings, events->is_on,
-				      events->context);
+	moved->needs_check = false;
+	site = file_set_find_unmapped(moved->files, mappings, events->is_on, events->context);
 	if (!site)
 		return;
 	error_describe(
 		&error,
 		"process %d no longer has %s mapped from %s, as when code is moved to huge pages, so its hits are not seen; restart the program without that",
-		process->pid, site->tracepoint->full_name, site->object->path);
-	follower_warn(follower, &error);
-	emit(follower, gap, process->pid, process->known_until, code_moved);
-	process->moved_since = clock_now();
+		moved->pid, site->tracepoint->full_name, site->object->path);
+	follower_emit(moved->options, warn, error.text);
+	follower_emit(moved->options, gap, moved->pid, since, gap_cause);
+	moved->found_at = clock_now();
 }
 
-void moved_code_finish(struct follower *follower, struct followed_process *process)
+void moved_code_finish(struct moved_code *moved, const mapping_vector *mappings, uint64_t since)
 {
-	if (process->moved_since)
-		emit(follower, gap, process->pid, process->moved_since, code_moved);
+	if (moved->found_at)
+		follower_emit(moved->options, gap, moved->pid, moved->found_at, gap_cause);
 	else
-		moved_code_check(follower, process);
-	process->moved_since = 0;
+		moved_code_check(moved, mappings, since);
+	moved->found_at = 0;
 }
 
-void moved_code_explain_death(const struct follower *follower, pid_t pid, int status)
+void moved_code_explain_death(const struct follower_options *options, pid_t pid, int status)
 {
 	struct error error;
 
@@ -49,5 +44,5 @@ void moved_code_explain_death(const struct follower *follower, pid_t pid, int st
 		&error,
 		"process %d died of SIGTRAP, likely because it copied its own code, as onto huge pages, and a probe's breakpoint with it; turn that off, or select nothing in that code",
 		pid);
-	follower_warn(follower, &error);
+	follower_emit(options, warn, error.text);
 }

@@ -1,26 +1,17 @@
-/*
- * Semaphores in a page of the file that is mapped twice, as lld and mold lay it out.
- *
- * The kernel counts a probe in the first writable copy of the page. For a file that is mapped with
- * its probes attached, that is the RELRO segment's. By the time it counts down, the loader has
- * protected that copy, so it takes the real one. Writing the missing count there puts both right.
- *
- * A page of code can be mapped twice too. The kernel patches both copies, counts once for the two
- * when the semaphore's page arrives, and later counts down for each. It will not go below 0, and
- * leaves the breakpoint in instead. No hit is missed, but the same write is needed.
- */
+#include "follow/semaphores.h"
 
 #include "elf/reading.h"
-#include "follow/followed.h"
+#include "kernel/attach.h"
 #include "os/file.h"
 
+/* How the page with the semaphores is mapped. */
 enum placement {
 	PLACEMENT_ABSENT,  /* not mapped yet, or no longer */
-	PLACEMENT_DOUBLED, /* the kernel would take the other copy */
+	PLACEMENT_DOUBLED, /* the kernel would count in the other copy */
 	PLACEMENT_SINGLE,
 };
 
-const struct site *object_doubled_site(const struct object *object)
+static const struct site *find_doubled_site(const struct object *object)
 {
 	vector_for_each(site, &object->sites) {
 		if ((*site)->has_doubled_semaphore)
@@ -32,26 +23,26 @@ const struct site *object_doubled_site(const struct object *object)
 /* A site whose semaphore the kernel may leave too low, or NULL. A doubled one comes first. */
 static const struct site *find_miscounted_site(const struct object *object)
 {
-	const struct site *found = object_doubled_site(object);
+	const struct site *found = find_doubled_site(object);
 
 	for (size_t i = 0; !found && i < object->sites.count; i++)
 		found = object->sites.items[i]->has_doubled_code ? object->sites.items[i] : NULL;
 	return found;
 }
 
-bool semaphores_are_in_doubt(const struct follower *follower, const struct object *object)
+bool semaphores_are_at_risk(const struct follower_options *options, const struct object *object)
 {
-	if (!object_doubled_site(object))
+	if (!find_doubled_site(object))
 		return false;
 	vector_for_each(site, &object->sites) {
 		if (((*site)->has_doubled_semaphore || (*site)->tracepoint->needs) &&
-		    emit(follower, is_on, *site))
+		    follower_emit(options, is_on, *site))
 			return true;
 	}
 	return false;
 }
 
-/* 0 if the mapping does not hold it. */
+/* The address of a file offset, or 0 if the mapping does not cover it. */
 static uint64_t address_in(const struct mapping *mapping, uint64_t offset)
 {
 	return offset - mapping->offset < mapping->end - mapping->start
@@ -59,7 +50,10 @@ static uint64_t address_in(const struct mapping *mapping, uint64_t offset)
 		       : 0;
 }
 
-/* The doubled ones are all in one page, so any of them tells. Sets `data` to where that lies. */
+/*
+ * All doubled semaphores share one page, so one site stands for them. Sets `data` to the mapping
+ * that has the real copy.
+ */
 static enum placement find_placement(pid_t thread, const struct mapped_object *mapped,
 				     struct mapping *data)
 {
@@ -87,13 +81,13 @@ static enum placement find_placement(pid_t thread, const struct mapped_object *m
 	return placement;
 }
 
-bool semaphores_are_settled(pid_t thread, const struct mapped_object *mapped)
+bool semaphores_are_safe_to_attach(pid_t thread, const struct mapped_object *mapped)
 {
-	return !object_doubled_site(mapped->object) ||
+	return !find_doubled_site(mapped->object) ||
 	       find_placement(thread, mapped, &(struct mapping){ 0 }) == PLACEMENT_SINGLE;
 }
 
-/* The kernel patches, and counts, each copy of the code's page, and these linkers make several. */
+/* How many mapped copies of the probed instruction differ from the file. */
 static uint16_t count_patched_copies(pid_t thread, const mapping_vector *all,
 				     const struct mapped_object *mapped,
 				     const struct probe_point *point)
@@ -127,19 +121,20 @@ static int compare_points(const void *left, const void *right)
 		       : compare_numbers(a->offset, b->offset);
 }
 
-static point_vector wanted_points(const struct follower *follower, const struct object *object)
+static point_vector wanted_points(const struct follower_options *options,
+				  const struct object *object)
 {
 	point_vector wanted = { 0 };
 
 	vector_for_each(site, &object->sites) {
-		if (emit(follower, is_on, *site))
-			points_add_site(&wanted, follower->options.features, *site, 0);
+		if (follower_emit(options, is_on, *site))
+			points_add_site(&wanted, options->features, *site, 0);
 	}
 	vector_sort(&wanted, compare_points);
 	return wanted;
 }
 
-/* A look at one object in one process. */
+/* What is needed to check the semaphores of one object in one process. */
 struct count_check {
 	pid_t thread;
 	const struct mapped_object *mapped;
@@ -148,26 +143,26 @@ struct count_check {
 	struct mapping data; /* known to be the file's, so the only place that is written to */
 };
 
-/* How often the kernel will count the site's semaphore down for our points. */
-static uint16_t count_owed(const struct count_check *check, const struct site *site)
+/* The right value of the site's semaphore: how often the kernel will lower it on detach. */
+static uint16_t count_expected(const struct count_check *check, const struct site *site)
 {
-	uint16_t owed = 0;
+	uint16_t expected = 0;
 
 	vector_for_each(point, &check->wanted) {
 		if (point->semaphore_offset == site->semaphore_offset &&
 		    (point == check->wanted.items || compare_points(point, point - 1)))
-			owed += count_patched_copies(check->thread, &check->all, check->mapped,
-						     point);
+			expected += count_patched_copies(check->thread, &check->all, check->mapped,
+							 point);
 	}
-	return owed;
+	return expected;
 }
 
 struct shortfall {
 	bool is_low;
-	const struct site *silent; /* a doubled semaphore's, which is at 0 */
+	const struct site *silent; /* a site whose doubled semaphore is at 0 */
 };
 
-/* Raises them through `memory`, unless that is negative. Returns what is still missing. */
+/* Raises low semaphores through `memory`, unless that is negative. Returns what is still low. */
 static struct shortfall check_counts(const struct count_check *check, int memory)
 {
 	struct shortfall shortfall = { 0 };
@@ -176,17 +171,18 @@ static struct shortfall check_counts(const struct count_check *check, int memory
 	vector_for_each(each, &check->mapped->object->sites) {
 		const struct site *site = *each;
 		const uint64_t address = check->mapped->bias + site->semaphore_address;
-		uint16_t owed, count;
+		uint16_t expected, count;
 
 		if ((!site->has_doubled_semaphore && !site->has_doubled_code) || address == last)
 			continue;
 		last = address;
-		owed = count_owed(check, site);
-		if (!owed || !process_read_memory(check->thread, address, &count, sizeof(count)) ||
-		    count >= owed)
+		expected = count_expected(check, site);
+		if (!expected ||
+		    !process_read_memory(check->thread, address, &count, sizeof(count)) ||
+		    count >= expected)
 			continue;
 		if (memory >= 0 && address_in(&check->data, site->semaphore_offset) == address &&
-		    process_write_count(check->thread, memory, address, owed))
+		    process_write_count(check->thread, memory, address, expected))
 			continue;
 		shortfall.is_low = true;
 		if (!count && site->has_doubled_semaphore)
@@ -195,55 +191,60 @@ static struct shortfall check_counts(const struct count_check *check, int memory
 	return shortfall;
 }
 
-void semaphores_expect(struct followed_process *process, const struct mapped_object *mapped,
-		       uint64_t since)
+void semaphores_add(struct semaphore_repairs *repairs, const struct mapped_object *mapped,
+		    uint64_t since)
 {
 	if (!find_miscounted_site(mapped->object))
 		return;
-	vector_for_each(known, &process->doubted) {
+	vector_for_each(known, &repairs->pending) {
 		if (known->mapped.object == mapped->object && known->mapped.bias == mapped->bias)
 			return;
 	}
-	vector_push(&process->doubted, (struct doubted_object){ *mapped, since });
+	vector_push(&repairs->pending, (struct pending_repair){ *mapped, since });
 }
 
-/* Of the sites that share its semaphore, one that was asked for. */
-static const struct site *find_selected_site(const struct follower *follower,
+/* A selected site that shares the semaphore, to name in the warning. */
+static const struct site *find_selected_site(const struct follower_options *options,
 					     const struct site *site)
 {
 	vector_for_each(other, &site->object->sites) {
 		if ((*other)->semaphore_offset == site->semaphore_offset &&
-		    emit(follower, is_on, *other))
+		    follower_emit(options, is_on, *other))
 			return *other;
 	}
 	return site;
 }
 
-static void report_silence(const struct follower *follower, const struct followed_process *process,
-			   const struct doubted_object *doubted, const struct site *site)
+static void report_silence(const struct semaphore_repairs *repairs,
+			   const struct pending_repair *pending, const struct site *site)
 {
 	char *text = string_format(
 		"%s may stay silent in process %d, as its semaphore shares a page of %s with the RELRO segment; use `tracenote run`, attach once the file is loaded, or link it with -z separate-loadable-segments",
-		site->tracepoint->full_name, process->pid, site->object->path);
+		site->tracepoint->full_name, repairs->pid, site->object->path);
 
-	emit(follower, warn, text);
-	emit(follower, gap, process->pid, doubted->since,
-	     "a file's semaphores could not be raised, so its guarded probes are silent from here on");
+	follower_emit(repairs->options, warn, text);
+	follower_emit(
+		repairs->options, gap, repairs->pid, pending->since,
+		"a file's semaphores could not be raised, so its guarded probes are silent from here on");
 	free(text);
 }
 
-/* Returns whether the doubt is over. */
-static bool settle(const struct follower *follower, const struct followed_process *process,
-		   pid_t thread, const struct doubted_object *doubted, enum patience patience)
+/* Returns false if the object must stay pending. */
+static bool repair_object(const struct semaphore_repairs *repairs, pid_t thread,
+			  const struct pending_repair *pending, enum repair_mode mode)
 {
-	const struct mapped_object *mapped = &doubted->mapped;
-	struct count_check check = { thread, mapped, wanted_points(follower, mapped->object) };
-	/* Before the look, or an exec in between could aim the write at a set-user-id program. */
+	const struct mapped_object *mapped = &pending->mapped;
+	struct count_check check = { thread, mapped,
+				     wanted_points(repairs->options, mapped->object) };
+	/*
+	 * Opened before the mappings are read. Otherwise an exec in between could aim the write at
+	 * a set-user-id program.
+	 */
 	int memory = process_open_memory(thread);
 	const enum placement placement = find_placement(thread, mapped, &check.data);
 	/* A library in a process that is running could be unmapped, and its address used again. */
 	const bool may_write = placement == PLACEMENT_SINGLE &&
-			       (patience == PATIENCE_HELD || !mapped->object->is_library);
+			       (mode == REPAIR_STOPPED || !mapped->object->is_library);
 	struct shortfall before, after;
 
 	if (check.wanted.count)
@@ -253,34 +254,44 @@ static bool settle(const struct follower *follower, const struct followed_proces
 	file_close(&memory);
 	mappings_free(&check.all);
 	vector_free(&check.wanted);
-	if (before.is_low && placement != PLACEMENT_SINGLE && patience != PATIENCE_OVER)
+	if (before.is_low && placement != PLACEMENT_SINGLE && mode != REPAIR_LAST_TRY)
 		return false;
 	if (after.silent)
-		report_silence(follower, process, doubted,
-			       find_selected_site(follower, after.silent));
-	else if (before.silent && patience != PATIENCE_HELD)
-		emit(follower, gap, process->pid, doubted->since,
-		     "a file's semaphores were raised late");
+		report_silence(repairs, pending,
+			       find_selected_site(repairs->options, after.silent));
+	else if (before.silent && mode != REPAIR_STOPPED)
+		follower_emit(repairs->options, gap, repairs->pid, pending->since,
+			      "a file's semaphores were raised late");
 	return true;
 }
 
-void semaphores_settle(const struct follower *follower, struct followed_process *process,
-		       enum patience patience)
+void semaphores_repair(struct semaphore_repairs *repairs, enum repair_mode mode)
 {
-	const pid_t thread = process->doubted.count ? process_live_thread(process->pid) : 0;
+	const pid_t thread = repairs->pending.count ? process_live_thread(repairs->pid) : 0;
 
-	for (size_t i = process->doubted.count; thread && i-- > 0;) {
-		if (settle(follower, process, thread, &process->doubted.items[i], patience))
-			vector_remove(&process->doubted, i);
+	for (size_t i = repairs->pending.count; thread && i-- > 0;) {
+		if (repair_object(repairs, thread, &repairs->pending.items[i], mode))
+			vector_remove(&repairs->pending, i);
 	}
 }
 
-void semaphores_abandon(const struct follower *follower, struct followed_process *process)
+void semaphores_abandon(struct semaphore_repairs *repairs)
 {
-	vector_for_each(doubted, &process->doubted) {
-		if (semaphores_are_in_doubt(follower, doubted->mapped.object))
-			emit(follower, gap, process->pid, doubted->since,
-			     "a file was gone before its semaphores could be raised");
+	vector_for_each(pending, &repairs->pending) {
+		if (semaphores_are_at_risk(repairs->options, pending->mapped.object))
+			follower_emit(repairs->options, gap, repairs->pid, pending->since,
+				      "a file was gone before its semaphores could be raised");
 	}
-	vector_free(&process->doubted);
+	semaphores_free(repairs);
+}
+
+void semaphores_inherit(struct semaphore_repairs *child, const struct semaphore_repairs *parent)
+{
+	vector_for_each(pending, &parent->pending)
+		vector_push(&child->pending, *pending);
+}
+
+void semaphores_free(struct semaphore_repairs *repairs)
+{
+	vector_free(&repairs->pending);
 }

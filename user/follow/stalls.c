@@ -1,60 +1,45 @@
-/*
- * Sets aside a process that would keep the tracer waiting. What is attached goes on recording, but
- * the files that it maps meanwhile are not seen, so that time is a gap.
- */
-#include "follow/followed.h"
+#include "follow/stalls.h"
+
 #include "helper/call.h"
 
-static const char kept_waiting[] = "the process could not be examined without a long wait";
+static const char gap_cause[] = "the process could not be examined without a long wait";
 
-struct look_start stalls_begin(const struct followed_process *process)
+struct stall_check stalls_begin(uint64_t since)
 {
-	return (struct look_start){ helper_call_timeouts(), process ? process->known_until : 0 };
+	return (struct stall_check){ helper_call_timeouts(), since };
 }
 
-bool stalls_check(const struct follower *follower, struct followed_process *process,
-		  struct look_start start)
+bool stalls_have_timed_out(struct stall_check check)
+{
+	return helper_call_timeouts() != check.timeouts;
+}
+
+bool stalls_check(const struct follower_options *options, struct stall *stall,
+		  struct stall_check check)
 {
 	struct error error;
 
-	if (helper_call_timeouts() == start.given_up)
+	if (!stalls_have_timed_out(check))
 		return false;
-	if (process && process->stalled_since)
-		return true;
-	if (!process) {
-		emit(follower, gap, 0, clock_now(), kept_waiting);
+	if (!stall) {
+		follower_emit(options, gap, 0, clock_now(), gap_cause);
 		return true;
 	}
-	process->stalled_since = start.known_until;
+	if (stall->since)
+		return true;
+	stall->since = check.since;
 	error_describe(
 		&error,
 		"process %d cannot be examined without a long wait, as when a FUSE server does not answer it; files that it loads are not traced until that ends",
-		process->pid);
-	follower_warn(follower, &error);
-	emit(follower, gap, process->pid, process->stalled_since, kept_waiting);
+		stall->pid);
+	follower_emit(options, warn, error.text);
+	follower_emit(options, gap, stall->pid, stall->since, gap_cause);
 	return true;
 }
 
-void stalls_finish(struct follower *follower, struct followed_process *process)
+void stalls_finish(const struct follower_options *options, struct stall *stall)
 {
-	uint64_t *since = process ? &process->stalled_since : &follower->left_out_since;
-
-	if (*since)
-		emit(follower, gap, process ? process->pid : 0, *since, kept_waiting);
-	*since = 0;
-}
-
-/* Once it answers, every file is taken as new, since any step for one may have been skipped. */
-void stalls_retry(struct follower *follower, struct followed_process *process)
-{
-	const struct look_start start = stalls_begin(process);
-
-	followed_scan_and_warn(follower, process, LOOK_LATER);
-	/* While no link can be made, each try would only be another warning and another gap. */
-	if (stalls_check(follower, process, start) || helper_call_is_refused(SUBJECT_LINKS))
-		return;
-	mappings_free(&process->mappings);
-	followed_scan_and_warn(follower, process, LOOK_LATER);
-	if (!stalls_check(follower, process, start))
-		stalls_finish(follower, process);
+	if (stall->since)
+		follower_emit(options, gap, stall->pid, stall->since, gap_cause);
+	stall->since = 0;
 }

@@ -14,10 +14,12 @@
 #include "os/file.h"
 #include "util/number.h"
 
+/* Exit statuses, as a shell gives them. */
 #define STATUS_NOT_EXECUTABLE 126
 #define STATUS_NOT_FOUND 127
+#define STATUS_SIGNAL_BASE 128
 
-static int become(const struct passwd *user)
+static int switch_user(const struct passwd *user)
 {
 	if (user->pw_uid == getuid() && user->pw_uid == geteuid())
 		return 0;
@@ -32,12 +34,12 @@ static _Noreturn void run_child(int channel, char *const *arguments, const struc
 	struct error error;
 	char go;
 
-	/* The holder is our sibling, which Yama would not otherwise let attach. */
+	/* The ptracer is a sibling of this process, which Yama would not otherwise let attach. */
 	prctl(PR_SET_PTRACER, getppid());
 	if (write(channel, "", 1) != 1 || file_read_fully(channel, &go, 1) != 1)
 		_exit(status);
 	prctl(PR_SET_PTRACER, 0);
-	if (user && become(user)) {
+	if (user && switch_user(user)) {
 		error_describe(&error, "cannot become user %s: %m; run as root", user->pw_name);
 	} else {
 		execvp(arguments[0], arguments);
@@ -58,7 +60,7 @@ static const struct passwd *find_user(const char *name)
 	return !user && number_parse(name, 0, UINT32_MAX - 1, &uid) ? getpwuid(uid) : user;
 }
 
-static bool only_ancestors_may_look(void)
+static bool only_ancestors_may_ptrace(void)
 {
 	struct buffer scope = { 0 };
 	bool is_restricted;
@@ -82,10 +84,10 @@ int command_start(struct command *command, char *const *arguments, const char *u
 		return error_set(error, -ENOENT, "there is no user %s; `getent passwd` lists them",
 				 user_name);
 	/*
-	 * The helper is only the command's sibling, and could not read its memory or take its
-	 * calls.
+	 * The helper would be the command's sibling, which Yama keeps from its memory and
+	 * descriptors.
 	 */
-	if (only_ancestors_may_look())
+	if (only_ancestors_may_ptrace())
 		helper_dismiss();
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel))
 		return error_set(error, errno_code(),
@@ -126,7 +128,7 @@ int command_wait(struct command *command, struct error *error)
 	length = recv(command->channel, error->text, sizeof(error->text) - 1, MSG_DONTWAIT);
 	error->text[length > 0 ? length : 0] = '\0';
 	file_close(&command->channel);
-	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	return WIFSIGNALED(status) ? STATUS_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 void command_abandon(struct command *command)

@@ -9,7 +9,7 @@
 struct command {
 	pid_t pid;
 	const char *name;
-	int channel; /* a byte to it releases it, and it answers if exec fails */
+	int channel; /* a byte written here releases it; it writes back why exec failed */
 };
 
 /*

@@ -12,10 +12,10 @@
 
 #define MAX_OBJECTS 4096
 #define MAX_FILES_WITHOUT_PROBES 8192
-#define WRITER_PATIENCE (10 * SECOND)
+#define WRITER_TIMEOUT (10 * SECOND)
 
 struct file_identity {
-	uint64_t inode; /* the first two are all that the kernel's notices have */
+	uint64_t inode; /* the first two are all that the kernel's mmap events have */
 	int64_t size;
 	uint64_t device;
 	int64_t modified;
@@ -25,7 +25,7 @@ struct known_file {
 	struct file_identity identity;
 	const struct object *object;
 	uint64_t mapped_inode; /* as /proc/PID/maps has it, which on overlayfs may differ */
-	int guard;
+	int lease;
 	UT_hash_handle hh;
 	UT_hash_handle by_inode;
 };
@@ -38,7 +38,7 @@ static struct file_identity identify(int fd)
 
 	fstat(fd, &status);
 	return (struct file_identity){ status.st_ino, status.st_size, status.st_dev,
-				       (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000 +
+				       (int64_t)((uint64_t)status.st_mtim.tv_sec * SECOND +
 						 status.st_mtim.tv_nsec) };
 }
 
@@ -54,7 +54,7 @@ static void remember(struct file_set *set, struct file_identity identity,
 	file->identity = identity;
 	file->object = object;
 	file->mapped_inode = identity.inode;
-	file->guard = object && !object->is_registered ? guard_open(object->fd) : -1;
+	file->lease = object && !object->is_registered ? guard_open(object->fd) : -1;
 	HASH_ADD(hh, set->files, identity, sizeof(identity), file);
 	HASH_ADD(by_inode, set->files_by_inode, identity, INODE_KEY_SIZE, file);
 	if (object)
@@ -69,11 +69,11 @@ static bool is_being_written(struct file_set *set, int fd, uint64_t inode)
 		if (file->deadline < clock_now()) {
 			vector_remove(&set->rewritten, i);
 		} else if (file->inode == inode) {
-			const int guard = guard_open(fd);
+			const int lease = guard_open(fd);
 
-			if (guard >= 0)
-				close(guard);
-			return guard == -EAGAIN;
+			if (lease >= 0)
+				close(lease);
+			return lease == -EAGAIN;
 		}
 	}
 	return false;
@@ -180,8 +180,8 @@ static int load_mapping(struct file_set *set, pid_t thread, struct mapping *mapp
 	}
 	if (fd == -ENOEXEC)
 		return 0;
-	if (untrusted_refusal(fd))
-		return error_set(error, fd, "%s %s", mapping->path, untrusted_refusal(fd));
+	if (untrusted_explain(fd, mapping->path, error))
+		return fd;
 	if (fd < 0)
 		return error_set(error, fd,
 				 "cannot open %s, which the process has mapped: %s; run as root",
@@ -199,10 +199,10 @@ static int load_mapping(struct file_set *set, pid_t thread, struct mapping *mapp
 	free(root);
 	close(fd);
 	set->awaits_writer |= result == -EAGAIN;
-	/* An emulator's own probes can still be traced. */
+	/* A file for another CPU is only a warning, so that an emulator itself can be traced. */
 	if (result == -ENOTSUP)
 		set->warn(set->context, error->text);
-	/* Programs map all sorts of files as code. */
+	/* Programs also map files that are not ELF as code, which is no failure. */
 	return result == -ENOEXEC || result == -EAGAIN || result == -ENOTSUP ? 0 : result;
 }
 
@@ -289,7 +289,7 @@ static bool forget(struct file_set *set, size_t index, struct stale_object *stal
 {
 	struct known_file *file = set->with_probes.items[index];
 
-	*stale = (struct stale_object){ file->object, file->guard };
+	*stale = (struct stale_object){ file->object, file->lease };
 	vector_remove(&set->with_probes, index);
 	HASH_DELETE(by_inode, set->files_by_inode, file);
 	HASH_DEL(set->files, file);
@@ -302,32 +302,26 @@ bool file_set_take_changed(struct file_set *set, struct stale_object *stale)
 	for (size_t i = 0; i < set->with_probes.count; i++) {
 		const struct known_file *file = set->with_probes.items[i];
 		const struct file_identity now = identify(file->object->fd);
-		const bool has_writer = guard_has_writer(file->guard);
+		const bool has_writer = guard_has_writer(file->lease);
 
 		if (has_writer)
-			vector_push(&set->rewritten,
-				    (struct rewritten_file){ now.inode,
-							     clock_now() + WRITER_PATIENCE });
+			vector_push(
+				&set->rewritten,
+				(struct rewritten_file){ now.inode, clock_now() + WRITER_TIMEOUT });
 		if (has_writer || memcmp(&now, &file->identity, sizeof(now)) != 0)
 			return forget(set, i, stale);
 	}
 	return false;
 }
 
-bool file_set_take_unused(struct file_set *set,
-			  bool (*is_for_one_use)(void *context, const struct object *object),
-			  bool (*is_mapped)(void *context, uint64_t inode), void *context,
-			  struct stale_object *stale)
+bool file_set_take_if(struct file_set *set,
+		      bool (*matches)(void *context, const struct object *object, uint64_t inode),
+		      void *context, struct stale_object *stale)
 {
 	for (size_t i = 0; i < set->with_probes.count; i++) {
 		const struct known_file *file = set->with_probes.items[i];
-		const struct object *object = file->object;
-		struct stat status;
-		const bool is_memfd = object->is_registered && fstat(object->fd, &status) == 0 &&
-				      !status.st_nlink;
 
-		if ((is_memfd || is_for_one_use(context, object)) &&
-		    !is_mapped(context, file->mapped_inode))
+		if (matches(context, file->object, file->mapped_inode))
 			return forget(set, i, stale);
 	}
 	return false;
@@ -335,7 +329,7 @@ bool file_set_take_unused(struct file_set *set,
 
 static void free_file(struct known_file *file)
 {
-	file_close(&file->guard);
+	file_close(&file->lease);
 	free(file);
 }
 

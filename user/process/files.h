@@ -12,7 +12,7 @@ struct mapped_object {
 
 typedef VECTOR(struct mapped_object) mapped_vector;
 
-/* A file that a writer has asked for, and that is not read again until it is done. */
+/* A file whose read lease a writer has broken. It is not read again until the writer is done. */
 struct rewritten_file {
 	uint64_t inode;
 	uint64_t deadline;
@@ -20,7 +20,7 @@ struct rewritten_file {
 
 struct stale_object {
 	const struct object *object;
-	int guard; /* for the taker to close; may be negative */
+	int lease; /* its read lease, for the caller to close; may be negative */
 };
 
 /* Fill in the first six, and zero the rest. */
@@ -30,7 +30,7 @@ struct file_set {
 	void (*warn)(void *context, const char *text);
 	void *context;
 	/*
-	 * May be NULL. Told of each file as it is loaded, and may give it sites with
+	 * May be NULL. Called for each file as it is loaded, and may give it sites with
 	 * file_set_adopt.
 	 */
 	void (*opened)(void *context, int fd, const char *path, const char *root);
@@ -40,8 +40,8 @@ struct file_set {
 	VECTOR(struct known_file *) with_probes;
 	size_t without_probes;
 	VECTOR(struct rewritten_file) rewritten;
-	uint64_t deadline;  /* past it, scans give up as an errand would; or 0 */
-	bool awaits_writer; /* the last scan has left a file for the next */
+	uint64_t deadline;  /* past it, scans time out as a helper call would; or 0 */
+	bool awaits_writer; /* the last scan skipped a file that is being written */
 };
 
 /*
@@ -64,16 +64,15 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 /* Whether such a file has been read. `*object` is NULL unless it has probes. */
 bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
 		    const struct object **object);
-/* A site that is on, in a file of which `mappings` have some code, but not the site's; or NULL. */
+/* A site that is on and outside `mappings`, though other code of its file is in them; or NULL. */
 const struct site *file_set_find_unmapped(const struct file_set *set,
 					  const mapping_vector *mappings,
 					  bool (*is_on)(void *context, const struct site *site),
 					  void *context);
-/* An object whose file is about to be written to, or has been, which makes its offsets wrong. */
+/* Removes an object whose file is being or has been written to, which makes its offsets wrong. */
 bool file_set_take_changed(struct file_set *set, struct stale_object *stale);
-/* An object that no process has mapped any more, if it is from tn_register or for one use. */
-bool file_set_take_unused(struct file_set *set,
-			  bool (*is_for_one_use)(void *context, const struct object *object),
-			  bool (*is_mapped)(void *context, uint64_t inode), void *context,
-			  struct stale_object *stale);
+/* Removes the first object that `matches`. `inode` is as /proc/PID/maps has it. */
+bool file_set_take_if(struct file_set *set,
+		      bool (*matches)(void *context, const struct object *object, uint64_t inode),
+		      void *context, struct stale_object *stale);
 void file_set_free(struct file_set *set);

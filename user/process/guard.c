@@ -10,26 +10,26 @@
 
 int guard_open(int fd)
 {
-	int guard = open(file_descriptor_path(fd).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK), result;
+	int lease = open(file_descriptor_path(fd).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK), result;
 
-	if (guard < 0)
+	if (lease < 0)
 		return errno_code();
-	/* A writer is told of by a signal, and the usual one would end us. */
-	if (fcntl(guard, F_SETSIG, SIGURG) == 0 && fcntl(guard, F_SETLEASE, F_RDLCK) == 0)
-		return guard;
+	/* A lease break sends a signal. SIGIO would kill the tracer, and SIGURG is ignored. */
+	if (fcntl(lease, F_SETSIG, SIGURG) == 0 && fcntl(lease, F_SETLEASE, F_RDLCK) == 0)
+		return lease;
 	result = errno_code();
-	close(guard);
+	close(lease);
 	return result;
 }
 
-bool guard_has_writer(int guard)
+bool guard_has_writer(int lease)
 {
-	return guard >= 0 && fcntl(guard, F_GETLEASE) == F_UNLCK;
+	return lease >= 0 && fcntl(lease, F_GETLEASE) == F_UNLCK;
 }
 
-void *guard_keep(int guard)
+void *guard_keep(int lease)
 {
-	const int copy = fcntl(guard, F_DUPFD_CLOEXEC, 0);
+	const int copy = fcntl(lease, F_DUPFD_CLOEXEC, 0);
 
 	return memory_copy(&copy, sizeof(copy));
 }

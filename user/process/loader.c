@@ -33,7 +33,7 @@ void loader_find(struct loader *loader, pid_t thread)
 	*loader = (struct loader){ .fd = -1 };
 	if (base)
 		process_read_mappings(thread, &mappings);
-	/* Its code is the first that follows its base. */
+	/* The loader's code is the first executable mapping at or above AT_BASE. */
 	vector_for_each(mapping, &mappings) {
 		if (mapping->start >= base) {
 			loader->fd = process_open_mapping(thread, mapping);

@@ -14,5 +14,5 @@ struct loader {
 void loader_find(struct loader *loader, pid_t thread);
 /* Whether a thread at the hook has finished mapping, with constructors still to run. */
 bool loader_is_consistent(const struct loader *loader, pid_t thread);
-/* Whether the process checks for leaks with ptrace, which fails while we use it too. */
+/* Whether it has LeakSanitizer, which uses ptrace and fails if a ptracer is attached already. */
 bool process_has_leak_checker(pid_t thread);

@@ -16,7 +16,6 @@
 
 #define MAX_COMMAND_LENGTH 512
 #define MAX_MAPS_SIZE (512 * MIB)
-#define READ_SIZE 16384
 
 struct proc_path {
 	char text[96];
@@ -36,28 +35,18 @@ struct read_request {
 	size_t limit;
 };
 
-static int read_now(const struct helper_call *call)
+static int read_in_helper(const struct helper_call *call)
 {
 	const struct read_request *request = call->input;
-	const int fd = open(request->path.text, O_RDONLY | O_CLOEXEC);
-	ssize_t got = READ_SIZE;
 
-	if (fd < 0)
-		return errno_code();
-	lseek(fd, (off_t)request->offset, SEEK_SET);
-	for (size_t left = request->limit; got == READ_SIZE && left; left -= got) {
-		got = file_read_fully(fd, buffer_reserve(call->output, READ_SIZE),
-				      left < READ_SIZE ? left : READ_SIZE);
-		call->output->length += got > 0 ? got : 0;
-	}
-	close(fd);
-	return got < 0 ? (int)got : 0;
+	return file_read_range(AT_FDCWD, request->path.text, request->offset, request->limit,
+			       call->output);
 }
 
 static int read_part(pid_t subject, struct read_request request, struct buffer *out)
 {
 	return helper_call_run(
-		&(struct helper_call){ read_now, &request, sizeof(request), subject, out });
+		&(struct helper_call){ read_in_helper, &request, sizeof(request), subject, out });
 }
 
 int process_read_file(pid_t thread, const char *name, size_t limit, struct buffer *out)
@@ -65,20 +54,32 @@ int process_read_file(pid_t thread, const char *name, size_t limit, struct buffe
 	return read_part(thread, (struct read_request){ proc_path(thread, name), 0, limit }, out);
 }
 
-/* This takes none of the process's locks, so it is tried even for one that holds us up. */
-int64_t process_status_field(pid_t thread, const char *name)
+/* The status file takes none of the process's locks, so it is read even for a stalled process. */
+static struct buffer read_status(pid_t thread)
 {
-	char *label = string_format("\n%s:", name);
 	struct buffer status = { 0 };
-	const char *found;
-	int64_t value;
 
 	read_part(SUBJECT_NONE, (struct read_request){ proc_path(thread, "status"), 0, MIB },
 		  &status);
-	found = strstr(buffer_string(&status), label);
-	value = found ? strtoll(found + strlen(label), NULL, 10) : -1;
-	buffer_free(&status);
+	return status;
+}
+
+static int64_t find_field(struct buffer *status, const char *name)
+{
+	char *label = string_format("\n%s:", name);
+	const char *found = strstr(buffer_string(status), label);
+	const int64_t value = found ? strtoll(found + strlen(label), NULL, 10) : -1;
+
 	free(label);
+	return value;
+}
+
+int64_t process_status_field(pid_t thread, const char *name)
+{
+	struct buffer status = read_status(thread);
+	const int64_t value = find_field(&status, name);
+
+	buffer_free(&status);
 	return value;
 }
 
@@ -113,24 +114,29 @@ void process_children(pid_t pid, pid_vector *children)
 	vector_free(&all);
 }
 
-/* A thread that has exited has no memory to report. */
-static bool is_alive(pid_t thread)
+/* `library_size` is the first thread's VmLib. A thread that has exited has no Vm fields. */
+static struct thread_status choose_live_thread(pid_t pid, int64_t library_size)
 {
-	return process_status_field(thread, "VmSize") >= 0;
+	struct thread_status live = { pid, library_size };
+	pid_vector threads = { 0 };
+
+	if (live.library_size < 0)
+		list_numbers(proc_path(pid, "task").text, &threads);
+	for (size_t i = 0; live.library_size < 0 && i < threads.count; i++)
+		live = (struct thread_status){ threads.items[i],
+					       process_status_field(threads.items[i], "VmLib") };
+	vector_free(&threads);
+	return live.library_size < 0 ? (struct thread_status){ 0 } : live;
+}
+
+struct thread_status process_find_live_thread(pid_t pid)
+{
+	return choose_live_thread(pid, process_status_field(pid, "VmLib"));
 }
 
 pid_t process_live_thread(pid_t pid)
 {
-	pid_vector threads = { 0 };
-	pid_t live = 0;
-
-	if (is_alive(pid))
-		return pid;
-	list_numbers(proc_path(pid, "task").text, &threads);
-	for (size_t i = 0; !live && i < threads.count; i++)
-		live = is_alive(threads.items[i]) ? threads.items[i] : 0;
-	vector_free(&threads);
-	return live;
+	return process_find_live_thread(pid).tid;
 }
 
 bool process_has_thread(pid_t pid, pid_t tid)
@@ -140,12 +146,14 @@ bool process_has_thread(pid_t pid, pid_t tid)
 
 int process_check(pid_t pid, struct error *error)
 {
-	const int64_t leader = process_status_field(pid, "Tgid");
-	const pid_t thread = process_live_thread(pid);
+	struct buffer status = read_status(pid);
+	const int64_t leader = find_field(&status, "Tgid");
+	const pid_t thread = choose_live_thread(pid, find_field(&status, "VmLib")).tid;
 	char self[16] = "";
 	struct buffer unused = { 0 };
 	int result;
 
+	buffer_free(&status);
 	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 ||
 	    strtol(self, NULL, 10) != getpid())
 		return error_set(
@@ -189,7 +197,9 @@ char *process_command(pid_t pid)
 	struct buffer words = { 0 };
 	char *command;
 
-	process_read_file(process_live_thread(pid), "cmdline", MAX_COMMAND_LENGTH, &words);
+	/* It is empty for a first thread that has exited. */
+	if (process_read_file(pid, "cmdline", MAX_COMMAND_LENGTH, &words) == 0 && !words.length)
+		process_read_file(process_live_thread(pid), "cmdline", MAX_COMMAND_LENGTH, &words);
 	for (size_t i = 0; i < words.length; i++) {
 		if (!words.data[i])
 			words.data[i] = ' ';
@@ -209,7 +219,7 @@ uint64_t process_cpu_time(pid_t pid)
 	return used.tv_sec * SECOND + used.tv_nsec;
 }
 
-/* It takes what the kernel has cached, as any user's stalled file system could be the one asked. */
+/* Cached attributes are enough, so that another user's stalled file system is not asked. */
 static bool identify_exe(pid_t thread, struct stat *status)
 {
 	return untrusted_stat(proc_path(thread, "exe").text, true, status) == 0;
@@ -339,6 +349,15 @@ int process_read_mappings(pid_t thread, mapping_vector *mappings)
 	return process_read_mappings_with(thread, 'x', mappings);
 }
 
+bool mappings_have_inode(const mapping_vector *mappings, uint64_t inode)
+{
+	vector_for_each(mapping, mappings) {
+		if (mapping->inode == inode)
+			return true;
+	}
+	return false;
+}
+
 void mappings_free(mapping_vector *mappings)
 {
 	vector_for_each(mapping, mappings)
@@ -346,7 +365,7 @@ void mappings_free(mapping_vector *mappings)
 	vector_free(mappings);
 }
 
-/* Takes over `path`. A name can lead to another file by now, so the inode has to agree. */
+/* Frees `path`. It may name another file by now, so the inode has to match. */
 static int open_if_same(char *path, const struct mapping *mapping)
 {
 	struct stat status;

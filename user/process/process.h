@@ -1,6 +1,6 @@
 /*
- * One live process, as /proc shows it. Its first thread may have exited. Each look at it is an
- * errand (helper/call.h), and fails as if it were gone when that is given up.
+ * One live process, as /proc shows it. Its first thread may have exited. Each read is a helper call
+ * (helper/call.h), and one that times out fails as if the process were gone.
  */
 #pragma once
 
@@ -19,15 +19,22 @@ struct mapping {
 	char *path;
 };
 
+struct thread_status {
+	pid_t tid;            /* 0 if there is none */
+	int64_t library_size; /* VmLib */
+};
+
 typedef VECTOR(struct mapping) mapping_vector;
 typedef VECTOR(pid_t) pid_vector;
 
-/* Fails unless `pid` is a live process, not ourselves, whose memory we may look at. */
+/* Fails unless `pid` is a live process, not ourselves, whose memory we may read. */
 int process_check(pid_t pid, struct error *error);
-/* Gives -ETIMEDOUT. */
+/* Describes a timeout on the process, and returns -ETIMEDOUT. */
 int process_explain_wait(pid_t pid, struct error *error);
 /* A thread through which /proc can show the process: the first, if it lives. 0 if none does. */
 pid_t process_live_thread(pid_t pid);
+/* The same, with a field that the same read of its status file gives. */
+struct thread_status process_find_live_thread(pid_t pid);
 bool process_has_thread(pid_t pid, pid_t tid);
 /* The caller frees it. */
 char *process_command(pid_t pid);
@@ -46,14 +53,16 @@ int64_t process_status_field(pid_t thread, const char *name);
 /* An entry of its auxiliary vector, or 0. */
 uint64_t process_auxiliary_value(pid_t thread, uint64_t type);
 bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size);
-/* For writing. It stays with the program that runs now, and reaches none that is executed later. */
+/* Opens /proc/TID/mem for writing. The descriptor cannot reach a program that is executed later. */
 int process_open_memory(pid_t thread);
+/* Sets a semaphore through that descriptor. */
 bool process_write_count(pid_t thread, int memory, uint64_t address, uint16_t count);
 bool process_maps_file(pid_t thread, const struct mapping *mapping, int fd);
 /* The executable ones. */
 int process_read_mappings(pid_t thread, mapping_vector *mappings);
 /* Those with a permission, such as 'w'. */
 int process_read_mappings_with(pid_t thread, char permission, mapping_vector *mappings);
+bool mappings_have_inode(const mapping_vector *mappings, uint64_t inode);
 void mappings_free(mapping_vector *mappings);
 /* Opens the very file that is mapped, even if it was deleted or is in another mount namespace. */
 int process_open_mapping(pid_t thread, const struct mapping *mapping);

@@ -5,7 +5,7 @@
 
 #define MAX_STRINGS_SIZE (8 * MIB)
 
-/* Each of them ends in a NUL. */
+/* Reads a /proc file of strings that each end in a NUL. */
 static struct buffer read_strings(pid_t thread, const char *name)
 {
 	struct buffer strings = { 0 };

@@ -1,12 +1,15 @@
-/* Programs that move their own code, as onto huge pages, copy each breakpoint with it and die. */
+/*
+ * Detects a process that is set up to move its code onto huge pages. It would copy each breakpoint
+ * with the code, and die of SIGTRAP.
+ */
 #pragma once
 
 #include "process/process.h"
 
 struct remapper {
-	const char *cause; /* NULL if there is none */
+	const char *cause; /* the library, variable or flag that moves it; or NULL */
 	bool moves_libraries;
 };
 
-/* What is bound to move the code of a process that has loaded its libraries, and not yet run. */
+/* For a process that has loaded its libraries, and has not run yet. */
 struct remapper process_find_remapper(pid_t thread);
