@@ -1,6 +1,6 @@
 /* Option strings, as a traced program can send them. One on each line. */
+#include "options/options.h"
 #include "fuzz.h"
-#include "options/settings.h"
 
 static struct catalog *make_catalog(void)
 {

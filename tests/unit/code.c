@@ -6,7 +6,7 @@
 #include "dwarf/unwind.h"
 #include "elf/demangle.h"
 #include "options/methods.h"
-#include "options/settings.h"
+#include "options/options.h"
 #include "unit.h"
 
 #define AT 0x1000

@@ -2,7 +2,8 @@
  * Conformance with OpenJ9's -Xtrace, with the departures that docs/options.md lists. The numbered
  * cases that need hits to show are also in tests/live/test_conformance.py.
  */
-#include "options/settings.h"
+#include "options/options.h"
+#include "options/output.h"
 #include "unit.h"
 #include "util/number.h"
 

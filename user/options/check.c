@@ -1,10 +1,8 @@
-/* Finds the rules that name what is not there, or that would have no effect. */
-#include "options/methods.h"
-#include "options/rules.h"
+#include "options/check.h"
 
-/* What the tracepoints that a rule matches do, together. False if there are none. */
-static bool add_up_plans(const struct settings *settings, const struct selector *selector,
-			 const struct catalog *catalog, uint64_t *plans)
+/* Sets `plans` to the union of those of the matching tracepoints. False if none matches. */
+static bool combine_plans(const struct settings *settings, const struct selector *selector,
+			  const struct catalog *catalog, uint64_t *plans)
 {
 	bool has_match = false;
 
@@ -27,7 +25,7 @@ static int check_effect(const struct settings *settings, const struct rule *rule
 
 	if (selector->removes || (!selector->function_ends && !takes_stack))
 		return 0;
-	if (!add_up_plans(settings, selector, catalog, &plans))
+	if (!combine_plans(settings, selector, catalog, &plans))
 		return !selector->function_ends
 			       ? 0
 			       : error_set(

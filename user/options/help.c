@@ -1,4 +1,5 @@
-#include "options/settings.h"
+/* The text of -X help. */
+#include "options/options.h"
 
 const char settings_help[] =
 	"Options, for -X, `tracenote set` and tn_set. Separate them with commas.\n"

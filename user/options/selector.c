@@ -2,8 +2,15 @@
 
 #include <ctype.h>
 
-#include "options/methods.h"
 #include "util/text.h"
+
+static int set_text(const struct syntax *syntax, struct piece item, struct selector *selector)
+{
+	if (!piece_copy(item, selector->text, sizeof(selector->text)))
+		return syntax_fail(syntax, item, "this is over %d characters long; shorten it",
+				   SELECTOR_MAX_LENGTH);
+	return 0;
+}
 
 static size_t add_part(struct selector *selector, size_t offset, struct piece part)
 {
@@ -82,9 +89,8 @@ int selector_parse(const struct syntax *syntax, struct piece item, struct select
 
 	memset(selector, 0, sizeof(*selector));
 	selector->level = -1;
-	if (!piece_copy(item, selector->text, sizeof(selector->text)))
-		return syntax_fail(syntax, item, "this is over %d characters long; shorten it",
-				   SELECTOR_MAX_LENGTH);
+	if (set_text(syntax, item, selector))
+		return -EINVAL;
 	if (!component.length || length_before(head, " \t!=;)}") < head.length)
 		return syntax_fail(
 			syntax, item,
@@ -122,6 +128,35 @@ int selector_parse(const struct syntax *syntax, struct piece item, struct select
 			    selector, offset);
 }
 
+int selector_parse_method(const struct syntax *syntax, struct piece item, unsigned int ends,
+			  struct selector *selector)
+{
+	char *slash, *glob = selector->parts + 1;
+
+	*selector = (struct selector){ .function_ends = ends, .name = 1, .level = -1 };
+	item = piece_unwrap(item);
+	if (set_text(syntax, item, selector))
+		return -EINVAL;
+	piece_copy(item, glob, sizeof(selector->parts) - 1);
+	slash = strchr(glob, '/');
+	/* The / of operator/ is no separator. */
+	if (slash && !memmem(glob, slash - glob, "operator", strlen("operator"))) {
+		memmove(selector->parts, glob, slash - glob);
+		slash[-1] = '\0';
+		selector->name = slash + 1 - selector->parts;
+		glob = slash + 1;
+	}
+	if (!*glob || *selector->text == '!' || (strchr(glob, '/') && !strstr(glob, "operator")))
+		return syntax_fail(
+			syntax, item,
+			"expected functions, such as checkout, shop::Cart::* or libz/deflate*; name a file without its folder");
+	if (text_ends_with(glob, "()") && !text_ends_with(glob, "operator()"))
+		return syntax_fail(
+			syntax, piece_after(item, item.length - 2),
+			"a function's arguments are not recorded; leave out the (), or read them with `tracenote query`");
+	return 0;
+}
+
 static int add_item(const struct syntax *syntax, struct piece item, bool negated,
 		    selector_vector *selectors)
 {
@@ -157,6 +192,12 @@ int selectors_parse(const struct syntax *syntax, struct piece specification,
 			result = add_item(syntax, item, negated, selectors);
 	}
 	return result;
+}
+
+struct method_pattern selector_method(const struct selector *selector)
+{
+	return (struct method_pattern){ selector->parts, selector->parts + selector->name,
+					selector->removes };
 }
 
 bool selector_names_component(const struct selector *selector)
@@ -226,7 +267,7 @@ bool selector_matches(const struct selector *selector, const struct tracepoint *
 	if (selector->function_ends)
 		return (selector->function_ends &
 			(tracepoint->type == TYPE_ENTRY ? END_ENTRY : END_EXIT)) &&
-		       method_matches_tracepoint(selector, tracepoint);
+		       method_matches_tracepoint(selector_method(selector), tracepoint);
 	return matches_component(selector, tracepoint->component) &&
 	       matches_name(selector, tracepoint) && matches_filter(selector, tracepoint);
 }

@@ -1,7 +1,7 @@
 /* Tracepoint specifications, such as all{level2}, shop.1-3 and {shop.check*,!shop{exit}}. */
 #pragma once
 
-#include "catalog/catalog.h"
+#include "options/methods.h"
 #include "options/syntax.h"
 
 #define SELECTOR_MAX_LENGTH 320
@@ -24,8 +24,8 @@ struct selector {
 	uint32_t last_id;
 	bool ids_reversed;
 	int8_t level;    /* -1 for any */
-	bool negated;    /* by !, which also turns the level round */
-	bool removes;    /* so `all` means the runtimes' probes too */
+	bool negated;    /* by !, which also inverts the test of the level */
+	bool removes;    /* its rule clears bits; then `all` includes the runtimes' probes */
 	bool spans_only; /* the name is a span's */
 	/* If not 0, the parts are a file, which may be empty, and the name of a function. */
 	uint8_t function_ends;
@@ -34,6 +34,9 @@ struct selector {
 typedef VECTOR(struct selector) selector_vector;
 
 int selector_parse(const struct syntax *syntax, struct piece item, struct selector *selector);
+/* Parses [FILE/]GLOB. `ends` is enum function_end. */
+int selector_parse_method(const struct syntax *syntax, struct piece item, unsigned int ends,
+			  struct selector *selector);
 /* Appends the items of a whole specification. */
 int selectors_parse(const struct syntax *syntax, struct piece specification,
 		    selector_vector *selectors);
@@ -41,6 +44,8 @@ int selectors_parse(const struct syntax *syntax, struct piece specification,
 bool selector_matches(const struct selector *selector, const struct tracepoint *tracepoint);
 /* For filters: later items win, and a list that starts by removing starts from everything. */
 bool selectors_match(const selector_vector *selectors, const struct tracepoint *tracepoint);
+/* For one with `function_ends`. It points into the selector. */
+struct method_pattern selector_method(const struct selector *selector);
 bool selector_names_component(const struct selector *selector);
 bool selector_is_everything(const struct selector *selector);
 

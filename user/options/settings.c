@@ -1,354 +1,246 @@
-/* Parses option strings and files, and the options that need no file of their own. */
 #include "options/settings.h"
 
-#include "options/rules.h"
-#include "os/file.h"
 #include "util/number.h"
 #include "util/text.h"
 
-#define MAX_PROPERTIES_SIZE MIB
-#define MAX_COUNT 99999
+#define DEFAULT_MAX_STRING_LENGTH 256
+#define MAX_REMEMBERED 256
+#define MAX_REMEMBERED_LENGTH 1024
 
-typedef int option_handler(const struct option_parser *parser, struct piece value);
-
-static int add_selections(const struct option_parser *parser, struct piece value, uint64_t bits,
-			  bool removes)
+struct settings *settings_new(void)
 {
-	selector_vector selectors = { 0 };
-	int result = selectors_parse(&parser->syntax, value, &selectors);
+	struct settings *settings = memory_zeroed(1, sizeof(*settings));
 
-	for (size_t i = 0; !result && i < selectors.count; i++) {
-		struct selector *selector = &selectors.items[i];
+	settings->thread_buffer_size = MIB;
+	settings->max_string_length = DEFAULT_MAX_STRING_LENGTH;
+	settings->app_max_string_length = STRING_MAX_LENGTH;
+	return settings;
+}
 
-		if (removes && selector->negated)
-			result =
-				parser_fail(parser, value, "none already removes; leave out the !");
-		selector->removes |= removes;
-		if (!result)
-			result = rules_add(parser, value, selector, bits);
-		parser->settings->has_selection |=
-			!selector->removes || (removes && selector_is_everything(selector));
+struct settings *settings_copy(const struct settings *settings)
+{
+	struct settings *copy = memory_copy(settings, sizeof(*settings));
+
+	copy->rules.capacity = settings->rules.count;
+	copy->rules.items =
+		memory_copy(settings->rules.items, settings->rules.count * sizeof(struct rule));
+	copy->accepted = (string_vector){ 0 };
+	vector_for_each(option, &settings->accepted)
+		vector_push(&copy->accepted, string_copy(*option));
+	return copy;
+}
+
+void settings_free(struct settings *settings)
+{
+	if (!settings)
+		return;
+	vector_free(&settings->rules);
+	string_vector_free(&settings->accepted);
+	free(settings);
+}
+
+bool settings_use(const struct settings *settings, uint64_t bits)
+{
+	vector_for_each(rule, &settings->rules) {
+		if (!rule->selector.removes && (rule->bits & bits & ~PLAN_METHOD))
+			return true;
 	}
-	vector_free(&selectors);
-	return result;
+	return false;
 }
 
-static int parse_print(const struct option_parser *parser, struct piece value)
+bool settings_name_component(const struct settings *settings)
 {
-	parser->settings->indent = false;
-	return add_selections(parser, value, TO_PRINT, false);
-}
-
-static int parse_iprint(const struct option_parser *parser, struct piece value)
-{
-	parser->settings->indent = true;
-	return add_selections(parser, value, TO_PRINT, false);
-}
-
-static int parse_none(const struct option_parser *parser, struct piece value)
-{
-	struct option_parser everything = *parser;
-
-	if (value.length)
-		return add_selections(parser, value, ~PLAN_METHOD, true);
-	string_vector_free(&parser->settings->accepted);
-	everything.syntax.source = "all";
-	return add_selections(&everything, piece_of(everything.syntax.source), UINT64_MAX, true);
-}
-
-static int need_command_line(const struct option_parser *parser, struct piece place,
-			     const char *what)
-{
-	if (parser->request->origin == FROM_APPLICATION)
-		return parser_forbid(
-			parser, place,
-			"a traced program may not set %s; give it with -X when attaching", what);
-	if (parser->request->origin == FROM_SET_COMMAND)
-		return parser_fail(parser, place,
-				   "%s cannot be set at run time; give it with -X when attaching",
-				   what);
-	return 0;
-}
-
-int parser_need_operator(const struct option_parser *parser, struct piece place, const char *what)
-{
-	if (parser->request->origin != FROM_APPLICATION)
-		return 0;
-	return parser_forbid(parser, place, "a traced program may not %s; use `tracenote set`",
-			     what);
-}
-
-static int parse_buffers(const struct option_parser *parser, struct piece value)
-{
-	int result = 0;
-
-	value = piece_unwrap(value);
-	for (struct piece field; !result && piece_next(&value, ',', &field);) {
-		uint64_t size;
-
-		if (piece_is(field, "dynamic") || piece_is(field, "nodynamic"))
-			continue;
-		if (!parse_option_size(field, true, &size) || size < 1000)
-			return parser_fail(
-				parser, field,
-				"expected a size in bytes, k or m, of at least 1000 bytes, such as 64k or 4m");
-		result = need_command_line(parser, field, "the size of buffers");
-		parser->settings->thread_buffer_size = size;
+	vector_for_each(rule, &settings->rules) {
+		if (!rule->selector.removes && selector_names_component(&rule->selector))
+			return true;
 	}
-	return result;
+	return false;
 }
 
-static int parse_count(const struct option_parser *parser, struct piece value, bool is_resume_count)
+/* Whether `later` selects at least what `earlier` does, as far as their text tells. */
+static bool covers(const struct selector *later, const struct selector *earlier)
 {
-	int64_t count;
-
-	if (!piece_number(value, -MAX_COUNT, MAX_COUNT, &count))
-		return parser_fail(parser, value, "expected a number from -99999 to 99999");
-	if (parser->settings->initial_count)
-		return parser_fail(
-			parser, value,
-			"resumecount or suspendcount is already set; give only one of them, once");
-	parser->settings->initial_count = (int32_t)(is_resume_count ? -count : count - 1);
-	parser->effects->resets_caller = true;
-	return 0;
+	return selector_is_everything(later) ||
+	       (strcasecmp(later->text, earlier->text) == 0 &&
+		(later->function_ends == earlier->function_ends ||
+		 (later->function_ends == END_BOTH && earlier->function_ends)) &&
+		(later->removes || !earlier->removes || selector_names_component(later)) &&
+		(later->level < 0 || later->negated == earlier->negated) &&
+		(!later->spans_only || earlier->spans_only));
 }
 
-static int parse_resumecount(const struct option_parser *parser, struct piece value)
+bool settings_add_rule(struct settings *settings, const struct selector *selector, uint64_t bits)
 {
-	return parse_count(parser, value, true);
-}
+	size_t kept = 0;
 
-static int parse_suspendcount(const struct option_parser *parser, struct piece value)
-{
-	return parse_count(parser, value, false);
-}
-
-static int parse_stackdepth(const struct option_parser *parser, struct piece value)
-{
-	int64_t depth;
-
-	if (!piece_number(value, 1, MAX_COUNT, &depth))
-		return parser_fail(parser, value, "expected a depth from 1 to 99999");
-	parser->settings->stack_depth = depth;
-	return 0;
-}
-
-static int parse_callers(const struct option_parser *parser, struct piece value)
-{
-	if (value.length && !piece_is(value, "on") && !piece_is(value, "off"))
-		return parser_fail(parser, value,
-				   "expected no value; write callers, or callers=off");
-	parser->settings->records_callers = !piece_is(value, "off");
-	return parser->settings->records_callers
-		       ? parser_need_operator(parser, value, "have its debug information read")
-		       : 0;
-}
-
-static int parse_maxstringlength(const struct option_parser *parser, struct piece value)
-{
-	struct settings *settings = parser->settings;
-	int64_t length;
-
-	if (!piece_number(value, 0, STRING_MAX_LENGTH, &length))
-		return parser_fail(parser, value, "expected a length from 0 to %d",
-				   STRING_MAX_LENGTH);
-	if (parser->request->origin != FROM_APPLICATION)
-		settings->app_max_string_length = length;
-	if (length > settings->app_max_string_length)
-		return parser_forbid(
-			parser, value,
-			"a traced program may not raise maxstringlength; use `tracenote set`");
-	settings->max_string_length = length;
-	return 0;
-}
-
-static int parse_option(const struct option_parser *parser, struct piece option);
-
-static int parse_lines(const struct option_parser *parser, const char *path)
-{
-	size_t number = 0;
-
-	for (const char *next = parser->syntax.source; *next; next += *next == '\n') {
-		struct piece line = piece_trim((struct piece){ next, strcspn(next, "\n") });
-		int result;
-
-		next += strcspn(next, "\n");
-		number++;
-		if (!line.length || piece_skip(&line, "//") || piece_skip(&line, "#"))
-			continue;
-		piece_skip(&line, "-Xtrace:");
-		line.length -= line.length && line.start[line.length - 1] == ',';
-		result = syntax_check_braces(&parser->syntax, line);
-		if (!result)
-			result = parse_option(parser, piece_trim(line));
-		if (result) {
-			error_prefix(parser->syntax.error, "%s:%zu: ", path, number);
-			return result;
-		}
+	/* Without this, weeks of switching one tracepoint on and off would fill the list. */
+	vector_for_each(rule, &settings->rules) {
+		if (covers(selector, &rule->selector))
+			rule->bits &= ~bits;
+		if (rule->bits)
+			settings->rules.items[kept++] = *rule;
 	}
-	return 0;
+	settings->rules.count = kept;
+	if (kept >= SETTINGS_MAX_RULES)
+		return false;
+	vector_push(&settings->rules, (struct rule){ *selector, bits, ++settings->serial });
+	for (size_t slot = 0; slot < MAX_TRIGGERS && (bits & PLAN_TRIGGERS); slot++) {
+		if (!settings_use(settings, UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot)))
+			settings->triggers[slot].serial = 0;
+	}
+	return true;
 }
 
-static int parse_properties(const struct option_parser *parser, struct piece value)
+static uint64_t apply_rule(const struct rule *rule, uint64_t bits)
 {
-	struct option_parser nested = *parser;
-	char path[PATH_MAX] = "IBMTRACE.properties", *text;
-	int result;
-
-	if (parser->in_properties)
-		return parser_fail(parser, value,
-				   "one options file cannot name another; give each with -X");
-	if (value.length && !piece_copy(piece_unwrap(value), path, sizeof(path)))
-		return parser_fail(parser, value, "this path is too long; shorten it");
-	result = file_read_text(path, MAX_PROPERTIES_SIZE, &text, parser->syntax.error);
-	if (result)
-		return result;
-	nested.syntax.source = text;
-	nested.in_properties = true;
-	result = parse_lines(&nested, path);
-	free(text);
-	return result;
+	return rule->selector.removes ? bits & ~rule->bits : bits | rule->bits;
 }
 
-enum option_flag {
-	OPTIONAL_VALUE = 1,
-	NO_VALUE = 2,
-	COMMAND_LINE_ONLY = 4,
-};
-
-static const struct option_kind {
-	const char *name;
-	option_handler *parse;
-	unsigned int flags;
-	enum destination destination; /* for a plain selection */
-	const char *refusal;
-} option_kinds[] = {
-	{ "minimal", .destination = TO_MINIMAL },
-	{ "maximal", .destination = TO_MAXIMAL },
-	{ "count", .destination = TO_COUNT },
-	{ "exception", .destination = TO_EXCEPTION },
-	{ "external", .destination = TO_EXTERNAL },
-	{ "print", parse_print },
-	{ "iprint", parse_iprint },
-	{ "none", parse_none, OPTIONAL_VALUE },
-	{ "buffers", parse_buffers },
-	{ "output", parse_output, COMMAND_LINE_ONLY },
-	{ "exception.output", parse_exception_output, COMMAND_LINE_ONLY },
-	{ "properties", parse_properties, OPTIONAL_VALUE | COMMAND_LINE_ONLY },
-	{ "suspend", NULL, NO_VALUE },
-	{ "resume", NULL, NO_VALUE },
-	{ "what", NULL, NO_VALUE },
-	{ "help", NULL, NO_VALUE },
-	{ "suspendcount", parse_suspendcount },
-	{ "resumecount", parse_resumecount },
-	{ "trigger", parse_triggers },
-	{ "stackdepth", parse_stackdepth },
-	{ "maxstringlength", parse_maxstringlength },
-	{ "sleeptime",
-	  .refusal =
-		  "sleeptime is for the sleep action, which would stop the traced process; remove it" },
-	{ "methods", parse_methods },
-	{ "callers", parse_callers, OPTIONAL_VALUE },
-};
-
-static void apply_switch(struct piece name, struct option_effects *effects)
+static bool adds_functions(const struct rule *rule)
 {
-	if (piece_is(name, "suspend"))
-		effects->suspension = SUSPEND_ALL;
-	if (piece_is(name, "resume"))
-		effects->suspension = RESUME_ALL;
-	effects->show_what |= piece_is(name, "what");
-	effects->show_help |= piece_is(name, "help");
+	return rule->selector.function_ends && !rule->selector.removes;
 }
 
-static int fail_unknown(const struct option_parser *parser, struct piece name)
+bool settings_name_function(const struct settings *settings, uint64_t since)
 {
-	char word[32] = "";
-	struct suggestion suggestion = { .word = word };
-
-	piece_copy(name, word, sizeof(word));
-	for (size_t i = 0; i < ARRAY_SIZE(option_kinds); i++)
-		suggestion_consider(&suggestion, option_kinds[i].name);
-	if (suggestion.best)
-		return parser_fail(parser, name, "unknown option; did you mean %s?",
-				   suggestion.best);
-	return parser_fail(
-		parser, name,
-		"unknown option; a list needs braces, as in print={a,b}, and `-X help` shows the options");
+	vector_for_each(rule, &settings->rules) {
+		if (adds_functions(rule) && rule->serial > since)
+			return true;
+	}
+	return false;
 }
 
-/* In a file the braces around a list may be left out. They are put back for `what`. */
-static void remember(const struct option_parser *parser, struct piece option, struct piece name,
-		     struct piece value)
+bool settings_search_file(const struct settings *settings, const char *path)
 {
-	const bool is_bare_list = piece_split(value, NULL, 0) > 1;
-	char *text = is_bare_list ? string_format("%.*s={%.*s}", (int)name.length, name.start,
-						  (int)value.length, value.start)
-				  : NULL;
-
-	settings_remember(parser->settings, text ? piece_of(text) : option);
-	free(text);
+	vector_for_each(rule, &settings->rules) {
+		if (adds_functions(rule) && method_searches(selector_method(&rule->selector), path))
+			return true;
+	}
+	return false;
 }
 
-static int parse_option(const struct option_parser *parser, struct piece option)
+bool settings_want_function(const struct settings *settings, const char *path, const char *name)
 {
-	const struct option_kind *kind = option_kinds;
-	struct piece value = option, name;
-	int result = 0;
+	uint64_t bits = 0;
 
-	piece_next(&value, '=', &name);
-	if (!option.length)
-		return parser_fail(parser, option, "empty option; remove the extra comma");
-	while (kind < option_kinds + ARRAY_SIZE(option_kinds) && !piece_is(name, kind->name))
-		kind++;
-	if (kind == option_kinds + ARRAY_SIZE(option_kinds))
-		return fail_unknown(parser, name);
-	if (kind->refusal)
-		return parser_fail(parser, option, "%s", kind->refusal);
-	if (value.start && (kind->flags & NO_VALUE))
-		return parser_fail(parser, option, "%s takes no value; remove it", kind->name);
-	if (!value.length && (value.start || !(kind->flags & (NO_VALUE | OPTIONAL_VALUE))))
-		return parser_fail(parser, option,
-				   "%s needs an argument after =; `-X help` shows examples",
-				   kind->name);
-	if (!value.start)
-		value = piece_after(option, option.length);
-	if (kind->flags & COMMAND_LINE_ONLY)
-		result = need_command_line(parser, option, kind->name);
-	if (!result && kind->parse)
-		result = kind->parse(parser, value);
-	if (kind->destination)
-		result = add_selections(parser, value, kind->destination, false);
-	apply_switch(name, parser->effects);
-	if (!result && kind->parse != parse_properties)
-		remember(parser, option, name, value);
-	return result;
+	vector_for_each(rule, &settings->rules) {
+		if (rule->selector.function_ends &&
+		    method_matches(selector_method(&rule->selector), path, name))
+			bits = apply_rule(rule, bits);
+	}
+	return bits;
 }
 
-int settings_apply(struct settings *settings, const struct option_request *request,
-		   struct option_effects *effects, struct error *error)
+/*
+ * The bits of a function's plan that apply. One that methods= does not list gets only its method{}
+ * triggers, unless one of those takes a stack and so needs a record.
+ */
+static uint64_t function_plan_mask(const struct settings *settings,
+				   const struct tracepoint *tracepoint)
 {
-	const struct option_parser parser = {
-		{ request->text, error }, settings, request, effects
-	};
-	const uint64_t since = settings->serial;
-	struct piece list = piece_trim(piece_of(request->text));
-	int result;
+	uint64_t own = 0;
 
-	if (list.length > SETTINGS_MAX_TEXT)
-		return error_set(error, -E2BIG,
-				 "the options are over %d bytes long; give them in parts",
-				 SETTINGS_MAX_TEXT);
-	/* So that OpenJ9's own spelling, -Xtrace:print=all, works too. */
-	if (!piece_skip(&list, "-Xtrace:"))
-		piece_skip(&list, "trace:");
-	if (!list.length)
-		return error_set(error, -EINVAL, "no options were given; `-X help` shows them");
-	result = syntax_check_braces(&parser.syntax, list);
-	for (struct piece option; !result && list.length && piece_next(&list, ',', &option);)
-		result = parse_option(&parser, option);
-	if (!result && request->catalog)
-		result = settings_check(settings, since, request->catalog, &effects->warnings,
-					error);
-	return result;
+	vector_for_each(rule, &settings->rules) {
+		const struct selector *selector = &rule->selector;
+
+		if (selector->function_ends
+			    ? method_matches_tracepoint(selector_method(selector), tracepoint)
+			    : selector->removes && selector_matches(selector, tracepoint))
+			own = apply_rule(rule, own);
+	}
+	return own & (PLAN_METHOD | settings_stack_triggers(settings)) ? ~PLAN_METHOD : own;
+}
+
+uint64_t settings_plan(const struct settings *settings, const struct tracepoint *tracepoint)
+{
+	uint64_t plan = 0;
+
+	vector_for_each(rule, &settings->rules) {
+		if (selector_matches(&rule->selector, tracepoint))
+			plan = apply_rule(rule, plan);
+	}
+	return tracepoint->is_function ? plan & function_plan_mask(settings, tracepoint)
+				       : plan & ~PLAN_METHOD;
+}
+
+uint64_t settings_stack_triggers(const struct settings *settings)
+{
+	uint64_t bits = 0;
+
+	for (size_t slot = 0; slot < MAX_TRIGGERS; slot++) {
+		if (settings->triggers[slot].serial &&
+		    settings->triggers[slot].action == ACTION_STACK)
+			bits |= UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot);
+	}
+	return bits;
+}
+
+bool settings_need_code(const struct settings *settings)
+{
+	return settings->records_callers || settings_stack_triggers(settings) ||
+	       settings_name_function(settings, 0);
+}
+
+void settings_remember(struct settings *settings, struct piece option)
+{
+	if (settings->accepted.count == MAX_REMEMBERED) {
+		free(settings->accepted.items[0]);
+		vector_remove(&settings->accepted, 0);
+	}
+	vector_push(&settings->accepted,
+		    string_slice(option.start, option.length < MAX_REMEMBERED_LENGTH
+						       ? option.length
+						       : MAX_REMEMBERED_LENGTH));
+}
+
+static void insert_default(struct settings *settings, const char *option,
+			   enum destination destination)
+{
+	struct rule rule = { .bits = destination };
+	struct error unused;
+
+	selector_parse(&(struct syntax){ option, &unused }, piece_of(strchr(option, '=') + 1),
+		       &rule.selector);
+	vector_insert(&settings->rules, 0, rule);
+	vector_insert(&settings->accepted, 0, string_copy(option));
+}
+
+void settings_add_default(struct settings *settings, bool prints)
+{
+	bool needs_history = !prints;
+
+	if (settings->has_selection)
+		return;
+	/* A trigger's snap would otherwise be empty. */
+	for (size_t slot = 0; slot < MAX_TRIGGERS; slot++)
+		needs_history |= settings->triggers[slot].serial &&
+				 settings->triggers[slot].action == ACTION_SNAP;
+	if (needs_history)
+		insert_default(settings, "maximal=all{level5}", TO_MAXIMAL);
+	if (prints)
+		insert_default(settings, "iprint=all{level5}", TO_PRINT);
+	settings->indent |= prints;
+	settings->has_selection = true;
+}
+
+void settings_add_what(const struct settings *settings, struct buffer *out)
+{
+	static const char line[] = "--------------------------\n";
+
+	buffer_printf(out, "Trace engine configuration\n%s", line);
+	vector_for_each(option, &settings->accepted) {
+		buffer_add_string(out, "-Xtrace:");
+		text_escape_string(out, *option);
+		buffer_add_char(out, '\n');
+	}
+	buffer_add_string(out, line);
+}
+
+char *settings_text(const struct settings *settings)
+{
+	struct buffer text = { 0 };
+
+	vector_for_each(option, &settings->accepted)
+		buffer_printf(&text, "%s%s", text.length ? "," : "", *option);
+	return buffer_string(&text);
 }

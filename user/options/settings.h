@@ -1,6 +1,6 @@
 /*
- * What the -X options have said so far (docs/options.md). Selections are kept as rules, in order,
- * so a tracepoint that loads later gets what it would have got from the start.
+ * The result of the -X options so far (docs/options.md). Selections are kept as rules, in order, so
+ * a tracepoint that loads later is treated as if it had been there from the start.
  */
 #pragma once
 
@@ -12,7 +12,10 @@
 #define SETTINGS_MAX_RULES 4096
 #define SETTINGS_MAX_TEXT 65536
 
-/* A plan's low bits are enum destination. Above them is one bit for each trigger. */
+/*
+ * A plan is what to do at a tracepoint: enum destination in its low bits, and a bit for each
+ * trigger.
+ */
 #define PLAN_TRIGGER_SHIFT 32
 #define PLAN_TRIGGERS (UINT64_MAX << PLAN_TRIGGER_SHIFT)
 /* In rules only: the function is listed by methods=. */
@@ -57,46 +60,16 @@ struct settings {
 	string_vector accepted; /* the latest options, as they were given */
 };
 
-enum option_origin {
-	FROM_COMMAND_LINE,
-	FROM_SET_COMMAND,
-	FROM_APPLICATION,
-};
-
-/* What an option string asks for besides settings. */
-struct option_effects {
-	enum {
-		KEEP_SUSPENSION,
-		SUSPEND_ALL,
-		RESUME_ALL
-	} suspension;
-	bool resets_caller; /* its suspend count becomes initial_count */
-	bool show_what;
-	bool show_help;
-	struct buffer warnings; /* rendered */
-};
-
-struct option_request {
-	const char *text;
-	enum option_origin origin;
-	bool allow_unsafe;
-	const struct catalog *catalog; /* NULL to leave the names for settings_check */
-};
-
 struct settings *settings_new(void);
 struct settings *settings_copy(const struct settings *settings);
 void settings_free(struct settings *settings);
 
-/* On failure, `settings` is fit only to be freed. Gives -EPERM for what the origin may not ask. */
-int settings_apply(struct settings *settings, const struct option_request *request,
-		   struct option_effects *effects, struct error *error);
-/* As output=PATH, but commas and braces are part of the name. */
-int settings_set_output(struct settings *settings, const char *path, struct error *error);
+/* Appends a rule, and drops the earlier ones that it overrides. False if there is no room. */
+bool settings_add_rule(struct settings *settings, const struct selector *selector, uint64_t bits);
+/* Adds an option's text to `accepted`. */
+void settings_remember(struct settings *settings, struct piece option);
 /* If nothing is selected, puts all{level5} in front of the rules, for iprint or for maximal. */
 void settings_add_default(struct settings *settings, bool prints);
-/* Checks the rules after serial `since`. An unknown component is only a warning. */
-int settings_check(const struct settings *settings, uint64_t since, const struct catalog *catalog,
-		   struct buffer *warnings, struct error *error);
 
 uint64_t settings_plan(const struct settings *settings, const struct tracepoint *tracepoint);
 /* Whether any rule sets one of these bits, for tracepoints present or to come. */
@@ -113,10 +86,7 @@ bool settings_want_function(const struct settings *settings, const char *path, c
 /* Whether the tracer must know what the processes map: for functions, stacks or callers. */
 bool settings_need_code(const struct settings *settings);
 
+/* Appends the output of the `what` option. */
 void settings_add_what(const struct settings *settings, struct buffer *out);
 /* The accepted options as one string, which the caller frees. */
 char *settings_text(const struct settings *settings);
-extern const char settings_help[];
-
-/* Replaces %p, %d and %t. The caller frees the result. */
-char *output_expand_path(const char *path, uint32_t pid, uint64_t wall_time);

@@ -103,6 +103,17 @@ bool piece_number(struct piece piece, int64_t minimum, int64_t maximum, int64_t 
 	       number_parse(text, minimum, maximum, number);
 }
 
+bool piece_size(struct piece text, bool bare_is_bytes, uint64_t *size)
+{
+	char copy[16];
+	const char *suffix;
+
+	if (!piece_copy(text, copy, sizeof(copy)) || !number_parse_size(copy, size))
+		return false;
+	suffix = copy + strspn(copy, "0123456789");
+	return *suffix ? strchr("kKmM", *suffix) != NULL : bare_is_bytes;
+}
+
 void syntax_underline(const struct syntax *syntax, struct piece place)
 {
 	error_underline(syntax->error, syntax->source, place.start - syntax->source, place.length);

@@ -1,4 +1,4 @@
-/* Cutting an option string into pieces that remember where they were, for errors to underline. */
+/* Cuts an option string into pieces that point into it, so that an error can underline one. */
 #pragma once
 
 #include <stdbool.h>
@@ -32,6 +32,8 @@ size_t piece_split(struct piece list, struct piece *fields, size_t most);
 /* False if it does not fit. */
 bool piece_copy(struct piece piece, char *text, size_t size);
 bool piece_number(struct piece piece, int64_t minimum, int64_t maximum, int64_t *number);
+/* A number and k or m, or with `bare_is_bytes` also a number alone. */
+bool piece_size(struct piece text, bool bare_is_bytes, uint64_t *size);
 
 /* Describes an error at `place`, and evaluates to -EINVAL. */
 #define syntax_fail(syntax, place, ...) \

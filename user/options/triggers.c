@@ -1,12 +1,22 @@
-/* trigger=tpnid{...}, group{...}, method{...} and slow{...}. */
+#include "options/triggers.h"
+
 #include <stdio.h>
 
-#include "options/methods.h"
-#include "options/rules.h"
 #include "util/number.h"
 #include "util/text.h"
 
 #define MAX_TRIGGER_COUNT 9999999
+
+/* The fields of method{...}. No other trigger has more. */
+enum {
+	METHOD_FUNCTIONS,
+	METHOD_ENTRY_ACTION,
+	METHOD_EXIT_ACTION,
+	METHOD_DELAY,
+	METHOD_MATCH,
+	METHOD_EXCESS, /* kept only to be underlined */
+	MAX_FIELDS
+};
 
 static int parse_action(const struct option_parser *parser, struct piece word,
 			enum trigger_action *action)
@@ -132,50 +142,56 @@ static int add_trigger(const struct option_parser *parser, struct piece clause,
 				   MAX_TRIGGERS);
 	trigger->serial = settings->serial + 1;
 	settings->triggers[slot] = *trigger;
-	return rules_add(parser, clause, selector, UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot));
+	return parser_add_rule(parser, clause, selector,
+			       UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot));
 }
 
-/* `fields` are the functions, the two actions, the delay and the match. */
 static int add_method_trigger(const struct option_parser *parser, struct piece clause,
 			      const struct piece *fields, size_t count, enum function_end end)
 {
-	const struct piece firing[] = { fields[end], fields[3], fields[4], fields[5] };
+	const struct piece firing[] = {
+		fields[end == END_ENTRY ? METHOD_ENTRY_ACTION : METHOD_EXIT_ACTION],
+		fields[METHOD_DELAY], fields[METHOD_MATCH], fields[METHOD_EXCESS]
+	};
+	const size_t firing_count = 1 + (count > METHOD_DELAY ? count - METHOD_DELAY : 0);
 	struct trigger trigger = { .function_ends = end };
 	struct selector selector;
-	int result = method_parse(&parser->syntax, fields[0], end, &selector);
+	int result =
+		selector_parse_method(&parser->syntax, fields[METHOD_FUNCTIONS], end, &selector);
 
 	if (!result)
-		result = parse_firing(parser, firing, count > 2 ? count - 2 : 1, &trigger);
+		result = parse_firing(parser, firing, firing_count, &trigger);
 	return result ? result : add_trigger(parser, clause, &selector, &trigger);
 }
 
 static int parse_method(const struct option_parser *parser, struct piece clause, struct piece body,
 			bool removes)
 {
-	struct piece fields[6];
+	struct piece fields[MAX_FIELDS];
 	const size_t count = piece_split(piece_unwrap(body), fields, ARRAY_SIZE(fields));
 	struct selector selector;
 	int result = parser_need_operator(parser, clause, "trigger on functions");
 
 	if (!result && removes) {
-		result = method_parse(&parser->syntax, fields[0], END_BOTH, &selector);
+		result = selector_parse_method(&parser->syntax, fields[METHOD_FUNCTIONS], END_BOTH,
+					       &selector);
 		selector.removes = true;
-		return result ? result : rules_add(parser, clause, &selector, PLAN_TRIGGERS);
+		return result ? result : parser_add_rule(parser, clause, &selector, PLAN_TRIGGERS);
 	}
-	if (!result && !fields[END_ENTRY].length && !fields[END_EXIT].length)
+	if (!result && !fields[METHOD_ENTRY_ACTION].length && !fields[METHOD_EXIT_ACTION].length)
 		return parser_fail(
 			parser, clause,
 			"the trigger has no action; write method{FUNCTION,ENTRY_ACTION,EXIT_ACTION} with at least one");
-	for (enum function_end end = END_ENTRY; !result && end <= END_EXIT; end++) {
-		if (fields[end].length)
-			result = add_method_trigger(parser, clause, fields, count, end);
-	}
+	if (!result && fields[METHOD_ENTRY_ACTION].length)
+		result = add_method_trigger(parser, clause, fields, count, END_ENTRY);
+	if (!result && fields[METHOD_EXIT_ACTION].length)
+		result = add_method_trigger(parser, clause, fields, count, END_EXIT);
 	return result;
 }
 
 static int parse_trigger(const struct option_parser *parser, struct piece clause)
 {
-	struct piece body = clause, fields[6];
+	struct piece body = clause, fields[MAX_FIELDS];
 	const bool removes = piece_skip(&body, "!");
 	const bool is_group = piece_skip(&body, "group"),
 		   is_slow = !is_group && piece_skip(&body, "slow");
@@ -203,7 +219,7 @@ static int parse_trigger(const struct option_parser *parser, struct piece clause
 	selector.spans_only = is_slow;
 	selector.removes = removes;
 	if (removes)
-		return rules_add(parser, clause, &selector, PLAN_TRIGGERS);
+		return parser_add_rule(parser, clause, &selector, PLAN_TRIGGERS);
 	if (is_slow)
 		result = parse_threshold(parser, fields[1], &trigger);
 	if (!result)
@@ -211,7 +227,7 @@ static int parse_trigger(const struct option_parser *parser, struct piece clause
 	return result ? result : add_trigger(parser, clause, &selector, &trigger);
 }
 
-int parse_triggers(const struct option_parser *parser, struct piece value)
+int triggers_parse(const struct option_parser *parser, struct piece value)
 {
 	int result = 0;
 

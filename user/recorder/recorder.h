@@ -2,7 +2,7 @@
 #pragma once
 
 #include "follow/follower.h"
-#include "options/settings.h"
+#include "options/options.h"
 #include "store/runtime_dir.h"
 #include "store/stream.h"
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "options/settings.h"
+#include "options/output.h"
 #include "os/atomic_file.h"
 #include "os/clock.h"
 #include "os/file.h"

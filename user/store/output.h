@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "options/settings.h"
+#include "options/output.h"
 #include "os/async_writer.h"
 #include "store/slow_reader.h"
 #include "trace/writer.h"
