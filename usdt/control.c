@@ -1,9 +1,13 @@
-/* The probes through which the library reaches a tracer, and suspension, which needs no answer. */
-#include <errno.h>
-#include <string.h>
-#include <time.h>
+/* The library's control probes, and the calls that need no answer: suspend and resume. */
+#include "control.h"
 
-#include "internal.h"
+#include <errno.h>
+#include <stdbool.h>
+#include <time.h>
+#include <tracenote/runtime.h>
+
+#define MICROS_PER_SECOND 1000000
+#define NANOS_PER_MICRO 1000
 
 /* A tracer that attaches later finds this through the note below. */
 __attribute__((used)) struct tn_runtime_state tn_i_runtime_state;
@@ -19,7 +23,7 @@ int tracer_state(void)
 		return 0;
 	if (!TN_ENABLED(tracenote, refused))
 		return -ENOTCONN;
-	/* A tracer needs a site here to raise that semaphore through. */
+	/* A tracer can raise that semaphore only by attaching to a site, so there must be one. */
 	TN_EVENT(tracenote, refused, "");
 	return -EPERM;
 }
@@ -27,25 +31,11 @@ int tracer_state(void)
 void tracer_call(enum runtime_call call, uint64_t first, uint64_t second, uint64_t third)
 {
 	/*
-	 * A tracer attaches and then reads the state, so it sees either what we stored or this
-	 * call.
+	 * A tracer attaches and then reads the state. With the fence, it sees the caller's store or
+	 * this call.
 	 */
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	TN_EVENT(tracenote, control, "%lu %lu %lu %lu", (uint64_t)call, first, second, third);
-}
-
-int tn_set(const char *options)
-{
-	const size_t length = options ? strnlen(options, REQUEST_MAX_TEXT + 1) : 0;
-
-	if (!options)
-		return -EINVAL;
-	return length > REQUEST_MAX_TEXT ? -E2BIG : request_make(REQUEST_SET, options, length);
-}
-
-int tn_snap(void)
-{
-	return request_make(REQUEST_SNAP, "", 0);
 }
 
 static int set_suspended(bool suspended)
@@ -98,5 +88,5 @@ uint64_t tn_micros(void)
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+	return (uint64_t)now.tv_sec * MICROS_PER_SECOND + (uint64_t)now.tv_nsec / NANOS_PER_MICRO;
 }

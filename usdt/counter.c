@@ -1,11 +1,12 @@
 /* Counter tracks. Every record says what its track is, since a tracer may attach at any time. */
 #include <errno.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#include "internal.h"
+#include "named_site.h"
 
 #define ABOUT_TRACK " (unit \"%s\", multiplier %d, incremental %d)"
 
@@ -101,7 +102,7 @@ struct tn_counter *tn_counter_value_double(struct tn_counter *counter, double va
 	return set_value(counter, DOUBLE, 0, value);
 }
 
-static bool is_known(int clock)
+static bool is_supported_clock(int clock)
 {
 	return clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE ||
 	       clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE ||
@@ -137,7 +138,7 @@ int tn_counter_emit(struct tn_counter *counter)
 	if (!counter)
 		return -EINVAL;
 	counter->has_time = false;
-	if (counter->type == NO_VALUE || (has_time && !is_known(counter->clock)))
+	if (counter->type == NO_VALUE || (has_time && !is_supported_clock(counter->clock)))
 		return -EINVAL;
 	fire(counter, has_time ? counter->clock : NO_CLOCK);
 	return 0;

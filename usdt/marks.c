@@ -1,11 +1,15 @@
 /* PerfMark's tasks, events, tags and links. Nothing here allocates or locks. */
 #include <inttypes.h>
+#include <stdbool.h>
 #include <string.h>
 #include <time.h>
+#include <tracenote/wire.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "named_site.h"
 
+/* A link id is a counter that starts at the wall time, plus the pid in its high bits. */
+#define NANOSECOND_BITS 30
 #define PID_SHIFT 40
 
 typedef void mark_function(const char *name, const struct tn_mark *mark);
@@ -127,7 +131,8 @@ static int64_t next_link(void)
 	struct timespec now;
 
 	if (!__atomic_load_n(&next, __ATOMIC_RELAXED) && clock_gettime(CLOCK_REALTIME, &now) == 0)
-		__atomic_compare_exchange_n(&next, &unset, (uint64_t)now.tv_sec << 30 | now.tv_nsec,
+		__atomic_compare_exchange_n(&next, &unset,
+					    (uint64_t)now.tv_sec << NANOSECOND_BITS | now.tv_nsec,
 					    false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 	return (int64_t)((__atomic_add_fetch(&next, 1, __ATOMIC_RELAXED) +
 			  ((uint64_t)getpid() << PID_SHIFT)) &

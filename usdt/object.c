@@ -2,6 +2,8 @@
  * Builds the ELF object for a registered component, in a memfd: a page of headers, a `nop; ret` for
  * each template, their semaphores, and the same two notes that tracenote.h emits.
  */
+#include "object.h"
+
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -10,11 +12,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <tracenote/runtime.h>
 #include <unistd.h>
 
-#include "internal.h"
-
 #define NOTE_TYPE_STAPSDT 3
+#define NOTE_ALIGNMENT 4
 #define REGISTERED_LEVEL 3
 
 #ifdef __x86_64__
@@ -97,11 +99,11 @@ static void align(struct builder *builder, size_t alignment)
 /* Returns where its body starts, for end_note. */
 static uint64_t begin_note(struct builder *builder, const char *owner, uint32_t type)
 {
-	put_number(builder, strlen(owner) + 1, 4);
-	put_number(builder, 0, 4);
-	put_number(builder, type, 4);
+	put_number(builder, strlen(owner) + 1, sizeof(uint32_t));
+	put_number(builder, 0, sizeof(uint32_t));
+	put_number(builder, type, sizeof(uint32_t));
 	put_string(builder, owner);
-	align(builder, 4);
+	align(builder, NOTE_ALIGNMENT);
 	return builder->size;
 }
 
@@ -112,7 +114,7 @@ static void end_note(struct builder *builder, uint64_t start, uint64_t body)
 	if (builder->image)
 		memcpy(builder->image + start + offsetof(Elf64_Nhdr, n_descsz), &size,
 		       sizeof(size));
-	align(builder, 4);
+	align(builder, NOTE_ALIGNMENT);
 }
 
 static uint64_t site_address(const struct builder *builder, size_t id)
@@ -134,10 +136,10 @@ static void put_usdt_note(struct builder *builder, size_t id, const struct parse
 	const uint64_t start = builder->size,
 		       body = begin_note(builder, "stapsdt", NOTE_TYPE_STAPSDT);
 
-	put_number(builder, site_address(builder, id), 8);
-	put_number(builder, builder->headers.sections[BASE].sh_addr, 8);
+	put_number(builder, site_address(builder, id), sizeof(uint64_t));
+	put_number(builder, builder->headers.sections[BASE].sh_addr, sizeof(uint64_t));
 	put_number(builder, builder->headers.sections[SEMAPHORES].sh_addr + id * sizeof(uint16_t),
-		   8);
+		   sizeof(uint64_t));
 	put_names(builder, id);
 	for (size_t i = 0; i < parsed->argument_count; i++) {
 		put_text(builder, i ? " " : "");
@@ -152,9 +154,9 @@ static uint64_t begin_own_note(struct builder *builder, uint32_t type, size_t id
 {
 	const uint64_t body = begin_note(builder, "tracenote", type);
 
-	put_number(builder, TN_I_NOTE_VERSION, 4);
-	put_number(builder, 0, 4);
-	put_number(builder, id, 4);
+	put_number(builder, TN_I_NOTE_VERSION, sizeof(uint32_t));
+	put_number(builder, 0, sizeof(uint32_t));
+	put_number(builder, id, sizeof(uint32_t));
 	put_names(builder, id);
 	return body;
 }
@@ -171,7 +173,7 @@ static void put_text_note(struct builder *builder, size_t id, const char *text)
 	}
 	put_string(builder, "\"");
 	/* No groups, file, container or source text. */
-	put_number(builder, 0, 4);
+	put_number(builder, 0, sizeof(uint32_t));
 	end_note(builder, start, body);
 }
 
@@ -180,11 +182,11 @@ static void put_site_note(struct builder *builder, size_t id,
 {
 	const uint64_t start = builder->size, body = begin_own_note(builder, TN_I_NOTE_SITE, id);
 
-	put_number(builder, site_address(builder, id), 8);
-	put_number(builder, id, 4);
-	put_number(builder, registered->type, 1);
-	put_number(builder, REGISTERED_LEVEL, 1);
-	put_number(builder, registered->parsed.argument_count, 1);
+	put_number(builder, site_address(builder, id), sizeof(uint64_t));
+	put_number(builder, id, sizeof(uint32_t));
+	put_number(builder, registered->type, sizeof(uint8_t));
+	put_number(builder, REGISTERED_LEVEL, sizeof(uint8_t));
+	put_number(builder, registered->parsed.argument_count, sizeof(uint8_t));
 	put_bytes(builder, registered->parsed.kinds, registered->parsed.argument_count);
 	end_note(builder, start, body);
 }
@@ -218,7 +220,7 @@ static void put_loaded_sections(struct builder *builder, size_t count, size_t pa
 		put_bytes(builder, stub, sizeof(stub));
 	end_section(builder, CODE);
 	begin_section(builder, BASE, SHT_PROGBITS, SHF_ALLOC, 1);
-	put_number(builder, 0, 1);
+	put_number(builder, 0, sizeof(uint8_t));
 	end_section(builder, BASE);
 	builder->headers.segments[0] =
 		(Elf64_Phdr){ PT_LOAD, PF_R | PF_X, 0, 0, 0, builder->size, builder->size, page };
@@ -239,11 +241,11 @@ static void put_loaded_sections(struct builder *builder, size_t count, size_t pa
 static void put_other_sections(struct builder *builder, const struct registered_template *templates,
 			       size_t count)
 {
-	begin_section(builder, USDT_NOTES, SHT_NOTE, 0, 4);
+	begin_section(builder, USDT_NOTES, SHT_NOTE, 0, NOTE_ALIGNMENT);
 	for (size_t id = 0; id < count; id++)
 		put_usdt_note(builder, id, &templates[id].parsed);
 	end_section(builder, USDT_NOTES);
-	begin_section(builder, OWN_NOTES, SHT_NOTE, 0, 4);
+	begin_section(builder, OWN_NOTES, SHT_NOTE, 0, NOTE_ALIGNMENT);
 	for (size_t id = 0; id < count; id++) {
 		put_text_note(builder, id, templates[id].parsed.text);
 		put_site_note(builder, id, &templates[id]);
@@ -293,8 +295,8 @@ static int build_image(struct builder *builder, const struct registered_template
 }
 
 /*
- * The file stays open in a program that knows nothing of it. So it is sealed against stray writes,
- * and does not take the place of a standard stream that the program has closed.
+ * The memfd stays open in a program that does not know of it. So it is sealed against stray writes,
+ * and never takes the number of a standard stream that the program has closed.
  */
 static int store_image(const char *name, const char *image, size_t size)
 {
@@ -352,7 +354,7 @@ int probe_object_load(const char *name, const struct registered_template *templa
 
 	free(builder.image);
 	result = fd < 0 ? fd : map_object(fd, &builder.headers, object);
-	/* Otherwise it stays open, because that is how other tools find the file. */
+	/* On success it stays open, because other tools find the file through /proc/PID/fd. */
 	if (result && fd >= 0)
 		close(fd);
 	return result;

@@ -6,8 +6,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tracenote/runtime.h>
 
-#include "internal.h"
+#include "control.h"
+#include "object.h"
+#include "request.h"
 
 #define MAX_COMPONENTS 512
 #define MAX_TEMPLATES 4096
@@ -39,7 +42,7 @@ static void hold_lock_over_forks(void)
 	pthread_atfork(lock, unlock, unlock);
 }
 
-/* It has to be one that the options can name. */
+/* A name must be one that an option can select. */
 static bool is_valid_name(const char *name)
 {
 	const size_t length =
@@ -134,8 +137,8 @@ int tn_register(const char *name, const char *const *templates, size_t count)
 	unlock();
 	pthread_setcancelstate(cancel_state, NULL);
 	/*
-	 * The component is there whatever the answer: a tracer that is slow, or comes later, finds
-	 * it.
+	 * The answer does not matter: a tracer that is slow, or attaches later, finds the component
+	 * in its next scan.
 	 */
 	if (handle > 0)
 		request_make(REQUEST_REGISTER, "", 0);
@@ -156,7 +159,7 @@ static bool value_fits(const struct tn_value *value, uint8_t wanted)
 		return value->type == TN_POINTER || value->type == TN_STRING ||
 		       value->type == TN_INT64;
 	default:
-		return value->type == (kind_size(wanted) == 8 ? TN_INT64 : TN_INT32);
+		return value->type == (kind_size(wanted) == sizeof(int64_t) ? TN_INT64 : TN_INT32);
 	}
 }
 

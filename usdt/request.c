@@ -2,23 +2,31 @@
  * A request is a message left on a fresh socketpair. The control probe names the far end, which
  * the tracer takes with pidfd_getfd, reads and answers on.
  */
+#include "request.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdbool.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <tracenote/runtime.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "control.h"
 
 #define MICROS_TO_ACKNOWLEDGE 3000000
 #define MICROS_TO_FINISH 30000000
-/* How often to look whether the tracer has died. */
+/* How often to check whether the tracer has died. */
 #define POLL_MILLISECONDS 20
+/* A nonce is the time, shifted to leave room for a serial number. */
+#define NONCE_SERIAL_BITS 24
 
 /*
- * A forked child inherits raised semaphores though nobody traces it. The BPF program can write
- * nothing here, but it can read a fresh page, and mincore shows at once whether it did.
+ * Fires the control probe, and fails if no tracer ran it: a forked child inherits raised semaphores
+ * though nobody traces it. The BPF program cannot write to this process, but it reads a fresh page,
+ * and mincore shows at once whether it did.
  */
 static int announce(int far_end, uint64_t nonce)
 {
@@ -61,9 +69,9 @@ static int await_answer(int socket)
 static int exchange(enum request_kind kind, const char *text, size_t length)
 {
 	static uint32_t serial;
-	struct runtime_request head = {
-		tn_micros() << 24 ^ __atomic_add_fetch(&serial, 1, __ATOMIC_RELAXED), kind
-	};
+	struct runtime_request head = { tn_micros() << NONCE_SERIAL_BITS ^
+						__atomic_add_fetch(&serial, 1, __ATOMIC_RELAXED),
+					kind };
 	struct iovec parts[] = { { &head, sizeof(head) }, { (char *)text, length } };
 	int ends[2], result;
 
@@ -95,4 +103,18 @@ int request_make(enum request_kind kind, const char *text, size_t length)
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
 	return result;
+}
+
+int tn_set(const char *options)
+{
+	const size_t length = options ? strnlen(options, REQUEST_MAX_TEXT + 1) : 0;
+
+	if (!options)
+		return -EINVAL;
+	return length > REQUEST_MAX_TEXT ? -E2BIG : request_make(REQUEST_SET, options, length);
+}
+
+int tn_snap(void)
+{
+	return request_make(REQUEST_SNAP, "", 0);
 }
