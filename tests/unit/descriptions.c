@@ -4,12 +4,12 @@
 /*
  * Describes probes of the provider "db", given in name order, that each have two 8-byte operands.
  */
-static atomic_file_vector describe(const char *text, const char *const *names, size_t count)
+static site_draft_vector describe(const char *text, const char *const *names, size_t count)
 {
 	static const struct operand operands[] = { { OPERAND_VALUE, .size = 8 },
 						   { OPERAND_VALUE, .size = 8 } };
 	struct descriptions descriptions = { 0 };
-	atomic_file_vector drafts = { 0 };
+	site_draft_vector drafts = { 0 };
 	struct error error;
 
 	if (descriptions_parse(&descriptions, "test", text, &error))
@@ -26,7 +26,7 @@ static atomic_file_vector describe(const char *text, const char *const *names, s
 	return drafts;
 }
 
-static void free_drafts(atomic_file_vector *drafts)
+static void free_drafts(site_draft_vector *drafts)
 {
 	vector_for_each(draft, drafts)
 		site_draft_free(draft);
@@ -41,7 +41,7 @@ TEST(suffixes_pair_only_with_their_partners)
 		TYPE_EXIT,  TYPE_ENTRY, TYPE_ENTRY, TYPE_EXIT,
 		TYPE_ENTRY, TYPE_EXIT,  TYPE_EVENT, TYPE_EVENT
 	};
-	atomic_file_vector drafts = describe("", names, ARRAY_SIZE(names));
+	site_draft_vector drafts = describe("", names, ARRAY_SIZE(names));
 
 	for (size_t i = 0; i < drafts.count; i++) {
 		assert_int_equal(drafts.items[i].tracepoint.type, types[i]);
@@ -54,7 +54,7 @@ TEST(suffixes_pair_only_with_their_partners)
 TEST(later_blocks_change_only_what_they_say)
 {
 	static const char *const names[] = { "get__done", "get__start", "put" };
-	atomic_file_vector drafts =
+	site_draft_vector drafts =
 		describe("probe db:*\n level 7\n template %s\n arg key\n label key\n"
 			 "probe other:put\n level 0\n"
 			 "probe db.get__start\n level 1\n label-from put\n"

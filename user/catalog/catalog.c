@@ -163,7 +163,7 @@ uint8_t argument_follow_size(const struct argument *argument)
 size_t site_component_length(const struct site *site)
 {
 	return strlen(site->tracepoint->component) +
-	       (site->container ? strlen(site->container) + 2 : 0);
+	       (site->container ? strlen(site->container) + strlen("()") : 0);
 }
 
 struct site *catalog_add_site(struct catalog *catalog, struct object *object,

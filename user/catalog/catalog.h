@@ -1,7 +1,7 @@
 /*
- * What can be traced: objects (ELF files), their sites, and the tracepoints that sites share a
- * name in. It only grows, and an entry never moves or changes once it has been added, whether it
- * came from a note, a template file or a trace.
+ * What can be traced: objects (ELF files), their sites (probed instructions), and tracepoints (all
+ * the sites of one name). It only grows, and an entry never moves or changes once it has been
+ * added, whether it came from a note, a template file or a trace.
  */
 #pragma once
 
@@ -43,6 +43,11 @@ static inline bool type_is_exit(enum tracepoint_type type)
 	return type == TYPE_EXIT || type == TYPE_EXCEPTION_EXIT;
 }
 
+static inline bool type_is_entry_or_exit(enum tracepoint_type type)
+{
+	return type == TYPE_ENTRY || type_is_exit(type);
+}
+
 static inline bool type_is_exception(enum tracepoint_type type)
 {
 	return type == TYPE_EXCEPTION || type == TYPE_EXCEPTION_EXIT;
@@ -62,11 +67,11 @@ struct tracepoint {
 	char *full_name; /* component.name */
 	enum tracepoint_type type;
 	uint8_t level;
-	bool is_function; /* an end of one, found by its symbol; its one span is its name */
+	bool is_function; /* a function's entry or exit; its one span is the function's name */
 	string_vector groups;
 	/* The span that an entry opens, or those that an exit may close. */
 	string_vector spans;
-	char *link;        /* what the two ends of a link are both called, or NULL */
+	char *link;        /* the name that both ends of a link share, or NULL */
 	char *label;       /* the argument that names the span, or NULL */
 	char *label_probe; /* or the earlier probe whose first argument does */
 	char *needs;       /* a probe of the same component that must be on for this one to fire */
@@ -79,7 +84,7 @@ struct argument {
 	char *name; /* its source text */
 	uint8_t kind;
 	uint8_t operand; /* which of the site's operands it comes from */
-	bool follows;    /* it is what is stored at operand + follow_offset */
+	bool follows;    /* the value is in memory, at operand + follow_offset */
 	int32_t follow_offset;
 	bool demangle;
 	char *value_names; /* "0=idle,1=busy", or NULL */
@@ -98,7 +103,7 @@ struct site {
 	const struct object *object;
 	char *text;
 	struct parsed_template parsed;
-	/* Its own: a tag or a counter may share its name with an event. */
+	/* May differ from its tracepoint's: a tag or a counter can share its name with an event. */
 	enum tracepoint_type type;
 	/*
 	 * After the template's arguments come a time in ns and its clock, which is -1 when one of
@@ -150,7 +155,7 @@ struct catalog {
 	size_t longest_component; /* as in site_component_length */
 };
 
-/* A site on its way in, with what it says of its tracepoint. It owns everything in it. */
+/* A site that is not in a catalog yet, with the fields of its tracepoint. It owns all of them. */
 struct site_draft {
 	struct site site;
 	struct tracepoint tracepoint;
@@ -159,14 +164,14 @@ struct site_draft {
 	int64_t id; /* -1 to take the next one */
 };
 
-typedef VECTOR(struct site_draft) atomic_file_vector;
+typedef VECTOR(struct site_draft) site_draft_vector;
 
 struct catalog *catalog_new(void);
 void catalog_free(struct catalog *catalog);
 
-/* How much of what it points at is read. */
+/* How many bytes are read for an argument that `follows`. */
 uint8_t argument_follow_size(const struct argument *argument);
-/* With its container, if it has one, in parentheses. */
+/* The printed length of its component, plus any container in parentheses. */
 size_t site_component_length(const struct site *site);
 
 /* Takes over `fd`. */
@@ -189,7 +194,10 @@ bool names_contain(const string_vector *names, const char *name);
 
 const struct tracepoint *catalog_find(const struct catalog *catalog, const char *component,
 				      const char *name);
-/* `component` is a tracepoint's own pointer, in the same catalog. */
+/*
+ * Whether `entry` opens that span. `component` is compared by address, so it must be from a
+ * tracepoint of the same catalog.
+ */
 bool tracepoint_opens(const struct tracepoint *entry, const char *component, const char *span);
 bool tracepoint_is_reserved(const struct tracepoint *tracepoint);
 /* libc, libstdcxx and the like, which `all` leaves out. */

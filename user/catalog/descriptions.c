@@ -97,7 +97,7 @@ static int finish_block(const struct parser *parser)
 			parser, parser->block_start,
 			"the label `%s` is not one of this probe's `arg` names; name one that is",
 			block->label);
-	if (block->spans && block->type < TYPE_ENTRY)
+	if (block->spans && !type_is_entry_or_exit(block->type))
 		return fail(
 			parser, parser->block_start,
 			"`span` needs `type entry`, `type exit` or `type exception_exit`; add one");
@@ -178,7 +178,7 @@ static int parse_modifiers(const struct parser *parser, char *rest, struct argum
 			argument->follows = true;
 			argument->follow_offset = (int32_t)number;
 		} else if (text_starts_with(word, "arg") &&
-			   number_parse(word + 3, 0, MAX_OPERANDS - 1, &number)) {
+			   number_parse(word + strlen("arg"), 0, MAX_OPERANDS - 1, &number)) {
 			argument->operand = number;
 		} else {
 			return fail(
@@ -203,8 +203,11 @@ static int parse_argument(struct parser *parser, char *value)
 
 static int parse_type(struct parser *parser, char *value)
 {
-	for (int type = 0; type <= TYPE_EXCEPTION_EXIT; type++) {
-		if (type_name(type) && strcasecmp(value, type_name(type)) == 0) {
+	for (int type = 0; type < TYPE_COUNT; type++) {
+		const bool is_allowed =
+			type == TYPE_EVENT || type == TYPE_EXCEPTION || type_is_entry_or_exit(type);
+
+		if (is_allowed && strcasecmp(value, type_name(type)) == 0) {
 			parser->current->type = type;
 			return 0;
 		}

@@ -3,7 +3,7 @@
 
 #include "catalog/catalog.h"
 
-/* One `probe` block. What it leaves unsaid is NULL or -1. */
+/* One `probe` block. A field that it does not give is NULL or -1. */
 struct description {
 	char *provider;
 	char *pattern;

@@ -12,11 +12,13 @@
 
 #define MAX_WARNINGS 10
 #define X86_PAGE_SIZE 4096
+#define X86_NOP 0x90
+#define SEMAPHORE_SIZE sizeof(uint16_t)
 
 struct loading {
 	const struct load_request *request;
 	struct elf_file file;
-	atomic_file_vector drafts;
+	site_draft_vector drafts;
 	size_t left_out;
 };
 
@@ -26,19 +28,22 @@ static void warn(const struct loading *loading, char *text)
 	free(text);
 }
 
-/* Probing anything but a nop could split an instruction. Memory may be patched, so ask the file. */
+/*
+ * Probing anything but a nop could split an instruction. The bytes are read from the file, as
+ * another tracer may have patched them in memory.
+ */
 static const char *check_nop(const struct elf_file *file, struct site *site)
 {
-	static const uint8_t x86_pair[] = { 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0 };
+	static const uint8_t x86_pair[] = { X86_NOP, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0 };
 	static const uint8_t x86_five[] = { 0x0f, 0x1f, 0x44, 0, 0 };
 	static const uint8_t arm64[] = { 0x1f, 0x20, 0x03, 0xd5 };
 	uint8_t code[sizeof(x86_pair)] = { 0 };
 	const ssize_t got = read_without_lock(file->fd, code, sizeof(code), (off_t)site->offset);
 
 	if (file->machine == EM_AARCH64
-		    ? site->offset % 4 == 0 && memcmp(code, arm64, sizeof(arm64)) == 0
-		    : code[0] == 0x90) {
-		/* The kernel refuses a long nop that is not well within one page. */
+		    ? site->offset % sizeof(arm64) == 0 && memcmp(code, arm64, sizeof(arm64)) == 0
+		    : code[0] == X86_NOP) {
+		/* The kernel refuses a long nop that reaches the end of its page. */
 		site->has_long_nop = got == sizeof(code) &&
 				     memcmp(code, x86_pair, sizeof(code)) == 0 &&
 				     site->offset % X86_PAGE_SIZE + sizeof(code) < X86_PAGE_SIZE;
@@ -67,7 +72,10 @@ static bool is_mapped_twice(const struct elf_file *file, uint64_t offset, uint32
 	return count > 1;
 }
 
-/* A loader maps a library's whole span first, and leaves that in the holes between segments. */
+/*
+ * A loader first maps a library's whole address range from the file, and that mapping stays in the
+ * holes between segments. So a page can be mapped there too.
+ */
 static bool is_mapped_in_hole(const struct elf_file *file, uint64_t offset, uint64_t address)
 {
 	const uint64_t page = getpagesize();
@@ -89,10 +97,10 @@ static const char *locate(struct loading *loading, const struct probe_note *note
 
 	if (problem)
 		return problem;
-	if (note->semaphore &&
-	    (note->semaphore % 2 ||
-	     !elf_file_offset(&loading->file, note->semaphore, 2, PF_W, &site->semaphore_offset) ||
-	     site->semaphore_offset > UINT32_MAX))
+	if (note->semaphore && (note->semaphore % SEMAPHORE_SIZE ||
+				!elf_file_offset(&loading->file, note->semaphore, SEMAPHORE_SIZE,
+						 PF_W, &site->semaphore_offset) ||
+				site->semaphore_offset > UINT32_MAX))
 		return "its semaphore is not in the file's writable data; put it in the .probes section";
 	site->semaphore_address = note->semaphore;
 	site->has_doubled_semaphore =
@@ -142,16 +150,16 @@ static int compare_offsets(const void *left, const void *right)
 	int order = compare_numbers(a->site.offset, b->site.offset);
 
 	order = order ? order : !a->site.semaphore_offset - !b->site.semaphore_offset;
-	return order ? order : atomic_file_compare_names(a, b);
+	return order ? order : site_draft_compare_names(a, b);
 }
 
 /*
- * A linker can fold sites onto one address. The kernel takes one semaphore for an address, and
- * would refuse all of the file's sites over a second.
+ * A linker can fold sites onto one address. The kernel takes one semaphore for an address, and a
+ * second would make it refuse all of the file's sites.
  */
 static void resolve_folded_sites(struct loading *loading)
 {
-	atomic_file_vector *drafts = &loading->drafts;
+	site_draft_vector *drafts = &loading->drafts;
 	size_t kept = 0;
 
 	vector_sort(drafts, compare_offsets);
@@ -176,13 +184,13 @@ static void resolve_folded_sites(struct loading *loading)
 static int compare_places(const void *left, const void *right)
 {
 	const struct site_draft *a = left, *b = right;
-	const int order = atomic_file_compare_names(a, b);
+	const int order = site_draft_compare_names(a, b);
 
 	return order ? order : compare_numbers(a->site.offset, b->site.offset);
 }
 
 /* A tracepoint has the lowest level and all the groups of its sites. Repeated notes count once. */
-static void merge_namesakes(atomic_file_vector *drafts)
+static void merge_same_names(site_draft_vector *drafts)
 {
 	struct site_draft *first = drafts->items;
 	size_t kept = 0;
@@ -193,7 +201,7 @@ static void merge_namesakes(atomic_file_vector *drafts)
 			continue;
 		}
 		drafts->items[kept] = *draft;
-		if (atomic_file_compare_names(first, draft) != 0)
+		if (site_draft_compare_names(first, draft) != 0)
 			first = &drafts->items[kept];
 		if (draft->tracepoint.level < first->tracepoint.level)
 			first->tracepoint.level = draft->tracepoint.level;
@@ -210,7 +218,7 @@ static void check_reference(const struct loading *loading, const struct site_dra
 	const struct site_draft wanted = { .component = draft->component, .name = name };
 
 	if (name && !bsearch(&wanted, loading->drafts.items, loading->drafts.count, sizeof(wanted),
-			     atomic_file_compare_names))
+			     site_draft_compare_names))
 		warn(loading,
 		     string_format(
 			     "%s: the template of %s.%s refers to %s, which this file does not have; name a probe of the same provider, without the provider",
@@ -221,15 +229,15 @@ static void check_references(const struct loading *loading)
 {
 	vector_for_each(draft, &loading->drafts) {
 		if (draft > loading->drafts.items &&
-		    atomic_file_compare_names(draft, draft - 1) == 0)
+		    site_draft_compare_names(draft, draft - 1) == 0)
 			continue;
 		check_reference(loading, draft, draft->tracepoint.needs);
 		check_reference(loading, draft, draft->tracepoint.label_probe);
 	}
 }
 
-/* A registered id holds only while nothing else in the catalog can have taken it. */
-static void give_up_taken_ids(const struct catalog *catalog, atomic_file_vector *drafts)
+/* An id from tn_register is kept only if the component cannot have used it already. */
+static void drop_taken_ids(const struct catalog *catalog, site_draft_vector *drafts)
 {
 	vector_for_each(draft, drafts) {
 		const struct component *known;
@@ -262,8 +270,8 @@ static int add_object(struct catalog *catalog, struct loading *loading, uint64_t
 	vector_sort(&loading->drafts, compare_places);
 	plain_describe(&loading->drafts, loading->request->descriptions);
 	check_references(loading);
-	merge_namesakes(&loading->drafts);
-	give_up_taken_ids(catalog, &loading->drafts);
+	merge_same_names(&loading->drafts);
+	drop_taken_ids(catalog, &loading->drafts);
 	vector_for_each(draft, &loading->drafts)
 		catalog_add_site(catalog, object, draft);
 	return 0;

@@ -10,7 +10,7 @@ struct load_request {
 	const char *path;
 	const char *root; /* as in struct elf_file */
 	const struct descriptions *descriptions;
-	/* Told of the sites that are left out, and why. */
+	/* Called for each site that is left out, with the reason. */
 	void (*warn)(void *context, const char *text);
 	void *context;
 	bool is_for_listing; /* so it may be for another architecture */

@@ -8,7 +8,7 @@
 
 static const char damaged_note[] = "its note is damaged; rebuild the file";
 
-/* NULL if it is no literal. */
+/* Decodes a C string literal, and cuts it to `length`. NULL if it is not a literal. */
 static char *decode_up_to(const char *spelling, size_t length)
 {
 	char *text = spelling_decode_literal(spelling);

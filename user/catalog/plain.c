@@ -2,7 +2,7 @@
 
 #include "util/text.h"
 
-int atomic_file_compare_names(const void *left, const void *right)
+int site_draft_compare_names(const void *left, const void *right)
 {
 	const struct site_draft *a = left, *b = right;
 	const int order = strcmp(a->component, b->component);
@@ -10,8 +10,8 @@ int atomic_file_compare_names(const void *left, const void *right)
 	return order ? order : strcmp(a->name, b->name);
 }
 
-/* Makes the draft that end of a span, if its name and a partner's have these suffixes. */
-static void pair_by_suffix(const atomic_file_vector *drafts, struct site_draft *draft,
+/* Gives the draft `type` if its name ends in `own`, and another has the same stem with `other`. */
+static void pair_by_suffix(const site_draft_vector *drafts, struct site_draft *draft,
 			   const char *own, const char *other, enum tracepoint_type type)
 {
 	const size_t stem = strlen(draft->name) - strlen(own);
@@ -21,14 +21,14 @@ static void pair_by_suffix(const atomic_file_vector *drafts, struct site_draft *
 		return;
 	partner.name = string_format("%.*s%s", (int)stem, draft->name, other);
 	if (bsearch(&partner, drafts->items, drafts->count, sizeof(partner),
-		    atomic_file_compare_names)) {
+		    site_draft_compare_names)) {
 		draft->tracepoint.type = type;
 		vector_push(&draft->tracepoint.spans, string_slice(draft->name, stem));
 	}
 	free(partner.name);
 }
 
-static void find_span(const atomic_file_vector *drafts, struct site_draft *draft)
+static void find_span(const site_draft_vector *drafts, struct site_draft *draft)
 {
 	static const char *const pairs[][2] = {
 		{ "__start", "__done" },
@@ -53,13 +53,13 @@ static char *template_of_numbers(const struct site *site)
 		if (operand->is_float)
 			buffer_add_char(&text, 'g');
 		else
-			buffer_printf(&text, "%s%c", operand->size == 8 ? "l" : "",
+			buffer_printf(&text, "%s%c", operand->size == sizeof(int64_t) ? "l" : "",
 				      operand->is_signed ? 'd' : 'u');
 	}
 	return buffer_string(&text);
 }
 
-/* The template says what an argument is, and the operand how large, unless it is followed. */
+/* The template gives an argument's class. The operand gives its size, unless it is followed. */
 static uint8_t choose_kind(const struct site *site, size_t index)
 {
 	const struct argument *argument = &site->arguments[index];
@@ -76,7 +76,9 @@ static uint8_t choose_kind(const struct site *site, size_t index)
 	operand = &site->operands[argument->operand];
 	if (kind_is_integer(wanted))
 		return (operand->is_signed ? CLASS_SIGNED : CLASS_UNSIGNED) + operand->size;
-	return kind_class(wanted) == CLASS_FLOAT && operand->size == 4 ? CLASS_FLOAT + 4 : wanted;
+	return kind_class(wanted) == CLASS_FLOAT && operand->size == sizeof(float)
+		       ? CLASS_FLOAT + sizeof(float)
+		       : wanted;
 }
 
 /* No compiler checks a template file, so a plain %d must not cut a 64-bit operand in half. */
@@ -147,7 +149,7 @@ static void apply(const struct description *description, struct tracepoint *trac
 		tracepoint->level = description->level;
 	if (description->type >= 0) {
 		tracepoint->type = description->type;
-		if (tracepoint->type < TYPE_ENTRY)
+		if (!type_is_entry_or_exit(tracepoint->type))
 			string_vector_free(&tracepoint->spans);
 	}
 	override_names(&tracepoint->groups, description->groups);
@@ -161,7 +163,7 @@ static void apply(const struct description *description, struct tracepoint *trac
 	override_string(&tracepoint->hint, description->hint);
 }
 
-void plain_describe(atomic_file_vector *drafts, const struct descriptions *descriptions)
+void plain_describe(site_draft_vector *drafts, const struct descriptions *descriptions)
 {
 	vector_for_each(draft, drafts) {
 		const struct description *with_template = NULL;

@@ -1,9 +1,11 @@
-/* Gives plain USDT probes, which carry no template, what our own note would have said. */
+/*
+ * Describes plain USDT probes, which have no tracenote note, from template files and their names.
+ */
 #pragma once
 
 #include "catalog/catalog.h"
 #include "catalog/descriptions.h"
 
-int atomic_file_compare_names(const void *left, const void *right);
+int site_draft_compare_names(const void *left, const void *right);
 /* Fills in the drafts that have no template yet. They must be in name order. */
-void plain_describe(atomic_file_vector *drafts, const struct descriptions *descriptions);
+void plain_describe(site_draft_vector *drafts, const struct descriptions *descriptions);

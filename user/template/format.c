@@ -8,7 +8,12 @@ struct layout {
 
 const char *value_status_name(enum value_status status)
 {
-	static const char *const names[] = { "ok", "null", "unreadable", "cut" };
+	static const char *const names[] = {
+		[VALUE_OK] = "ok",
+		[VALUE_NULL] = "null",
+		[VALUE_UNREADABLE] = "unreadable",
+		[VALUE_CUT] = "cut",
+	};
 
 	return names[status];
 }
@@ -64,12 +69,12 @@ static void add_string(struct buffer *out, struct layout layout, const struct va
 			   value->status == VALUE_CUT ? "..." : "");
 }
 
-/* The C library does the rest. The format holds only flags and letters that the parser let by. */
+/* For all other conversions. The format has only flags and letters that the parser accepted. */
 static void add_with_printf(struct buffer *out, const struct conversion *conversion,
 			    struct layout layout, uint8_t kind, const struct value *value)
 {
 	const bool is_long = kind_is_integer(kind) && conversion->letter != 'c';
-	char format[sizeof(conversion->flags) + 8] = "%";
+	char format[sizeof(conversion->flags) + sizeof("%*.*lld")] = "%";
 	char *end = stpcpy(stpcpy(format + 1, conversion->flags), is_long ? "*.*ll" : "*.*");
 
 	*end = conversion->letter;

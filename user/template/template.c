@@ -53,7 +53,7 @@ static const char *parse_field(struct parsed_template *parsed, const char **next
 	if (from_argument) {
 		++*next;
 		*field = FIELD_FROM_ARGUMENT;
-		return take_argument(parsed, CLASS_SIGNED + 4);
+		return take_argument(parsed, CLASS_SIGNED + sizeof(int));
 	}
 	for (size_t i = 0; i < digit_count; i++) {
 		number = number * 10 + digits[i] - '0';
@@ -72,14 +72,14 @@ static uint8_t parse_length(const char **next)
 	const bool doubled = (letter == 'h' || letter == 'l') && (*next)[1] == letter;
 
 	if (!letter || !strchr("hlqjzZt", letter))
-		return 4;
+		return sizeof(int);
 	*next += 1 + doubled;
-	return letter != 'h' ? 8 : doubled ? 1 : 2;
+	return letter != 'h' ? sizeof(long) : doubled ? sizeof(char) : sizeof(short);
 }
 
 static const char *parse_letter(struct parsed_template *parsed, const struct conversion *conversion)
 {
-	const uint8_t passed_size = conversion->size == 8 ? 8 : 4;
+	const uint8_t passed_size = conversion->size == sizeof(long) ? sizeof(long) : sizeof(int);
 	const char letter = conversion->letter;
 
 	if (!letter)
@@ -88,12 +88,12 @@ static const char *parse_letter(struct parsed_template *parsed, const struct con
 		return take_argument(parsed, CLASS_SIGNED + passed_size);
 	if (strchr("uoxXbB", letter))
 		return take_argument(parsed, CLASS_UNSIGNED + passed_size);
-	if (strchr("fFeEgGaA", letter) && conversion->size >= 4)
-		return take_argument(parsed, CLASS_FLOAT + 8);
-	if (strchr("csp", letter) && conversion->size == 4)
-		return take_argument(parsed, letter == 'c'   ? CLASS_SIGNED + 4
-					     : letter == 's' ? CLASS_STRING + 8
-							     : CLASS_POINTER + 8);
+	if (strchr("fFeEgGaA", letter) && conversion->size >= sizeof(int))
+		return take_argument(parsed, CLASS_FLOAT + sizeof(double));
+	if (strchr("csp", letter) && conversion->size == sizeof(int))
+		return take_argument(parsed, letter == 'c'   ? CLASS_SIGNED + sizeof(int)
+					     : letter == 's' ? CLASS_STRING + sizeof(char *)
+							     : CLASS_POINTER + sizeof(void *));
 	if (strchr("csCS", letter))
 		return "wide characters (%ls, %lc) are not supported";
 	if (letter == 'n')
@@ -156,7 +156,8 @@ bool template_accepts(const struct parsed_template *parsed, size_t argument, uin
 	const uint8_t wanted = parsed->kinds[argument];
 
 	if (kind_is_integer(wanted))
-		return kind_is_integer(kind) && (kind_size(kind) == 8) == (kind_size(wanted) == 8);
+		return kind_is_integer(kind) &&
+		       (kind_size(kind) == sizeof(long)) == (kind_size(wanted) == sizeof(long));
 	if (kind_class(wanted) == CLASS_FLOAT)
 		return kind_class(kind) == CLASS_FLOAT;
 	return kind_class(kind) == CLASS_POINTER || kind_class(kind) == CLASS_STRING;

@@ -13,6 +13,9 @@
 /* For widths and precisions. A larger one given through `*` is reduced to this. */
 #define TEMPLATE_MAX_WIDTH 4096
 
+#define KIND_CLASS_MASK 0xf0
+#define KIND_SIZE_MASK 0x0f
+
 /* An argument's kind is its class plus its size in bytes, as in the ELF note. */
 enum argument_class {
 	CLASS_SIGNED = 0x10,
@@ -25,12 +28,12 @@ enum argument_class {
 
 static inline enum argument_class kind_class(uint8_t kind)
 {
-	return kind & 0xf0;
+	return kind & KIND_CLASS_MASK;
 }
 
 static inline unsigned int kind_size(uint8_t kind)
 {
-	return kind & 0x0f;
+	return kind & KIND_SIZE_MASK;
 }
 
 static inline bool kind_is_integer(uint8_t kind)
