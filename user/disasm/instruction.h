@@ -19,8 +19,8 @@ enum flow {
 struct instruction {
 	uint8_t size;
 	enum flow flow;
-	bool takes_probe;    /* every kernel that we support runs it correctly under one */
-	bool is_landing_pad; /* for indirect branches; it does nothing */
+	bool takes_probe;    /* every supported kernel runs it correctly under a uprobe */
+	bool is_landing_pad; /* endbr64 or bti, which mark the target of an indirect branch */
 	bool is_exclusive;   /* it is part of an atomic sequence, which any trap restarts */
 	uint64_t target;     /* 0 for an indirect call */
 	enum guard_test test;
@@ -28,12 +28,12 @@ struct instruction {
 	struct operand operand;
 	bool is_padding;
 	uint64_t reference; /* an address that it spells out, other than `target`; or 0 */
-	bool is_absolute;   /* so that may be a mere number */
-	bool loads;         /* from there, rather than taking the address */
+	bool is_absolute;   /* `reference` is a constant, so it may not be an address at all */
+	bool loads;         /* it reads from `reference`, and does not just take the address */
 	/* General registers, a bit for each. These may include some that it does not use. */
 	uint32_t reads;
 	uint32_t writes;
-	uint32_t reads_through;
+	uint32_t reads_through; /* it uses them to address memory */
 };
 
 /* These fail for bytes that are no instruction. */

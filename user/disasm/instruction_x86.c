@@ -1,8 +1,15 @@
+/* Decodes x86-64 with Zydis. */
 #include <Zydis/Zydis.h>
 
 #include "disasm/instruction.h"
 
-#define LOWEST_ADDRESS 0x10000
+/* The prefixes for ES, CS, SS and DS differ only in these bits. */
+#define PREFIX_ES 0x26
+#define PREFIX_SEGMENT_BITS 0x18
+/* The opcode of a conditional jump is one of these, with the condition in its low bits. */
+#define OPCODE_SHORT_JCC 0x70
+#define OPCODE_NEAR_JCC 0x80
+#define CONDITION_BITS 0x0f
 
 /* The kernel refuses these, or would step through them a part at a time. */
 #define UNPROBED_PREFIXES                                                       \
@@ -12,7 +19,7 @@
 static bool has_old_segment_prefix(const ZydisDecodedInstruction *decoded)
 {
 	for (size_t i = 0; i < decoded->raw.prefix_count; i++) {
-		if ((decoded->raw.prefixes[i].value & ~0x18) == 0x26)
+		if ((decoded->raw.prefixes[i].value & ~PREFIX_SEGMENT_BITS) == PREFIX_ES)
 			return true;
 	}
 	return false;
@@ -63,7 +70,13 @@ static uint32_t truth_table(unsigned int condition)
 
 static bool find_register(ZydisRegister name, uint8_t *number)
 {
-	static const uint8_t saved_at[] = { 10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0 };
+	/* In the order of the instruction set's numbers. */
+	static const uint8_t saved_at[] = {
+		REGISTER_X86_AX,  REGISTER_X86_CX,  REGISTER_X86_DX,  REGISTER_X86_BX,
+		REGISTER_X86_SP,  REGISTER_X86_BP,  REGISTER_X86_SI,  REGISTER_X86_DI,
+		REGISTER_X86_R8,  REGISTER_X86_R9,  REGISTER_X86_R10, REGISTER_X86_R11,
+		REGISTER_X86_R12, REGISTER_X86_R13, REGISTER_X86_R14, REGISTER_X86_R15,
+	};
 	const bool is_general = name >= ZYDIS_REGISTER_RAX && name <= ZYDIS_REGISTER_R15;
 
 	*number = is_general ? saved_at[name - ZYDIS_REGISTER_RAX] : REGISTER_NONE;
@@ -120,9 +133,10 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded, const ZydisDeco
 	if (!decoded->raw.imm[0].is_relative)
 		return FLOW_NEXT;
 	/* The others, such as jrcxz and loop, test more than the flags. */
-	if (decoded->opcode >> 4 == (decoded->opcode_map == ZYDIS_OPCODE_MAP_0F ? 8 : 7)) {
+	if ((decoded->opcode & ~CONDITION_BITS) ==
+	    (decoded->opcode_map == ZYDIS_OPCODE_MAP_0F ? OPCODE_NEAR_JCC : OPCODE_SHORT_JCC)) {
 		instruction->test = GUARD_FLAGS;
-		instruction->bits = truth_table(decoded->opcode & 15);
+		instruction->bits = truth_table(decoded->opcode & CONDITION_BITS);
 	}
 	return FLOW_BRANCH;
 }

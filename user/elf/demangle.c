@@ -2,12 +2,13 @@
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
+#include <stdatomic.h>
 #include <string.h>
 #undef ARRAY_SIZE /* libiberty's */
 
-#include "os/clock.h"
 #include "os/cpu_timer.h"
 #include "util/memory.h"
+#include "util/units.h"
 
 #define MAX_SYMBOL_LENGTH 4096
 #define MAX_DEMANGLED_LENGTH 65536
@@ -44,44 +45,50 @@ static size_t run_demangler(demangler *run, const char *mangled, int options, ch
 	return run(mangled, DMGL_ANSI | options, add_text, &demangling) ? demangling.length : 0;
 }
 
-static __thread sigjmp_buf out_of_time;
-
-static void give_up(int number, siginfo_t *signal, void *context)
+static void jump_out(int number, siginfo_t *signal, void *context)
 {
 	(void)context;
 	if (signal->si_code == SI_TIMER)
-		siglongjmp(out_of_time, number);
+		siglongjmp(*(sigjmp_buf *)signal->si_value.sival_ptr, number);
 }
 
-/* The C++ demangler neither allocates nor locks, so it can be left at any point. */
+/*
+ * The C++ demangler neither allocates nor locks, so a signal's handler can jump out of it at any
+ * point. A child process, as for DWARF, would be too slow: a round trip costs about twice what a
+ * long name does, a library has thousands of them, and some are demangled for each record.
+ */
 static bool run_in_time(demangler *run, const char *mangled, int options, char *text, size_t *size)
 {
-	static __thread struct cpu_timer timer;
+	struct cpu_timer timer;
+	sigjmp_buf out_of_time;
 
 	if (sigsetjmp(out_of_time, false)) {
 		cpu_timer_stop(&timer);
 		return false;
 	}
-	cpu_timer_start(&timer, SIGVTALRM, MAX_CPU_TIME, give_up);
+	cpu_timer_start(&timer, MAX_CPU_TIME, jump_out, &out_of_time);
 	*size = run_demangler(run, mangled, options, text, *size);
 	cpu_timer_stop(&timer);
 	return true;
 }
 
 /*
- * libiberty can take exponential time over a pack while it prints nothing. No compiler makes such a
- * name, and a program that has sent one can send more, so long names then stay as they are.
+ * libiberty can take exponential time over a parameter pack while it prints nothing. No compiler
+ * makes such a name, and a program that has one can have more, so after the first, no long name is
+ * demangled.
  */
 static size_t demangle(demangler *run, const char *mangled, int options, char *text, size_t size)
 {
-	static __thread bool has_given_up;
+	static atomic_bool has_given_up;
 
 	if (run != cplus_demangle_v3_callback || strlen(mangled) <= MAX_UNTIMED_LENGTH)
 		return run_demangler(run, mangled, options, text, size);
 	if (has_given_up)
 		return 0;
-	has_given_up = !run_in_time(run, mangled, options, text, &size);
-	return has_given_up ? 0 : size;
+	if (run_in_time(run, mangled, options, text, &size))
+		return size;
+	has_given_up = true;
+	return 0;
 }
 
 size_t demangle_type(const char *mangled, char *text, size_t size)
@@ -102,7 +109,7 @@ char *demangle_symbol(const char *symbol, bool with_parameters)
 	return length ? string_slice(text, length) : string_copy(symbol);
 }
 
-/* Cuts out each of these suffixes, with the number after it. */
+/* Removes the suffixes, each with a number, that compilers give to copies of a function. */
 static void drop_copy_suffixes(char *symbol)
 {
 	static const char *const suffixes[] = { ".isra.", ".constprop.", ".lto_priv.",

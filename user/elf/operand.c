@@ -1,62 +1,14 @@
 #include "elf/operand.h"
 
-#include <ctype.h>
 #include <elf.h>
 #include <stdlib.h>
 
-#include "elf/operand_syntax.h"
+#include "elf/operand_arm64.h"
+#include "elf/operand_x86.h"
 #include "util/memory.h"
 #include "util/text.h"
 
-static bool evaluate_term(const char *term, const struct operand_context *context, uint64_t *value)
-{
-	char *end;
-
-	if (!isdigit((unsigned char)*term))
-		return *term && context->find_symbol(context->symbols, term, value);
-	*value = strtoull(term, &end, 0);
-	return !*end;
-}
-
-bool operand_evaluate(const char *text, const struct operand_context *context, int64_t *sum,
-		      bool *has_symbol)
-{
-	uint64_t total = 0;
-
-	*has_symbol = false;
-	while (*text) {
-		const bool negative = *text == '-';
-		const char *start = text + (negative || *text == '+');
-		const bool is_symbol = !isdigit((unsigned char)*start);
-		char *term = string_slice(start, strcspn(start, "+-"));
-		uint64_t value = 0;
-		const bool known = evaluate_term(term, context, &value);
-
-		text = start + strlen(term);
-		free(term);
-		if (!known || (is_symbol && (negative || *has_symbol)))
-			return false;
-		*has_symbol |= is_symbol;
-		total += negative ? -value : value;
-	}
-	*sum = (int64_t)total;
-	return true;
-}
-
-bool operand_split(char *text, char **fields, size_t count)
-{
-	char *const end = text + strlen(text);
-
-	for (size_t i = 0; i < count; i++)
-		fields[i] = text ? text_trim(strsep(&text, ",")) : end;
-	return !text;
-}
-
-void operand_limit_size(struct operand *operand, uint8_t register_size)
-{
-	if (operand->size > register_size)
-		operand->size = register_size;
-}
+#define WORD_SIZE 8
 
 /* Reads a prefix such as -4@ or 8f@. Without one, the operand is a whole word. */
 static char *parse_size(char *text, struct operand *operand)
@@ -65,11 +17,11 @@ static char *parse_size(char *text, struct operand *operand)
 	const long size = strtol(text, &end, 10);
 	const bool is_float = *end == 'f';
 
-	operand->size = 8;
+	operand->size = WORD_SIZE;
 	if (end == text || end[is_float] != '@')
 		return text;
-	if (size < -8 || size > 8 || __builtin_popcountl(labs(size)) != 1 ||
-	    (is_float && labs(size) < 4))
+	if (size < -WORD_SIZE || size > WORD_SIZE || __builtin_popcountl(labs(size)) != 1 ||
+	    (is_float && labs(size) < (long)sizeof(float)))
 		return NULL;
 	operand->size = labs(size);
 	operand->is_signed = size < 0 && !is_float;

@@ -1,8 +1,11 @@
-/* x0, w0, sp, constants, [base], [base, offset], [base, index, extension] and [base, :lo12:sym]. */
+#include "elf/operand_arm64.h"
+
 #include "elf/operand_syntax.h"
 #include "util/memory.h"
 #include "util/number.h"
 #include "util/text.h"
+
+#define MAX_INDEX_SHIFT 4
 
 static bool find_register(const char *text, uint8_t *number)
 {
@@ -12,7 +15,8 @@ static bool find_register(const char *text, uint8_t *number)
 		*number = REGISTER_ARM64_SP;
 	else if (strcmp(text, "xzr") == 0 || strcmp(text, "wzr") == 0)
 		*number = REGISTER_NONE;
-	else if ((*text == 'x' || *text == 'w') && number_parse(text + 1, 0, 30, &parsed))
+	else if ((*text == 'x' || *text == 'w') &&
+		 number_parse(text + 1, 0, REGISTER_ARM64_LAST_GENERAL, &parsed))
 		*number = parsed;
 	else
 		return false;
@@ -41,7 +45,7 @@ static bool parse_extension(char *text, struct operand *operand)
 	const char *name = strsep(&text, " ");
 	int64_t shift = 0;
 
-	if (text && !number_parse(without_hash(text_trim(text)), 0, 4, &shift))
+	if (text && !number_parse(without_hash(text_trim(text)), 0, MAX_INDEX_SHIFT, &shift))
 		return false;
 	operand->index_shift = shift;
 	if (strcmp(name, "sxtw") == 0)
@@ -73,7 +77,7 @@ bool operand_parse_arm64(char *text, const struct operand_context *context, stru
 
 	operand->form = *text == '[' ? OPERAND_MEMORY : OPERAND_VALUE;
 	if (*text == 'w')
-		operand_limit_size(operand, 4);
+		operand_limit_size(operand, sizeof(uint32_t));
 	if (*text != '[')
 		return find_register(text, &operand->base) ||
 		       parse_constant(text, context, operand);

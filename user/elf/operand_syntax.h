@@ -1,11 +1,9 @@
-/* What the operand parsers of the two architectures share. Each may change the text it gets. */
+/* What the operand parsers of the two architectures share. */
 #pragma once
 
-#include "elf/operand.h"
+#include <stddef.h>
 
-bool operand_parse_x86(char *text, const struct operand_context *context, struct operand *operand);
-bool operand_parse_arm64(char *text, const struct operand_context *context,
-			 struct operand *operand);
+#include "elf/operand_types.h"
 
 /* Adds up numbers and at most one symbol, as in 8+table-4. No text at all is 0. */
 bool operand_evaluate(const char *text, const struct operand_context *context, int64_t *sum,

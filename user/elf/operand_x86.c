@@ -1,17 +1,11 @@
-/*
- * AT&T syntax: %reg, $constant, and displacement(base,index,scale) with any part left out.
- * A thread-local one starts with %fs:, or has a displacement such as x@tpoff.
- * Intel syntax, from -masm=intel: reg, constant, and SIZE PTR displacement[base+index*scale].
- */
+#include "elf/operand_x86.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
 #include "elf/operand_syntax.h"
 #include "util/memory.h"
 #include "util/text.h"
-
-/* No process has memory below this, so a bare number there is one of Intel syntax's constants. */
-#define LOWEST_ADDRESS 65536
 
 enum {
 	NAME_64,
@@ -22,23 +16,22 @@ enum {
 	NAME_COUNT
 };
 
-/* In the order of struct pt_regs. */
 static const char *const register_names[][NAME_COUNT] = {
-	{ "r15", "r15d", "r15w", "r15b" },
-	{ "r14", "r14d", "r14w", "r14b" },
-	{ "r13", "r13d", "r13w", "r13b" },
-	{ "r12", "r12d", "r12w", "r12b" },
-	{ "rbp", "ebp", "bp", "bpl" },
-	{ "rbx", "ebx", "bx", "bl", "bh" },
-	{ "r11", "r11d", "r11w", "r11b" },
-	{ "r10", "r10d", "r10w", "r10b" },
-	{ "r9", "r9d", "r9w", "r9b" },
-	{ "r8", "r8d", "r8w", "r8b" },
-	{ "rax", "eax", "ax", "al", "ah" },
-	{ "rcx", "ecx", "cx", "cl", "ch" },
-	{ "rdx", "edx", "dx", "dl", "dh" },
-	{ "rsi", "esi", "si", "sil" },
-	{ "rdi", "edi", "di", "dil" },
+	[REGISTER_X86_R15] = { "r15", "r15d", "r15w", "r15b" },
+	[REGISTER_X86_R14] = { "r14", "r14d", "r14w", "r14b" },
+	[REGISTER_X86_R13] = { "r13", "r13d", "r13w", "r13b" },
+	[REGISTER_X86_R12] = { "r12", "r12d", "r12w", "r12b" },
+	[REGISTER_X86_BP] = { "rbp", "ebp", "bp", "bpl" },
+	[REGISTER_X86_BX] = { "rbx", "ebx", "bx", "bl", "bh" },
+	[REGISTER_X86_R11] = { "r11", "r11d", "r11w", "r11b" },
+	[REGISTER_X86_R10] = { "r10", "r10d", "r10w", "r10b" },
+	[REGISTER_X86_R9] = { "r9", "r9d", "r9w", "r9b" },
+	[REGISTER_X86_R8] = { "r8", "r8d", "r8w", "r8b" },
+	[REGISTER_X86_AX] = { "rax", "eax", "ax", "al", "ah" },
+	[REGISTER_X86_CX] = { "rcx", "ecx", "cx", "cl", "ch" },
+	[REGISTER_X86_DX] = { "rdx", "edx", "dx", "dl", "dh" },
+	[REGISTER_X86_SI] = { "rsi", "esi", "si", "sil" },
+	[REGISTER_X86_DI] = { "rdi", "edi", "di", "dil" },
 	[REGISTER_X86_IP] = { "rip" },
 	[REGISTER_X86_SP] = { "rsp", "esp", "sp", "spl" },
 };
@@ -182,6 +175,7 @@ bool operand_parse_x86(char *text, const struct operand_context *context, struct
 	}
 	if (!parse_displacement(text, context, operand))
 		return false;
+	/* In Intel syntax a constant is a bare number, as an address is in AT&T syntax. */
 	if (!operand->is_thread_local && !text[strspn(text, "-0123456789")] &&
 	    operand->displacement < LOWEST_ADDRESS)
 		operand->form = OPERAND_VALUE;

@@ -4,6 +4,8 @@
 
 #include "util/text.h"
 
+#define CODE_POINT_MASK 0x1fffff /* what four bytes of UTF-8 can hold */
+
 static uint32_t read_digits(const char **next, unsigned int base, size_t most)
 {
 	static const char digits[] = "0123456789abcdef";
@@ -31,7 +33,7 @@ static const char *decode_escape(const char *next, struct buffer *out)
 	if (letter == 'x')
 		buffer_add_char(out, (char)read_digits(&next, 16, SIZE_MAX));
 	else if (letter == 'u' || letter == 'U')
-		utf8_encode(out, read_digits(&next, 16, letter == 'u' ? 4 : 8) & 0x1fffff);
+		utf8_encode(out, read_digits(&next, 16, letter == 'u' ? 4 : 8) & CODE_POINT_MASK);
 	else if (strchr(letters, letter))
 		buffer_add_char(out, meanings[strchr(letters, letter) - letters]);
 	else

@@ -1,4 +1,4 @@
-/* Our note holds text as it was spelt in the source. This does the compiler's part. */
+/* tracenote's notes hold C source text. This decodes it as the compiler would have. */
 #pragma once
 
 #include "util/vector.h"

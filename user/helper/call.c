@@ -5,16 +5,18 @@
 #include <unistd.h>
 
 #include "helper/helper.h"
-#include "os/clock.h"
+#include "os/child.h"
 #include "os/file.h"
+#include "util/allowance.h"
 #include "util/memory.h"
 
-#define SAMPLE_PERIOD (10 * MILLISECOND)
-#define SHORT_PATIENCE SECOND
-/* Short waits may add up to this much at a stretch, and to a tenth of the time in the long run. */
-#define MAX_SHARE (2 * SECOND)
-#define SHARE_DIVISOR 10
-#define MAX_HELD_UP 64
+/* For a call that has no timeout of its own. */
+#define SHORT_TIMEOUT SECOND
+/* All such waits may add up to this at a stretch, and to a tenth of the time in the long run. */
+#define MAX_SHORT_WAITS (2 * SECOND)
+#define SHORT_WAITS_SHARE_DIVISOR 10
+#define MAX_STALLED_CALLS 64
+/* How long a subject is refused after a timeout, even if the stalled call ends sooner. */
 #define MIN_REFUSAL (2 * SECOND)
 
 struct request {
@@ -28,21 +30,22 @@ struct reply {
 	size_t output_size;
 };
 
-struct held_up {
+/* A call that timed out, and whose worker may still be in it. */
+struct stalled_call {
 	struct worker worker;
 	pid_t subject;
 	uint64_t since;
 };
 
+/* One for the process, as is the helper that the calls go to. */
 static struct {
-	struct held_up held_up[MAX_HELD_UP];
-	size_t held_up_count;
-	uint64_t given_up;
-	uint64_t share;
-	uint64_t share_time;
-	bool (*meanwhile)(void *context);
-	void *meanwhile_context;
-} errands = { .share = MAX_SHARE };
+	struct stalled_call stalled[MAX_STALLED_CALLS];
+	size_t stalled_count;
+	uint64_t timeouts;
+	struct allowance short_waits;
+	bool (*on_wait)(void *context);
+	void *on_wait_context;
+} calls;
 
 static int serve_one(int channel)
 {
@@ -82,56 +85,44 @@ static void serve(int channel)
 
 bool helper_call_is_refused(pid_t subject)
 {
-	bool is_held_up = false;
+	bool is_stalled = false;
 
-	for (size_t i = errands.held_up_count; i-- > 0;) {
-		struct held_up *each = &errands.held_up[i];
+	for (size_t i = calls.stalled_count; i-- > 0;) {
+		struct stalled_call *each = &calls.stalled[i];
 
 		if (clock_now() > each->since + MIN_REFUSAL && worker_has_ended(&each->worker)) {
 			close(each->worker.channel);
-			*each = errands.held_up[--errands.held_up_count];
+			*each = calls.stalled[--calls.stalled_count];
 		} else {
-			is_held_up |= subject != SUBJECT_NONE && each->subject == subject;
+			is_stalled |= subject != SUBJECT_NONE && each->subject == subject;
 		}
 	}
-	return is_held_up || errands.held_up_count >= MAX_HELD_UP;
+	return is_stalled || calls.stalled_count >= MAX_STALLED_CALLS;
 }
 
-/* Returns whether any is left. */
-static bool spend(uint64_t *time)
+/* Charges one sample in which the worker was asleep. Returns whether the call may go on waiting. */
+static bool charge_short_wait(struct allowance *own)
 {
-	*time -= *time < SAMPLE_PERIOD ? *time : SAMPLE_PERIOD;
-	return *time > 0;
+	allowance_refill(&calls.short_waits, clock_now(), SHORT_WAITS_SHARE_DIVISOR);
+	return allowance_spend(&calls.short_waits, CHILD_SAMPLE_PERIOD, MAX_SHORT_WAITS) &&
+	       allowance_spend(own, CHILD_SAMPLE_PERIOD, SHORT_TIMEOUT);
 }
 
-static bool spend_share(void)
-{
-	const uint64_t now = clock_now();
-
-	errands.share += (now - errands.share_time) / SHARE_DIVISOR;
-	errands.share = errands.share < MAX_SHARE ? errands.share : MAX_SHARE;
-	errands.share_time = now;
-	return spend(&errands.share);
-}
-
-/* Samples fall on a fixed grid, so that many brief waits cost as much as one long one. */
 static bool await_reply(const struct worker *worker, uint64_t timeout)
 {
-	struct pollfd reply = { worker->channel, POLLIN };
-	uint64_t own = SHORT_PATIENCE;
+	struct allowance long_wait = { 0 }, short_wait = { 0 };
 
-	for (;;) {
-		const struct timespec pause = { 0, (long)(SAMPLE_PERIOD -
-							  clock_now() % SAMPLE_PERIOD) };
-
-		if (ppoll(&reply, 1, &pause, NULL) > 0)
-			return true;
-		if (timeout && errands.meanwhile && !errands.meanwhile(errands.meanwhile_context))
+	while (!child_wait_for_input(worker->channel)) {
+		if (timeout && calls.on_wait && !calls.on_wait(calls.on_wait_context))
 			timeout = 0;
-		if (!worker_is_running(worker) && poll(&reply, 1, 0) == 0 &&
-		    !(timeout ? spend(&timeout) : spend_share() && spend(&own)))
+		if (worker_is_running(worker) ||
+		    poll(&(struct pollfd){ worker->channel, POLLIN }, 1, 0) != 0)
+			continue;
+		if (!(timeout ? allowance_spend(&long_wait, CHILD_SAMPLE_PERIOD, timeout)
+			      : charge_short_wait(&short_wait)))
 			return false;
 	}
+	return true;
 }
 
 /* Fails only if no whole reply comes. */
@@ -159,34 +150,34 @@ static int take_reply(const struct worker *worker, const struct helper_call *cal
 
 int helper_call_time_out(void)
 {
-	errands.given_up++;
+	calls.timeouts++;
 	return -ETIMEDOUT;
 }
 
-/* A reply can no longer be sent, so the worker will close any descriptor that it gets. */
-static int leave_behind(struct worker *worker, const struct helper_call *call)
+/* After the shutdown the worker cannot reply, so it closes any descriptor that its work returns. */
+static int abandon(struct worker *worker, const struct helper_call *call)
 {
 	bool has_replied;
 	int outcome;
 
 	shutdown(worker->channel, SHUT_RD);
 	has_replied = take_reply(worker, call, &outcome) == 0;
-	if (!has_replied && errands.held_up_count < MAX_HELD_UP)
-		errands.held_up[errands.held_up_count++] =
-			(struct held_up){ *worker, call->subject, clock_now() };
+	if (!has_replied && calls.stalled_count < MAX_STALLED_CALLS)
+		calls.stalled[calls.stalled_count++] =
+			(struct stalled_call){ *worker, call->subject, clock_now() };
 	else
 		close(worker->channel);
 	return has_replied ? outcome : helper_call_time_out();
 }
 
-/* The worker is not the kept one meanwhile, since other errands may be run during the wait. */
-static int try_errand(const struct helper_call *call, int *outcome)
+/* A call that is made during the wait gets another worker. */
+static int try_call(const struct helper_call *call, int *outcome)
 {
-	struct worker worker = *worker_kept();
+	struct worker worker;
 	struct request request;
-	int result = worker.channel < 0 ? worker_start(&worker, serve) : 0;
+	int result = worker_take_idle(&worker) ? 0 : worker_start(&worker, serve);
 
-	worker_kept()->channel = -1;
+	/* This clears the padding, which is sent too. */
 	memset(&request, 0, sizeof(request));
 	request.work = call->work;
 	request.input_size = call->input_size;
@@ -195,14 +186,14 @@ static int try_errand(const struct helper_call *call, int *outcome)
 		result = ipc_send(worker.channel, &request, sizeof(request), &call->fds)
 				 ?: ipc_send(worker.channel, call->input, call->input_size, NULL);
 	if (!result && !await_reply(&worker, call->timeout)) {
-		*outcome = leave_behind(&worker, call);
+		*outcome = abandon(&worker, call);
 		return 0;
 	}
 	result = result ? result : take_reply(&worker, call, outcome);
-	if (result || worker_kept()->channel >= 0)
+	if (result)
 		file_close(&worker.channel);
 	else
-		*worker_kept() = worker;
+		worker_keep_idle(&worker);
 	return result;
 }
 
@@ -214,7 +205,7 @@ int helper_call_run(const struct helper_call *call)
 		return helper_call_time_out();
 	/* The first try fails if somebody has killed the helper. */
 	for (int tries = 0; helper_is_started() && tries < 2; tries++) {
-		if (try_errand(call, &outcome) == 0)
+		if (try_call(call, &outcome) == 0)
 			return outcome;
 	}
 	return call->work(call);
@@ -222,11 +213,11 @@ int helper_call_run(const struct helper_call *call)
 
 uint64_t helper_call_timeouts(void)
 {
-	return errands.given_up;
+	return calls.timeouts;
 }
 
 void helper_call_on_wait(bool (*call)(void *context), void *context)
 {
-	errands.meanwhile = call;
-	errands.meanwhile_context = context;
+	calls.on_wait = call;
+	calls.on_wait_context = context;
 }

@@ -1,7 +1,8 @@
 /*
- * Work that another user's process can hold up for as long as it likes, such as reading its memory
- * or its mappings. The helper does it, and we wait only so long. Time in which the work has a CPU
- * or wants one does not count, so a slow machine gives up on nothing. For the loop's thread only.
+ * Runs a function in the helper process, with a timeout. It is for work that another user's process
+ * can block for as long as it likes, such as reading that process's memory or mappings. Time in
+ * which the work has a CPU or is waiting for one does not count, so a slow machine causes no
+ * timeouts. Only the event loop's thread may use it.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 #include "os/ipc.h"
 #include "util/buffer.h"
 
-/* An errand's subject is the thread that it looks at, or one of these. */
+/* A call's subject is the thread that it examines, or one of these. */
 enum call_subject {
 	SUBJECT_NONE = 0,
 	SUBJECT_PATHS = -1,
@@ -20,31 +21,33 @@ enum call_subject {
 };
 
 struct helper_call {
-	/* It runs in another process, so it can use nothing but the errand. */
+	/* It runs in another process, so it can use only what is in `call`. */
 	int (*work)(const struct helper_call *call);
 	const void *input;
 	size_t input_size;
-	/* While an errand on it is held up, and for a moment after, others are refused at once. */
+	/* After a timeout, calls on the same subject fail at once until the stalled one has ended.
+	 */
 	pid_t subject;
 	struct buffer *output; /* the work appends to it; may be NULL */
-	bool gives_descriptor; /* as its result */
+	bool gives_descriptor; /* the work's result is one, unless it is negative */
 	struct ipc_fds fds;    /* lent to the work */
 	/*
-	 * How long to wait, with helper_call_on_wait's function called throughout. With 0 nothing
-	 * else is done, and it is a second, from a share that all such errands have.
+	 * How long to wait, while calling helper_call_on_wait's function. 0 is a short wait:
+	 * nothing else runs during it, and it lasts a second at most, from an allowance that all
+	 * such calls share.
 	 */
 	uint64_t timeout;
 };
 
 /* Returns the work's result, or -ETIMEDOUT. Until helper_start, it just calls the work. */
 int helper_call_run(const struct helper_call *call);
-/* Counts other work on a process as given up, and returns -ETIMEDOUT. */
+/* Counts a timeout for work that was not a helper call, and returns -ETIMEDOUT. */
 int helper_call_time_out(void);
 bool helper_call_is_refused(pid_t subject);
-/* How many have given -ETIMEDOUT, for callers that cannot tell that from other failures. */
+/* How many timeouts there have been, for callers that cannot tell one from other failures. */
 uint64_t helper_call_timeouts(void);
 /*
- * `call` may be NULL. It returns false to cut `timeout` short, as when the tracer is asked to
- * stop. Errands that it runs itself must have none.
+ * Sets the function to call during long waits, or NULL. It returns false to turn the wait into a
+ * short one, as when the tracer is asked to stop. Calls that it makes itself must have no timeout.
  */
 void helper_call_on_wait(bool (*call)(void *context), void *context);

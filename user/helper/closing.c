@@ -17,8 +17,6 @@ struct batch {
 	atomic_size_t next;
 };
 
-static VECTOR(struct worker) forgotten;
-
 static void *close_some(void *context)
 {
 	struct batch *batch = context;
@@ -31,8 +29,8 @@ static void *close_some(void *context)
 	return NULL;
 }
 
-/* The kernel takes about 100 ms over each link. */
-static void close_side_by_side(const int *fds, size_t count, int progress)
+/* The kernel takes about 100 ms to close each link. */
+static void close_in_parallel(const int *fds, size_t count, int progress)
 {
 	struct batch batch = { fds, count, progress, 0 };
 	pthread_t threads[MAX_CLOSING_THREADS];
@@ -46,7 +44,8 @@ static void close_side_by_side(const int *fds, size_t count, int progress)
 		pthread_join(threads[--started], NULL);
 }
 
-/* It waits for the end of the list, by which time the sender has closed its own copies. */
+/* It waits for the end of the list, when the tracer has closed its copies, so its own are the last.
+ */
 static void serve(int channel)
 {
 	VECTOR(int) fds = { 0 };
@@ -56,7 +55,7 @@ static void serve(int channel)
 		if (one.count)
 			vector_push(&fds, one.items[0]);
 	}
-	close_side_by_side(fds.items, fds.count, channel);
+	close_in_parallel(fds.items, fds.count, channel);
 	vector_free(&fds);
 }
 
@@ -68,7 +67,7 @@ bool closing_start(struct worker *worker, const int *fds, size_t count)
 	while (has_worker && sent < count &&
 	       ipc_send(worker->channel, "", 1, &(struct ipc_fds){ 1, { fds[sent] } }) == 0)
 		close(fds[sent++]);
-	close_side_by_side(fds + sent, count - sent, -1);
+	close_in_parallel(fds + sent, count - sent, -1);
 	if (has_worker)
 		shutdown(worker->channel, SHUT_WR);
 	return has_worker;
@@ -79,16 +78,10 @@ void closing_forget(int fd)
 	struct worker worker;
 
 	if (closing_start(&worker, &fd, 1))
-		vector_push(&forgotten, worker);
+		worker_detach(&worker);
 }
 
 size_t closings_forgotten_in_progress(void)
 {
-	for (size_t i = forgotten.count; i-- > 0;) {
-		if (worker_has_ended(&forgotten.items[i])) {
-			close(forgotten.items[i].channel);
-			vector_remove(&forgotten, i);
-		}
-	}
-	return forgotten.count;
+	return workers_detached();
 }

@@ -7,11 +7,11 @@
 #include "helper/helper.h"
 
 /*
- * Takes over the descriptors, and has them closed side by side. The worker sends a byte now and
- * then as it gets on, and ends when it is done. Returns false if there is no worker, and they are
- * closed.
+ * Takes over the descriptors, and has them closed in parallel. The worker sends a byte for each,
+ * and ends when it is done. If no worker can be started, they are closed here and it returns false.
  */
 bool closing_start(struct worker *worker, const int *fds, size_t count);
 /* The same for one that nobody waits for. */
 void closing_forget(int fd);
+/* How many of those are still being closed. */
 size_t closings_forgotten_in_progress(void);

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/nsfs.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -17,32 +16,33 @@
 #include "util/number.h"
 
 #define CONNECTIONS "/sys/fs/fuse/connections"
+#define FUSECTL_MAGIC 0x65735543
 #define MAX_MOUNTS_SIZE (64 * MIB)
 
 enum foreign_servers {
 	FOREIGN_NONE,
-	FOREIGN_ELSEWHERE,
-	FOREIGN_HERE,
+	FOREIGN_ELSEWHERE, /* another user serves some other device */
+	FOREIGN_HERE,      /* another user serves the file's device */
 };
 
-/* Not every host mounts this list. A mount that is attached nowhere serves as well, and is kept. */
+/* Not every host mounts fusectl. A mount that is attached nowhere shows the same list. */
 static DIR *open_connections(void)
 {
-	static atomic_int own_mount = -1;
-	int context = -1, made = -1, none = -1, list;
+	int context = -1, mounted = -1, list = -1;
+	struct statfs system;
 
-	if (own_mount < 0 && access(CONNECTIONS, F_OK) == 0)
+	if (statfs(CONNECTIONS, &system) == 0 && system.f_type != FUSECTL_MAGIC)
 		context = fsopen("fusectl", FSOPEN_CLOEXEC);
 	if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-		made = fsmount(context, FSMOUNT_CLOEXEC, 0);
-	if (!atomic_compare_exchange_strong(&own_mount, &none, made))
-		file_close(&made);
+		mounted = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	if (mounted >= 0)
+		list = openat(mounted, ".", O_RDONLY | O_CLOEXEC);
+	file_close(&mounted);
 	file_close(&context);
-	list = own_mount < 0 ? -1 : openat(own_mount, ".", O_RDONLY | O_CLOEXEC);
 	return list < 0 ? opendir(CONNECTIONS) : fdopendir(list);
 }
 
-/* A connection's folder has its device's number, and belongs to its mounter, in any namespace. */
+/* fusectl has a folder for each connection, named by its device and owned by whoever mounted it. */
 static enum foreign_servers find_foreign_servers(uint32_t device)
 {
 	enum foreign_servers found = FOREIGN_NONE;
@@ -62,7 +62,8 @@ static enum foreign_servers find_foreign_servers(uint32_t device)
 	return found;
 }
 
-/* Lines start: id, parent's id, major:minor. */
+/* Whether the thread's mountinfo has the file's mount. Lines start: id, parent's id, major:minor.
+ */
 static bool lists_mount(int thread, const struct statx *file)
 {
 	struct buffer mounts = { 0 };
@@ -94,7 +95,7 @@ static bool only_root_can_mount(int thread)
 	return is_ours;
 }
 
-/* In this order, since a thread can leave root's namespace in between but cannot come back. */
+/* The list is read first, as a thread can leave root's mount namespace but cannot return to it. */
 static bool shows_that_root_mounted(pid_t viewer, const struct statx *file)
 {
 	char path[32];
@@ -108,7 +109,10 @@ static bool shows_that_root_mounted(pid_t viewer, const struct statx *file)
 	return shows;
 }
 
-/* Nothing tells for sure what an overlay's layers are, but a layer keeps its connection listed. */
+/*
+ * An overlay's layers cannot be found reliably. But one on FUSE keeps its connection listed, so an
+ * overlay is safe if no foreign connection exists, or if root mounted it.
+ */
 bool fuse_may_be_foreign(int handle, pid_t viewer)
 {
 	const char *trust = getenv(FUSE_TRUST);

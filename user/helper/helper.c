@@ -1,9 +1,7 @@
 #include "helper/helper.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <semaphore.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -15,23 +13,25 @@
 #include "os/file.h"
 #include "os/ipc.h"
 #include "os/job.h"
-#include "util/memory.h"
+#include "util/vector.h"
 
-#define EXIT_PATIENCE (200 * MILLISECOND)
+#define EXIT_TIMEOUT (200 * MILLISECOND)
 
-/* The helper is a fork of ours, so a function's address means the same there. */
+/* The helper is a fork of the tracer, so a function's address means the same there. */
 struct assignment {
 	void (*serve)(int channel);
 	int channel;
 	sem_t *ended;
 };
 
+/* A process has one helper, forked before it has links or rings, for all its parts to use. */
 static struct {
 	bool is_started;
 	pid_t pid;
 	int channel;
-	struct worker kept;
-} helper = { .channel = -1, .kept.channel = -1 };
+	struct worker idle;
+	VECTOR(struct worker) detached;
+} helper = { .channel = -1, .idle.channel = -1 };
 
 static void *run_worker(void *context)
 {
@@ -84,13 +84,13 @@ static _Noreturn void run_helper(int channel)
 	_exit(0);
 }
 
-/* It is reaped here if it can be, as a container's first process may not do that. */
+/* The helper is reaped here if it ends in time, as a container's init may not reap orphans. */
 void helper_dismiss(void)
 {
-	file_close(&helper.kept.channel);
+	file_close(&helper.idle.channel);
 	file_close(&helper.channel);
 	if (helper.pid > 0)
-		child_reap(helper.pid, EXIT_PATIENCE);
+		child_reap(helper.pid, EXIT_TIMEOUT);
 	helper.pid = 0;
 }
 
@@ -114,13 +114,13 @@ bool helper_is_started(void)
 	return helper.is_started;
 }
 
-static int try_worker(struct worker *worker, void (*serve)(int channel), bool is_own)
+static int try_worker(struct worker *worker, void (*serve)(int channel), bool is_local)
 {
 	int channel[2], result;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel))
 		return errno_code();
-	if (is_own) {
+	if (is_local) {
 		start_thread((struct assignment){ serve, channel[1] });
 	} else {
 		ipc_send(helper.channel, &serve, sizeof(serve),
@@ -144,15 +144,7 @@ int worker_start(struct worker *worker, void (*serve)(int channel))
 
 bool worker_is_running(const struct worker *worker)
 {
-	struct buffer status = { 0 };
-	bool is_running;
-	char path[48];
-
-	snprintf(path, sizeof(path), "/proc/%d/status", worker->tid);
-	file_read_at(AT_FDCWD, path, SIZE_MAX, &status);
-	is_running = strstr(buffer_string(&status), "\nState:\tR");
-	buffer_free(&status);
-	return is_running;
+	return child_sample(worker->tid).is_running;
 }
 
 bool worker_has_ended(const struct worker *worker)
@@ -162,7 +154,31 @@ bool worker_has_ended(const struct worker *worker)
 	return poll(&hung_up, 1, 0) > 0;
 }
 
-struct worker *worker_kept(void)
+bool worker_take_idle(struct worker *worker)
 {
-	return &helper.kept;
+	*worker = helper.idle;
+	helper.idle.channel = -1;
+	return worker->channel >= 0;
+}
+
+void worker_keep_idle(const struct worker *worker)
+{
+	file_close(&helper.idle.channel);
+	helper.idle = *worker;
+}
+
+void worker_detach(const struct worker *worker)
+{
+	vector_push(&helper.detached, *worker);
+}
+
+size_t workers_detached(void)
+{
+	for (size_t i = helper.detached.count; i-- > 0;) {
+		if (worker_has_ended(&helper.detached.items[i])) {
+			close(helper.detached.items[i].channel);
+			vector_remove(&helper.detached, i);
+		}
+	}
+	return helper.detached.count;
 }

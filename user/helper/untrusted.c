@@ -20,7 +20,7 @@ static pid_t subject_of(const char *path)
 	return viewer_of(path) ?: SUBJECT_PATHS;
 }
 
-/* The helper has other descriptors than we have. */
+/* A path that names one of the tracer's descriptors would mean something else in the helper. */
 static int run_on_path(struct helper_call *call, const char *path)
 {
 	call->input = path;
@@ -44,7 +44,7 @@ static int open_now(const struct helper_call *call)
 	} else if (fstat(handle, &status) || !S_ISREG(status.st_mode)) {
 		fd = -ENOEXEC;
 	} else {
-		/* O_NONBLOCK, or a lease on the file would hold us up. */
+		/* O_NONBLOCK, or a lease on the file would block the open. */
 		fd = open(file_descriptor_path(handle).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 		fd = fd < 0 ? errno_code() : fd;
 	}
@@ -76,7 +76,7 @@ static int stat_with(const struct helper_call *call, int flags)
 	return 0;
 }
 
-static int stat_afresh(const struct helper_call *call)
+static int stat_uncached(const struct helper_call *call)
 {
 	return stat_with(call, 0);
 }
@@ -89,10 +89,10 @@ static int stat_from_cache(const struct helper_call *call)
 int untrusted_stat(const char *path, bool is_cache_enough, struct stat *status)
 {
 	struct buffer found = { 0 };
-	const int result =
-		run_on_path(&(struct helper_call){ is_cache_enough ? stat_from_cache : stat_afresh,
-						   .subject = subject_of(path), .output = &found },
-			    path);
+	const int result = run_on_path(
+		&(struct helper_call){ is_cache_enough ? stat_from_cache : stat_uncached,
+				       .subject = subject_of(path), .output = &found },
+		path);
 
 	if (found.length)
 		memcpy(status, found.data, sizeof(*status));

@@ -11,7 +11,7 @@
  * Gives -EREMOTE for one that another user may serve with FUSE. All of these can give -ETIMEDOUT.
  */
 int open_regular_file(const char *path);
-/* The same for a guess at a debug file, which should not make us refuse the process too. */
+/* The same for a debug file. A timeout here does not count against the process that names it. */
 int open_debug_file(const char *path);
 int untrusted_stat(const char *path, bool is_cache_enough, struct stat *status);
 /* Why one of the above failed, as words that follow the file's name; NULL for an ordinary errno. */

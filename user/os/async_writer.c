@@ -25,17 +25,17 @@ struct async_writer {
 	bool closing;
 };
 
-static bool take_queued(struct async_writer *outbox)
+static bool take_queued(struct async_writer *writer)
 {
-	struct buffer *batch = &outbox->batch;
+	struct buffer *batch = &writer->batch;
 	const struct buffer spent = { .data = batch->data, .capacity = batch->capacity };
 
-	pthread_mutex_lock(&outbox->lock);
-	while (!outbox->queued.length && !outbox->closing)
-		pthread_cond_wait(&outbox->changed, &outbox->lock);
-	*batch = outbox->queued;
-	outbox->queued = spent;
-	pthread_mutex_unlock(&outbox->lock);
+	pthread_mutex_lock(&writer->lock);
+	while (!writer->queued.length && !writer->closing)
+		pthread_cond_wait(&writer->changed, &writer->lock);
+	*batch = writer->queued;
+	writer->queued = spent;
+	pthread_mutex_unlock(&writer->lock);
 	return batch->length > 0;
 }
 
@@ -47,33 +47,33 @@ static size_t next_write_size(const char *bytes, size_t left)
 	return line_end ? (size_t)(line_end - bytes) + 1 : left;
 }
 
-/* It wakes now and then, to see whether it has been abandoned. */
-static void write_piece(struct async_writer *outbox, const char *bytes, size_t size)
+/* The wait has a timeout, so that the thread notices async_writer_abandon. */
+static void write_piece(struct async_writer *writer, const char *bytes, size_t size)
 {
-	while (size && !outbox->failure) {
-		const ssize_t written = write(outbox->fd, bytes, size);
+	while (size && !writer->failure) {
+		const ssize_t written = write(writer->fd, bytes, size);
 
 		if (written >= 0) {
 			bytes += written;
 			size -= written;
 		} else if (errno == EAGAIN) {
-			poll(&(struct pollfd){ outbox->fd, POLLOUT }, 1, STALL_CHECK_MS);
+			poll(&(struct pollfd){ writer->fd, POLLOUT }, 1, STALL_CHECK_MS);
 		} else if (errno != EINTR) {
-			outbox->failure = errno_code();
+			writer->failure = errno_code();
 		}
 	}
 }
 
 static void *write_queued(void *context)
 {
-	struct async_writer *outbox = context;
-	const struct buffer *batch = &outbox->batch;
+	struct async_writer *writer = context;
+	const struct buffer *batch = &writer->batch;
 
-	while (take_queued(outbox)) {
+	while (take_queued(writer)) {
 		for (size_t done = 0, size; done < batch->length; done += size) {
 			size = next_write_size(batch->data + done, batch->length - done);
-			write_piece(outbox, batch->data + done, size);
-			outbox->backlog -= size;
+			write_piece(writer, batch->data + done, size);
+			writer->backlog -= size;
 		}
 	}
 	return NULL;
@@ -81,64 +81,64 @@ static void *write_queued(void *context)
 
 struct async_writer *async_writer_new(int fd)
 {
-	struct async_writer *outbox = memory_zeroed(1, sizeof(*outbox));
+	struct async_writer *writer = memory_zeroed(1, sizeof(*writer));
 
-	outbox->fd = fd;
-	pthread_mutex_init(&outbox->lock, NULL);
-	pthread_cond_init(&outbox->changed, NULL);
-	if (thread_start(&outbox->thread, write_queued, outbox)) {
-		free(outbox);
+	writer->fd = fd;
+	pthread_mutex_init(&writer->lock, NULL);
+	pthread_cond_init(&writer->changed, NULL);
+	if (thread_start(&writer->thread, write_queued, writer)) {
+		free(writer);
 		return NULL;
 	}
-	return outbox;
+	return writer;
 }
 
-void async_writer_send(struct async_writer *outbox, struct buffer *bytes)
+void async_writer_send(struct async_writer *writer, struct buffer *bytes)
 {
 	if (!bytes->length)
 		return;
-	outbox->backlog += bytes->length;
-	pthread_mutex_lock(&outbox->lock);
-	buffer_add(&outbox->queued, bytes->data, bytes->length);
-	pthread_cond_signal(&outbox->changed);
-	pthread_mutex_unlock(&outbox->lock);
+	writer->backlog += bytes->length;
+	pthread_mutex_lock(&writer->lock);
+	buffer_add(&writer->queued, bytes->data, bytes->length);
+	pthread_cond_signal(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
 	bytes->length = 0;
 }
 
-size_t async_writer_backlog(const struct async_writer *outbox)
+size_t async_writer_backlog(const struct async_writer *writer)
 {
-	return outbox->backlog;
+	return writer->backlog;
 }
 
-int async_writer_failure(const struct async_writer *outbox)
+int async_writer_failure(const struct async_writer *writer)
 {
-	return outbox->failure;
+	return writer->failure;
 }
 
-/* The wait until half empty makes losses come in a few long runs. */
-bool async_writer_has_room(const struct async_writer *outbox, size_t limit, bool has_overflowed)
+/* Waiting until it is half empty gives a few long runs of losses instead of many short ones. */
+bool async_writer_has_room(const struct async_writer *writer, size_t limit, bool has_overflowed)
 {
-	return outbox->backlog < (has_overflowed ? limit / 2 : limit);
+	return writer->backlog < (has_overflowed ? limit / 2 : limit);
 }
 
-void async_writer_abandon(struct async_writer *outbox)
+void async_writer_abandon(struct async_writer *writer)
 {
-	outbox->failure = -ECANCELED;
-	async_writer_close(outbox);
+	writer->failure = -ECANCELED;
+	async_writer_close(writer);
 }
 
-int async_writer_close(struct async_writer *outbox)
+int async_writer_close(struct async_writer *writer)
 {
 	int failure;
 
-	pthread_mutex_lock(&outbox->lock);
-	outbox->closing = true;
-	pthread_cond_signal(&outbox->changed);
-	pthread_mutex_unlock(&outbox->lock);
-	pthread_join(outbox->thread, NULL);
-	failure = outbox->failure;
-	buffer_free(&outbox->queued);
-	buffer_free(&outbox->batch);
-	free(outbox);
+	pthread_mutex_lock(&writer->lock);
+	writer->closing = true;
+	pthread_cond_signal(&writer->changed);
+	pthread_mutex_unlock(&writer->lock);
+	pthread_join(writer->thread, NULL);
+	failure = writer->failure;
+	buffer_free(&writer->queued);
+	buffer_free(&writer->batch);
+	free(writer);
 	return failure;
 }

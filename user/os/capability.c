@@ -6,8 +6,8 @@
 bool has_capability(unsigned int capability)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[2] = { 0 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
 	syscall(SYS_capget, &header, sets);
-	return sets[capability / 32].effective & (1U << (capability % 32));
+	return sets[CAP_TO_INDEX(capability)].effective & (1U << (capability % 32));
 }

@@ -1,3 +1,4 @@
+/* The capabilities that this process has in effect. */
 #pragma once
 
 #include <linux/capability.h>

@@ -5,9 +5,16 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "util/memory.h"
 #include "util/text.h"
 
-static struct clock_shifts own_shifts;
+#define OFFSET_READINGS 3
+
+/* This process's time namespace, which cannot change. It is read at first use. */
+static struct {
+	pthread_once_t once;
+	struct clock_shifts shifts;
+} own = { PTHREAD_ONCE_INIT };
 
 static void parse_shift(const char *line, const char *clock, int64_t *shift)
 {
@@ -27,8 +34,8 @@ static void read_own_shifts(void)
 	if (!offsets)
 		return;
 	while (fgets(line, sizeof(line), offsets)) {
-		parse_shift(line, "monotonic", &own_shifts.monotonic);
-		parse_shift(line, "boottime", &own_shifts.boot);
+		parse_shift(line, "monotonic", &own.shifts.monotonic);
+		parse_shift(line, "boottime", &own.shifts.boot);
 	}
 	fclose(offsets);
 }
@@ -43,10 +50,8 @@ static uint64_t read_clock(clockid_t clock)
 
 uint64_t clock_now(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, read_own_shifts);
-	return read_clock(CLOCK_MONOTONIC) - own_shifts.monotonic;
+	pthread_once(&own.once, read_own_shifts);
+	return read_clock(CLOCK_MONOTONIC) - own.shifts.monotonic;
 }
 
 uint64_t clock_wall(void)
@@ -67,7 +72,7 @@ static int64_t offset_of(clockid_t clock)
 	uint64_t tightest = UINT64_MAX;
 	int64_t offset = 0;
 
-	for (int attempt = 0; attempt < 3; attempt++) {
+	for (int attempt = 0; attempt < OFFSET_READINGS; attempt++) {
 		const uint64_t before = clock_now(), other = read_clock(clock),
 			       spread = clock_now() - before;
 
@@ -89,8 +94,8 @@ struct clock_offsets clock_read_offsets(void)
 	const struct clock_offsets seen = { offset_of(CLOCK_BOOTTIME),
 					    offset_of(CLOCK_MONOTONIC_RAW) };
 
-	return (struct clock_offsets){ seen.boot - own_shifts.boot,
-				       seen.raw - own_shifts.monotonic };
+	return (struct clock_offsets){ seen.boot - own.shifts.boot,
+				       seen.raw - own.shifts.monotonic };
 }
 
 bool clock_find_offset(int32_t clock, int64_t wall_offset, const struct clock_offsets *host,
@@ -121,23 +126,46 @@ void clock_add_time_of_day(struct buffer *out, uint64_t wall_time, unsigned int 
 	digits_store(text + 6, seconds % 60, 2);
 	text[8] = '.';
 	digits_store(text + 9, wall_time % SECOND, 9);
-	out->length += 9 + digits;
+	out->length += strlen("09:30:05.") + digits;
+}
+
+/*
+ * gmtime_r takes a lock, and this runs for each record. Years are counted from 1 March 1600, so
+ * that a leap day is always the last day of its year, its four years, its century and its four
+ * centuries.
+ */
+static void add_date(struct buffer *out, uint32_t days_since_1970)
+{
+	enum {
+		FIRST_YEAR = 1600,
+		DAYS_TO_1970 = 135080,
+		DAYS_IN_400_YEARS = 146097,
+		DAYS_IN_4_YEARS = 1461,
+		DAYS_IN_5_MONTHS = 153, /* from March on, lengths repeat as 31, 30, 31, 30, 31 */
+		MONTHS_BEFORE_JANUARY = 10,
+	};
+	/* Counting in quarters of a day makes the mean lengths of a century and a year whole. */
+	const uint32_t quarters = 4 * (days_since_1970 + DAYS_TO_1970) + 3;
+	const uint32_t in_century = quarters % DAYS_IN_400_YEARS | 3;
+	const uint32_t year =
+		FIRST_YEAR + quarters / DAYS_IN_400_YEARS * 100 + in_century / DAYS_IN_4_YEARS;
+	/* Fifths of a day do the same for a month. */
+	const uint32_t fifths = in_century % DAYS_IN_4_YEARS / 4 * 5 + 2;
+	const uint32_t month = fifths / DAYS_IN_5_MONTHS;
+	char *text = buffer_reserve(out, strlen("2026-12-25"));
+
+	digits_store(text, year + (month >= MONTHS_BEFORE_JANUARY), 4);
+	text[4] = '-';
+	digits_store(text + 5, (month + 2) % 12 + 1, 2);
+	text[7] = '-';
+	digits_store(text + 8, fifths % DAYS_IN_5_MONTHS / 5 + 1, 2);
+	out->length += strlen("2026-12-25");
 }
 
 void clock_add_timestamp(struct buffer *out, uint64_t wall_time)
 {
-	/* gmtime_r takes a lock, and the date seldom changes. */
-	static __thread uint64_t known_day = UINT64_MAX;
-	static __thread char date[16];
-
-	if (wall_time / DAY != known_day) {
-		const time_t seconds = (time_t)(wall_time / SECOND);
-		struct tm parts;
-
-		strftime(date, sizeof(date), "%Y-%m-%dT", gmtime_r(&seconds, &parts));
-		known_day = wall_time / DAY;
-	}
-	buffer_add_string(out, date);
+	add_date(out, wall_time / DAY);
+	buffer_add_char(out, 'T');
 	clock_add_time_of_day(out, wall_time, 9);
 	buffer_add_char(out, 'Z');
 }
@@ -148,7 +176,7 @@ void clock_add_duration(struct buffer *out, uint64_t duration)
 	double value = (double)duration;
 	size_t unit = 0;
 
-	for (; value >= 1000 && unit < 3; unit++)
+	for (; value >= 1000 && unit + 1 < ARRAY_SIZE(units); unit++)
 		value /= 1000;
 	buffer_printf(out, value < 100 ? "%.3g%s" : "%.0f%s", value, units[unit]);
 }

@@ -6,11 +6,7 @@
 #include <sys/types.h>
 
 #include "util/buffer.h"
-
-#define MICROSECOND UINT64_C(1000)
-#define MILLISECOND (1000 * MICROSECOND)
-#define SECOND (1000 * MILLISECOND)
-#define DAY (86400 * SECOND)
+#include "util/units.h"
 
 /* The clock that BPF programs read: CLOCK_MONOTONIC, outside any time namespace. */
 uint64_t clock_now(void);
@@ -36,7 +32,7 @@ struct clock_shifts {
 
 /*
  * How far the clock with this id, as a process with these `shifts` reads it, is ahead of
- * clock_now(). `shifts` is NULL if they are not known. False if there is no telling.
+ * clock_now(). `shifts` is NULL if they are not known. False if the offset is unknown.
  */
 bool clock_find_offset(int32_t clock, int64_t wall_offset, const struct clock_offsets *host,
 		       const struct clock_shifts *shifts, int64_t *offset);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -13,21 +12,6 @@
 #include "util/text.h"
 
 #define READ_SIZE 16384
-
-int file_write_all(int fd, const void *bytes, size_t length)
-{
-	for (size_t done = 0; done < length;) {
-		const ssize_t written = write(fd, (const char *)bytes + done, length - done);
-
-		if (written >= 0)
-			done += written;
-		else if (errno == EAGAIN)
-			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
-		else if (errno != EINTR)
-			return errno_code();
-	}
-	return 0;
-}
 
 ssize_t file_read_fully(int fd, void *bytes, size_t length)
 {
@@ -74,20 +58,26 @@ int file_read_at(int directory, const char *path, size_t limit, struct buffer *o
 	return out->length - start > limit ? -EFBIG : result;
 }
 
+#define UTF8_BOM "\xef\xbb\xbf"
+#define UTF8_NO_BREAK_SPACE "\xc2\xa0"
+#define UTF16_LITTLE_ENDIAN_BOM "\xff\xfe"
+#define UTF16_BIG_ENDIAN_BOM "\xfe\xff"
+
 static void convert_utf16(struct buffer *text)
 {
 	const uint8_t *bytes = (const uint8_t *)text->data;
-	const size_t high = bytes[0] == 0xfe ? 0 : 1;
+	const size_t high = text_starts_with(text->data, UTF16_BIG_ENDIAN_BOM) ? 0 : 1;
 	struct buffer converted = { 0 };
 	uint32_t lead = 0;
 
 	for (size_t i = 0; i + 1 < text->length; i += 2) {
 		const uint32_t unit = (uint32_t)bytes[i + high] << 8 | bytes[i + 1 - high];
 
-		if (unit >= 0xd800 && unit < 0xdc00)
-			lead = unit - 0xd800;
-		else if (unit >= 0xdc00 && unit < 0xe000)
-			utf8_encode(&converted, 0x10000 + (lead << 10) + unit - 0xdc00);
+		if (unit >= FIRST_LEAD_SURROGATE && unit < FIRST_TRAIL_SURROGATE)
+			lead = unit - FIRST_LEAD_SURROGATE;
+		else if (unit >= FIRST_TRAIL_SURROGATE && unit <= LAST_SURROGATE)
+			utf8_encode(&converted, FIRST_PAIRED_CODE_POINT + (lead << SURROGATE_BITS) +
+							unit - FIRST_TRAIL_SURROGATE);
 		else
 			utf8_encode(&converted, unit);
 	}
@@ -97,13 +87,13 @@ static void convert_utf16(struct buffer *text)
 
 static void normalise(char *text)
 {
-	const char *in = text_starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
+	const char *in = text_starts_with(text, UTF8_BOM) ? text + strlen(UTF8_BOM) : text;
 
 	for (; *in; in++) {
 		if (*in == '\r') {
 			in += in[1] == '\n';
 			*text++ = '\n';
-		} else if (text_starts_with(in, "\xc2\xa0")) {
+		} else if (text_starts_with(in, UTF8_NO_BREAK_SPACE)) {
 			in++;
 			*text++ = ' ';
 		} else {
@@ -119,7 +109,8 @@ int file_read_text(const char *path, size_t limit, char **text, struct error *er
 	int result = file_read_at(AT_FDCWD, path, limit, &contents);
 	const char *start = buffer_string(&contents);
 
-	if (text_starts_with(start, "\xff\xfe") || text_starts_with(start, "\xfe\xff"))
+	if (text_starts_with(start, UTF16_LITTLE_ENDIAN_BOM) ||
+	    text_starts_with(start, UTF16_BIG_ENDIAN_BOM))
 		convert_utf16(&contents);
 	if (result == -EFBIG)
 		error_describe(error,

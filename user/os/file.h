@@ -1,4 +1,4 @@
-/* Whole reads and writes. Failures are a negative errno. */
+/* Reading whole files, and handling paths and descriptors. Failures are a negative errno. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,9 +6,8 @@
 #include <sys/types.h>
 
 #include "util/error.h"
+#include "util/write.h"
 
-/* Waits where the descriptor is non-blocking. */
-int file_write_all(int fd, const void *bytes, size_t length);
 /* Returns less than `length` only at the end of the file. */
 ssize_t file_read_fully(int fd, void *bytes, size_t length);
 /* Appends at most `length` bytes of a file to `out`, starting at `offset`. */
@@ -21,7 +20,7 @@ int file_read_at(int directory, const char *path, size_t limit, struct buffer *o
  * UTF-16 is converted, and CRLF, CR and no-break spaces are replaced. The caller frees `*text`.
  */
 int file_read_text(const char *path, size_t limit, char **text, struct error *error);
-/* Locks a file until it is closed. False only if someone else has done so. */
+/* Locks a file until it is closed. False only if another process holds the lock. */
 bool file_take_for_writing(int fd);
 /* Relative to the working directory. The caller frees it. */
 char *file_absolute_path(const char *path);
@@ -42,5 +41,5 @@ struct descriptor_path file_descriptor_path(int fd);
 char *file_path_of_descriptor(int fd);
 /* Closes `*fd` unless it is negative, and makes it so. */
 void file_close(int *fd);
-/* Lets this process have as many files open as it may. */
+/* Raises the limit on open files to the hard limit. */
 void file_raise_limit(void);

@@ -26,9 +26,9 @@ int file_out_open(struct file_out *out, const char *path, struct error *error)
 	} else if (lstat(path, &existing) == 0 && !S_ISREG(existing.st_mode)) {
 		out->fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC | O_NOCTTY);
 	} else {
-		out->is_draft = true;
-		out->failure = atomic_file_open(&out->draft, path, false);
-		out->fd = out->draft.fd;
+		out->is_atomic = true;
+		out->failure = atomic_file_open(&out->atomic, path, false);
+		out->fd = out->atomic.fd;
 	}
 	if (out->fd < 0 && !out->failure)
 		out->failure = errno_code();
@@ -51,10 +51,10 @@ void file_out_flush_if_full(struct file_out *out)
 int file_out_close(struct file_out *out, struct error *error)
 {
 	write_pending(out);
-	if (out->is_draft && !out->failure)
-		out->failure = atomic_file_publish(&out->draft);
-	if (out->is_draft)
-		atomic_file_close(&out->draft);
+	if (out->is_atomic && !out->failure)
+		out->failure = atomic_file_publish(&out->atomic);
+	if (out->is_atomic)
+		atomic_file_close(&out->atomic);
 	else
 		file_close(&out->fd);
 	buffer_free(&out->pending);

@@ -1,6 +1,6 @@
 /*
- * Buffered output to a path that the user gave. A regular file is readable only by us, and is
- * replaced only once the new one is whole. "-" is standard output.
+ * Buffered output to a path that the user gave. A regular file is readable only by its owner, and
+ * is replaced only once the new one is whole. "-" is standard output.
  */
 #pragma once
 
@@ -12,8 +12,8 @@ struct file_out {
 	const char *path;
 	int fd;
 	int failure; /* the first, after which nothing is written */
-	bool is_draft;
-	struct atomic_file draft;
+	bool is_atomic;
+	struct atomic_file atomic;
 };
 
 /* Borrows `path`. */

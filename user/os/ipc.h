@@ -12,6 +12,6 @@ struct ipc_fds {
 
 /* Both wait until all `size` bytes have passed, and give -EPIPE if the other end has gone. */
 int ipc_send(int socket, const void *bytes, size_t size, const struct ipc_fds *fds);
-/* `fds` may be NULL if none is expected. Those that we have no room for are left out. */
+/* `fds` may be NULL if none is expected. Those past the limit on open files are lost. */
 int ipc_receive(int socket, void *bytes, size_t size, struct ipc_fds *fds);
 void ipc_close_fds(struct ipc_fds *fds);

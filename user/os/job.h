@@ -9,8 +9,8 @@
 int thread_start(pthread_t *thread, void *(*run)(void *context), void *context);
 
 /*
- * Calls `work` on a new thread, then `done` from the loop, nested too. Without a thread, calls both
- * at once.
+ * Calls `work` on a new thread, then `done` from the loop, even in a nested round. If no thread
+ * can be started, it calls both before it returns.
  */
 void job_start(struct loop *loop, void (*work)(void *context), void (*done)(void *context),
 	       void *context);

@@ -8,8 +8,11 @@
 #include "util/error.h"
 #include "util/memory.h"
 
+#define MAX_READY 64
+
+/* The events from one wait. A watch's function may run another round inside it. */
 struct round {
-	struct epoll_event ready[64];
+	struct epoll_event ready[MAX_READY];
 	int ready_count;
 	bool is_nested;
 	struct round *outer;

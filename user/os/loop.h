@@ -29,7 +29,8 @@ void loop_run_nested(struct loop *loop);
 bool loop_is_nested(const struct loop *loop);
 
 /*
- * Blocks the signals and has them make `watch` ready, nested too. loop_take_signal says which came.
+ * Blocks the signals and has them make `watch` ready, in nested rounds too. loop_take_signal says
+ * which came.
  */
 int loop_add_signals(struct loop *loop, struct watch *watch, const sigset_t *signals);
 /* The signal, or 0. `from_terminal` tells one that the kernel sent to the whole process group. */

@@ -6,11 +6,15 @@
 
 #include "util/memory.h"
 
+#define GROWTH_SLACK 64
+#define FIRST_PRINTF_ROOM 128
+
 void buffer_grow(struct buffer *buffer, size_t extra)
 {
 	const size_t needed = buffer->length + extra + 1;
 
-	buffer->capacity = needed > buffer->capacity * 2 ? needed + 64 : buffer->capacity * 2;
+	buffer->capacity =
+		needed > buffer->capacity * 2 ? needed + GROWTH_SLACK : buffer->capacity * 2;
 	buffer->data = memory_resize(buffer->data, buffer->capacity, 1);
 }
 
@@ -52,8 +56,8 @@ void buffer_add_decimal(struct buffer *buffer, uint64_t number, unsigned int dig
 
 void buffer_add_hex(struct buffer *buffer, uint64_t number, unsigned int digits)
 {
-	const unsigned int needed = (67 - __builtin_clzll(number | 1)) / 4,
-			   length = needed > digits ? needed : digits;
+	const unsigned int bits = 64 - __builtin_clzll(number | 1);
+	const unsigned int needed = (bits + 3) / 4, length = needed > digits ? needed : digits;
 	char *start = buffer_reserve(buffer, length);
 
 	for (char *next = start + length; next > start; number >>= 4)
@@ -70,7 +74,7 @@ void buffer_add_signed(struct buffer *buffer, int64_t number)
 
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list given)
 {
-	size_t room = 128;
+	size_t room = FIRST_PRINTF_ROOM;
 
 	for (;;) {
 		va_list arguments;

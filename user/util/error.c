@@ -4,11 +4,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "os/file.h"
 #include "util/text.h"
+#include "util/write.h"
 
 /* How much of a long line is shown before the mark. */
 #define CONTEXT_BEFORE_MARK 80
+#define SOURCE_INDENT 4
 
 void error_describe(struct error *error, const char *format, ...)
 {
@@ -49,7 +50,7 @@ void error_underline(struct error *error, const char *source, size_t offset, siz
 		length < shown - error->mark_start ? length : shown - error->mark_start;
 }
 
-/* Tabs become spaces, so that the marks line up. */
+/* Returns how many columns it takes. Tabs become spaces, so that the marks line up. */
 static size_t add_source(struct buffer *out, const char *text, size_t length)
 {
 	const size_t start = out->length;
@@ -75,12 +76,12 @@ void error_render(const struct error *error, struct buffer *out)
 	if (!error->source[0])
 		return;
 	marked = error->source + error->mark_start;
-	buffer_add_string(out, "    ");
+	buffer_fill(out, ' ', SOURCE_INDENT);
 	before = add_source(out, error->source, error->mark_start);
 	width = add_source(out, marked, error->mark_length);
 	add_source(out, marked + error->mark_length, strlen(marked + error->mark_length));
 	buffer_add_char(out, '\n');
-	buffer_fill(out, ' ', 4 + before);
+	buffer_fill(out, ' ', SOURCE_INDENT + before);
 	buffer_add_char(out, '^');
 	buffer_fill(out, '~', width ? width - 1 : 0);
 	buffer_add_char(out, '\n');
@@ -111,7 +112,7 @@ void notice(const char *format, ...)
 {
 	struct buffer out = { 0 };
 	va_list arguments;
-	char text[1024];
+	char text[ERROR_TEXT_SIZE];
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);

@@ -9,8 +9,10 @@
 
 #include "util/buffer.h"
 
+#define ERROR_TEXT_SIZE 1024
+
 struct error {
-	char text[1024];
+	char text[ERROR_TEXT_SIZE];
 	/* The offending line of input and the part to underline. Empty when there is none. */
 	char source[256];
 	size_t mark_start;

@@ -8,7 +8,7 @@
 /* Out of line: uthash would expand it at every use, where the analyzer misreads it. */
 unsigned int hash_bytes(const void *bytes, size_t length);
 #define HASH_FUNCTION(key, length, hash) ((hash) = hash_bytes(key, length))
-/* uthash's own would exit without a word when the memory runs out. */
+/* uthash's own would exit with no message when the memory runs out. */
 #define uthash_malloc(size) memory_resize(NULL, size, 1)
 
 #include <uthash.h>

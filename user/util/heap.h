@@ -34,7 +34,7 @@ static inline void heap_update_first(stream_heap *heap, uint64_t time)
 
 void heap_remove_first(stream_heap *heap);
 
-/* The time up to which the earliest stream stays so. */
+/* The time of the second-earliest stream, or UINT64_MAX. */
 static inline uint64_t heap_second_time(const stream_heap *heap)
 {
 	const uint64_t left = heap->count > 1 ? heap->items[1].time : UINT64_MAX,

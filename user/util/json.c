@@ -1,5 +1,6 @@
 #include "util/json.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +8,7 @@
 #include "util/text.h"
 
 #define SHORT_STRING 32
+#define REPLACEMENT_CHARACTER 0xfffd
 
 static void add_escape(struct buffer *out, uint32_t code_point)
 {
@@ -47,7 +49,7 @@ static void add_quoted(struct buffer *out, const char *text, size_t length)
 			continue;
 		}
 		buffer_add(out, text + copied, i - copied);
-		add_escape(out, size ? code_point : 0xfffd);
+		add_escape(out, size ? code_point : REPLACEMENT_CHARACTER);
 		i += size ? size : 1;
 		copied = i;
 	}
@@ -142,7 +144,7 @@ static void add_real(struct json *json, const char *key, double value, bool sing
 		json_string(json, key, isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity");
 		return;
 	}
-	for (int digits = single ? 6 : 15; digits <= 17; digits++) {
+	for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
 		snprintf(text, sizeof(text), "%.*g", digits, value);
 		if (single ? strtof(text, NULL) == (float)value : strtod(text, NULL) == value)
 			break;

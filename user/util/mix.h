@@ -1,4 +1,4 @@
-/* 64-bit hashes, for ids that must be the same in every run. They are not for secrets. */
+/* 64-bit hashes, for ids that must be the same in every run. They are not cryptographic. */
 #pragma once
 
 #include <stdint.h>

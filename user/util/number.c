@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "os/clock.h"
 #include "util/memory.h"
+
+#define MAX_DIGITS 19 /* so that strtoull cannot overflow */
 
 struct unit {
 	const char *suffix;
@@ -32,7 +33,7 @@ static bool parse_with_unit(const char *text, const struct unit *units, size_t c
 	const char *suffix =
 		*fraction == '.' ? fraction + 1 + strspn(fraction + 1, "0123456789") : fraction;
 
-	if (fraction == text || fraction - text > 19)
+	if (fraction == text || fraction - text > MAX_DIGITS)
 		return false;
 	for (size_t i = 0; i < count; i++) {
 		uint64_t part = 0;

@@ -4,9 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define KIB UINT64_C(1024)
-#define MIB (1024 * KIB)
-#define GIB (1024 * MIB)
+#include "util/units.h"
 
 /* Decimal, or hexadecimal after 0x. */
 bool number_parse(const char *text, int64_t minimum, int64_t maximum, int64_t *number);

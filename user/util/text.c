@@ -21,7 +21,8 @@ size_t utf8_decode(const char *text, size_t length, uint32_t *code_point)
 			return 0;
 		value = value << 6 | (text[i] & 0x3f);
 	}
-	if (value < smallest[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+	if (value < smallest[size] || value > LAST_CODE_POINT ||
+	    (value >= FIRST_LEAD_SURROGATE && value <= LAST_SURROGATE))
 		return 0;
 	*code_point = value;
 	return size;
@@ -37,6 +38,7 @@ void utf8_encode(struct buffer *out, uint32_t code_point)
 		buffer_add_char(out, (char)(0x80 | ((code_point >> (6 * following)) & 0x3f)));
 }
 
+/* The C0 controls; DEL and the C1 controls; line separators and bidi overrides; bidi isolates. */
 bool text_is_control(uint32_t code_point)
 {
 	return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
@@ -56,7 +58,7 @@ static void escape_byte(struct buffer *out, uint8_t byte)
 		buffer_add_hex(out, byte, 2);
 }
 
-/* How many bytes at the start are printable ASCII. It looks at eight at a time. */
+/* How many bytes at the start are printable ASCII. It checks eight at a time. */
 static size_t count_printable(const char *text, size_t length)
 {
 	const uint64_t ones = UINT64_MAX / 0xff;

@@ -5,6 +5,14 @@
 
 #include "util/buffer.h"
 
+/* UTF-16 writes a code point from FIRST_PAIRED_CODE_POINT on as a lead and a trail surrogate. */
+#define FIRST_LEAD_SURROGATE 0xd800
+#define FIRST_TRAIL_SURROGATE 0xdc00
+#define LAST_SURROGATE 0xdfff
+#define SURROGATE_BITS 10
+#define FIRST_PAIRED_CODE_POINT 0x10000
+#define LAST_CODE_POINT 0x10ffff
+
 /* The size of the valid UTF-8 sequence at `text`, or 0 if there is none. */
 size_t utf8_decode(const char *text, size_t length, uint32_t *code_point);
 void utf8_encode(struct buffer *out, uint32_t code_point);
@@ -28,7 +36,7 @@ bool text_matches(const char *pattern, const char *text);
 /* Finds the candidate that a mistyped word most likely meant. */
 struct suggestion {
 	const char *word;
-	const char *best; /* NULL while nothing is near */
+	const char *best; /* NULL until a candidate is close enough */
 	size_t distance;
 };
 
