@@ -163,11 +163,8 @@ __noinline int before_record(struct thread_state *thread,
 	if (!thread || !tracepoint)
 		return 0;
 	run_triggers(thread, tracepoint->triggers, true);
-	for (int i = 0; i < MAX_CLOSED_SPANS && (tracepoint->triggers & tracepoint->slow_triggers);
-	     i++) {
-		if (tracepoint->spans[i] && thread->is_in_span)
-			count_if_slow(thread, tracepoint->spans[i]);
-	}
+	if (tracepoint->triggers & tracepoint->slow_triggers)
+		count_slow_spans(thread, tracepoint);
 	wants_stack = thread->actions & 1 << ACTION_STACK;
 	run_actions(thread);
 	keep_current(thread);
@@ -180,10 +177,8 @@ __noinline int after_record(struct thread_state *thread, const struct tracepoint
 		return 0;
 	if (tracepoint->flags & FLAG_SPAN_ENTRY)
 		open_span(thread, tracepoint);
-	for (int i = 0; i < MAX_CLOSED_SPANS && (tracepoint->flags & FLAG_SPAN_EXIT); i++) {
-		if (tracepoint->spans[i] && thread->is_in_span)
-			close_span(thread, tracepoint->spans[i]);
-	}
+	if (tracepoint->flags & FLAG_SPAN_EXIT)
+		close_spans(thread, tracepoint);
 	run_triggers(thread, tracepoint->triggers, false);
 	return run_actions(thread);
 }

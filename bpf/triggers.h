@@ -1,13 +1,20 @@
 /* SPDX-License-Identifier: (MIT OR GPL-2.0) */
-/* Counts hits towards triggers, times spans for slow{}, and carries out the actions. */
+/*
+ * Counts hits towards triggers, times spans for slow{}, and carries out the actions. Exits are
+ * matched with entries by the rules in user/spans/matcher.h.
+ */
 #pragma once
 
 #include "thread.h"
 
+#define MAX_TIMED_THREADS 65536
+
 struct span_frame {
 	/*
-	 * The slow triggers that have not fired for this span, below a serial number. Its thread
-	 * and the sweep both take them out atomically, so each fires once.
+	 * The low half has a bit for each slow trigger that has not fired for this span. Its thread
+	 * and the sweep both clear them atomically, so each fires once. The high half is a serial
+	 * number, so that the sweep does not mistake a later span in this frame for the one it
+	 * read.
 	 */
 	uint64_t pending;
 	uint64_t start;
@@ -16,13 +23,16 @@ struct span_frame {
 	uint32_t site;
 };
 
+/* Deeper than any frame. */
+#define NO_FRAME MAX_SPAN_DEPTH
+
 struct span_stack {
 	uint64_t epoch;
 	uint32_t serial;
 	uint32_t depth;
 	uint32_t overflow; /* spans that are open beyond the frames, and not timed */
 	uint32_t pid;
-	uint64_t overflow_names; /* a Bloom filter of theirs */
+	uint64_t overflow_names; /* a Bloom filter of their names */
 	struct span_frame frames[MAX_SPAN_DEPTH];
 };
 
@@ -30,16 +40,16 @@ struct span_stack {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 65536);
+	__uint(max_entries, MAX_TIMED_THREADS);
 	__type(key, uint32_t);
 	__type(value, struct span_stack);
 } span_stacks SEC(".maps");
 
 static const struct span_stack empty_stack;
 
-/* Who hit, and where. `thread` is the tid above the pid. */
+/* A BPF function takes at most five arguments, so a thread is passed as one. */
 #define thread_key(pid, tid) ((uint64_t)(tid) << 32 | (pid))
-/* These two are or-ed into a site. */
+/* These two flags are passed in the same argument as a site's slot. */
 #define STILL_OPEN (1U << 31)
 #define HAS_SNAPPED (1U << 30) /* another trigger has asked for this hit's snap */
 
@@ -56,7 +66,8 @@ __noinline int count_towards(uint64_t number, uint64_t thread, uint32_t site, ui
 	hits = __sync_fetch_and_add(&trigger->hits, 1);
 	if (hits < trigger->delay || hits >= trigger->end)
 		return 0;
-	/* The tracer takes snaps, and acts for a thread that is stuck elsewhere. */
+	/* The tracer takes snaps, and acts for a span that the sweep found, whose thread is not
+	 * here. */
 	if ((trigger->action != ACTION_SNAP || (site & HAS_SNAPPED)) && !(site & STILL_OPEN))
 		return 1 << trigger->action;
 	if ((site & STILL_OPEN) ||
@@ -70,7 +81,7 @@ __noinline int count_towards(uint64_t number, uint64_t thread, uint32_t site, ui
 					    .kind = MESSAGE_TRIGGER };
 	notice->duration = duration;
 	notice->trigger = number;
-	notice->still_open = site >> 31;
+	notice->still_open = (site & STILL_OPEN) != 0;
 	bpf_ringbuf_submit(notice, BPF_RB_FORCE_WAKEUP);
 	return 1 << ACTION_SNAP;
 }
@@ -104,7 +115,7 @@ __noinline int is_late(uint64_t number, uint64_t start, uint64_t duration)
 	       duration > state.triggers[number].slower_than;
 }
 
-/* Such a trigger counts a span only at its exit, and before that is recorded. */
+/* A stacktrace trigger counts a span only at its exit, before the exit is recorded. */
 __noinline int takes_stack(uint64_t number)
 {
 	return number < MAX_TRIGGERS && state.triggers[number].action == ACTION_STACK;
@@ -143,6 +154,7 @@ static __always_inline struct span_stack *find_stack(struct thread_state *thread
 	return stack;
 }
 
+/* The two bits of a name in the Bloom filter. */
 static __always_inline uint64_t name_bits(uint32_t span)
 {
 	return UINT64_C(1) << (span % 64) | UINT64_C(1) << (span / 64 % 64);
@@ -190,57 +202,90 @@ __noinline int open_span(struct thread_state *thread, const struct tracepoint_co
 	return 0;
 }
 
-static __always_inline bool is_closed_by(const struct span_frame *frame, uint32_t span,
-					 uint64_t stack_pointer)
+static __always_inline bool has_name(const struct span_frame *frame, uint32_t span,
+				     uint64_t stack_pointer)
 {
 	return frame->span == span && call_may_pair(frame->stack_pointer, stack_pointer);
 }
 
-__noinline int has_open_span(const struct span_stack *stack, uint32_t span, uint64_t stack_pointer)
-{
-	for (uint32_t i = 0; stack && i < MAX_SPAN_DEPTH && i < stack->depth; i++) {
-		if (is_closed_by(&stack->frames[i], span, stack_pointer))
-			return true;
-	}
-	return false;
-}
-
+/* Whether a span of that name may be open beyond the frames. */
 static __always_inline bool has_overflowed(const struct span_stack *stack, uint32_t span)
 {
 	return stack->overflow && (stack->overflow_names & name_bits(span)) == name_bits(span);
 }
 
-/* Closes the innermost span of that name and all inside it, or nothing if there is none. */
-__noinline int close_span(struct thread_state *thread, uint32_t span)
+/* The depth of the innermost span of that name, or NO_FRAME if that is in no frame. */
+__noinline int find_innermost(const struct span_stack *stack, uint32_t span, uint64_t stack_pointer)
 {
-	struct span_stack *stack = thread ? find_stack(thread) : NULL;
+	int found = NO_FRAME;
 
-	if (!stack)
-		return 0;
-	if (has_overflowed(stack, span)) {
-		stack->overflow--;
-		return 0;
+	if (!stack || has_overflowed(stack, span))
+		return NO_FRAME;
+	for (uint32_t i = 0; i < MAX_SPAN_DEPTH && i < stack->depth; i++) {
+		if (has_name(&stack->frames[i], span, stack_pointer))
+			found = (int)i;
 	}
-	if (!has_open_span(stack, span, thread->stack_pointer))
-		return 0;
-	stack->overflow = 0;
-	for (int i = 0; i < MAX_SPAN_DEPTH; i++) {
+	return found;
+}
+
+/* The depth of the outermost span that the exit closes, or NO_FRAME. */
+__noinline int find_last_closed(const struct span_stack *stack,
+				const struct tracepoint_config *exit, uint64_t stack_pointer)
+{
+	int last = NO_FRAME;
+
+	for (int i = 0; exit && i < MAX_CLOSED_SPANS && exit->spans[i]; i++) {
+		const int depth = find_innermost(stack, exit->spans[i], stack_pointer);
+
+		last = depth < last ? depth : last;
+	}
+	return last;
+}
+
+/* Closes the frames from the innermost down to depth `last`. */
+__noinline int close_frames(struct thread_state *thread, struct span_stack *stack, uint32_t last,
+			    bool are_abandoned)
+{
+	for (int i = 0; stack && i < MAX_SPAN_DEPTH; i++) {
 		uint64_t top = (uint64_t)stack->depth - 1;
 
 		KEEP_CHECKS(top);
-		if (top >= MAX_SPAN_DEPTH)
+		if (top >= MAX_SPAN_DEPTH || top < last)
 			break;
 		stack->depth = top;
+		/* Nobody knows when an abandoned call ended, so it is not counted as slow. */
+		if (are_abandoned && stack->frames[top].stack_pointer)
+			__sync_lock_test_and_set(&stack->frames[top].pending, 0);
 		close_frame(thread, &stack->frames[top]);
-		if (stack->frames[top].span == span)
-			break;
 	}
+	return 0;
+}
+
+/* An unfinished span that the exit closes can be slow too, as the sweep would have found it. */
+__noinline int close_spans(struct thread_state *thread, const struct tracepoint_config *exit)
+{
+	struct span_stack *stack = thread && exit && thread->is_in_span ? find_stack(thread) : NULL;
+	int last;
+
+	if (!stack)
+		return 0;
+	last = find_last_closed(stack, exit, thread->stack_pointer);
+	if (last == NO_FRAME) {
+		for (int i = 0; i < MAX_CLOSED_SPANS && exit->spans[i]; i++)
+			stack->overflow -= has_overflowed(stack, exit->spans[i]);
+		return 0;
+	}
+	stack->overflow = 0;
+	close_frames(thread, stack, last, false);
 	thread->is_in_span = stack->depth > 0;
 	return 0;
 }
 
-/* How many frames stay open when the stack pointer is at `now`. Those beyond the frames may not. */
-__noinline int depth_in_use(struct span_stack *stack, uint64_t now, int is_entering)
+/*
+ * The depth of the outermost call that is over when the stack pointer is at `now`, or NO_FRAME.
+ * Once the stack is back at any frame's call, the spans beyond the frames are over too.
+ */
+__noinline int find_abandoned(struct span_stack *stack, uint64_t now, int is_entering)
 {
 	for (uint32_t i = 0; stack && i < MAX_SPAN_DEPTH && i < stack->depth; i++) {
 		if (call_was_abandoned(stack->frames[i].stack_pointer, now, true))
@@ -248,30 +293,27 @@ __noinline int depth_in_use(struct span_stack *stack, uint64_t now, int is_enter
 		if (call_was_abandoned(stack->frames[i].stack_pointer, now, is_entering))
 			return (int)i;
 	}
-	return MAX_SPAN_DEPTH;
+	return NO_FRAME;
 }
 
-/* Nobody knows when an abandoned call ended, so it is not counted as slow. */
 __noinline int close_abandoned(struct thread_state *thread, int is_entering)
 {
 	struct span_stack *stack = thread && thread->is_in_span ? find_stack(thread) : NULL;
-	uint32_t kept;
 
 	if (!stack)
 		return 0;
-	kept = depth_in_use(stack, thread->stack_pointer, is_entering);
-	for (int i = 0; i < MAX_SPAN_DEPTH; i++) {
-		uint64_t top = (uint64_t)stack->depth - 1;
+	return close_frames(thread, stack,
+			    find_abandoned(stack, thread->stack_pointer, is_entering), true);
+}
 
-		KEEP_CHECKS(top);
-		if (top >= MAX_SPAN_DEPTH || top < kept)
-			break;
-		stack->depth = top;
-		if (stack->frames[top].stack_pointer)
-			__sync_lock_test_and_set(&stack->frames[top].pending, 0);
-		close_frame(thread, &stack->frames[top]);
+__noinline int is_named_by(const struct span_frame *frame, const struct tracepoint_config *exit,
+			   uint64_t stack_pointer)
+{
+	for (int i = 0; frame && exit && i < MAX_CLOSED_SPANS && exit->spans[i]; i++) {
+		if (has_name(frame, exit->spans[i], stack_pointer))
+			return true;
 	}
-	return 0;
+	return false;
 }
 
 __noinline int count_for_stacks(struct thread_state *thread, const struct span_frame *frame)
@@ -286,17 +328,18 @@ __noinline int count_for_stacks(struct thread_state *thread, const struct span_f
 	return 0;
 }
 
-/* For the span that an exit is about to close. */
-__noinline int count_if_slow(struct thread_state *thread, uint32_t span)
+/* Before an exit is recorded: counts the spans it will pair with towards stacktrace triggers. */
+__noinline int count_slow_spans(struct thread_state *thread, const struct tracepoint_config *exit)
 {
-	struct span_stack *stack = thread ? find_stack(thread) : NULL;
+	struct span_stack *stack = thread && exit && thread->is_in_span ? find_stack(thread) : NULL;
+	uint32_t last;
 
-	if (!stack || has_overflowed(stack, span))
+	if (!stack)
 		return 0;
-	for (uint64_t i = MAX_SPAN_DEPTH; i-- > 0;) {
-		if (i < stack->depth &&
-		    is_closed_by(&stack->frames[i], span, thread->stack_pointer))
-			return count_for_stacks(thread, &stack->frames[i]);
+	last = find_last_closed(stack, exit, thread->stack_pointer);
+	for (uint32_t i = 0; i < MAX_SPAN_DEPTH && i < stack->depth; i++) {
+		if (i >= last && is_named_by(&stack->frames[i], exit, thread->stack_pointer))
+			count_for_stacks(thread, &stack->frames[i]);
 	}
 	return 0;
 }

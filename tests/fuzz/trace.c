@@ -1,10 +1,11 @@
 /* A trace file, and the same input as a chunk's entries. */
 #include "chunk.h"
-#include "trace/printer.h"
+#include "spans/printer.h"
 #include "trace/reader.h"
 
 static void print_trace(const void *bytes, size_t size)
 {
+	static const enum print_style styles[] = { PRINT_LIVE, PRINT_FORMATTED, PRINT_JSON };
 	struct trace_reader *reader;
 	struct printer printer = { .indent = true };
 	struct buffer shown = { 0 };
@@ -16,8 +17,10 @@ static void print_trace(const void *bytes, size_t size)
 		return;
 	while (trace_reader_next(reader, &record)) {
 		shown.length = 0;
-		for (printer.style = PRINT_LIVE; printer.style <= PRINT_JSON; printer.style++)
+		for (size_t i = 0; i < ARRAY_SIZE(styles); i++) {
+			printer.style = styles[i];
 			printer_add(&printer, &record, &shown);
+		}
 		require_plain_text(&shown);
 	}
 	buffer_free(&shown);

@@ -28,7 +28,7 @@ from random_queries import Generator
 WORKLOAD = PROGRAMS / "query_workload"
 COUNT = "usdt:shop:order { @ = count(); }"
 ONE_LINERS = re.findall(
-    r"^tracenote query -p PID -e '(.*)'$", (ROOT / "docs/queries.md").read_text(), re.M
+    r"^tracenote query -p PID -e '(.*)'$", (ROOT / "docs/reference/queries.md").read_text(), re.M
 )
 
 

@@ -1,6 +1,7 @@
 """Ways in which a traced process could keep the tracer waiting, and does not."""
 
 import errno
+import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -41,6 +42,7 @@ def wait_for_plugin(tracer):
 
 @pytest.fixture
 def fuse(lab):
+    """The tracer looks at the FUSE connections of the whole machine, so these tests take turns."""
     if not os.path.exists("/dev/fuse"):
         pytest.skip("this kernel has no FUSE")
     mounts = []
@@ -50,9 +52,11 @@ def fuse(lab):
         mounts.append(StallingFuse(lab.folder / (name or f"fuse{user}"), contents, user))
         return mounts[-1]
 
-    yield mount
-    for each in mounts:
-        each.close()
+    with open("/dev/fuse") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield mount
+        for each in mounts:
+            each.close()
 
 
 @heavy
@@ -115,7 +119,8 @@ def test_an_overlay_that_may_hide_a_server_is_not_touched(lab, fuse):
     rootless, rootful = (start_on_overlay(lab, "plain", as_root) for as_root in (False, True))
     for each in (rootless, rootful):
         assert each.ask("map merged/plugin.so") == "0"
-    assert "plugin." in tracenote("list", "-p", rootless.pid).stdout
+    # An earlier test's connection lasts until its processes have ended.
+    wait_until(lambda: "plugin." in tracenote("list", "-p", rootless.pid, status=None).stdout)
     fuse(NOBODY)
     assert "plugin." in tracenote("list", "-p", rootful.pid).stdout
     for command in (["list"], ["attach"], ["query", "-e", "usdt:net:read {}"]):

@@ -1,71 +1,71 @@
-/* Pairing and the call tree, on traces that would take a live test too long to make. */
+/*
+ * Pairing and the analyses, fed records one at a time as a live recorder would, with no file or
+ * reader. Some cases would take a live test too long.
+ */
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "analysis/arrange.h"
 #include "analysis/links.h"
-#include "analysis/profile.h"
-#include "os/file.h"
-#include "trace/writer.h"
+#include "analysis/slowest.h"
+#include "spans/annotations.h"
+#include "spans/pairing.h"
+#include "spans/threads.h"
 #include "unit.h"
 
 static struct catalog *catalog;
-static struct trace_writer *writer;
+static struct trace_source source;
+static struct tn_profile *profile;
+static struct pairing *pairing;
 static uint64_t now;
-static int fd;
 
 static const struct site *add_site(const char *name, enum tracepoint_type type, const char *spans)
 {
-	const struct site *site = add_sample_site(
-		catalog, (struct sample_site){ "unit", name, "%s", type, 3, "", spans });
-
-	trace_writer_declare(writer, site);
-	return site;
+	return add_sample_site(catalog,
+			       (struct sample_site){ "unit", name, "%s", type, 3, "", spans });
 }
 
-static int begin_trace(void **state __attribute__((unused)))
+static int begin_recording(void **state __attribute__((unused)))
 {
+	static const struct trace_facts facts;
+
 	catalog = catalog_new();
-	fd = memfd_create("trace", 0);
-	writer = trace_writer_new(fd, &(struct session){ .version = "test" });
+	source = (struct trace_source){ .catalog = catalog, .facts = &facts };
+	profile = profile_new(TN_BY_SPAN);
+	pairing = pairing_new(&profile->sink);
 	now = 0;
 	return 0;
 }
 
-static int end_trace(void **state __attribute__((unused)))
+static int end_recording(void **state __attribute__((unused)))
 {
-	trace_writer_free(writer);
+	if (pairing)
+		pairing_finish(pairing, UINT64_MAX);
+	tn_profile_free(profile);
 	catalog_free(catalog);
-	return close(fd);
+	return 0;
 }
 
-/* Each is 10 ns after the last. */
+/* Each is 10 ns after the last, and overwrites its payload. */
 static void hit(const struct site *site, uint32_t tid, const char *text)
 {
 	static char payload[MAX_PAYLOAD_SIZE];
 	const struct value value = { .text = text, .length = strlen(text) };
 
-	trace_writer_add(writer,
-			 &(struct record){ now += 10, 0, site,
-					   .thread = &(struct thread){ 1 + tid % 2, tid },
-					   .payload = payload,
-					   .payload_size = payload_pack(site, &value, payload) });
+	pairing_take(pairing, &source,
+		     &(struct record){ now += 10, 0, site,
+				       .thread = &(struct thread){ 1 + tid % 2, tid },
+				       .payload = payload,
+				       .payload_size = payload_pack(site, &value, payload) },
+		     CHOSEN);
 }
 
-static struct tn_profile *build(struct pairing_totals *totals)
+static struct pairing_totals finish(void)
 {
-	struct tn_profile *profile = profile_new(TN_BY_SPAN);
-	struct pairing *pairing = pairing_new(&profile->sink);
-	struct tn_reader *reader;
+	const struct pairing_totals totals = pairing_finish(pairing, UINT64_MAX);
 
-	assert_int_equal(trace_writer_finish(writer, &(struct summary){ 0 }), 0);
-	assert_int_equal(tn_reader_open(file_descriptor_path(fd).text, &reader), 0);
-	for (const struct tn_record *record; (record = tn_reader_next(reader));)
-		pairing_take(pairing, record, CHOSEN);
-	*totals = pairing_finish(pairing, UINT64_MAX);
-	tn_reader_close(reader);
+	pairing = NULL;
 	profile_arrange(profile, TN_MEASURE_TIME);
-	return profile;
+	return totals;
 }
 
 static void assert_node(const struct tn_node *node, const char *name, uint64_t count, uint64_t cut,
@@ -84,7 +84,6 @@ TEST(an_open_span_outlasts_any_number_of_passing_threads)
 			  *exit = add_site("out", TYPE_EXIT, "a");
 	const uint64_t passing = UINT64_C(2) * PAIRING_MAX_THREADS;
 	struct pairing_totals totals;
-	struct tn_profile *profile;
 
 	hit(entry, 1, "");
 	for (uint32_t tid = 2; tid < 2 + passing; tid++) {
@@ -92,10 +91,9 @@ TEST(an_open_span_outlasts_any_number_of_passing_threads)
 		hit(exit, tid, "");
 	}
 	hit(exit, 1, "");
-	profile = build(&totals);
+	totals = finish();
 	assert_node(tn_profile_roots(profile), "unit.a", passing + 1, 0, 30 * passing + 10);
 	assert_int_equal(totals.overflows, 0);
-	tn_profile_free(profile);
 }
 
 TEST(too_much_that_is_open_is_cut_and_counted)
@@ -108,7 +106,7 @@ TEST(too_much_that_is_open_is_cut_and_counted)
 	memset(text, 'x', sizeof(text) - 1);
 	for (uint32_t tid = 1; tid <= large + small; tid++)
 		hit(entry, tid, tid <= large ? text : "");
-	tn_profile_free(build(&totals));
+	totals = finish();
 	assert_int_equal(totals.cut, large + small);
 	assert_true(totals.overflows >= 2);
 }
@@ -117,7 +115,6 @@ TEST(past_the_limit_on_labels_a_span_keeps_its_own_name)
 {
 	const struct site *entry, *exit = add_site("out", TYPE_EXIT, "a");
 	struct pairing_totals totals;
-	struct tn_profile *profile;
 	char label[16];
 
 	entry = add_sample_site(catalog,
@@ -128,11 +125,11 @@ TEST(past_the_limit_on_labels_a_span_keeps_its_own_name)
 		hit(entry, 1, label);
 		hit(exit, 1, "");
 	}
-	profile = build(&totals);
+	totals = finish();
 	assert_node(tn_profile_roots(profile), "unit.a", 7, 0, 70);
 	assert_node(tn_profile_next(tn_profile_roots(profile)), "unit.a: 0", 1, 0, 10);
 	assert_int_equal(tn_profile_coarsened(profile), 7);
-	tn_profile_free(profile);
+	assert_int_equal(totals.whole, PROFILE_MAX_LABELS + 7);
 }
 
 TEST(registered_entries_and_exits_pair_without_a_name)
@@ -141,16 +138,15 @@ TEST(registered_entries_and_exits_pair_without_a_name)
 			  *inner = add_site("tp1", TYPE_ENTRY, "");
 	const struct site *exit = add_site("tp2", TYPE_EXIT, "");
 	struct pairing_totals totals;
-	struct tn_profile *profile;
 
 	hit(outer, 1, "");
 	hit(inner, 1, "");
 	hit(exit, 1, "");
 	hit(exit, 1, "");
-	profile = build(&totals);
+	totals = finish();
 	assert_node(tn_profile_roots(profile), "unit.tp0", 1, 0, 30);
 	assert_node(tn_profile_children(tn_profile_roots(profile)), "unit.tp1", 1, 0, 10);
-	tn_profile_free(profile);
+	assert_int_equal(totals.stray_exits, 0);
 }
 
 TEST(a_gap_cuts_only_its_own_process)
@@ -158,19 +154,18 @@ TEST(a_gap_cuts_only_its_own_process)
 	const struct site *entry = add_site("in", TYPE_ENTRY, "a"),
 			  *exit = add_site("out", TYPE_EXIT, "a");
 	struct pairing_totals totals;
-	struct tn_profile *profile;
 
 	hit(entry, 1, "");
 	hit(entry, 2, "");
-	trace_writer_add(writer,
-			 &(struct record){ now, .kind = RECORD_LOSS,
-					   .loss = { .gap = 5, .pid = 2, .cause = "test" } });
+	pairing_take(pairing, &source,
+		     &(struct record){ now, .kind = RECORD_LOSS,
+				       .loss = { .gap = 5, .pid = 2, .cause = "test" } },
+		     CHOSEN);
 	hit(exit, 2, "");
 	hit(exit, 1, "");
-	profile = build(&totals);
+	totals = finish();
 	assert_node(tn_profile_roots(profile), "unit.a", 1, 2, 10);
 	assert_int_equal(totals.gaps, 1);
-	tn_profile_free(profile);
 }
 
 TEST(a_failure_probe_with_nothing_open_makes_no_span)
@@ -178,21 +173,106 @@ TEST(a_failure_probe_with_nothing_open_makes_no_span)
 	const struct site *entry = add_site("in", TYPE_ENTRY, "a");
 	const struct site *abort = add_site("abort", TYPE_EXCEPTION_EXIT, "a");
 	struct pairing_totals totals;
-	struct tn_profile *profile;
 
 	hit(abort, 1, "");
 	hit(add_site("alone", TYPE_EXIT, "b"), 1, "");
 	hit(entry, 1, "");
 	hit(abort, 1, "");
-	profile = build(&totals);
+	totals = finish();
 	assert_node(tn_profile_roots(profile), "unit.a", 1, 0, 10);
 	assert_int_equal(tn_profile_roots(profile)->failed, 1);
 	assert_int_equal(totals.cut, 0);
-	tn_profile_free(profile);
 }
 
-static void own_nothing(const struct span *span __attribute__((unused)),
-			struct link_end *end __attribute__((unused)))
+TEST(the_call_tree_can_be_read_while_records_come)
+{
+	const struct site *begin = add_site("begin", TYPE_ENTRY, "loop"),
+			  *end = add_site("end", TYPE_EXIT, "loop");
+	const struct site *entry = add_site("in", TYPE_ENTRY, "a"),
+			  *exit = add_site("out", TYPE_EXIT, "a");
+
+	hit(begin, 1, "");
+	profile_arrange(profile, TN_MEASURE_TIME);
+	assert_null(tn_profile_roots(profile));
+	for (uint64_t turns = 1; turns <= 3; turns++) {
+		hit(entry, 1, "");
+		hit(exit, 1, "");
+		profile_arrange(profile, TN_MEASURE_TIME);
+		assert_node(tn_profile_roots(profile), "unit.loop", 0, 0, 10 * turns);
+		assert_node(tn_profile_children(tn_profile_roots(profile)), "unit.a", turns, 0,
+			    10 * turns);
+		assert_node(tn_profile_hot_spots(profile), "unit.a", turns, 0, 10 * turns);
+		assert_node(tn_profile_back_traces(profile, tn_profile_hot_spots(profile)),
+			    "unit.loop", turns, 0, 10 * turns);
+	}
+	hit(end, 1, "");
+	profile_arrange(profile, TN_MEASURE_TIME);
+	assert_node(tn_profile_hot_spots(profile), "unit.loop", 1, 0, 70);
+}
+
+/* `expected` has the duration, the caller and the annotations of each span. */
+static void assert_slowest(const struct slowest *slowest, const char *expected)
+{
+	slow_span_vector list = slowest_list(slowest);
+	struct annotations annotations = { 0 };
+	struct buffer text = { 0 };
+
+	vector_for_each(slow, &list) {
+		buffer_printf(&text, "%d in %s:", (int)span_duration(&(*slow)->span),
+			      (*slow)->callers.items[0].data);
+		annotations_of_span(&annotations, &(*slow)->span);
+		vector_for_each(annotation, &annotations.list)
+			buffer_printf(&text, " %s", annotation->value.text);
+		buffer_add_char(&text, ';');
+	}
+	assert_string_equal(buffer_string(&text), expected);
+	buffer_free(&text);
+	annotations_free(&annotations);
+	vector_free(&list);
+}
+
+TEST(the_slowest_spans_can_be_read_while_records_come)
+{
+	const struct site *entry = add_site("in", TYPE_ENTRY, "a"),
+			  *exit = add_site("out", TYPE_EXIT, "a");
+	struct slowest slowest;
+
+	finish();
+	slowest_init(&slowest, 2);
+	pairing = pairing_new(&slowest.sink);
+	hit(add_site("begin", TYPE_ENTRY, "loop"), 1, "");
+	hit(entry, 1, "first");
+	assert_slowest(&slowest, "");
+	hit(add_site("tag", TYPE_TAG, ""), 1, "red");
+	hit(exit, 1, "ok");
+	assert_slowest(&slowest, "20 in unit.loop: first red ok;");
+	hit(entry, 1, "second");
+	hit(exit, 1, "fine");
+	assert_slowest(&slowest, "20 in unit.loop: first red ok;10 in unit.loop: second fine;");
+	hit(entry, 1, "third");
+	now += 80;
+	hit(exit, 1, "late");
+	finish();
+	assert_slowest(&slowest, "90 in unit.loop: third late;20 in unit.loop: first red ok;");
+	slowest_free(&slowest);
+}
+
+TEST(a_record_of_another_kind_is_neither_a_hit_nor_a_loss)
+{
+	const struct site *entry = add_site("in", TYPE_ENTRY, "a");
+	const struct record other = { .kind = RECORD_KIND_COUNT, .loss.gap = 1 };
+	struct pairing_totals totals;
+
+	hit(entry, 1, "");
+	pairing_take(pairing, &source, &other, CHOSEN);
+	hit(add_site("out", TYPE_EXIT, "a"), 1, "");
+	totals = finish();
+	assert_node(tn_profile_roots(profile), "unit.a", 1, 0, 10);
+	assert_int_equal(totals.gaps, 0);
+}
+
+static void locate_nothing(const struct span *span __attribute__((unused)),
+			   struct link_end *end __attribute__((unused)))
 {
 }
 
@@ -213,9 +293,9 @@ static void take_link(struct links *links, const struct site *site, int64_t id)
 					       site, &(struct value){ .bits = id }, payload) };
 
 	links_take(links,
-		   &(struct mark){ &record, NULL, &(struct span_thread){ 0 }, &(struct span){ 0 },
-				   id },
-		   own_nothing);
+		   &(struct mark){ &record, NULL, &(struct span_thread){ 0 },
+				   &(struct span){ .start = 0 }, id },
+		   locate_nothing);
 }
 
 TEST(just_the_latest_links_are_remembered_from_either_end)
@@ -228,7 +308,7 @@ TEST(just_the_latest_links_are_remembered_from_either_end)
 	};
 
 	for (size_t first = 0; first < ARRAY_SIZE(ends); first++) {
-		struct view_request request = { 0 };
+		string_vector notes = { 0 };
 		size_t matched = 0;
 		struct links *links = links_new(count_match, &matched);
 
@@ -238,23 +318,26 @@ TEST(just_the_latest_links_are_remembered_from_either_end)
 			take_link(links, ends[!first], id);
 			assert_int_equal(matched, id < 9 ? 0 : id - 8);
 		}
-		links_finish(links, &request);
-		assert_non_null(strstr(request.notes.items[0], "no link out: 9;"));
-		string_vector_free(&request.notes);
+		links_finish(links, &notes);
+		assert_non_null(strstr(notes.items[0], "no link out: 9;"));
+		string_vector_free(&notes);
 	}
 }
 
 int main(void)
 {
-#define ON_TRACE(test) cmocka_unit_test_setup_teardown(test, begin_trace, end_trace)
+#define RECORDING(test) cmocka_unit_test_setup_teardown(test, begin_recording, end_recording)
 	const struct CMUnitTest tests[] = {
-		ON_TRACE(an_open_span_outlasts_any_number_of_passing_threads),
-		ON_TRACE(too_much_that_is_open_is_cut_and_counted),
-		ON_TRACE(past_the_limit_on_labels_a_span_keeps_its_own_name),
-		ON_TRACE(registered_entries_and_exits_pair_without_a_name),
-		ON_TRACE(a_gap_cuts_only_its_own_process),
-		ON_TRACE(a_failure_probe_with_nothing_open_makes_no_span),
-		ON_TRACE(just_the_latest_links_are_remembered_from_either_end),
+		RECORDING(an_open_span_outlasts_any_number_of_passing_threads),
+		RECORDING(too_much_that_is_open_is_cut_and_counted),
+		RECORDING(past_the_limit_on_labels_a_span_keeps_its_own_name),
+		RECORDING(registered_entries_and_exits_pair_without_a_name),
+		RECORDING(a_gap_cuts_only_its_own_process),
+		RECORDING(a_failure_probe_with_nothing_open_makes_no_span),
+		RECORDING(the_call_tree_can_be_read_while_records_come),
+		RECORDING(the_slowest_spans_can_be_read_while_records_come),
+		RECORDING(a_record_of_another_kind_is_neither_a_hit_nor_a_loss),
+		RECORDING(just_the_latest_links_are_remembered_from_either_end),
 	};
 
 	return cmocka_run_group_tests_name("spans", tests, NULL, NULL);

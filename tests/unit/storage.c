@@ -4,10 +4,10 @@
 
 #include "os/clock.h"
 #include "os/file.h"
-#include "recorder/throttle.h"
 #include "spans/stack.h"
 #include "store/history.h"
 #include "store/image.h"
+#include "store/throttle.h"
 #include "trace/chunk.h"
 #include "trace/reader.h"
 #include "trace/writer.h"
@@ -31,9 +31,10 @@ static struct record make_record(uint64_t number, size_t thread, size_t text_len
 					{ .text = text, .length = text_length } };
 
 	memset(text, 'a' + (int)(number % 26), text_length);
-	return (struct record){ number,
-				1000,
-				numbered,
+	return (struct record){ .kind = RECORD_HIT,
+				.time = number,
+				.wall_offset = 1000,
+				.site = numbered,
 				.thread = &threads[thread],
 				.cpu = number % 5,
 				.payload = payload,
@@ -304,8 +305,8 @@ TEST(a_day_of_constant_firing_takes_few_snaps)
 	size_t storm_snaps = 0, steady_snaps = 0;
 
 	for (uint64_t now = DAY; now < 2 * DAY; now += 50 * MILLISECOND) {
-		storm_snaps += throttle_take_turn(&storm, now);
-		steady_snaps += now % (2 * SECOND) == 0 && throttle_take_turn(&steady, now);
+		storm_snaps += throttle_take_with_backoff(&storm, now);
+		steady_snaps += now % (2 * SECOND) == 0 && throttle_take_with_backoff(&steady, now);
 		if (now == DAY + 50 * MILLISECOND)
 			assert_int_equal(storm_snaps, 2);
 		if (now == DAY + 60 * SECOND)
@@ -313,8 +314,8 @@ TEST(a_day_of_constant_firing_takes_few_snaps)
 	}
 	assert_in_range(storm_snaps, 30, 40);
 	assert_in_range(steady_snaps, 32, 32 + 24 * 60);
-	/* Once it has calmed down, the next firing is not held back. */
-	assert_true(throttle_take_turn(&storm, 3 * DAY));
+	/* After a quiet spell, the next firing is allowed at once. */
+	assert_true(throttle_take_with_backoff(&storm, 3 * DAY));
 }
 
 TEST(an_exit_closes_the_innermost_span_of_its_name)

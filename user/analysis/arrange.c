@@ -1,5 +1,4 @@
-/* Sums and sorts the call tree, and turns it upside down into hot spots and their back traces. */
-#include "analysis/profile.h"
+#include "analysis/arrange.h"
 
 #define MAX_BACK_TRACE_NODES 100000
 
@@ -24,9 +23,10 @@ static int compare_values(const void *left, const void *right)
 	return tn_profile_compare(*(struct tn_node *const *)left, *(struct tn_node *const *)right);
 }
 
+/* A span that is still open has no count, but has the time of those that have closed inside it. */
 static bool is_shown(const struct tn_node *node)
 {
-	return node->measure == TN_MEASURE_TIME ? node->count || node->cut
+	return node->measure == TN_MEASURE_TIME ? node->count || node->cut || node->total.time
 						: node->total.allocations;
 }
 
@@ -72,6 +72,8 @@ static void add_counts(struct tn_node *sum, const struct tn_node *node)
 
 static void find_hot_spots(struct tn_profile *profile)
 {
+	vector_for_each(hot, &profile->hot_spots)
+		**hot = (struct tn_node){ .key = (*hot)->key };
 	vector_for_each(each, &profile->nodes) {
 		struct tn_node *node = *each, **hot = &node->key.descriptor->hot_spot;
 
@@ -85,8 +87,8 @@ static void find_hot_spots(struct tn_profile *profile)
 		histogram_add_totals(&(*hot)->durations, &node->durations);
 		if (!node->is_recursive)
 			add_amounts(&(*hot)->total, &node->total);
-		node->namesake = (*hot)->namesake;
-		(*hot)->namesake = node;
+		node->next_with_name = (*hot)->next_with_name;
+		(*hot)->next_with_name = node;
 	}
 	/* A hot spot's allocations are its own, whatever its callees made. */
 	vector_for_each(hot, &profile->hot_spots)
@@ -96,8 +98,7 @@ static void find_hot_spots(struct tn_profile *profile)
 void profile_arrange(struct tn_profile *profile, enum tn_measure measure)
 {
 	arrange_tree(profile, measure);
-	if (!profile->hot_spots.count)
-		find_hot_spots(profile);
+	find_hot_spots(profile);
 	vector_for_each(hot, &profile->hot_spots)
 		(*hot)->measure = measure;
 	vector_sort(&profile->hot_spots, compare_self);
@@ -152,7 +153,8 @@ const struct tn_node *tn_profile_back_traces(struct tn_profile *profile, const s
 	vector_for_each(old, &profile->back_trace)
 		node_free(*old);
 	profile->back_trace.count = 0;
-	for (const struct tn_node *origin = hot_spot->namesake; origin; origin = origin->namesake)
+	for (const struct tn_node *origin = hot_spot->next_with_name; origin;
+	     origin = origin->next_with_name)
 		trace_back(profile, &table, hot_spot, origin);
 	HASH_CLEAR(hh, table);
 	link_children(&profile->back_trace);

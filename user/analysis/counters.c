@@ -1,15 +1,16 @@
 #include "analysis/counters.h"
 
+#include "analysis/notes.h"
 #include "spans/annotations.h"
 
 /* The arguments of libtracenote's counters. */
 enum {
-	NAME,
-	VALUE,
-	UNIT,
-	MULTIPLIER,
-	INCREMENTAL,
-	NAMED_COUNT
+	NAME = 0,
+	VALUE = 1,
+	UNIT = 2,
+	MULTIPLIER = 3,
+	INCREMENTAL = 4,
+	NAMED_COUNT = 5
 };
 
 /* What a track's key starts with. Its name and its unit follow. */
@@ -70,7 +71,7 @@ static void read_value(uint8_t kind, const struct value *value, struct sample *s
 							 : (double)value->bits;
 }
 
-static void give(struct counters *counters, struct sample *sample)
+static void emit(struct counters *counters, struct sample *sample)
 {
 	struct track *track = sample->track;
 
@@ -82,20 +83,21 @@ static void give(struct counters *counters, struct sample *sample)
 	track->sum = (track->is_incremental ? track->sum : 0) + sample->real;
 	track->samples++;
 	sample->level = track->sum * (double)track->multiplier;
-	counters->give(counters, sample);
+	counters->sampled(counters, sample);
 }
 
-static void give_earliest(struct counters *counters, size_t count)
+static void emit_earliest(struct counters *counters, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		give(counters, &counters->waiting.items[i]);
+		emit(counters, &counters->waiting.items[i]);
 	counters->waiting.count -= count;
 	if (counters->waiting.count)
 		memmove(counters->waiting.items, counters->waiting.items + count,
 			counters->waiting.count * sizeof(struct sample));
 }
 
-static void hold(struct counters *counters, const struct sample *sample)
+/* An incremental value waits in time order, since a later record may be dated before it. */
+static void delay(struct counters *counters, const struct sample *sample)
 {
 	size_t place = counters->waiting.count;
 
@@ -103,12 +105,12 @@ static void hold(struct counters *counters, const struct sample *sample)
 		place--;
 	vector_insert(&counters->waiting, place, *sample);
 	if (counters->waiting.count == (size_t)2 * COUNTERS_WINDOW)
-		give_earliest(counters, COUNTERS_WINDOW);
+		emit_earliest(counters, COUNTERS_WINDOW);
 }
 
 void counters_flush(struct counters *counters)
 {
-	give_earliest(counters, counters->waiting.count);
+	emit_earliest(counters, counters->waiting.count);
 }
 
 void counters_take(struct counters *counters, const struct mark *mark)
@@ -119,7 +121,7 @@ void counters_take(struct counters *counters, const struct mark *mark)
 	struct sample sample;
 	size_t index;
 
-	if (!site || site->type != TYPE_COUNTER ||
+	if (!mark_has_type(mark, TYPE_COUNTER) ||
 	    site->parsed.argument_count != (site->is_named ? NAMED_COUNT : 1))
 		return;
 	index = site->is_named ? VALUE : 0;
@@ -135,20 +137,20 @@ void counters_take(struct counters *counters, const struct mark *mark)
 		return;
 	read_value(site->arguments[index].kind, &values[index], &sample);
 	if (sample.track->is_incremental)
-		hold(counters, &sample);
+		delay(counters, &sample);
 	else
-		give(counters, &sample);
+		emit(counters, &sample);
 }
 
-void counters_finish(struct counters *counters, struct view_request *request)
+void counters_finish(struct counters *counters, string_vector *notes)
 {
-	view_note(request, counters->without_room, "counter values past the limit on tracks",
+	notes_add(notes, counters->without_room, "counter values past the limit on tracks",
 		  "choose some with --only");
-	view_note(request, counters->without_value, "counter records with no value",
+	notes_add(notes, counters->without_value, "counter records with no value",
 		  "record them with maximal=");
-	view_note(request, counters->not_finite, "counter values that are not finite",
+	notes_add(notes, counters->not_finite, "counter values that are not finite",
 		  "they are left out, and `tracenote format` shows them");
-	view_note(request, counters->moved, "incremental counter values dated too far back",
+	notes_add(notes, counters->moved, "incremental counter values dated too far back",
 		  "each is shown at the time of the one before");
 	vector_free(&counters->waiting);
 	hash_release_all(counters->tracks, free);

@@ -1,7 +1,7 @@
 /* Sorts counter records into tracks, one for each name in each process. */
 #pragma once
 
-#include "analysis/view.h"
+#include "spans/span.h"
 
 #define COUNTERS_MAX_TRACKS 65536
 #define COUNTERS_MAX_BYTES (16 << 20)
@@ -33,9 +33,9 @@ struct sample {
 	double level; /* with the multiplier, and summed if it is incremental */
 };
 
-/* Set `give`, and zero the rest. */
+/* Set `sampled`, and zero the rest. */
 struct counters {
-	void (*give)(struct counters *counters, const struct sample *sample);
+	void (*sampled)(struct counters *counters, const struct sample *sample);
 	VECTOR(struct sample) waiting; /* by time */
 	uint64_t moved;
 	struct track *tracks;
@@ -50,5 +50,5 @@ struct counters {
 void counters_take(struct counters *counters, const struct mark *mark);
 /* Gives the samples that are still waiting. */
 void counters_flush(struct counters *counters);
-/* Notes what was left out, and frees them. */
-void counters_finish(struct counters *counters, struct view_request *request);
+/* Adds notes of what was left out, and frees it. */
+void counters_finish(struct counters *counters, string_vector *notes);

@@ -1,5 +1,6 @@
 #include "analysis/histogram.h"
 
+/* Each power of two has STEPS buckets. A bucket's word is its number above its count. */
 #define STEP_BITS 5
 #define STEPS (1U << STEP_BITS)
 #define COUNT_BITS 52
@@ -7,7 +8,7 @@
 
 static uint64_t number_of(uint64_t value)
 {
-	const unsigned int shift = value < STEPS ? 0 : 63 - STEP_BITS - __builtin_clzll(value);
+	const unsigned int shift = value < STEPS ? 0 : highest_bit(value) - STEP_BITS;
 
 	return (uint64_t)shift * STEPS + (value >> shift);
 }

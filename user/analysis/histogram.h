@@ -20,6 +20,12 @@ struct bucket {
 	uint64_t count;
 };
 
+/* Its index, from 0. The value must not be 0. */
+static inline int highest_bit(uint64_t value)
+{
+	return __builtin_clzll(1) - __builtin_clzll(value);
+}
+
 void histogram_add(struct histogram *histogram, uint64_t value);
 /* Adds only the other's count, sum and extremes. */
 void histogram_add_totals(struct histogram *histogram, const struct histogram *other);

@@ -1,30 +1,31 @@
 #include "analysis/links.h"
 
+#include "analysis/notes.h"
 #include "util/mix.h"
 
 #define FIRST_CAPACITY 16
 /* This bounds the search for an id that shares a bucket with a much used one. */
 #define MAX_STEPS 4096
 
-/* An end can be looked up in two ways. */
+/* Each end is in two hash chains: by its key, and by its key and process. */
 enum scope {
 	ANY_PROCESS,
 	SAME_PROCESS,
 	SCOPE_COUNT
 };
 
-struct remembered {
+struct stored_end {
 	uint64_t key; /* a hash of its name and id, since each file has its own tracepoints */
 	uint64_t earlier[SCOPE_COUNT]; /* the serial of the one before it in its bucket */
 	bool is_used;
 	struct link_end end;
 };
 
-/* Serials count from 1, and an end stays until its place in the ring comes round again. */
+/* Serials count from 1, and an end stays until the ring wraps round to its slot. */
 struct end_table {
 	uint64_t serial;
 	size_t capacity; /* a power of two, which doubles up to LINKS_REMEMBERED */
-	struct remembered *ring;
+	struct stored_end *ring;
 	uint64_t (*buckets)[SCOPE_COUNT]; /* twice as many */
 };
 
@@ -46,14 +47,14 @@ struct links *links_new(link_function *matched, void *context)
 	return links;
 }
 
-static uint64_t key_of(const struct remembered *end, enum scope scope)
+static uint64_t key_of(const struct stored_end *end, enum scope scope)
 {
 	return scope == ANY_PROCESS ? end->key
 				    : mix_number(end->key, (uint64_t)end->end.thread.source << 32 |
 								   end->end.thread.pid);
 }
 
-static struct remembered *end_at(const struct end_table *table, uint64_t serial)
+static struct stored_end *end_at(const struct end_table *table, uint64_t serial)
 {
 	return &table->ring[(serial - 1) & (table->capacity - 1)];
 }
@@ -65,7 +66,7 @@ static uint64_t *bucket_of(const struct end_table *table, uint64_t key, enum sco
 
 static void add_to_buckets(struct end_table *table, uint64_t serial)
 {
-	struct remembered *end = end_at(table, serial);
+	struct stored_end *end = end_at(table, serial);
 
 	for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
 		uint64_t *bucket = bucket_of(table, key_of(end, scope), scope);
@@ -85,7 +86,7 @@ static void grow(struct end_table *table)
 		add_to_buckets(table, serial);
 }
 
-static void remember(struct end_table *table, const struct remembered *end)
+static void store(struct end_table *table, const struct stored_end *end)
 {
 	if (table->serial == table->capacity && table->capacity < LINKS_REMEMBERED)
 		grow(table);
@@ -94,8 +95,8 @@ static void remember(struct end_table *table, const struct remembered *end)
 }
 
 /* The latest end like `wanted` that came before `later`, or with no `later` of all. */
-static struct remembered *find_like(struct end_table *table, const struct remembered *wanted,
-				    enum scope scope, const struct remembered *later)
+static struct stored_end *find_like(struct end_table *table, const struct stored_end *wanted,
+				    enum scope scope, const struct stored_end *later)
 {
 	const uint64_t key = key_of(wanted, scope);
 	uint64_t serial;
@@ -105,7 +106,7 @@ static struct remembered *find_like(struct end_table *table, const struct rememb
 	serial = later ? later->earlier[scope] : *bucket_of(table, key, scope);
 	for (size_t steps = 0;
 	     serial && table->serial - serial < LINKS_REMEMBERED && steps < MAX_STEPS; steps++) {
-		struct remembered *end = end_at(table, serial);
+		struct stored_end *end = end_at(table, serial);
 
 		if (key_of(end, scope) == key)
 			return end;
@@ -114,10 +115,10 @@ static struct remembered *find_like(struct end_table *table, const struct rememb
 	return NULL;
 }
 
-static void take_in(struct links *links, const struct remembered *in,
+static void take_in(struct links *links, const struct stored_end *in,
 		    const struct tracepoint *tracepoint)
 {
-	const struct remembered *best = find_like(&links->outs, in, SAME_PROCESS, NULL);
+	const struct stored_end *best = find_like(&links->outs, in, SAME_PROCESS, NULL);
 
 	if (!best)
 		best = find_like(&links->outs, in, ANY_PROCESS, NULL);
@@ -125,14 +126,14 @@ static void take_in(struct links *links, const struct remembered *in,
 		links->matched(links->context, &best->end, &in->end, tracepoint);
 	} else {
 		links->unmatched++;
-		remember(&links->waiting, in);
+		store(&links->waiting, in);
 	}
 }
 
-static void take_out(struct links *links, const struct remembered *out,
+static void take_out(struct links *links, const struct stored_end *out,
 		     const struct tracepoint *tracepoint)
 {
-	for (struct remembered *in = NULL;
+	for (struct stored_end *in = NULL;
 	     (in = find_like(&links->waiting, out, ANY_PROCESS, in)) && !in->is_used;) {
 		in->is_used = true;
 		if (in->end.time >= out->end.start) {
@@ -140,19 +141,19 @@ static void take_out(struct links *links, const struct remembered *out,
 			links->matched(links->context, &out->end, &in->end, tracepoint);
 		}
 	}
-	remember(&links->outs, out);
+	store(&links->outs, out);
 }
 
 bool links_take(struct links *links, const struct mark *mark,
-		void (*own)(const struct span *span, struct link_end *end))
+		void (*locate)(const struct span *span, struct link_end *end))
 {
 	const struct site *site = mark->record->site;
 	struct record_values storage;
 	const struct value *id;
-	struct remembered end;
+	struct stored_end end;
 
-	if (!site || !site->tracepoint->link ||
-	    (site->type != TYPE_LINK_OUT && site->type != TYPE_LINK_IN))
+	if ((!mark_has_type(mark, TYPE_LINK_OUT) && !mark_has_type(mark, TYPE_LINK_IN)) ||
+	    !site->tracepoint->link)
 		return false;
 	links->outside += !mark->span;
 	if (!mark->span)
@@ -162,12 +163,12 @@ bool links_take(struct links *links, const struct mark *mark,
 		links->unmatched += site->type == TYPE_LINK_IN;
 		return true;
 	}
-	end = (struct remembered){ mix_number(mix_string(mix_string(0, site->tracepoint->component),
+	end = (struct stored_end){ mix_number(mix_string(mix_string(0, site->tracepoint->component),
 							 site->tracepoint->link),
 					      id->bits),
 				   .end = { mark->thread->key, .start = mark->span->start,
 					    .time = mark->time } };
-	own(mark->span, &end.end);
+	locate(mark->span, &end.end);
 	(site->type == TYPE_LINK_IN ? take_in : take_out)(links, &end, site->tracepoint);
 	return true;
 }
@@ -178,11 +179,11 @@ static void free_table(struct end_table *table)
 	free(table->buckets);
 }
 
-void links_finish(struct links *links, struct view_request *request)
+void links_finish(struct links *links, string_vector *notes)
 {
-	view_note(request, links->outside, "link ends outside any span",
+	notes_add(notes, links->outside, "link ends outside any span",
 		  "they are left out, so open a span around each");
-	view_note(request, links->unmatched, "links in with no link out",
+	notes_add(notes, links->unmatched, "links in with no link out",
 		  "it may be in another file, or from too long before");
 	free_table(&links->outs);
 	free_table(&links->waiting);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/view.h"
+#include "spans/span.h"
 
 /* Of each direction, this many of the latest are remembered. */
 #define LINKS_REMEMBERED 131072
@@ -25,8 +25,8 @@ typedef void link_function(void *context, const struct link_end *from, const str
 struct links;
 
 struct links *links_new(link_function *matched, void *context);
-/* False for a mark that is no link. `own` fills in the caller's fields of its end. */
+/* False for a mark that is no link. `locate` fills in the caller's fields of its end. */
 bool links_take(struct links *links, const struct mark *mark,
-		void (*own)(const struct span *span, struct link_end *end));
-/* Notes what was left out, and frees them. */
-void links_finish(struct links *links, struct view_request *request);
+		void (*locate)(const struct span *span, struct link_end *end));
+/* Adds notes of what was left out, and frees it. */
+void links_finish(struct links *links, string_vector *notes);

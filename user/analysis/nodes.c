@@ -1,31 +1,6 @@
-/* <tracenote/reader.h>'s view of a profile. */
+/* <tracenote/reader.h>'s functions on a profile that has been arranged. */
 #include "analysis/profile.h"
 #include "os/clock.h"
-
-uint64_t node_value(const struct tn_node *node)
-{
-	return node->measure == TN_MEASURE_TIME ? node->total.time : node->total.bytes;
-}
-
-uint64_t node_self(const struct tn_node *node)
-{
-	return node->measure == TN_MEASURE_TIME ? node->self.time : node->self.bytes;
-}
-
-struct histogram hot_spot_durations(const struct tn_node *hot_spot)
-{
-	struct histogram merged = { 0 };
-
-	for (const struct tn_node *node = hot_spot->namesake; node; node = node->namesake)
-		histogram_merge(&merged, &node->durations);
-	return merged;
-}
-
-void node_free(struct tn_node *node)
-{
-	histogram_free(&node->durations);
-	free(node);
-}
 
 uint64_t tn_profile_coarsened(const struct tn_profile *profile)
 {

@@ -1,9 +1,8 @@
-/* Counts spans and allocations into the call tree. */
 #include "analysis/profile.h"
 
 #include "spans/annotations.h"
 
-/* In a thread's `amounts`. */
+/* A thread's `amounts`: its allocations that came while no span was open. */
 enum {
 	STRAY_COUNT,
 	STRAY_BYTES
@@ -40,12 +39,12 @@ static struct descriptor *describe_text(struct tn_profile *profile, const char *
 	return found ? found : add_descriptor(profile, name, strlen(name));
 }
 
-/* Other programs' probes have no file of their own, but an interpreter's may say which it runs. */
+/* Other programs' probes have no source file, but an interpreter's may have it as an argument. */
 static void add_file(const struct span *span, struct buffer *out)
 {
 	const struct site *site = span->site;
 
-	if (!site->file && span->entry.site)
+	if (!site->file && span->has_entry)
 		argument_add_text(&span->entry, argument_find(site, "file"), out);
 	if (!out->length)
 		buffer_add_string(out, site->file ? site->file : site->object->path);
@@ -68,7 +67,7 @@ static struct descriptor *describe_group(struct tn_profile *profile, const struc
 	return add_descriptor(profile, name->data, name->length);
 }
 
-/* NULL if there is no room for it. Labels leave half of the bytes to the names without one. */
+/* NULL if there is no room for it. Names with labels may use only half of the bytes. */
 static struct descriptor *describe_span(struct tn_profile *profile, const struct span *span)
 {
 	struct descriptor *found = find_descriptor(profile, span->name.data, span->name.length);
@@ -119,17 +118,18 @@ static struct tn_node *find_or_add_node(struct tn_profile *profile, const struct
 	return node;
 }
 
+/* The node that counts a span. */
 static struct tn_node *place(struct tn_profile *profile, const struct span *span,
 			     struct tn_node *parent)
 {
-	const bool is_fine = profile->level == TN_BY_SPAN;
+	const bool is_by_span = profile->level == TN_BY_SPAN;
 	struct node_key key = { parent,
-				is_fine ? describe_span(profile, span)
-					: describe_group(profile, span),
-				is_fine && span->entry.caller ? span->entry.caller->line : 0 };
+				is_by_span ? describe_span(profile, span)
+					   : describe_group(profile, span),
+				is_by_span && span->entry.caller ? span->entry.caller->line : 0 };
 	struct tn_node *node;
 
-	if (!is_fine && key.descriptor && key.descriptor == parent->key.descriptor)
+	if (!is_by_span && key.descriptor && key.descriptor == parent->key.descriptor)
 		return parent;
 	if (parent->depth == PROFILE_MAX_DEPTH) {
 		profile->flattened++;
@@ -153,7 +153,7 @@ static struct tn_node *outside_node(struct tn_profile *profile)
 		profile, &(struct node_key){ &profile->root, describe_text(profile, outside) });
 }
 
-/* The thread's allocations that seemed to be outside any span were in this one. */
+/* For a span with no entry. The thread's allocations that seemed outside any span were in it. */
 static void adopt_allocations(struct tn_profile *profile, const struct span *span)
 {
 	uint64_t *strays = span->thread->amounts;
@@ -183,7 +183,7 @@ static void open_span(struct span_sink *sink, struct span *span)
 	profile->detached += span->parent && !parent;
 	span->floor = span->start;
 	span->data = place(profile, span, parent ? parent->data : &profile->root);
-	if (!span->entry.site && span->thread->amounts[STRAY_COUNT])
+	if (!span->has_entry && span->thread->amounts[STRAY_COUNT])
 		adopt_allocations(profile, span);
 }
 
@@ -227,7 +227,7 @@ static void charge_allocation(struct span_sink *sink, const struct mark *mark)
 	struct tn_node *node;
 	uint64_t bytes;
 
-	if (!site || site->type != TYPE_ALLOC)
+	if (!mark_has_type(mark, TYPE_ALLOC))
 		return;
 	size = site->parsed.argument_count ? record_unpack(mark->record, &storage) : NULL;
 	bytes = size && size->status == VALUE_OK && (int64_t)size->bits > 0 ? size->bits : 0;
@@ -247,23 +247,39 @@ struct tn_profile *profile_new(enum tn_aggregation level)
 		sizeof(struct tn_profile));
 }
 
-int tn_profile_build(struct tn_reader *reader, enum tn_aggregation level, enum tn_measure measure,
-		     struct tn_profile **profile)
+const char *profile_level_name(enum tn_aggregation level)
 {
-	struct pairing *pairing;
+	static const char *const names[] = {
+		[TN_BY_SPAN] = "span", [TN_BY_FILE] = "file", [TN_BY_COMPONENT] = "component"
+	};
 
-	*profile = NULL;
-	if ((unsigned int)level > TN_BY_COMPONENT || (unsigned int)measure > TN_MEASURE_ALLOCATIONS)
-		return error_set(
-			reader_failure(), -EINVAL,
-			"the aggregation or the measure is not known; use a TN_BY_ and a TN_MEASURE_ value");
-	*profile = profile_new(level);
-	pairing = pairing_new(&(*profile)->sink);
-	for (const struct tn_record *record; (record = tn_reader_next(reader));)
-		pairing_take(pairing, record, CHOSEN);
-	pairing_finish(pairing, UINT64_MAX);
-	profile_arrange(*profile, measure);
-	return 0;
+	return (size_t)level < ARRAY_SIZE(names) ? names[level] : NULL;
+}
+
+uint64_t node_value(const struct tn_node *node)
+{
+	return node->measure == TN_MEASURE_TIME ? node->total.time : node->total.bytes;
+}
+
+uint64_t node_self(const struct tn_node *node)
+{
+	return node->measure == TN_MEASURE_TIME ? node->self.time : node->self.bytes;
+}
+
+struct histogram hot_spot_durations(const struct tn_node *hot_spot)
+{
+	struct histogram merged = { 0 };
+
+	for (const struct tn_node *node = hot_spot->next_with_name; node;
+	     node = node->next_with_name)
+		histogram_merge(&merged, &node->durations);
+	return merged;
+}
+
+void node_free(struct tn_node *node)
+{
+	histogram_free(&node->durations);
+	free(node);
 }
 
 static void free_nodes(node_vector *nodes)

@@ -1,8 +1,11 @@
-/* What is behind <tracenote/reader.h>'s profiles: a call tree, and the hot spots in it. */
+/* Counts spans and allocations into a call tree, one at a time. It is <tracenote/reader.h>'s too.
+ */
 #pragma once
 
+#include <tracenote/reader.h>
+
 #include "analysis/histogram.h"
-#include "spans/pairing.h"
+#include "spans/span.h"
 
 /* Past these, spans are counted without their labels, as (other), or beside their ancestors. */
 #define PROFILE_MAX_LABELS 50000
@@ -11,6 +14,7 @@
 #define PROFILE_MAX_DEPTH 256
 #define PROFILE_MAX_BACK_TRACE 64
 
+/* A name in the tree, shared by all the nodes that have it. */
 struct descriptor {
 	size_t index;
 	size_t kind_length; /* of the part of the name before any label */
@@ -48,7 +52,7 @@ struct tn_node {
 	struct histogram durations; /* a hot spot's has no buckets, which would double the memory */
 	struct tn_node *children;
 	struct tn_node *next;
-	struct tn_node *namesake; /* from a hot spot, through the tree's nodes that it sums */
+	struct tn_node *next_with_name; /* a hot spot starts a list of the nodes that it sums */
 	UT_hash_handle hh;
 };
 
@@ -77,10 +81,11 @@ struct tn_profile {
 	node_vector back_trace;
 };
 
-/* Pair records into its sink, and then arrange it. */
+/* Give its sink to a pairing, and call profile_arrange before reading it. */
 struct tn_profile *profile_new(enum tn_aggregation level);
-/* Sums and sorts it by the measure, leaving out what has none of it. It can be done again. */
-void profile_arrange(struct tn_profile *profile, enum tn_measure measure);
+
+/* As --by takes it. NULL for a number that is no level. */
+const char *profile_level_name(enum tn_aggregation level);
 
 /* In ns or bytes. */
 uint64_t node_value(const struct tn_node *node);

@@ -1,7 +1,7 @@
 /* What capture tells its owner. */
 #pragma once
 
-#include "trace/frames.h"
+#include "records/frames.h"
 
 struct live_thread;
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "trace/record.h"
+#include "records/record.h"
 
 enum packing_step {
 	PACK_UNSIGNED,

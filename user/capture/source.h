@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "trace/record.h"
+#include "records/record.h"
 
 struct live_thread;
 

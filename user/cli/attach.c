@@ -1,3 +1,4 @@
+/* `attach`: records processes that are already running, in the foreground or the background. */
 #include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -6,8 +7,12 @@
 #include "cli/recording.h"
 #include "helper/helper.h"
 #include "os/file.h"
+#include "recorder/selection.h"
+#include "store/console.h"
 
-/* Returns -1 in the child. The parent waits for it to be live, and returns an exit status. */
+#define ATTACH_FLAG_COUNT 4
+
+/* Returns -1 in the child. The parent waits until that has attached, and returns an exit status. */
 static int fork_into_background(struct recording *recording)
 {
 	int channel[2], status = 0;
@@ -20,9 +25,10 @@ static int fork_into_background(struct recording *recording)
 		return EXIT_FAILURE;
 	}
 	if (child == 0) {
-		/* Any other pipe of the caller's would stay open for weeks. */
-		recording->background_channel = dup2(channel[1], STDERR_FILENO + 1);
-		close_range(recording->background_channel + 1, ~0U, 0);
+		/* Other inherited descriptors are closed, or a pipe's reader would never see its
+		 * end. */
+		recording->ready_pipe = dup2(channel[1], STDERR_FILENO + 1);
+		close_range(recording->ready_pipe + 1, ~0U, 0);
 		setsid();
 		return -1;
 	}
@@ -33,38 +39,39 @@ static int fork_into_background(struct recording *recording)
 	return WIFEXITED(status) && WEXITSTATUS(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
-static void let_go_of_caller(struct recording *recording)
+static void release_parent(struct recording *recording)
 {
-	int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		dup2(nowhere, fd);
-	file_close(&nowhere);
-	file_write_all(recording->background_channel, "", 1);
-	file_close(&recording->background_channel);
+		dup2(null_fd, fd);
+	file_close(&null_fd);
+	file_write_all(recording->ready_pipe, "", 1);
+	file_close(&recording->ready_pipe);
 }
 
 static void announce(struct recording *recording, struct recorder *recorder)
 {
-	const size_t count = recorder_selected_count(recorder);
+	const struct recorder_controls controls = recorder_controls(recorder);
+	const size_t count = selection_count(controls.selection);
 	const char *name = recording->options.name, *plural = count == 1 ? "" : "s";
 
 	if (!recording->in_background)
-		recorder_say(recorder,
-			     "attached: recorder %s has %zu tracepoint%s on; Ctrl-C ends it", name,
-			     count, plural);
+		console_notice(controls.console,
+			       "attached: recorder %s has %zu tracepoint%s on; Ctrl-C ends it",
+			       name, count, plural);
 	else
-		recorder_say(
-			recorder,
+		console_notice(
+			controls.console,
 			"attached: recorder %s has %zu tracepoint%s on; `tracenote detach --name %s` ends it",
 			name, count, plural, name);
-	if (recording->in_background && recorder_selects(recorder, TO_PRINT))
-		recorder_say(
-			recorder,
+	if (recording->in_background && selection_uses(controls.selection, TO_PRINT))
+		console_notice(
+			controls.console,
 			"warning: nobody sees printed records in the background; use external= and `tracenote tail`");
-	recorder_flush_messages(recorder);
+	console_flush(controls.console);
 	if (recording->in_background)
-		let_go_of_caller(recording);
+		release_parent(recording);
 }
 
 static char *default_name(const struct follower_scope *scope)
@@ -103,7 +110,7 @@ int command_attach(const struct command_kind *kind, int count, char **arguments)
 {
 	struct recording recording = { 0 };
 	struct follower_scope *scope = &recording.options.scope;
-	struct flag flags[4 + RECORDER_FLAG_COUNT] = {
+	struct flag flags[ATTACH_FLAG_COUNT + RECORDER_FLAG_COUNT] = {
 		{ "pid", 'p', FLAG_PID, &scope->pid, "PID", "the process to record" },
 		{ "exe", 0, FLAG_STRING, &scope->exe, "FILE",
 		  "or every process that runs this file, now or later" },
@@ -115,7 +122,7 @@ int command_attach(const struct command_kind *kind, int count, char **arguments)
 	struct operands operands;
 	int status;
 
-	recording_list_flags(&recording, flags + 4);
+	recording_list_flags(&recording, flags + ATTACH_FLAG_COUNT);
 	operands = arguments_parse(kind, flags, ARRAY_SIZE(flags), count, arguments);
 	status = recording_prepare(kind, &recording);
 	if (status < 0)

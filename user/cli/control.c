@@ -9,22 +9,26 @@
 #include "util/number.h"
 #include "util/text.h"
 
-#define STATUS_PATIENCE (5 * SECOND)
+/* For each recorder, when `status` lists them all. */
+#define STATUS_TIMEOUT (5 * SECOND)
+#define TAIL_READ_SIZE (64 * KIB)
+#define WHO_FLAG_COUNT 2
+#define MAX_OWN_FLAGS 6
 
-/* Exits on wrong usage. */
+/* Parses --name and --pid, and the command's own flags. Exits on wrong usage. */
 static struct operands parse_with_who(const struct command_kind *kind, struct who *who,
 				      const struct flag *own, size_t own_count, int count,
 				      char **arguments)
 {
-	struct flag flags[8] = {
+	struct flag flags[WHO_FLAG_COUNT + MAX_OWN_FLAGS] = {
 		{ "name", 0, FLAG_STRING, &who->name, "NAME", "the recorder's name" },
 		{ "pid", 'p', FLAG_PID, &who->pid, "PID", "or a process that it covers" },
 	};
 	struct operands operands;
 
 	for (size_t i = 0; i < own_count; i++)
-		flags[2 + i] = own[i];
-	operands = arguments_parse(kind, flags, 2 + own_count, count, arguments);
+		flags[WHO_FLAG_COUNT + i] = own[i];
+	operands = arguments_parse(kind, flags, WHO_FLAG_COUNT + own_count, count, arguments);
 	if (operands.count && kind->run != command_set)
 		exit(usage_error(kind, "unexpected argument %s", operands.items[0]));
 	if ((who->name && who->pid) || (!who->name && !who->pid && kind->run != command_status))
@@ -48,8 +52,9 @@ static int follow_tail(int socket)
 	bool has_ended = false;
 	int result = 0;
 
-	for (ssize_t got; !result && !has_ended &&
-			  (got = read(socket, buffer_reserve(&lines, 64 * KIB), 64 * KIB)) > 0;) {
+	for (ssize_t got;
+	     !result && !has_ended &&
+	     (got = read(socket, buffer_reserve(&lines, TAIL_READ_SIZE), TAIL_READ_SIZE)) > 0;) {
 		has_ended = lines.data[got - 1] == TAIL_END;
 		lines.length = got - has_ended;
 		result = output_write(&lines);
@@ -158,21 +163,21 @@ int command_counts(const struct command_kind *kind, int count, char **arguments)
 	return ask(&who, &request);
 }
 
-static void describe_unreachable(const struct runtime_dir *home, bool as_json,
+static void describe_unreachable(const struct runtime_dir *dir, bool as_json,
 				 const struct error *error, struct buffer *out)
 {
 	struct json json = { out };
 
-	if (!as_json && home->is_alive) {
-		text_add_field(out, "recorder", "%s: %s", home->name, error->text);
+	if (!as_json && dir->is_alive) {
+		text_add_field(out, "recorder", "%s: %s", dir->name, error->text);
 	} else if (!as_json) {
 		text_add_field(out, "recorder",
 			       "%s, dead; save its history with `tracenote recover --name %s`",
-			       home->name, home->name);
+			       dir->name, dir->name);
 	} else {
 		json_open_object(&json, NULL);
-		json_string(&json, "name", home->name);
-		json_string(&json, "state", home->is_alive ? "unreachable" : "dead");
+		json_string(&json, "name", dir->name);
+		json_string(&json, "state", dir->is_alive ? "unreachable" : "dead");
 		json_close_object(&json);
 		json_end_line(&json);
 	}
@@ -181,30 +186,30 @@ static void describe_unreachable(const struct runtime_dir *home, bool as_json,
 static int show_every_status(const struct control_request *request)
 {
 	const bool as_json = request->format == REPORT_JSON;
-	runtime_dir_vector homes = { 0 };
+	runtime_dir_vector dirs = { 0 };
 	struct buffer out = { 0 };
 	struct error error;
 
-	if (homes_list(&homes, &error))
+	if (runtime_dirs_list(&dirs, &error))
 		return failure(&error);
-	if (!homes.count)
-		notice("there are no recorders in %s", runtime_directory());
-	vector_for_each(home, &homes) {
+	if (!dirs.count)
+		notice("there are no recorders in %s", runtime_root());
+	vector_for_each(dir, &dirs) {
 		struct control_reply reply = { 0 };
-		int socket = home->is_alive
-				     ? control_ask(home, request, STATUS_PATIENCE, &reply, &error)
+		int socket = dir->is_alive
+				     ? control_ask(dir, request, STATUS_TIMEOUT, &reply, &error)
 				     : -1;
 
 		buffer_add_string(&out, out.length && !as_json ? "\n" : "");
 		if (socket >= 0 && reply.status)
 			error_describe(&error, "it is ending, or refuses you");
 		if (socket < 0 || reply.status)
-			describe_unreachable(home, as_json, &error, &out);
+			describe_unreachable(dir, as_json, &error, &out);
 		buffer_add(&out, reply.output.data, reply.output.length);
 		control_reply_free(&reply);
 		file_close(&socket);
 	}
-	homes_free(&homes);
+	runtime_dirs_free(&dirs);
 	return output_finish_with(&out);
 }
 
@@ -249,20 +254,20 @@ int command_recover(const struct command_kind *kind, int count, char **arguments
 	struct buffer shown = { 0 };
 	struct who who = { 0 };
 	struct error error;
-	struct runtime_dir home;
+	struct runtime_dir dir;
 	char *path;
 	int result;
 
 	parse_with_who(kind, &who, &flag, 1, count, arguments);
-	if (runtime_dir_find(&who, false, &home, &error))
+	if (runtime_dir_find(&who, false, &dir, &error))
 		return failure(&error);
 	path = output ? file_absolute_path(output) : NULL;
-	result = runtime_dir_recover(&home, &path, &error);
+	result = runtime_dir_recover(&dir, &path, &error);
 	if (!result) {
 		text_escape_string(&shown, path);
 		buffer_add_char(&shown, '\n');
 	}
-	runtime_dir_close(&home);
+	runtime_dir_close(&dir);
 	free(path);
 	return result ? failure(&error) : output_finish_with(&shown);
 }

@@ -98,15 +98,15 @@ static void describe_privileges(struct buffer *out)
 
 static void describe_runtime_directory(struct buffer *out)
 {
-	char *parent = string_copy(runtime_directory()), *slash = strrchr(parent, '/');
+	char *parent = string_copy(runtime_root()), *slash = strrchr(parent, '/');
 	bool is_usable;
 
 	if (slash)
 		slash[1] = '\0';
-	is_usable = eaccess(runtime_directory(), W_OK) == 0 ||
+	is_usable = eaccess(runtime_root(), W_OK) == 0 ||
 		    (errno == ENOENT && eaccess(slash ? parent : ".", W_OK) == 0);
 	text_add_field(
-		out, "runtime", "%s%s", runtime_directory(),
+		out, "runtime", "%s%s", runtime_root(),
 		is_usable ? ""
 			  : " is not writable; set TRACENOTE_RUNTIME_DIR to a folder of yours");
 	free(parent);

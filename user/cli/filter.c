@@ -7,6 +7,10 @@
 #include "util/number.h"
 #include "util/text.h"
 
+#define EPOCH_YEAR 70 /* 1970, as struct tm counts */
+/* A smaller number is more likely to be a duration whose unit was forgotten. */
+#define MIN_TIME_NS ((int64_t)(365 * DAY))
+
 /* Reads what may follow the seconds: a fraction, and Z or an offset such as +01:00. */
 static bool parse_fraction_and_zone(const char *rest, __int128 *time)
 {
@@ -30,7 +34,7 @@ static bool parse_clock_time(const char *text, uint64_t start, uint64_t *time)
 					       "%R" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-		struct tm parts = { .tm_year = 70, .tm_mday = 1 };
+		struct tm parts = { .tm_year = EPOCH_YEAR, .tm_mday = 1 };
 		const char *rest = strptime(text, formats[i], &parts);
 		const int day = parts.tm_mday;
 		__int128 exact; /* a date can be outside the range of a time_ns */
@@ -59,7 +63,7 @@ static int parse_time(const char *flag, const char *text, uint64_t start, uint64
 		return 0;
 	if (number_parse_duration(text + (*text == '+'), time))
 		*time += start;
-	else if (number_parse(text, (int64_t)(365 * DAY), INT64_MAX, &nanoseconds))
+	else if (number_parse(text, MIN_TIME_NS, INT64_MAX, &nanoseconds))
 		*time = nanoseconds;
 	else
 		return error_set(
@@ -99,7 +103,7 @@ int record_filter_prepare(struct record_filter *filter, uint64_t start, struct e
 
 static bool is_wanted_thread(const struct record_filter *filter, const struct thread *thread)
 {
-	char tid[16];
+	char tid[sizeof("4294967295")];
 
 	snprintf(tid, sizeof(tid), "%u", thread->tid);
 	vector_for_each(pattern, &filter->thread_patterns) {
@@ -120,11 +124,13 @@ static bool is_removed(const selector_vector *selectors, const struct tracepoint
 
 enum choice record_filter_choose(const struct record_filter *filter, const struct record *record)
 {
+	const bool is_hit = record->kind == RECORD_HIT;
+
 	if (record_wall_time(record) < filter->first_time ||
 	    record_wall_time(record) > filter->last_time ||
-	    (record->site && filter->threads && !is_wanted_thread(filter, record->thread)))
+	    (is_hit && filter->threads && !is_wanted_thread(filter, record->thread)))
 		return OUT_OF_RANGE;
-	if (!record->site || selectors_match(&filter->selectors, record->site->tracepoint))
+	if (!is_hit || selectors_match(&filter->selectors, record->site->tracepoint))
 		return CHOSEN;
 	return is_removed(&filter->selectors, record->site->tracepoint) ? REMOVED : NOT_CHOSEN;
 }

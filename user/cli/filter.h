@@ -2,7 +2,7 @@
 #pragma once
 
 #include "options/selector.h"
-#include "spans/pairing.h"
+#include "spans/span.h"
 
 /* Fill in the four strings, which may be NULL, and zero the rest. */
 struct record_filter {

@@ -1,6 +1,8 @@
+/* `format`: prints the records of traces. */
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "cli/traces.h"
+#include "spans/printer.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -11,9 +13,9 @@ static int print_records(struct tn_reader *reader, const struct record_filter *f
 {
 	int result = 0;
 
-	for (const struct tn_record *next; !result && (next = tn_reader_next(reader));) {
-		if (record_filter_choose(filter, next->record) == CHOSEN)
-			printer_add(printer, next->record, out);
+	for (const struct tn_record *next; !result && (next = reader_next(reader));) {
+		printer_take(printer, next->source, next->record,
+			     record_filter_choose(filter, next->record), out);
 		if (out->length >= BATCH_SIZE)
 			result = output_write(out);
 	}
@@ -35,23 +37,22 @@ static void add_ending(const struct summary *summary, struct buffer *out)
 static int print_traces(struct tn_reader *reader, const struct record_filter *filter,
 			struct printer *printer)
 {
+	const source_vector *sources = &reader->source_list;
 	const bool as_text = printer->style != PRINT_JSON;
 	struct buffer out = { 0 };
 
-	for (size_t i = 0; as_text && i < reader->sources.count; i++) {
-		describe_trace(reader->sources.items[i].path,
-			       trace_reader_facts(reader->sources.items[i].reader), &out);
+	for (size_t i = 0; as_text && i < sources->count; i++) {
+		describe_trace(sources->items[i]->path, sources->items[i]->facts, &out);
 		buffer_add_char(&out, '\n');
 	}
 	if (as_text)
-		printer_add_heading(printer, trace_reader_catalog(reader->sources.items[0].reader),
-				    &out);
+		layout_add_heading(printer->indent, sources->items[0]->catalog, &out);
 	if (print_records(reader, filter, printer, &out)) {
 		buffer_free(&out);
 		return EXIT_FAILURE;
 	}
-	for (size_t i = 0; as_text && i < reader->sources.count; i++)
-		add_ending(&trace_reader_facts(reader->sources.items[i].reader)->summary, &out);
+	for (size_t i = 0; as_text && i < sources->count; i++)
+		add_ending(&sources->items[i]->facts->summary, &out);
 	return output_finish_with(&out);
 }
 

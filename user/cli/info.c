@@ -1,7 +1,8 @@
+/* `info`: says what a trace holds, and whether it is complete. */
 #include "cli/commands.h"
 #include "cli/describe.h"
+#include "records/record_json.h"
 #include "trace/merge.h"
-#include "trace/record_json.h"
 #include "util/text.h"
 
 /* What is really in the file, whatever its summary says. */
@@ -18,15 +19,14 @@ struct tally {
 
 static void count_records(struct tn_reader *reader, struct tally *tally)
 {
-	const struct catalog *catalog = trace_reader_catalog(reader->sources.items[0].reader);
+	const struct catalog *catalog = reader->source_list.items[0]->catalog;
 
-	for (const struct tn_record *next; (next = tn_reader_next(reader));) {
+	for (const struct tn_record *next; (next = reader_next(reader));) {
 		const struct record *record = next->record;
 
-		if (!record->site) {
-			tally->gaps += record->loss.gap > 0;
+		tally->gaps += record->kind == RECORD_LOSS && record->loss.gap;
+		if (record->kind != RECORD_HIT)
 			continue;
-		}
 		tally->last_time = record_wall_time(record);
 		if (!tally->records++)
 			tally->first_time = tally->last_time;
@@ -132,7 +132,7 @@ int command_info(const struct command_kind *kind, int count, char **arguments)
 	if (tn_reader_open(operands.items[0], &reader))
 		return failure(reader_failure());
 	count_records(reader, &tally);
-	facts = trace_reader_facts(reader->sources.items[0].reader);
+	facts = reader->source_list.items[0]->facts;
 	result = tn_reader_check(reader);
 	tally.is_complete = !result && !facts->summary.recovered;
 	if (as_json)

@@ -6,7 +6,7 @@
 #include "helper/helper.h"
 #include "helper/untrusted.h"
 #include "process/files.h"
-#include "trace/record_json.h"
+#include "records/record_json.h"
 #include "util/text.h"
 
 static void warn(void *context, const char *text)

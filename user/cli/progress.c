@@ -8,7 +8,7 @@
 
 #define QUIET_START (300 * MILLISECOND)
 #define INTERVAL (100 * MILLISECOND)
-#define RECORDS_BETWEEN_LOOKS 4096
+#define RECORDS_PER_CLOCK_READ 4096
 #define LINE_WIDTH 60
 
 static uint64_t total_size(const struct tn_reader *reader)
@@ -16,8 +16,8 @@ static uint64_t total_size(const struct tn_reader *reader)
 	uint64_t size = 0;
 	struct stat status;
 
-	vector_for_each(source, &reader->sources) {
-		if (strcmp(source->path, "-") == 0 || stat(source->path, &status) ||
+	vector_for_each(file, &reader->sources) {
+		if (strcmp(file->source.path, "-") == 0 || stat(file->source.path, &status) ||
 		    !S_ISREG(status.st_mode))
 			return 0;
 		size += status.st_size;
@@ -36,10 +36,10 @@ void progress_count(struct progress *progress)
 {
 	uint64_t bytes = 0;
 
-	if (++progress->records % RECORDS_BETWEEN_LOOKS || clock_now() < progress->show_at)
+	if (++progress->records % RECORDS_PER_CLOCK_READ || clock_now() < progress->show_at)
 		return;
-	vector_for_each(source, &progress->reader->sources)
-		bytes += trace_reader_bytes(source->reader);
+	vector_for_each(file, &progress->reader->sources)
+		bytes += trace_reader_bytes(file->reader);
 	fprintf(stderr, "\rtracenote: read %llu records", (unsigned long long)progress->records);
 	if (bytes <= progress->size && progress->size)
 		fprintf(stderr, ", %llu%%", (unsigned long long)(100 * bytes / progress->size));

@@ -40,6 +40,7 @@ void recording_list_flags(struct recording *recording, struct flag flags[RECORDE
 	options->history_size = HISTORY_DEFAULT_SIZE;
 }
 
+/* Returns an exit status, or -1 to go on. */
 static int check_flags(const struct command_kind *kind, struct recording *recording)
 {
 	struct recorder_options *options = &recording->options;
@@ -61,7 +62,8 @@ static int check_flags(const struct command_kind *kind, struct recording *record
 	options->snap_directory = recording->snap_directory
 					  ? realpath(recording->snap_directory, NULL)
 					  : file_absolute_path(".");
-	/* Better now than when the crash comes. */
+	/* Checked at the start, or the first sign of a problem would be the loss of a crash's snap.
+	 */
 	if (recording->snap_directory &&
 	    (!options->snap_directory || stat(options->snap_directory, &status) ||
 	     !S_ISDIR(status.st_mode) || eaccess(options->snap_directory, W_OK))) {
@@ -120,71 +122,60 @@ int recording_prepare(const struct command_kind *kind, struct recording *recordi
 		       : -1;
 }
 
-struct signal_handling {
-	struct watch watch;
+struct signal_receivers {
 	struct recorder *recorder;
-	const struct command *command;
-	sigset_t signals;
+	const struct command *command; /* or NULL */
 };
 
 /*
- * While a command lives, signals are its business: the terminal sends it its own, and we pass on
- * the rest.
+ * While a command lives, signals are meant for it. The terminal has sent it its own, except for a
+ * SIGHUP that went only to the session's leader. The others are passed on.
  */
-static void handle_signal(void *context)
+static void handle_signal(void *context, int number, bool from_terminal)
 {
-	struct signal_handling *handling = context;
-	bool from_terminal;
-	const int signal_number = loop_take_signal(&handling->watch, &from_terminal);
+	const struct signal_receivers *receivers = context;
 
-	if (!signal_number)
-		return;
-	if (!handling->command || !process_live_thread(handling->command->pid))
-		recorder_interrupt(handling->recorder);
-	else if (!from_terminal || signal_number == SIGHUP)
-		kill(handling->command->pid, signal_number);
+	if (!receivers->command || !process_live_thread(receivers->command->pid))
+		recorder_interrupt(receivers->recorder);
+	else if (!from_terminal || number == SIGHUP)
+		kill(receivers->command->pid, number);
 }
 
-static int take_signals(struct signal_handling *handling, struct loop *loop, struct error *error)
+static int open_main_loop(struct main_loop *main_loop, struct error *error)
 {
-	static const int taken[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 	struct sigaction inherited;
+	sigset_t signals;
 
-	sigemptyset(&handling->signals);
-	for (size_t i = 0; i < ARRAY_SIZE(taken); i++) {
-		/* As under nohup. */
-		if (taken[i] != SIGHUP || sigaction(SIGHUP, NULL, &inherited) ||
-		    inherited.sa_handler != SIG_IGN)
-			sigaddset(&handling->signals, taken[i]);
-	}
-	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGQUIT);
+	/* Under nohup it stays ignored. */
+	if (sigaction(SIGHUP, NULL, &inherited) || inherited.sa_handler != SIG_IGN)
+		sigaddset(&signals, SIGHUP);
+	/* A file that reaches its size limit is then a failed write, which is reported. */
 	signal(SIGXFSZ, SIG_IGN);
-	handling->watch = (struct watch){ -1, handle_signal, handling };
-	if (loop_add_signals(loop, &handling->watch, &handling->signals))
-		return error_set(error, -EMFILE,
-				 "cannot wait for signals: %m; raise the limit with ulimit -n");
-	return 0;
+	return main_loop_open(main_loop, &signals, error);
 }
 
 static int record(struct recording *recording, struct recorder *recorder, struct error *error)
 {
 	struct control_server *server = NULL;
-	int result = control_server_new(recording->options.loop, recorder, &server, error);
+	int result =
+		control_server_new(recording->options.main_loop->loop, recorder, &server, error);
 
 	result = result ? result : recorder_start(recorder, error);
 	if (!result) {
 		const uint64_t deadline =
 			recording->duration ? clock_now() + recording->duration : UINT64_MAX;
 
-		control_server_begin(server);
+		control_server_allow_nesting(server);
 		if (recording->announce)
 			recording->announce(recording, recorder);
-		while (recorder_step(recorder, deadline))
-			continue;
-		result = recorder_refusal(recorder, error);
+		result = recorder_run(recorder, deadline, error);
 	}
 	recording->was_refused = result != 0;
-	/* Before it is let go, so that it runs none of its code. */
+	/* A refused command is killed while it is still held, so that it runs none of its code. */
 	if (result && recording->options.scope.command)
 		kill(recording->options.scope.command->pid, SIGKILL);
 	if (result)
@@ -198,26 +189,23 @@ static int record(struct recording *recording, struct recorder *recorder, struct
 int recording_run(struct recording *recording)
 {
 	struct recorder_options *options = &recording->options;
-	struct signal_handling handling = { .command = options->scope.command };
+	struct signal_receivers receivers = { .command = options->scope.command };
+	struct main_loop main_loop = { .signalled = handle_signal, .signal_context = &receivers };
 	struct error error;
-	int result, print_failure;
+	int result = open_main_loop(&main_loop, &error), print_failure;
 
-	options->loop = loop_new();
+	options->main_loop = &main_loop;
 	recording->was_refused = true;
-	result = take_signals(&handling, options->loop, &error);
 	if (!result) {
-		result = recorder_new(options, &handling.recorder, &error);
+		result = recorder_new(options, &receivers.recorder, &error);
 		options->settings = NULL;
 	}
-	result = result ? result : record(recording, handling.recorder, &error);
-	/* The files are safe, so Ctrl-C may now end a wait for a stalled reader. */
-	loop_remove(options->loop, &handling.watch);
-	while (loop_take_signal(&handling.watch, &(bool){ false }))
-		continue;
-	file_close(&handling.watch.fd);
-	sigprocmask(SIG_UNBLOCK, &handling.signals, NULL);
-	print_failure = recorder_free(handling.recorder);
-	loop_free(options->loop);
+	result = result ? result : record(recording, receivers.recorder, &error);
+	/* The files are complete, so from here Ctrl-C may end a wait for a stalled reader. */
+	main_loop_release_signals(&main_loop);
+	print_failure = recorder_free(receivers.recorder);
+	main_loop_close(&main_loop);
+	options->main_loop = NULL;
 	if (!result && print_failure && print_failure != -EPIPE)
 		result = error_set(&error, print_failure,
 				   "cannot write the printed records: %s; send them somewhere else",

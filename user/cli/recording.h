@@ -1,7 +1,8 @@
-/* What `run` and `attach` share: the recorder's flags, and its loop. */
+/* What `run` and `attach` share: the recorder's flags, its signals, and running it to the end. */
 #pragma once
 
 #include "cli/arguments.h"
+#include "recorder/recorder.h"
 
 #define RECORDER_FLAG_COUNT 10
 
@@ -20,8 +21,8 @@ struct recording {
 	struct descriptions descriptions;
 	/* Called once the recorder has started. */
 	void (*announce)(struct recording *recording, struct recorder *recorder);
-	int background_channel;
-	bool was_refused; /* so a command has not run */
+	int ready_pipe;   /* for --background: the parent exits when it gets a byte from this */
+	bool was_refused; /* the start failed, so a command has not run */
 };
 
 void recording_list_flags(struct recording *recording, struct flag flags[RECORDER_FLAG_COUNT]);

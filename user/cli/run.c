@@ -1,3 +1,4 @@
+/* `run`: starts a command, and records it from its first instruction. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@ static int run_command(struct recording *recording, char **words, const char *us
 {
 	struct command command;
 	struct error error;
-	char pid_name[16];
+	char pid_name[sizeof("2147483647")];
 	int own_status, status;
 
 	helper_start();

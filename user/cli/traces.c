@@ -4,6 +4,7 @@
 
 #include "cli/progress.h"
 #include "os/file.h"
+#include "spans/pairing.h"
 
 int traces_open(struct traces *traces, struct operands paths)
 {
@@ -12,7 +13,8 @@ int traces_open(struct traces *traces, struct operands paths)
 	file_raise_limit();
 	if (tn_reader_open_all((const char *const *)paths.items, paths.count, &traces->reader))
 		return failure(reader_failure());
-	if (record_filter_prepare(&traces->filter, reader_first_time(traces->reader), &error) == 0)
+	if (record_filter_prepare(&traces->filter, sources_first_time(&traces->reader->source_list),
+				  &error) == 0)
 		return EXIT_SUCCESS;
 	error_print(&error);
 	return traces_close(traces, EXIT_USAGE);
@@ -28,9 +30,8 @@ static void check_names(const struct traces *traces)
 		int result = -ENOENT;
 
 		for (size_t i = 0; result && i < reader->sources.count; i++)
-			result = selector_check(
-				selector, trace_reader_catalog(reader->sources.items[i].reader),
-				&error);
+			result = selector_check(selector, reader->source_list.items[i]->catalog,
+						&error);
 		if (result)
 			notice("warning: nothing in the trace matches %s; `tracenote info` shows what is there",
 			       selector->text);
@@ -42,12 +43,12 @@ static int check_files(const struct tn_reader *reader)
 	int status = EXIT_SUCCESS;
 	struct error error;
 
-	vector_for_each(source, &reader->sources) {
-		if (trace_reader_check(source->reader, &error))
+	vector_for_each(file, &reader->sources) {
+		if (trace_reader_check(file->reader, &error))
 			status = failure(&error);
-		else if (trace_reader_facts(source->reader)->summary.recovered)
+		else if (file->source.facts->summary.recovered)
 			notice("warning: %s is incomplete: it was recovered from a tracer that died, so its last hits may be missing",
-			       source->path);
+			       file->source.path);
 	}
 	return status;
 }
@@ -84,8 +85,8 @@ static struct pairing_totals pair_records(const struct traces *traces, const str
 	struct progress progress = progress_start(traces->reader);
 
 	for (const struct tn_record *record;
-	     !view->request->out->failure && (record = tn_reader_next(traces->reader));) {
-		pairing_take(pairing, record,
+	     !view->request->out->failure && (record = reader_next(traces->reader));) {
+		pairing_take(pairing, record->source, record->record,
 			     record_filter_choose(&traces->filter, record->record));
 		progress_count(&progress);
 	}
@@ -93,54 +94,57 @@ static struct pairing_totals pair_records(const struct traces *traces, const str
 	return pairing_finish(pairing, traces->filter.last_time);
 }
 
-static uint64_t count_overlaps(const struct tn_reader *reader)
+static bool overlap(const struct trace_source *a, const struct trace_source *b)
+{
+	return sources_share_process(a, b) && a->first_time && a->first_time <= b->last_time &&
+	       b->first_time && b->first_time <= a->last_time;
+}
+
+static uint64_t count_overlaps(const source_vector *sources)
 {
 	uint64_t count = 0;
 
-	vector_for_each(source, &reader->sources) {
-		const struct merge_source *other = reader->sources.items;
+	for (size_t i = 0; i < sources->count; i++) {
+		size_t other = 0;
 
-		while (other < source &&
-		       !(sources_share_process(other, source) && other->first_time &&
-			 other->first_time <= source->last_time && source->first_time &&
-			 source->first_time <= other->last_time))
+		while (other < i && !overlap(sources->items[other], sources->items[i]))
 			other++;
-		count += other < source;
+		count += other < i;
 	}
 	return count;
 }
 
-static void note_totals(struct view_request *request, const struct pairing_totals *totals)
+static void note_totals(string_vector *notes, const struct tn_reader *reader,
+			const struct pairing_totals *totals)
 {
 	uint64_t incomplete = 0;
 	struct error unused;
 
-	vector_for_each(source, &request->reader->sources)
-		incomplete += trace_reader_check(source->reader, &unused) ||
-			      trace_reader_facts(source->reader)->summary.recovered;
-	view_note(request, incomplete, "incomplete files", "what is intact is shown");
-	view_note(request, count_overlaps(request->reader),
+	vector_for_each(file, &reader->sources)
+		incomplete += trace_reader_check(file->reader, &unused) ||
+			      file->source.facts->summary.recovered;
+	notes_add(notes, incomplete, "incomplete files", "what is intact is shown");
+	notes_add(notes, count_overlaps(&reader->source_list),
 		  "files that cover the same process and time as another",
 		  "a hit that is in both counts twice");
-	view_note(request, tn_reader_lost(request->reader), "lost records",
-		  "no span is paired across one");
-	view_note(request, tn_reader_overwritten(request->reader), "overwritten records",
+	notes_add(notes, tn_reader_lost(reader), "lost records", "no span is paired across one");
+	notes_add(notes, tn_reader_overwritten(reader), "overwritten records",
 		  "the trace holds what came after them");
-	view_note(request, totals->gaps, "gaps", "hits in them are neither recorded nor counted");
-	view_note(
-		request, totals->cut, "cut spans",
+	notes_add(notes, totals->gaps, "gaps", "hits in them are neither recorded nor counted");
+	notes_add(
+		notes, totals->cut, "cut spans",
 		"their start or end is not in the trace, so they are kept out of times and averages");
-	view_note(request, totals->stray_exits, "exits that closed no span",
+	notes_add(notes, totals->stray_exits, "exits that closed no span",
 		  "their entries are not in the trace");
-	view_note(request, totals->overflows, "times that too many spans were open",
+	notes_add(notes, totals->overflows, "times that too many spans were open",
 		  "all were cut, so look for entries that have no exit");
-	view_note(request, totals->tags_outside, "tags outside any span",
+	notes_add(notes, totals->tags_outside, "tags outside any span",
 		  "they are left out, and `tracenote format` shows them");
-	view_note(request, totals->tags_over_limit, "tags past a span's limit",
+	notes_add(notes, totals->tags_over_limit, "tags past a span's limit",
 		  "they are left out, and `tracenote format` shows them");
 	if (!totals->whole && !totals->cut)
 		vector_push(
-			&request->notes,
+			notes,
 			string_copy(
 				"there are no spans; record both an entry and its exit, as `tracenote list` shows them"));
 }
@@ -157,7 +161,7 @@ static int write_view(const struct traces *traces, view_function *make_view,
 		return failure(&error);
 	view = make_view(request);
 	totals = pair_records(traces, view);
-	note_totals(request, &totals);
+	note_totals(&request->notes, traces->reader, &totals);
 	view->finish(view);
 	result = file_out_close(request->out, &error);
 	for (size_t i = 0; !result && i < request->notes.count; i++)
@@ -184,7 +188,7 @@ int traces_show(struct traces *traces, struct operands paths, view_function *mak
 	if (status)
 		return status;
 	request->out = &out;
-	request->reader = traces->reader;
+	request->sources = &traces->reader->source_list;
 	status = write_view(traces, make_view, request, path);
 	request->out = NULL;
 	return traces_close(traces, status);

@@ -1,12 +1,10 @@
-/*
- * What `format`, `report` and `export` share: opening traces, filtering, and saying what is
- * missing.
- */
+/* What `format`, `report` and `export` share: opening and filtering traces, and their notes. */
 #pragma once
 
 #include "analysis/view.h"
 #include "cli/arguments.h"
 #include "cli/filter.h"
+#include "trace/merge.h"
 
 /* clang-format off */
 #define FILTER_FLAGS(filter) \
@@ -24,12 +22,11 @@ struct traces {
 	struct record_filter filter;
 };
 
-/* Each of these returns an exit status, having said what is wrong. */
+/* Each of these returns an exit status, having printed any error. */
 int traces_open(struct traces *traces, struct operands paths);
-/* Says which names matched nothing and which files are incomplete, unless `status` is a failure. */
-int traces_close(struct traces *traces, int status);
-/*
- * Opens the traces, pairs all their records into a new view that writes to `path`, and closes them.
+/* Prints which names matched nothing and which files are incomplete, unless `status` is a failure.
  */
+int traces_close(struct traces *traces, int status);
+/* Opens the traces, pairs their records into a new view that writes to `path`, and closes them. */
 int traces_show(struct traces *traces, struct operands paths, view_function *make_view,
 		struct view_request *request, const char *path);

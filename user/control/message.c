@@ -58,7 +58,7 @@ int control_request_decode(struct cursor message, struct control_request *reques
 	request->text = take_text(&message);
 	request->reason = take_text(&message);
 	if (message.failed || version != CONTROL_VERSION || command >= CONTROL_COMMAND_COUNT ||
-	    format > REPORT_PROMETHEUS)
+	    format >= REPORT_FORMAT_COUNT)
 		return error_set(
 			error, -EPROTO,
 			"this recorder, of version %s, does not understand the request; use that version's command",
@@ -99,11 +99,11 @@ void control_reply_free(struct control_reply *reply)
 	buffer_free(&reply->errors);
 }
 
-struct sockaddr_un control_address(const struct runtime_dir *home)
+struct sockaddr_un control_address(const struct runtime_dir *dir)
 {
 	struct sockaddr_un address = { AF_UNIX };
 
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s",
-		 file_descriptor_path(home->fd).text, HOME_SOCKET);
+		 file_descriptor_path(dir->fd).text, SOCKET_FILE);
 	return address;
 }

@@ -1,31 +1,33 @@
-/*
- * What a command and a recorder say to each other: one request and one reply, each after its size.
- */
+/* The control protocol: one request and one reply, each after its size in 32 bits. */
 #pragma once
 
 #include <sys/un.h>
 
-#include "recorder/recorder.h"
+#include "options/settings.h"
+#include "recorder/counts.h"
+#include "store/runtime_dir.h"
 #include "util/varint.h"
 
 #define CONTROL_VERSION 1
 #define CONTROL_MAX_REQUEST (SETTINGS_MAX_TEXT + 1024)
-/* After its reply, `tail` gets lines, and this last if it got them all. */
+/* After its reply, `tail` gets lines. This byte ends them if the recorder has sent them all. */
 #define TAIL_END '\0'
 
 #define EXIT_USAGE 2
 
+/* The numbers are part of the protocol. */
 enum control_command {
-	CONTROL_SET,
-	CONTROL_SUSPEND,
-	CONTROL_RESUME,
-	CONTROL_SNAP,
-	CONTROL_COUNTS,
-	CONTROL_STATUS,
-	CONTROL_TAIL,
-	CONTROL_DETACH,
-	CONTROL_COMMAND_COUNT,
+	CONTROL_SET = 0,
+	CONTROL_SUSPEND = 1,
+	CONTROL_RESUME = 2,
+	CONTROL_SNAP = 3,
+	CONTROL_COUNTS = 4,
+	CONTROL_STATUS = 5,
+	CONTROL_TAIL = 6,
+	CONTROL_DETACH = 7,
 };
+
+#define CONTROL_COMMAND_COUNT 8
 
 struct control_request {
 	enum control_command command;
@@ -53,4 +55,4 @@ bool control_reply_decode(struct cursor message, struct control_reply *reply);
 void control_reply_free(struct control_reply *reply);
 
 /* It goes through /proc, so the runtime directory's path can be of any length. */
-struct sockaddr_un control_address(const struct runtime_dir *home);
+struct sockaddr_un control_address(const struct runtime_dir *dir);

@@ -1,112 +1,126 @@
-/* What each control command does. */
-#include "control/connection.h"
+#include "control/serve.h"
+
+#include "recorder/changes.h"
+#include "recorder/status.h"
 #include "util/text.h"
 
-static void reply_when_settled(void *connection)
+static void finish(struct control_call *call, const struct error *failure)
 {
-	connection_reply(connection, NULL);
+	call->done(call->context, failure);
 }
 
-static void serve_set(struct connection *connection, const struct control_request *request)
+static void set_is_done(void *call)
+{
+	finish(call, NULL);
+}
+
+static void serve_set(const struct changes *changes, const struct control_request *request,
+		      struct control_call *call)
 {
 	struct set_request set = { request->text ? request->text : "", FROM_SET_COMMAND };
 	struct error error;
-	const int result = recorder_set(connection->recorder, &set, &error);
+	const int result = changes_set(changes, &set, &error);
 
-	connection->reply =
-		(struct control_reply){ set.is_misspelt ? EXIT_USAGE : 0, set.shown, set.warnings };
+	call->reply = (struct control_reply){ set.is_usage_error ? EXIT_USAGE : 0, set.shown,
+					      set.warnings };
 	if (result) {
-		connection->reply.errors.length = 0;
-		connection_reply(connection, &error);
+		call->reply.errors.length = 0;
+		finish(call, &error);
 	} else {
-		recorder_when_settled(connection->recorder, reply_when_settled, connection);
+		changes_when_settled(changes, set_is_done, call);
 	}
 }
 
-static void serve_suspension(struct connection *connection, const struct control_request *request)
+static void serve_suspension(const struct changes *changes, const struct control_request *request,
+			     struct control_call *call)
 {
 	const bool suspends = request->command == CONTROL_SUSPEND;
 	struct error error;
 	int result = 0;
 
 	if (request->tid)
-		result = recorder_suspend_thread(connection->recorder, (pid_t)request->tid,
-						 suspends, &error);
+		result = changes_suspend_thread(changes, (pid_t)request->tid, suspends, &error);
 	else
-		recorder_suspend(connection->recorder, suspends);
-	connection_reply(connection, result ? &error : NULL);
+		changes_suspend(changes, suspends);
+	finish(call, result ? &error : NULL);
 }
 
-static void reply_with_path(void *context, int result, const char *path, const struct error *error)
+static void snap_is_done(void *context, int result, const char *path, const struct error *error)
 {
-	struct connection *connection = context;
+	struct control_call *call = context;
 
 	if (!result) {
-		text_escape_string(&connection->reply.output, path);
-		buffer_add_char(&connection->reply.output, '\n');
+		text_escape_string(&call->reply.output, path);
+		buffer_add_char(&call->reply.output, '\n');
 	}
-	connection_reply(connection, result ? error : NULL);
+	finish(call, result ? error : NULL);
 }
 
-static void serve_snap(struct connection *connection, const struct control_request *request)
+static void serve_snap(struct snaps *snaps, const struct control_request *request,
+		       struct control_call *call)
 {
 	const struct snap_request snap = {
 		.reason = request->reason ? request->reason : "asked for by the snap command",
 		.path = request->text,
 		.last = request->last,
-		.done = reply_with_path,
-		.context = connection,
+		.done = snap_is_done,
+		.context = call,
 	};
 
-	recorder_snap(connection->recorder, &snap);
+	snaps_take(snaps, &snap);
 }
 
-static void serve_report(struct connection *connection, const struct control_request *request)
+static void warn_if_tail_is_empty(const struct recorder_controls *controls,
+				  struct control_reply *reply)
 {
-	if (request->command == CONTROL_COUNTS)
-		recorder_add_counts(connection->recorder, request->format, request->per_cpu,
-				    &connection->reply.output);
-	else
-		recorder_add_status(connection->recorder, request->format,
-				    &connection->reply.output);
-	connection_reply(connection, NULL);
+	char *advice;
+
+	if (selection_uses(controls->selection, TO_EXTERNAL))
+		return;
+	advice = string_format(
+		"nothing goes to tail yet; select it with `tracenote set --name %s external=all`",
+		controls->runtime_dir->name);
+	notice_render(&reply->errors, advice);
+	free(advice);
 }
 
-static void serve_tail(struct connection *connection, const struct control_request *request)
+enum control_outcome control_serve(struct recorder *recorder, const struct control_request *request,
+				   struct control_call *call)
 {
-	if (!recorder_selects(connection->recorder, TO_EXTERNAL)) {
-		char *advice = string_format(
-			"nothing goes to tail yet; select it with `tracenote set --name %s external=all`",
-			recorder_name(connection->recorder));
-
-		notice_render(&connection->reply.errors, advice);
-		free(advice);
-	}
-	connection_start_tail(connection, request->format == REPORT_JSON ? PRINT_JSON : PRINT_LIVE);
-}
-
-static void serve_detach(struct connection *connection, const struct control_request *request)
-{
-	(void)request;
-	connection->state = CONNECTION_DETACHING;
-	recorder_request_stop(connection->recorder);
-}
-
-void connection_serve(struct connection *connection, const struct control_request *request)
-{
-	static void (*const handlers[CONTROL_COMMAND_COUNT])(struct connection *,
-							     const struct control_request *) = {
-		[CONTROL_SET] = serve_set,           [CONTROL_SUSPEND] = serve_suspension,
-		[CONTROL_RESUME] = serve_suspension, [CONTROL_SNAP] = serve_snap,
-		[CONTROL_COUNTS] = serve_report,     [CONTROL_STATUS] = serve_report,
-		[CONTROL_TAIL] = serve_tail,         [CONTROL_DETACH] = serve_detach,
-	};
+	const struct recorder_controls controls = recorder_controls(recorder);
 	struct error error;
 
-	if (!recorder_is_stopping(connection->recorder) || request->command == CONTROL_DETACH) {
-		handlers[request->command](connection, request);
-		return;
+	if (recorder_is_stopping(recorder) && request->command != CONTROL_DETACH) {
+		error_describe(&error, "this recorder is ending; attach again to go on");
+		finish(call, &error);
+		return OUTCOME_CALLS_DONE;
 	}
-	error_describe(&error, "this recorder is ending; attach again to go on");
-	connection_reply(connection, &error);
+	switch (request->command) {
+	case CONTROL_SET:
+		serve_set(controls.changes, request, call);
+		break;
+	case CONTROL_SUSPEND:
+	case CONTROL_RESUME:
+		serve_suspension(controls.changes, request, call);
+		break;
+	case CONTROL_SNAP:
+		serve_snap(controls.snaps, request, call);
+		break;
+	case CONTROL_COUNTS:
+		counts_add_report(controls.counts, request->format, request->per_cpu,
+				  &call->reply.output);
+		finish(call, NULL);
+		break;
+	case CONTROL_STATUS:
+		status_add_report(controls.status, request->format, &call->reply.output);
+		finish(call, NULL);
+		break;
+	case CONTROL_TAIL:
+		warn_if_tail_is_empty(&controls, &call->reply);
+		return OUTCOME_STARTS_TAIL;
+	case CONTROL_DETACH:
+		recorder_request_stop(recorder);
+		return OUTCOME_AWAITS_FINISH;
+	}
+	return OUTCOME_CALLS_DONE;
 }

@@ -5,13 +5,35 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#include "control/connection.h"
+#include "control/serve.h"
 #include "os/file.h"
+#include "recorder/router.h"
+#include "store/stream.h"
 #include "util/number.h"
 
 #define MAX_CONNECTIONS 256
 #define MAX_TAILS 16
 #define TAIL_BACKLOG (8 * MIB)
+#define READ_SIZE (16 * KIB)
+
+enum connection_state {
+	CONNECTION_READING,
+	CONNECTION_POSTPONED, /* its request is whole, and waits for the loop's next round */
+	CONNECTION_WORKING,   /* its call is in progress, so it must not be freed */
+	CONNECTION_DETACHING,
+	CONNECTION_WRITING,
+	CONNECTION_TAILING,
+};
+
+struct connection {
+	struct control_server *server;
+	struct watch watch;
+	enum connection_state state;
+	struct buffer bytes; /* the request so far, and later what is left of the reply */
+	struct control_call call;
+	struct line_stream *tail;
+	struct connection *prev, *next;
+};
 
 struct control_server {
 	struct loop *loop;
@@ -28,7 +50,8 @@ static void drop(struct connection *connection)
 
 	loop_remove(server->loop, &connection->watch);
 	if (connection->tail) {
-		recorder_remove_listener(server->recorder, connection->tail);
+		router_remove_sink(recorder_controls(server->recorder).router,
+				   &connection->tail->sink);
 		/* This fails any write that the stream's thread is stuck in. */
 		shutdown(connection->watch.fd, SHUT_RDWR);
 		stream_close(connection->tail);
@@ -38,7 +61,7 @@ static void drop(struct connection *connection)
 	DL_DELETE(server->connections, connection);
 	server->count--;
 	buffer_free(&connection->bytes);
-	control_reply_free(&connection->reply);
+	control_reply_free(&connection->call.reply);
 	free(connection);
 }
 
@@ -55,24 +78,28 @@ static void write_some(struct connection *connection)
 
 static void encode_reply(struct connection *connection, const struct error *failure)
 {
+	struct control_reply *reply = &connection->call.reply;
+
 	if (failure) {
-		error_render(failure, &connection->reply.errors);
-		connection->reply.status =
-			connection->reply.status ? connection->reply.status : EXIT_FAILURE;
+		error_render(failure, &reply->errors);
+		reply->status = reply->status ? reply->status : EXIT_FAILURE;
 	}
 	connection->bytes.length = 0;
-	control_reply_encode(&connection->reply, &connection->bytes);
+	control_reply_encode(reply, &connection->bytes);
 }
 
-void connection_reply(struct connection *connection, const struct error *failure)
+/* The connection may be freed by this. */
+static void send_reply(void *context, const struct error *failure)
 {
+	struct connection *connection = context;
+
 	encode_reply(connection, failure);
 	connection->state = CONNECTION_WRITING;
 	loop_add(connection->server->loop, &connection->watch, EPOLLOUT);
 	write_some(connection);
 }
 
-void connection_start_tail(struct connection *connection, enum print_style style)
+static void start_tail(struct connection *connection, enum print_style style)
 {
 	struct control_server *server = connection->server;
 	struct error error;
@@ -84,18 +111,33 @@ void connection_start_tail(struct connection *connection, enum print_style style
 		error_describe(&error,
 			       "a recorder serves at most %d tails at once; end one of the others",
 			       MAX_TAILS);
-		connection_reply(connection, &error);
+		send_reply(connection, &error);
 		return;
 	}
 	server->tail_count++;
 	encode_reply(connection, NULL);
 	stream_add_text(connection->tail, &connection->bytes);
-	recorder_add_listener(server->recorder, connection->tail);
+	router_add_sink(recorder_controls(server->recorder).router, &connection->tail->sink,
+			TO_EXTERNAL);
 	connection->state = CONNECTION_TAILING;
 	loop_add(server->loop, &connection->watch, 0);
 }
 
-/* One change of selection cannot begin inside another, so it waits for the loop's own turn. */
+static void serve(struct connection *connection, const struct control_request *request)
+{
+	switch (control_serve(connection->server->recorder, request, &connection->call)) {
+	case OUTCOME_CALLS_DONE:
+		break;
+	case OUTCOME_STARTS_TAIL:
+		start_tail(connection, request->format == REPORT_JSON ? PRINT_JSON : PRINT_LIVE);
+		break;
+	case OUTCOME_AWAITS_FINISH:
+		connection->state = CONNECTION_DETACHING;
+		break;
+	}
+}
+
+/* A nested loop runs while links are being changed, so a `set` must wait until that is over. */
 static void take_request(struct connection *connection)
 {
 	struct loop *loop = connection->server->loop;
@@ -108,20 +150,20 @@ static void take_request(struct connection *connection)
 	connection->state = CONNECTION_WORKING;
 	connection->watch.may_nest = true;
 	if (control_request_decode(cursor_take(&message, size), &request, &error)) {
-		connection_reply(connection, &error);
+		send_reply(connection, &error);
 	} else if (request.command == CONTROL_SET && loop_is_nested(loop)) {
 		connection->state = CONNECTION_POSTPONED;
 		connection->watch.may_nest = false;
 		loop_add(loop, &connection->watch, EPOLLOUT);
 	} else {
-		connection_serve(connection, &request);
+		serve(connection, &request);
 	}
 }
 
 static void read_some(struct connection *connection)
 {
 	struct buffer *bytes = &connection->bytes;
-	const ssize_t got = read(connection->watch.fd, buffer_reserve(bytes, 16 * KIB), 16 * KIB);
+	const ssize_t got = read(connection->watch.fd, buffer_reserve(bytes, READ_SIZE), READ_SIZE);
 	struct cursor message;
 	uint64_t size;
 
@@ -150,7 +192,7 @@ static void handle_connection(void *context)
 		drop(connection);
 }
 
-/* Clients that hang must not use up the places, so the oldest of them makes way. */
+/* At the limit the oldest idle client is dropped, so that hung clients cannot lock others out. */
 static void make_room(struct control_server *server)
 {
 	for (struct connection *connection = server->connections;
@@ -163,7 +205,8 @@ static void make_room(struct control_server *server)
 	}
 }
 
-static const char *find_objection(const struct control_server *server, int fd)
+/* Why the client is refused, or NULL. */
+static const char *find_refusal(const struct control_server *server, int fd)
 {
 	socklen_t size = sizeof(struct ucred);
 	struct ucred peer;
@@ -181,7 +224,7 @@ static void accept_connection(void *context)
 	struct control_server *server = context;
 	const int fd = accept4(server->listener.fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	struct connection *connection;
-	const char *objection;
+	const char *refusal;
 	struct error error;
 
 	if (fd < 0)
@@ -189,14 +232,16 @@ static void accept_connection(void *context)
 	make_room(server);
 	connection = memory_zeroed(1, sizeof(*connection));
 	*connection = (struct connection){
-		server, server->recorder, { fd, handle_connection, connection, .may_nest = true }
+		.server = server,
+		.watch = { fd, handle_connection, connection, .may_nest = true },
+		.call = { .done = send_reply, .context = connection },
 	};
 	DL_APPEND(server->connections, connection);
 	server->count++;
-	objection = find_objection(server, fd);
-	if (objection) {
-		error_describe(&error, "%s", objection);
-		connection_reply(connection, &error);
+	refusal = find_refusal(server, fd);
+	if (refusal) {
+		error_describe(&error, "%s", refusal);
+		send_reply(connection, &error);
 	} else if (loop_add(server->loop, &connection->watch, EPOLLIN)) {
 		drop(connection);
 	}
@@ -205,8 +250,8 @@ static void accept_connection(void *context)
 int control_server_new(struct loop *loop, struct recorder *recorder, struct control_server **made,
 		       struct error *error)
 {
-	const struct runtime_dir *home = recorder_home(recorder);
-	const struct sockaddr_un address = control_address(home);
+	const struct runtime_dir *dir = recorder_controls(recorder).runtime_dir;
+	const struct sockaddr_un address = control_address(dir);
 	struct control_server *server = memory_zeroed(1, sizeof(*server));
 	const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
@@ -217,7 +262,7 @@ int control_server_new(struct loop *loop, struct recorder *recorder, struct cont
 		const int result = error_set(
 			error, errno_code(),
 			"cannot make a socket in %s: %m; set TRACENOTE_RUNTIME_DIR to another folder",
-			home->path);
+			dir->path);
 
 		file_close(&server->listener.fd);
 		free(server);
@@ -227,7 +272,7 @@ int control_server_new(struct loop *loop, struct recorder *recorder, struct cont
 	return 0;
 }
 
-void control_server_begin(struct control_server *server)
+void control_server_allow_nesting(struct control_server *server)
 {
 	server->listener.may_nest = true;
 }
@@ -246,10 +291,10 @@ void control_server_close(struct control_server *server, const struct error *fai
 			encode_reply(connection, failure);
 			send(connection->watch.fd, connection->bytes.data, connection->bytes.length,
 			     MSG_NOSIGNAL);
-		} else if (connection->tail && stream_wait(connection->tail, SECOND)) {
+		} else if (connection->tail && stream_wait(connection->tail)) {
 			stream_add_text(connection->tail,
 					&(struct buffer){ (char[]){ TAIL_END }, 1 });
-			stream_wait(connection->tail, SECOND);
+			stream_wait(connection->tail);
 		}
 		drop(connection);
 	}

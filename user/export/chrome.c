@@ -7,14 +7,15 @@
 
 /* The format has only threads, so a lane is one whose tid is above any real one's. */
 #define FIRST_LANE_TID (UINT32_C(1) << 30)
-/* In ns. A slice is written when it ends, so at its very start a reader may not have it yet. */
+/* A flow is put this many ns inside its slice, as a reader may not bind one at the very start. */
 #define FLOW_INSET 2
+#define FRACTION_DIGITS 3
 
 static void add_microseconds(struct json *json, const char *key, uint64_t nanoseconds)
 {
 	json_unsigned(json, key, nanoseconds / MICROSECOND);
 	buffer_add_char(json->out, '.');
-	buffer_add_decimal(json->out, nanoseconds % MICROSECOND, 3);
+	buffer_add_decimal(json->out, nanoseconds % MICROSECOND, FRACTION_DIGITS);
 }
 
 static struct json begin_event(struct timeline *timeline, const char *phase,
@@ -71,7 +72,10 @@ static void annotate(struct json *json, const struct item *item)
 	end_with_arguments(json);
 }
 
-/* A whole slice is written after those inside it, which a reader would nest wrongly at a tie. */
+/*
+ * A slice is usually one X event, written after those inside it. A reader would nest those wrongly
+ * if they started at the same time, so a slice for which that can happen is a B and an E event.
+ */
 static void begin_slice(struct timeline *timeline, const struct item *slice)
 {
 	struct json json;
@@ -157,17 +161,17 @@ static void finish(struct timeline *timeline)
 		      (long long)timeline->epoch);
 }
 
-/* Readers hold times as doubles, which would round the wall clock's, so they count from a boot. */
-static int64_t earliest_boot(const struct tn_reader *reader)
+/* Readers hold times as doubles, which would round times since 1970, so these count from a boot. */
+static int64_t earliest_boot(const source_vector *sources)
 {
-	int64_t earliest = reader->heap.count ? INT64_MAX : 0;
+	const struct trace_source *earliest = NULL;
 
-	vector_for_each(entry, &reader->heap) {
-		const struct merge_source *source = entry->stream;
-
-		earliest = source->wall_offset < earliest ? source->wall_offset : earliest;
+	vector_for_each(source, sources) {
+		if ((*source)->has_records &&
+		    (!earliest || (*source)->wall_offset < earliest->wall_offset))
+			earliest = *source;
 	}
-	return earliest;
+	return earliest ? earliest->wall_offset : 0;
 }
 
 struct view *export_chrome(struct view_request *request)
@@ -182,7 +186,7 @@ struct view *export_chrome(struct view_request *request)
 		.flow = add_flow,
 		.loss = add_loss,
 	};
-	struct timeline *timeline = timeline_new(request, &format, earliest_boot(request->reader));
+	struct timeline *timeline = timeline_new(request, &format, earliest_boot(request->sources));
 
 	buffer_add_string(timeline->out, "{\"traceEvents\":[");
 	return &timeline->view;

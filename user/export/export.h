@@ -1,4 +1,4 @@
-/* Traces in other tools' formats (docs/viewing.md). */
+/* Traces in other tools' formats. Each has a row in report/views.c. */
 #pragma once
 
 #include "analysis/view.h"

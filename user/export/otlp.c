@@ -4,14 +4,17 @@
  */
 #include "analysis/links.h"
 #include "export/export.h"
+#include "records/record_json.h"
 #include "spans/annotations.h"
-#include "trace/record_json.h"
 #include "util/mix.h"
 
 /* A collector's file receiver cuts lines at 1 MiB. */
 #define LINE_SIZE (384 << 10)       /* before its last span */
 #define MAX_EXTRA_BYTES (128 << 10) /* of one span's attributes, its events, and its links */
 #define MAX_HELD_BYTES (32 << 20)   /* of all the open spans' */
+#define ID_DIGITS 16
+/* Spans with no entry share their start, so a serial number goes above the time in their ids. */
+#define UNKNOWN_START_SHIFT 56
 #define KIND_INTERNAL 1
 #define STATUS_ERROR 2
 
@@ -28,7 +31,7 @@ struct span_extras {
 };
 
 struct batch {
-	const struct merge_source *source;
+	const struct trace_source *source;
 	struct thread_key key; /* with no tid */
 	struct buffer spans;
 	UT_hash_handle hh;
@@ -49,16 +52,16 @@ struct otlp {
 	struct buffer attributes;
 };
 
-/* The same span has the same id in every export, and another span another. */
+/* A hash of its host, thread and start, so that a span has the same id in every export. */
 static uint64_t id_of(const struct span *span)
 {
 	const struct span_thread *thread = span->thread;
 	const uint64_t place = mix_number(mix_string(0, source_host(thread->source)),
 					  (uint64_t)thread->key.pid << 32 | thread->key.tid);
 	const uint64_t id = mix_number(
-		place, span->entry.site
-			       ? record_wall_time(&span->entry)
-			       : (uint64_t)span->start + ((uint64_t)thread->unknown_starts << 56));
+		place, span->has_entry ? record_wall_time(&span->entry)
+				       : (uint64_t)span->start + ((uint64_t)thread->unknown_starts
+								  << UNKNOWN_START_SHIFT));
 
 	return id ? id : 1;
 }
@@ -67,8 +70,8 @@ static void add_id(struct json *json, const char *key, uint64_t id, bool is_wide
 {
 	json_open_string(json, key);
 	if (is_wide)
-		buffer_add_hex(json->out, mix_number(id, 0), 16);
-	buffer_add_hex(json->out, id, 16);
+		buffer_add_hex(json->out, mix_number(id, 0), ID_DIGITS);
+	buffer_add_hex(json->out, id, ID_DIGITS);
 	json_close_string(json);
 }
 
@@ -163,7 +166,7 @@ static void add_resource(struct json *json, const struct batch *batch)
 	json_open_object(json, "resource");
 	json_open_array(json, "attributes");
 	add_text(json, "service.name", basename(program));
-	add_text(json, "host.name", trace_reader_facts(batch->source->reader)->session.host);
+	add_text(json, "host.name", batch->source->facts->session.host);
 	add_integer(json, "process.pid", batch->key.pid);
 	add_text(json, "process.command_line", command);
 	json_close_array(json);
@@ -363,7 +366,7 @@ static void take_mark(struct span_sink *sink, const struct mark *mark)
 	struct otlp *otlp = container_of(sink, struct otlp, sink);
 
 	otlp->linking = mark->span;
-	if (!mark->record->site || links_take(otlp->links, mark, locate_link))
+	if (mark->record->kind != RECORD_HIT || links_take(otlp->links, mark, locate_link))
 		return;
 	if (mark->span && mark->record->site->type != TYPE_COUNTER)
 		add_event(otlp, mark);
@@ -376,10 +379,12 @@ static void finish(struct view *view)
 	struct otlp *otlp = container_of(view, struct otlp, view);
 
 	write_line(otlp);
-	links_finish(otlp->links, view->request);
-	view_note(view->request, otlp->outside, "counter values, and events outside any span",
+	links_finish(otlp->links, &view->request->notes);
+	notes_add(&view->request->notes, otlp->outside,
+		  "counter values, and events outside any span",
 		  "OTLP spans have no place for them, and --to perfetto has");
-	view_note(view->request, otlp->dropped, "attributes, events and links past a span's limit",
+	notes_add(&view->request->notes, otlp->dropped,
+		  "attributes, events and links past a span's limit",
 		  "each span says how many it dropped");
 	annotations_free(&otlp->annotations);
 	buffer_free(&otlp->name);

@@ -5,7 +5,7 @@
 #include "export/timeline.h"
 #include "util/mix.h"
 
-/* What a track's uuid is made from, first. */
+/* The first thing hashed into a track's uuid, which keeps the kinds of track apart. */
 enum {
 	OF_PROCESS = 1,
 	OF_THREAD,
@@ -221,7 +221,9 @@ static void add_instant(struct timeline *timeline, const struct item *event)
 static void describe_counter(struct buffer *out, uint64_t uuid, const struct place *place,
 			     const struct track *track)
 {
-	static const char *const known_units[] = { "ns", "count", "bytes" };
+	static const char *const known_units[] = {
+		[UNIT_NANOSECONDS] = "ns", [UNIT_COUNT] = "count", [UNIT_BYTES] = "bytes"
+	};
 	const struct packet packet = begin_track(out, uuid);
 	size_t counter;
 
@@ -229,8 +231,8 @@ static void describe_counter(struct buffer *out, uint64_t uuid, const struct pla
 	proto_number(out, TRACK_PARENT, process_uuid(place));
 	counter = proto_begin(out, TRACK_COUNTER);
 	for (size_t i = 0; i < ARRAY_SIZE(known_units); i++) {
-		if (strcmp(track->unit, known_units[i]) == 0)
-			proto_number(out, COUNTER_UNIT, i + 1);
+		if (known_units[i] && strcmp(track->unit, known_units[i]) == 0)
+			proto_number(out, COUNTER_UNIT, i);
 	}
 	if (*track->unit)
 		proto_string(out, COUNTER_UNIT_NAME, track->unit);
@@ -270,8 +272,8 @@ static void add_flow_end(struct buffer *out, uint64_t id, const struct item *end
 }
 
 /*
- * A slice's own flow ids would have to be known as it is written, and one that is used twice makes
- * a chain. These events bind to whichever slice is open at their time, and may come at any point.
+ * Flows are legacy events, which bind to the slice that is open at their time and may be written at
+ * any point. A slice's own flow ids would have to be known when the slice is written.
  */
 static void add_flow(struct timeline *timeline, uint64_t id, const struct item *from,
 		     const struct item *to)
@@ -302,11 +304,10 @@ static void add_loss(struct timeline *timeline, const struct item *when, const s
 }
 
 /* The first file's clocks, as it started. They let a system trace of that host be lined up. */
-static void add_clocks(struct buffer *out, const struct merge_source *source)
+static void add_clocks(struct buffer *out, const struct trace_source *source)
 {
-	const struct session *session = &trace_reader_facts(source->reader)->session;
-	const uint64_t wall =
-		session->start_time ? session->start_time : record_wall_time(&source->next);
+	const struct session *session = &source->facts->session;
+	const uint64_t wall = session->start_time ? session->start_time : source->first_time;
 	const uint64_t monotonic = wall - (uint64_t)source->wall_offset;
 	const uint64_t readings[] = {
 		[REALTIME] = wall,
@@ -345,7 +346,7 @@ struct view *export_perfetto(struct view_request *request)
 	struct timeline *timeline = timeline_new(request, &format, 0);
 	struct packet packet;
 
-	add_clocks(timeline->out, request->reader->sources.items);
+	add_clocks(timeline->out, request->sources->items[0]);
 	packet.start = begin_packet(timeline->out, STATE_CLEARED);
 	packet.body = proto_begin(timeline->out, PACKET_DEFAULTS);
 	proto_number(timeline->out, DEFAULTS_CLOCK, REALTIME);

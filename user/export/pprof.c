@@ -6,7 +6,8 @@
 #include "util/text.h"
 
 #define BATCH_SIZE 65536
-#define GZIP_WINDOW (15 + 16)
+#define GZIP_HEADER 16 /* added to the window's bits, it asks zlib for gzip */
+#define GZIP_WINDOW (MAX_WBITS + GZIP_HEADER)
 #define GZIP_MEMORY_LEVEL 8
 
 /* Field numbers, by message. */
@@ -93,12 +94,12 @@ static uint64_t add_sample_type(struct pprof *pprof, const char *name, const cha
 	return name_index;
 }
 
-static void add_period(struct pprof *pprof, const struct tn_reader *reader)
+static void add_period(struct pprof *pprof, const source_vector *sources)
 {
 	uint64_t first = UINT64_MAX, last = 0;
 
-	vector_for_each(source, &reader->sources) {
-		const struct trace_facts *facts = trace_reader_facts(source->reader);
+	vector_for_each(source, sources) {
+		const struct trace_facts *facts = (*source)->facts;
 
 		if (facts->session.start_time && facts->session.start_time < first)
 			first = facts->session.start_time;
@@ -123,7 +124,7 @@ static void add_heading(struct pprof *pprof, const struct view_request *request)
 	bytes = add_sample_type(pprof, "alloc_space", "bytes");
 	proto_number(&pprof->raw, PROFILE_DEFAULT_TYPE,
 		     request->measure == TN_MEASURE_TIME ? time : bytes);
-	add_period(pprof, request->reader);
+	add_period(pprof, request->sources);
 	vector_for_each(note, &request->notes)
 		proto_number(&pprof->raw, PROFILE_COMMENT, add_string(pprof, *note));
 	/* This tells pprof that there is no binary to look for. */

@@ -1,5 +1,7 @@
 #include "export/protobuf.h"
 
+#include <ctype.h>
+
 #include "util/text.h"
 
 #define REPLACEMENT_CHARACTER 0xfffd
@@ -11,9 +13,8 @@ void proto_text(struct buffer *out, unsigned int field, const char *text, size_t
 
 	for (size_t i = 0; i < length;) {
 		uint32_t code_point;
-		const size_t size = (unsigned char)text[i] < 0x80
-					    ? 1
-					    : utf8_decode(text + i, length - i, &code_point);
+		const size_t size =
+			isascii(text[i]) ? 1 : utf8_decode(text + i, length - i, &code_point);
 
 		if (!size) {
 			buffer_add(out, text + copied, i - copied);

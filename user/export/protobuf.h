@@ -3,6 +3,8 @@
 
 #include "util/varint.h"
 
+#define WIRE_TYPE_BITS 3
+
 enum wire_type {
 	WIRE_NUMBER = 0,
 	WIRE_FIXED_64 = 1,
@@ -11,7 +13,7 @@ enum wire_type {
 
 static inline void proto_key(struct buffer *out, unsigned int field, enum wire_type type)
 {
-	wire_add_number(out, (uint64_t)field << 3 | type);
+	wire_add_number(out, (uint64_t)field << WIRE_TYPE_BITS | type);
 }
 
 /* A negative number goes as its two's complement. */

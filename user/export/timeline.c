@@ -14,8 +14,8 @@ struct lane {
 /* A span_thread's `data`. A span's `amount` is its index in `lanes`. */
 struct thread_tracks {
 	VECTOR(struct lane) lanes;
-	int64_t generation; /* the thread's `first_time` */
-	int64_t earliest;   /* start on its own track, in that generation */
+	int64_t stretch;  /* the thread's `first_time` */
+	int64_t earliest; /* start on its own track, in that stretch */
 };
 
 static struct place place_of(const struct timeline *timeline, const struct thread_key *thread,
@@ -31,7 +31,7 @@ static uint64_t since_epoch(const struct timeline *timeline, int64_t time)
 	return time < timeline->epoch ? 0 : (uint64_t)time - (uint64_t)timeline->epoch;
 }
 
-/* Once for each record's time, however often that is written. */
+/* Called once for each record, though its time may be written several times. */
 static void count_if_early(struct timeline *timeline, int64_t time)
 {
 	timeline->early_times += time < timeline->epoch;
@@ -75,8 +75,8 @@ static struct thread_tracks *tracks_of(struct timeline *timeline, struct span_th
 		tracks = thread->data = memory_zeroed(1, sizeof(*tracks));
 		vector_push(&tracks->lanes, new_lane(timeline, thread, 0));
 	}
-	if (tracks->generation != thread->first_time)
-		tracks->generation = tracks->earliest = thread->first_time;
+	if (tracks->stretch != thread->first_time)
+		tracks->stretch = tracks->earliest = thread->first_time;
 	return tracks;
 }
 
@@ -128,7 +128,8 @@ static struct item slice_of(const struct timeline *timeline, const struct span *
 			      since_epoch(timeline, span->start),
 			      .category = span->site->tracepoint->component,
 			      .name = span->name.data,
-			      .may_tie = record_explicit_time(&span->entry, &(int64_t){ 0 }) };
+			      .may_tie = span->has_entry &&
+					 record_explicit_time(&span->entry, &(int64_t){ 0 }) };
 }
 
 static void open_span(struct span_sink *sink, struct span *span)
@@ -138,9 +139,10 @@ static void open_span(struct span_sink *sink, struct span *span)
 	struct item slice;
 
 	/*
-	 * It holds all that came before it, and a viewer nests by time, so it starts 1 ns earlier.
+	 * A span with no entry contains all that came before its exit. Viewers nest slices by time,
+	 * so it starts 1 ns before the earliest of them.
 	 */
-	if (!span->entry.site) {
+	if (!span->has_entry) {
 		span->start = (int64_t)((uint64_t)tracks->earliest - 1);
 	} else {
 		span->amount = choose_lane(timeline, tracks, span);
@@ -251,9 +253,10 @@ static void take_mark(struct span_sink *sink, const struct mark *mark)
 {
 	struct timeline *timeline = container_of(sink, struct timeline, sink);
 
-	if (!mark->record->site)
+	if (mark->record->kind == RECORD_LOSS)
 		add_loss(timeline, mark);
-	else if (!links_take(timeline->links, mark, locate_link))
+	else if (mark->record->kind == RECORD_HIT &&
+		 !links_take(timeline->links, mark, locate_link))
 		add_hit(timeline, mark);
 	file_out_flush_if_full(timeline->view.request->out);
 }
@@ -265,12 +268,13 @@ static void finish(struct view *view)
 	counters_flush(&timeline->counters);
 	if (timeline->format->finish)
 		timeline->format->finish(timeline);
-	links_finish(timeline->links, view->request);
-	view_note(view->request, timeline->backward_flows, "links that would run back in time",
+	links_finish(timeline->links, &view->request->notes);
+	notes_add(&view->request->notes, timeline->backward_flows,
+		  "links that would run back in time",
 		  "they are left out, so check the hosts' clocks");
-	view_note(view->request, timeline->early_times,
+	notes_add(&view->request->notes, timeline->early_times,
 		  "explicit times from before this format's time 0", "they are shown at 0");
-	counters_finish(&timeline->counters, view->request);
+	counters_finish(&timeline->counters, &view->request->notes);
 	annotations_free(&timeline->annotations);
 	buffer_free(&timeline->name);
 	free(timeline->hosts);
@@ -278,28 +282,28 @@ static void finish(struct view *view)
 }
 
 /* Two snaps or recordings of a process may cover the same time, unlike the files of one output. */
-static bool may_overlap(const struct merge_source *a, const struct merge_source *b)
+static bool may_overlap(const struct trace_source *a, const struct trace_source *b)
 {
-	const struct session *first = &trace_reader_facts(a->reader)->session,
-			     *second = &trace_reader_facts(b->reader)->session;
+	const struct session *first = &a->facts->session, *second = &b->facts->session;
 
 	return sources_share_process(a, b) && (first->snap_reason || second->snap_reason ||
 					       first->start_time != second->start_time);
 }
 
 /* A file that may overlap another is set apart as if it were another host's. */
-static void number_hosts(struct timeline *timeline, const struct tn_reader *reader)
+static void number_hosts(struct timeline *timeline, const source_vector *sources)
 {
-	timeline->hosts = memory_zeroed(reader->sources.count, sizeof(*timeline->hosts));
-	vector_for_each(source, &reader->sources) {
-		const struct merge_source *neighbour = NULL;
+	timeline->hosts = memory_zeroed(sources->count, sizeof(*timeline->hosts));
+	for (size_t i = 0; i < sources->count; i++) {
+		const struct trace_source *source = sources->items[i], *neighbour = NULL;
 		bool is_apart = false;
 
-		for (const struct merge_source *other = source; other-- > reader->sources.items;) {
+		for (size_t earlier = i; earlier-- > 0;) {
+			const struct trace_source *other = sources->items[earlier];
+
 			is_apart |= may_overlap(other, source);
-			neighbour = strcmp(source_host(other), source_host(source)) == 0
-					    ? other
-					    : neighbour;
+			if (strcmp(source_host(other), source_host(source)) == 0)
+				neighbour = other;
 		}
 		timeline->hosts[source->index] = neighbour && !is_apart
 							 ? timeline->hosts[neighbour->index]
@@ -317,8 +321,8 @@ struct timeline *timeline_new(struct view_request *request, const struct timelin
 				       format,
 				       &request->out->pending,
 				       epoch };
-	timeline->counters.give = add_sample;
+	timeline->counters.sampled = add_sample;
 	timeline->links = links_new(draw_flow, timeline);
-	number_hosts(timeline, request->reader);
+	number_hosts(timeline, request->sources);
 	return timeline;
 }

@@ -1,7 +1,5 @@
-/*
- * Serves libtracenote. A request is a message on a socketpair that the program names through a
- * probe. None of it is trusted.
- */
+#include "recorder/app.h"
+
 #include <fcntl.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
@@ -10,60 +8,52 @@
 #include "helper/call.h"
 #include "helper/closing.h"
 #include "os/file.h"
-#include "recorder/parts.h"
+#include "store/throttle.h"
 #include "util/text.h"
 
 #define MAX_QUEUED_REQUESTS 1024
-#define MAX_REQUESTS_IN_PROGRESS 64
+#define MAX_CALLS_IN_PROGRESS 64
 #define MAX_CLOSES_IN_PROGRESS 256
 #define PIDFD_FOR_THREAD O_EXCL /* PIDFD_THREAD, from Linux 6.9 */
 
+struct app {
+	struct app_deps deps;
+	VECTOR(struct request_message) queue;
+	size_t calls_in_progress;
+	struct throttle snap_throttle;
+};
+
+/* A request that has been read, and is not yet answered. */
 struct app_call {
-	struct recorder *recorder;
+	struct app *app;
 	int socket;
 };
 
-/* The library tests one semaphore to see if it may call, and another to see if it is refused. */
-bool app_plan(const struct recorder *recorder, const struct tracepoint *tracepoint,
-	      struct capture_plan *plan)
+struct app *app_new(const struct app_deps *deps)
 {
-	if (!tracepoint_is_reserved(tracepoint))
-		return false;
-	plan->is_runtime_call =
-		recorder->options.allows_app_control && strcmp(tracepoint->name, "control") == 0;
-	plan->only_raises_semaphore =
-		!recorder->options.allows_app_control && strcmp(tracepoint->name, "refused") == 0;
-	return true;
+	return memory_copy(&(struct app){ *deps }, sizeof(struct app));
 }
 
-/* The control probe is attached by now, so any later change reaches the kernel by itself. */
-void app_connect(struct recorder *recorder, pid_t pid, const struct mapped_object *library)
+void app_free(struct app *app)
 {
-	const uint64_t before = clock_now();
-	struct tn_runtime_state state;
-
-	if (!recorder->options.allows_app_control)
-		return;
-	recorder->has_runtime = true;
-	if (process_read_memory(process_live_thread(pid),
-				library->bias + library->object->runtime_state, &state,
-				sizeof(state)))
-		lifecycle_connect_runtime(
-			follower_lifecycle(recorder->follower), pid,
-			&(struct process_state){ state.suspended ? suspension_at(before, true) : 0,
-						 state.count_offset });
+	if (app)
+		vector_free(&app->queue);
+	free(app);
 }
 
-void app_queue_request(void *context, const struct request_message *request)
+bool app_has_requests(const struct app *app)
 {
-	struct recorder *recorder = context;
-
-	if (recorder->app_requests.count < MAX_QUEUED_REQUESTS)
-		vector_push(&recorder->app_requests, *request);
+	return app->queue.count > 0;
 }
 
-/* Closing some kinds of file can block, so look before taking it. */
-static bool looks_like_socket(const struct request_message *request)
+void app_queue_request(struct app *app, const struct request_message *request)
+{
+	if (app->queue.count < MAX_QUEUED_REQUESTS)
+		vector_push(&app->queue, *request);
+}
+
+/* Closing some kinds of file can block, so the kind is checked before the descriptor is copied. */
+static bool is_socket_in_proc(const struct request_message *request)
 {
 	char *path = string_format("/proc/%u/fd/%d", request->message.tid, (int)request->socket);
 	char target[16] = "";
@@ -90,7 +80,7 @@ static int take_socket(const struct request_message *request)
 {
 	int process, socket;
 
-	if (!looks_like_socket(request))
+	if (!is_socket_in_proc(request))
 		return -1;
 	process = pidfd_open((pid_t)request->message.tid, PIDFD_FOR_THREAD);
 	if (process < 0)
@@ -104,8 +94,9 @@ static int take_socket(const struct request_message *request)
 }
 
 /*
- * It only peeks: a second recorder needs the request too, and the descriptor may have been reused.
- * The program can keep us waiting for its exec, or for its own read of the socket.
+ * Runs in the helper, because the program can block this with an exec, or by reading the socket
+ * itself. It only peeks: a second recorder needs the request too, and the descriptor may have been
+ * reused for something else.
  */
 static int fetch_request(const struct helper_call *call)
 {
@@ -134,7 +125,7 @@ static void end_call(struct app_call *call, int result)
 {
 	answer(call->socket, result);
 	closing_forget(call->socket);
-	call->recorder->app_requests_in_progress--;
+	call->app->calls_in_progress--;
 	free(call);
 }
 
@@ -149,27 +140,24 @@ static void snap_is_done(void *context, int result, const char *path, const stru
 
 	(void)path;
 	if (result)
-		recorder_say(call->recorder, "warning: %s", error->text);
+		console_warn(call->app->deps.console, error->text);
 	end_call(call, result);
 }
 
-/*
- * Selections hold for every process that is covered, so only the one that was named may change
- * them.
- */
+/* The selection applies to every traced process, so only the named one may change it. */
 static int serve_set(struct app_call *call, const struct message *from, const char *text)
 {
 	struct set_request request = { text, FROM_APPLICATION, (pid_t)from->pid, (pid_t)from->tid };
-	struct recorder *recorder = call->recorder;
+	const struct app_deps *deps = &call->app->deps;
 	struct error unused;
 	int result =
-		request.pid == recorder->pid ? recorder_set(recorder, &request, &unused) : -EPERM;
+		request.pid == deps->pid ? changes_set(deps->changes, &request, &unused) : -EPERM;
 
-	recorder_say_rendered(recorder, &request.shown);
+	console_write(deps->console, &request.shown);
 	buffer_free(&request.shown);
 	buffer_free(&request.warnings);
 	if (!result)
-		recorder_when_settled(recorder, set_is_done, call);
+		changes_when_settled(deps->changes, set_is_done, call);
 	return result;
 }
 
@@ -180,21 +168,21 @@ static int serve_snap(struct app_call *call, const struct message *from)
 					.context = call };
 	char *reason;
 
-	if (!throttle_take_allowance(&call->recorder->snaps.requested, clock_now()))
+	if (!throttle_take(&call->app->snap_throttle, clock_now()))
 		return -EAGAIN;
 	request.reason = reason = string_format("tn_snap was called on thread %u", from->tid);
-	recorder_snap(call->recorder, &request);
+	snaps_take(call->app->deps.snaps, &request);
 	free(reason);
 	return 0;
 }
 
-/* Returns 0 if the call will be ended, or has been. */
+/* With 0, the call has been answered or will be. Otherwise the caller answers with the error. */
 static int dispatch(struct app_call *call, const struct message *from, uint32_t kind,
 		    const char *text)
 {
-	if (call->recorder->is_stopping)
+	if (*call->app->deps.is_stopping)
 		return -ENOTCONN;
-	if (call->recorder->app_requests_in_progress > MAX_REQUESTS_IN_PROGRESS)
+	if (call->app->calls_in_progress > MAX_CALLS_IN_PROGRESS)
 		return -EBUSY;
 	if (kind == REQUEST_SET)
 		return serve_set(call, from, text);
@@ -202,12 +190,12 @@ static int dispatch(struct app_call *call, const struct message *from, uint32_t 
 		return serve_snap(call, from);
 	if (kind != REQUEST_REGISTER)
 		return -EOPNOTSUPP;
-	follower_rescan(call->recorder->follower, (pid_t)from->pid);
+	follower_rescan(call->app->deps.follower, (pid_t)from->pid);
 	end_call(call, 0);
 	return 0;
 }
 
-static void serve(struct recorder *recorder, const struct request_message *request)
+static void serve(struct app *app, const struct request_message *request)
 {
 	struct buffer received = { 0 };
 	const int socket = helper_call_run(&(struct helper_call){
@@ -220,8 +208,8 @@ static void serve(struct recorder *recorder, const struct request_message *reque
 	if (socket >= 0) {
 		memcpy(&head, buffer_string(&received), sizeof(head));
 		answer(socket, ANSWER_WORKING);
-		call = memory_copy(&(struct app_call){ recorder, socket }, sizeof(*call));
-		recorder->app_requests_in_progress++;
+		call = memory_copy(&(struct app_call){ app, socket }, sizeof(*call));
+		app->calls_in_progress++;
 		result = dispatch(call, &request->message, head.kind, received.data + sizeof(head));
 		if (result)
 			end_call(call, result);
@@ -229,16 +217,16 @@ static void serve(struct recorder *recorder, const struct request_message *reque
 	buffer_free(&received);
 }
 
-/* Those that come meanwhile wait for the next round, so that a flood cannot hold up the loop. */
-void app_serve_requests(struct recorder *recorder)
+void app_serve_requests(struct app *app)
 {
 	const uint64_t until = clock_now() + FOLLOWER_TICK;
 
-	while (recorder->app_requests.count && clock_now() < until) {
-		const struct request_message request = recorder->app_requests.items[0];
+	while (app->queue.count && clock_now() < until) {
+		const struct request_message request = app->queue.items[0];
 
-		vector_remove(&recorder->app_requests, 0);
+		vector_remove(&app->queue, 0);
+		/* Each request leaves a socket to be closed, which the program can delay. */
 		if (closings_forgotten_in_progress() < MAX_CLOSES_IN_PROGRESS)
-			serve(recorder, &request);
+			serve(app, &request);
 	}
 }

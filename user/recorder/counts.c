@@ -1,70 +1,86 @@
-/* Hit counts, for `counts`, for trace files, and for the summary at exit. */
-#include "recorder/parts.h"
+#include "recorder/counts.h"
+
 #include "util/json.h"
 #include "util/text.h"
 
-uint64_t recorder_hits(const struct recorder *recorder, const struct tracepoint *tracepoint)
+#define NAME_COLUMN_WIDTH 40
+
+static uint64_t hits_of(const struct counts *counts, const struct tracepoint *tracepoint)
 {
 	uint64_t hits = 0;
 
-	for (unsigned int cpu = 0; cpu < capture_cpu_count(recorder->capture); cpu++)
-		hits += capture_hits_on_cpu(recorder->capture, tracepoint, cpu);
+	for (unsigned int cpu = 0; cpu < capture_cpu_count(counts->capture); cpu++)
+		hits += capture_hits_on_cpu(counts->capture, tracepoint, cpu);
 	return hits;
 }
 
-/* Every program that links libtracenote has its marks, and most use none of them. */
-static bool is_listed(const struct recorder *recorder, const struct tracepoint *tracepoint)
+uint64_t counts_total(const struct counts *counts)
 {
-	return capture_has_counted(recorder->capture, tracepoint) &&
-	       (strcmp(tracepoint->component, MARKS_COMPONENT) != 0 ||
-		recorder_hits(recorder, tracepoint));
+	uint64_t hits = 0;
+
+	vector_for_each(each, &counts->catalog->tracepoints)
+		hits += hits_of(counts, *each);
+	return hits;
+}
+
+bool counts_exceed_drained(const struct counts *counts)
+{
+	vector_for_each(each, &counts->catalog->tracepoints) {
+		if (hits_of(counts, *each) != capture_hits_given(counts->capture, *each))
+			return true;
+	}
+	return false;
+}
+
+/* Unused marks are left out, since every program that links libtracenote has them all. */
+static bool is_listed(const struct counts *counts, const struct tracepoint *tracepoint)
+{
+	return capture_has_counted(counts->capture, tracepoint) &&
+	       (strcmp(tracepoint->component, MARKS_COMPONENT) != 0 || hits_of(counts, tracepoint));
 }
 
 /*
- * At the end the kernel's own figures are used, so that they check the records rather than echo
- * them.
+ * While tracing goes on, only drained hits are counted, so that the counts agree with the records.
+ * The final counts are the kernel's own, which makes them an independent check of the records.
  */
-void recorder_count_hits(void *context, struct summary *summary)
+void counts_add_to_summary(const struct counts *counts, struct summary *summary)
 {
-	const struct recorder *recorder = context;
-
-	vector_for_each(each, &recorder->catalog->tracepoints) {
-		if (is_listed(recorder, *each))
-			vector_push(
-				&summary->counts,
-				(struct hit_count){
-					string_copy((*each)->full_name),
-					recorder->has_all_records
-						? recorder_hits(recorder, *each)
-						: capture_hits_given(recorder->capture, *each) });
+	vector_for_each(each, &counts->catalog->tracepoints) {
+		if (is_listed(counts, *each))
+			vector_push(&summary->counts,
+				    (struct hit_count){
+					    string_copy((*each)->full_name),
+					    counts->are_final
+						    ? hits_of(counts, *each)
+						    : capture_hits_given(counts->capture, *each) });
 	}
 }
 
-static void add_json(const struct recorder *recorder, const struct tracepoint *tracepoint,
-		     bool per_cpu, struct json *json)
+static void add_json(const struct counts *counts, const struct tracepoint *tracepoint, bool per_cpu,
+		     struct json *json)
 {
 	if (!per_cpu) {
-		json_unsigned(json, tracepoint->full_name, recorder_hits(recorder, tracepoint));
+		json_unsigned(json, tracepoint->full_name, hits_of(counts, tracepoint));
 		return;
 	}
 	json_open_array(json, tracepoint->full_name);
-	for (unsigned int cpu = 0; cpu < capture_cpu_count(recorder->capture); cpu++)
-		json_unsigned(json, NULL, capture_hits_on_cpu(recorder->capture, tracepoint, cpu));
+	for (unsigned int cpu = 0; cpu < capture_cpu_count(counts->capture); cpu++)
+		json_unsigned(json, NULL, capture_hits_on_cpu(counts->capture, tracepoint, cpu));
 	json_close_array(json);
 }
 
-void recorder_add_count_line(const struct recorder *recorder, const struct tracepoint *tracepoint,
-			     bool per_cpu, struct buffer *out)
+static void add_line(const struct counts *counts, const struct tracepoint *tracepoint, bool per_cpu,
+		     struct buffer *out)
 {
 	const size_t start = out->length;
 
 	text_escape_string(out, tracepoint->full_name);
-	buffer_pad(out, start, 40);
-	buffer_printf(out, " %12llu", (unsigned long long)recorder_hits(recorder, tracepoint));
-	for (unsigned int cpu = 0; per_cpu && cpu < capture_cpu_count(recorder->capture); cpu++)
-		buffer_printf(out, "  cpu%u=%llu", cpu,
-			      (unsigned long long)capture_hits_on_cpu(recorder->capture, tracepoint,
-								      cpu));
+	buffer_pad(out, start, NAME_COLUMN_WIDTH);
+	buffer_printf(out, " %12llu", (unsigned long long)hits_of(counts, tracepoint));
+	for (unsigned int cpu = 0; per_cpu && cpu < capture_cpu_count(counts->capture); cpu++)
+		buffer_printf(
+			out, "  cpu%u=%llu", cpu,
+			(unsigned long long)capture_hits_on_cpu(counts->capture, tracepoint, cpu));
 	buffer_add_char(out, '\n');
 }
 
@@ -83,25 +99,25 @@ static void add_label(struct buffer *out, const char *name, const char *value)
 	buffer_free(&safe);
 }
 
-static void add_prometheus(const struct recorder *recorder, const struct tracepoint *tracepoint,
+static void add_prometheus(const struct counts *counts, const struct tracepoint *tracepoint,
 			   bool per_cpu, struct buffer *out)
 {
-	for (unsigned int cpu = 0; cpu < (per_cpu ? capture_cpu_count(recorder->capture) : 1);
+	for (unsigned int cpu = 0; cpu < (per_cpu ? capture_cpu_count(counts->capture) : 1);
 	     cpu++) {
-		add_label(out, "tracenote_hits_total{recorder", recorder->options.name);
+		add_label(out, "tracenote_hits_total{recorder", counts->recorder_name);
 		add_label(out, ",component", tracepoint->component);
 		add_label(out, ",name", tracepoint->name);
 		if (per_cpu)
 			buffer_printf(out, ",cpu=\"%u\"", cpu);
 		buffer_printf(out, "} %llu\n",
-			      (unsigned long long)(per_cpu ? capture_hits_on_cpu(recorder->capture,
+			      (unsigned long long)(per_cpu ? capture_hits_on_cpu(counts->capture,
 										 tracepoint, cpu)
-							   : recorder_hits(recorder, tracepoint)));
+							   : hits_of(counts, tracepoint)));
 	}
 }
 
-void recorder_add_counts(struct recorder *recorder, enum report_format format, bool per_cpu,
-			 struct buffer *out)
+void counts_add_report(const struct counts *counts, enum report_format format, bool per_cpu,
+		       struct buffer *out)
 {
 	struct json json = { out };
 
@@ -112,17 +128,54 @@ void recorder_add_counts(struct recorder *recorder, enum report_format format, b
 			out,
 			"# HELP tracenote_hits_total Hits of a tracepoint while it was selected.\n"
 			"# TYPE tracenote_hits_total counter\n");
-	vector_for_each(each, &recorder->catalog->tracepoints) {
-		if (!is_listed(recorder, *each))
+	vector_for_each(each, &counts->catalog->tracepoints) {
+		if (!is_listed(counts, *each))
 			continue;
 		if (format == REPORT_JSON)
-			add_json(recorder, *each, per_cpu, &json);
+			add_json(counts, *each, per_cpu, &json);
 		else
-			(format == REPORT_TEXT ? recorder_add_count_line
-					       : add_prometheus)(recorder, *each, per_cpu, out);
+			(format == REPORT_TEXT ? add_line : add_prometheus)(counts, *each, per_cpu,
+									    out);
 	}
 	if (format == REPORT_JSON) {
 		json_close_object(&json);
 		json_end_line(&json);
 	}
+}
+
+void counts_add_selected(const struct counts *counts, const struct selection *selection,
+			 struct buffer *out)
+{
+	vector_for_each(each, &counts->catalog->tracepoints) {
+		if ((selection_of(selection, *each).plan & TO_COUNT) && hits_of(counts, *each))
+			add_line(counts, *each, false, out);
+	}
+}
+
+/* Tracepoints with the same hint need the same flag, so a hit of one shows that it was given. */
+static bool hint_has_hits(const struct counts *counts, const char *hint)
+{
+	vector_for_each(each, &counts->catalog->tracepoints) {
+		if ((*each)->hint && strcmp((*each)->hint, hint) == 0 && hits_of(counts, *each))
+			return true;
+	}
+	return false;
+}
+
+void counts_show_hints(const struct counts *counts, struct console *console)
+{
+	string_vector seen = { 0 };
+
+	vector_for_each(each, &counts->catalog->tracepoints) {
+		const struct tracepoint *tracepoint = *each;
+
+		if (!tracepoint->hint || !capture_has_counted(counts->capture, tracepoint) ||
+		    names_contain(&seen, tracepoint->hint))
+			continue;
+		if (!hint_has_hits(counts, tracepoint->hint))
+			console_notice(console, "%s never fired: %s", tracepoint->full_name,
+				       tracepoint->hint);
+		vector_push(&seen, tracepoint->hint);
+	}
+	vector_free(&seen);
 }

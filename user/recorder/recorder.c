@@ -1,276 +1,524 @@
-/* Setting a recorder up, and taking it down. */
 #include "recorder/recorder.h"
 
 #include <sys/resource.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
-#include "helper/call.h"
 #include "os/child.h"
-#include "os/file.h"
-#include "recorder/parts.h"
+#include "recorder/app.h"
+#include "recorder/status.h"
+#include "recorder/targets.h"
 
-#define PRINT_BACKLOG (64 * MIB)
+#define OUTPUT_FLUSH_INTERVAL (250 * MILLISECOND)
+/* Clients wait this long for a link to be made, so that what `status` lists is also attached. */
+#define ANSWER_DELAY (2 * SECOND)
+#define READER_POLL_INTERVAL (5 * MILLISECOND)
+
+struct recorder {
+	struct recorder_options options;
+	struct loop *loop;
+	pid_t pid; /* the process that the user named, or 0 */
+	struct features features;
+	struct catalog *catalog;
+	struct follower *follower;
+	struct capture *capture;
+	struct console *console;
+	struct store *store;
+
+	struct selection *selection;
+	struct code_watch *code;
+	struct thread_states *threads;
+	struct counts counts;
+	struct router *router;
+	struct snaps *snaps;
+	struct triggers triggers;
+	struct probes *probes;
+	struct status status;
+	struct changes changes;
+	struct targets *targets;
+	struct app *app;
+
+	uint64_t deadline;
+	uint64_t next_output_flush;
+	bool is_stopping;
+	bool was_interrupted_again; /* while it was stopping */
+	bool links_are_closed;
+};
+
+/* ---- Events from the capture and the store ---- */
+
+static void take_record(void *context, struct record *record, struct live_thread *thread,
+			unsigned int destinations)
+{
+	router_take(((struct recorder *)context)->router, record, thread, destinations);
+}
+
+static void end_thread(void *context, struct live_thread *thread)
+{
+	router_end_thread(((struct recorder *)context)->router, thread);
+}
+
+static void request_poll(void *context)
+{
+	router_request_poll(((struct recorder *)context)->router);
+}
+
+static void take_firing(void *context, const struct trigger_firing *firing)
+{
+	triggers_take_firing(&((struct recorder *)context)->triggers, firing);
+}
+
+static void queue_request(void *context, const struct request_message *request)
+{
+	app_queue_request(((struct recorder *)context)->app, request);
+}
+
+/* This comes before any record that uses them is in the history, so `recover` knows them all. */
+static void declare_frames(void *context, const frame_vector *frames, size_t first)
+{
+	store_declare_frames(((struct recorder *)context)->store, frames, first);
+}
 
 static void add_process(void *writer, pid_t pid, const char *command)
 {
 	trace_writer_add_process(writer, pid, command);
 }
 
-static void describe_to(void *context, struct trace_writer *writer)
+static void add_processes(void *context, struct trace_writer *writer)
+{
+	follower_each_process(((struct recorder *)context)->follower, add_process, writer);
+}
+
+static void add_counts(void *context, struct summary *summary)
+{
+	counts_add_to_summary(&((struct recorder *)context)->counts, summary);
+}
+
+static void stop(void *recorder)
+{
+	recorder_request_stop(recorder);
+}
+
+/* ---- The main loop's client ---- */
+
+static uint64_t next_due(void *context, uint64_t now)
+{
+	const struct recorder *recorder = context;
+	const bool has_work =
+		router_needs_poll(recorder->router) || app_has_requests(recorder->app);
+
+	return has_work && now + MILLISECOND < recorder->deadline ? now + MILLISECOND
+								  : recorder->deadline;
+}
+
+static void work(void *context, uint64_t now)
+{
+	struct recorder *recorder = context;
+
+	(void)now;
+	if (targets_were_refused(recorder->targets)) {
+		recorder->is_stopping = true;
+		return;
+	}
+	if (router_needs_poll(recorder->router))
+		router_poll(recorder->router);
+	router_flush_sinks(recorder->router);
+	app_serve_requests(recorder->app);
+}
+
+/* As after `| head`. If printing is all that the recorder does, there is no point in going on. */
+static bool has_lost_its_only_reader(const struct recorder *recorder)
+{
+	return stream_failure(console_print_stream(recorder->console)) &&
+	       !selection_uses(recorder->selection, ~(uint64_t)TO_PRINT);
+}
+
+/* The periodic work that neither scans processes nor changes links. */
+static void process_records(void *context, uint64_t now)
+{
+	struct recorder *recorder = context;
+
+	router_poll(recorder->router);
+	capture_tick(recorder->capture);
+	code_watch_check_limits(recorder->code);
+	snaps_tick(recorder->snaps, now);
+	if (now >= recorder->next_output_flush) {
+		recorder->next_output_flush = now + OUTPUT_FLUSH_INTERVAL;
+		store_flush_outputs(recorder->store);
+	}
+	recorder->is_stopping |= has_lost_its_only_reader(recorder);
+	router_flush_sinks(recorder->router);
+}
+
+static void tick(void *context, uint64_t now)
+{
+	process_records(context, now);
+	app_serve_requests(((struct recorder *)context)->app);
+}
+
+static bool is_done(void *context)
 {
 	const struct recorder *recorder = context;
 
-	follower_each_process(recorder->follower, add_process, writer);
-	vector_for_each(site, &recorder->declared) {
-		if (*site)
-			trace_writer_declare(writer, *site);
-	}
+	return recorder->is_stopping || clock_now() >= recorder->deadline;
 }
 
-static void describe_session(struct recorder *recorder)
-{
-	struct utsname system = { 0 };
+/* ---- Making and freeing ---- */
 
-	uname(&system);
-	recorder->start_time = clock_now();
-	recorder->session = (struct session){
-		.version = string_copy(TRACENOTE_VERSION),
-		.host = string_copy(system.nodename),
-		.kernel = string_copy(system.release),
-		.machine = string_copy(system.machine),
-		.recorder = string_copy(recorder->options.name),
-		.options = settings_text(recorder->settings),
-		.start_time = clock_wall(),
-		.has_clocks = true,
-		.clocks = clock_read_offsets(),
+static int open_store(struct recorder *recorder, struct error *error)
+{
+	const struct store_options options = {
+		.name = recorder->options.name,
+		.pid = recorder->pid,
+		.history_size = recorder->options.history_size,
+		.console = recorder->console,
+		.add_processes = add_processes,
+		.add_counts = add_counts,
+		.context = recorder,
 	};
-}
 
-static int open_streams(struct recorder *recorder, struct error *error)
-{
-	const int fd = recorder->options.print_fd;
-
-	recorder->messages = stream_new(STDERR_FILENO, PRINT_LIVE, PRINT_BACKLOG);
-	recorder->print = fd == STDERR_FILENO ? recorder->messages
-					      : stream_new(fd, PRINT_LIVE, PRINT_BACKLOG);
-	if (!recorder->messages || !recorder->print)
-		return error_set(error, -EAGAIN,
-				 "cannot start a thread; raise the limit with ulimit -u");
-	return 0;
-}
-
-static int open_home(struct recorder *recorder, struct error *error)
-{
-	int result = runtime_dir_claim(&recorder->home, recorder->options.name,
-				       &recorder->has_moved_old_history, error);
-
-	if (result)
-		return result;
-	result = recorder->definitions_fd = runtime_dir_create(&recorder->home, HOME_DEFINITIONS);
-	if (result >= 0) {
-		recorder->definitions =
-			trace_writer_new(recorder->definitions_fd, &recorder->session);
-		result = trace_writer_flush(recorder->definitions);
-	}
-	if (result >= 0)
-		result = runtime_dir_create(&recorder->home, HOME_HISTORY);
-	if (result >= 0)
-		result = history_new(result, recorder->options.history_size,
-				     recorder->settings->thread_buffer_size, &recorder->history);
-	if (result < 0)
-		return error_set(
-			error, result,
-			"cannot make the history in %s: %s; lower --history-max, or set TRACENOTE_RUNTIME_DIR",
-			recorder->home.path, strerror(-result));
-	return 0;
-}
-
-static int open_outputs(struct recorder *recorder, struct error *error)
-{
-	const struct output_source source = { &recorder->session, describe_to, recorder_count_hits,
-					      recorder };
-	const uint32_t pid = recorder->pid ? recorder->pid : getpid();
-	int result =
-		output_open(&recorder->output, &recorder->settings->output, pid, &source, error);
-
-	if (!result)
-		result = output_open(&recorder->exception_output,
-				     &recorder->settings->exception_output, pid, &source, error);
-	return result;
+	return store_new(&options, selection_settings(recorder->selection), &recorder->store,
+			 error);
 }
 
 static int load_programs(struct recorder *recorder, struct error *error)
 {
-	const struct recorder_options *options = &recorder->options;
-	struct follower_options following = { options->loop,     &recorder->features,
-					      recorder->catalog, options->descriptions,
-					      options->scope,    recorder_follower_events };
-	struct capture_options capturing = { options->loop, &recorder->features,
-					     .ring_size = options->ring_size,
-					     recorder_capture_events };
-	int result;
+	const struct follower_options following = {
+		.loop = recorder->loop,
+		.features = &recorder->features,
+		.catalog = recorder->catalog,
+		.descriptions = recorder->options.descriptions,
+		.scope = recorder->options.scope,
+		.events = targets_events(recorder->targets),
+	};
+	const int result = follower_new(&following, &recorder->follower, error);
+	const struct capture_options capturing = {
+		.loop = recorder->loop,
+		.features = &recorder->features,
+		.follower = recorder->follower,
+		.ring_size = recorder->options.ring_size,
+		.events = { .record = take_record,
+			    .thread_ended = end_thread,
+			    .fired = take_firing,
+			    .requested = queue_request,
+			    .new_frames = declare_frames,
+			    .wants_drain = request_poll,
+			    .context = recorder },
+	};
 
-	following.events.context = capturing.events.context = recorder;
-	result = follower_new(&following, &recorder->follower, error);
-	capturing.follower = recorder->follower;
 	return result ? result : capture_new(&capturing, &recorder->capture, error);
+}
+
+/* Each list of handles is in its struct's order, which the compiler checks by their types. */
+static void make_parts(struct recorder *recorder)
+{
+	const struct recorder_options *options = &recorder->options;
+	const struct catalog *catalog = recorder->catalog;
+	struct follower *follower = recorder->follower;
+	struct capture *capture = recorder->capture;
+	struct console *console = recorder->console;
+	struct store *store = recorder->store;
+	struct selection *selection = recorder->selection;
+	const pid_t pid = recorder->pid;
+
+	recorder->code = code_watch_new(&(struct code_watch_deps){
+		&options->scope, follower, &capture_stacks(capture)->spaces, console });
+	recorder->threads = thread_states_new(capture, store_history(store), selection);
+	recorder->counts = (struct counts){ catalog, capture, options->name };
+	recorder->router = router_new(
+		&(struct router_deps){ capture, store_history(store), selection, recorder->threads,
+				       .only_pid = options->scope.follows ? 0 : pid });
+	recorder->snaps = snaps_new(&(struct snaps_deps){
+		recorder->loop, follower, capture, console, store, selection, recorder->threads,
+		recorder->router, &recorder->counts, options->snap_directory, pid });
+	recorder->triggers = (struct triggers){ capture, follower_lifecycle(follower), selection,
+						recorder->snaps };
+	recorder->probes = probes_new(&(struct probes_deps){
+		catalog, capture, console, store, selection, recorder->threads, recorder->router,
+		&recorder->triggers, .allows_app_control = options->allows_app_control });
+	recorder->status = (struct status){ catalog,
+					    follower,
+					    capture,
+					    console,
+					    store,
+					    selection,
+					    recorder->router,
+					    &recorder->counts,
+					    recorder->snaps,
+					    &recorder->triggers,
+					    .pid = pid };
+	recorder->changes =
+		(struct changes){ catalog,          follower,
+				  capture,          selection,
+				  recorder->router, recorder->probes,
+				  recorder->code,   .allows_unsafe = options->allows_unsafe };
+	targets_connect(recorder->targets,
+			&(struct targets_deps){ &options->scope, catalog, follower, capture,
+						console, store, selection, recorder->router,
+						recorder->snaps, recorder->probes, recorder->code,
+						pid,
+						.allows_app_control = options->allows_app_control,
+						.allows_unsafe = options->allows_unsafe,
+						.command_refused = stop, .context = recorder });
+	recorder->app = app_new(&(struct app_deps){ follower, console, &recorder->changes,
+						    recorder->snaps, pid, &recorder->is_stopping });
+}
+
+static void add_output(struct recorder *recorder, enum store_output which,
+		       unsigned int destinations)
+{
+	struct output *output = store_output(recorder->store, which);
+
+	if (output->path)
+		router_add_sink(recorder->router, &output->sink, destinations);
 }
 
 int recorder_new(const struct recorder_options *options, struct recorder **made,
 		 struct error *error)
 {
 	struct recorder *recorder = memory_zeroed(1, sizeof(*recorder));
+	const struct main_loop_client client = {
+		.next_due = next_due,
+		.work = work,
+		.tick = tick,
+		.work_while_blocked = process_records,
+		.is_done = is_done,
+		.context = recorder,
+		.nesting_delay = ANSWER_DELAY,
+	};
 	int result;
 
 	recorder->options = *options;
-	recorder->settings = options->settings;
-	recorder->catalog = catalog_new();
+	recorder->loop = options->main_loop->loop;
 	recorder->pid = options->scope.command ? options->scope.command->pid : options->scope.pid;
-	recorder->definitions_fd = -1;
 	recorder->deadline = UINT64_MAX;
-	describe_session(recorder);
+	recorder->catalog = catalog_new();
+	recorder->selection = selection_new(recorder->catalog, options->settings);
+	recorder->targets = targets_new();
 	result = features_detect(&recorder->features, error);
 	setpriority(PRIO_PROCESS, 0, TRACER_NICENESS);
-	result = result ? result : open_streams(recorder, error);
-	result = result ? result : open_home(recorder, error);
-	result = result ? result : open_outputs(recorder, error);
+	result = result ? result : console_new(options->print_fd, &recorder->console, error);
+	result = result ? result : open_store(recorder, error);
 	result = result ? result : load_programs(recorder, error);
 	if (result) {
 		recorder_free(recorder);
 		return result;
 	}
-	capture_state(recorder->capture)->initial_count = recorder->settings->initial_count;
-	recorder_suspend(recorder, options->starts_suspended);
-	helper_call_on_wait(recorder_keep_up, recorder);
+	make_parts(recorder);
+	add_output(recorder, MAIN_OUTPUT, TO_BUFFER);
+	add_output(recorder, EXCEPTION_OUTPUT, TO_EXCEPTION);
+	router_add_sink(recorder->router, &console_print_stream(recorder->console)->sink, TO_PRINT);
+	capture_state(recorder->capture)->initial_count = options->settings->initial_count;
+	changes_suspend(&recorder->changes, options->starts_suspended);
+	main_loop_set_client(options->main_loop, &client);
 	*made = recorder;
 	return 0;
 }
 
-/* With no probes yet, there is still a point in waiting if the user or the program expects some. */
-static int check_for_probes(const struct recorder *recorder, struct error *error)
-{
-	const struct follower_scope *scope = &recorder->options.scope;
-
-	if (catalog_has_own_tracepoints(recorder->catalog) ||
-	    catalog_find(recorder->catalog, RESERVED_COMPONENT, "control") ||
-	    settings_name_component(recorder->settings) || scope->follows)
-		return 0;
-	/* It may have ended while it was being looked at. */
-	if (scope->pid && process_check(scope->pid, error))
-		return -ESRCH;
-	error_describe(
-		error,
-		"has no tracepoints; add TN_EVENT lines to it, or name a component that it will load, as in -X print=NAME");
-	if (scope->exe)
-		error_prefix(error, "%s ", scope->exe);
-	else
-		error_prefix(error, "process %d ", scope->pid);
-	return -ENOENT;
-}
-
-static int start_on_running(struct recorder *recorder, struct error *error)
-{
-	int result = follower_start(recorder->follower, error);
-	struct buffer warnings = { 0 };
-	pid_t child;
-
-	if (!result)
-		result = recorder_find_functions(recorder, recorder->settings, &warnings, error);
-	recorder_say_rendered(recorder, &warnings);
-	buffer_free(&warnings);
-	result = result ? result : check_for_probes(recorder, error);
-	if (!result) {
-		result = recorder_check_names(recorder, error);
-		recorder->is_live = !result;
-	}
-	result = result ? result : recorder_apply(recorder, error);
-	if (result)
-		return result;
-	output_begin(&recorder->output);
-	output_begin(&recorder->exception_output);
-	child = follower_find_unfollowed_child(recorder->follower);
-	if (child)
-		recorder_say(
-			recorder,
-			"warning: process %d has children with the same probes, such as %d; add --follow to trace them too",
-			recorder->pid, child);
-	return 0;
-}
-
-static void warn_of_unused(struct recorder *recorder, const struct output *output,
-			   const char *options)
-{
-	recorder_say(recorder, "warning: nothing is selected for %s yet; select it with %s",
-		     output->path, options);
-}
-
-int recorder_start(struct recorder *recorder, struct error *error)
-{
-	int result;
-
-	recorder_watch_code(recorder, recorder->settings);
-	if (recorder->options.scope.command) {
-		recorder->is_live = true;
-		result = recorder_apply(recorder, error);
-		result = result ? result : follower_start(recorder->follower, error);
-	} else {
-		result = start_on_running(recorder, error);
-	}
-	if (!result && recorder->has_moved_old_history)
-		recorder_say(
-			recorder,
-			"an earlier recorder of this name died; its history is kept for `tracenote recover --name %s`",
-			recorder->home.name);
-	if (!result && recorder->output.path && !recorder_selects(recorder, TO_BUFFER | TO_COUNT))
-		warn_of_unused(recorder, &recorder->output, "maximal= or minimal=");
-	if (!result && recorder->exception_output.path && !recorder_selects(recorder, TO_EXCEPTION))
-		warn_of_unused(recorder, &recorder->exception_output, "exception=");
-	return result;
-}
-
 int recorder_free(struct recorder *recorder)
 {
-	int print_failure = 0;
+	int print_failure;
 
 	if (!recorder)
 		return 0;
-	helper_call_on_wait(NULL, NULL);
-	if (recorder->home.is_alive)
-		runtime_dir_remove(&recorder->home);
-	runtime_dir_close(&recorder->home);
+	main_loop_set_client(recorder->options.main_loop, NULL);
+	/* First, since closing the links can be slow. */
+	if (recorder->store)
+		store_release_name(recorder->store, false);
 	if (recorder->follower)
 		follower_stop(recorder->follower);
 	capture_free(recorder->capture);
 	follower_free(recorder->follower);
-	recorder_forget_cut_threads(recorder, UINT64_MAX);
-	output_close(&recorder->output);
-	output_close(&recorder->exception_output);
-	history_free(recorder->history);
-	trace_writer_free(recorder->definitions);
-	file_close(&recorder->definitions_fd);
-	if (recorder->print != recorder->messages)
-		print_failure = stream_close(recorder->print);
-	stream_close(recorder->messages);
-	string_vector_free(&recorder->recent_messages);
-	function_set_free(&recorder->functions);
-	vector_free(&recorder->selections);
-	vector_free(&recorder->retired);
-	vector_free(&recorder->declared);
-	vector_free(&recorder->cut_threads);
-	vector_free(&recorder->listeners);
-	vector_free(&recorder->app_requests);
-	vector_free(&recorder->snaps.waiting);
-	free(recorder->snaps.held_reason);
-	free(recorder->command);
-	session_free(&recorder->session);
-	settings_free(recorder->settings);
+	app_free(recorder->app);
+	targets_free(recorder->targets);
+	probes_free(recorder->probes);
+	snaps_free(recorder->snaps);
+	router_free(recorder->router);
+	thread_states_free(recorder->threads);
+	store_free(recorder->store);
+	print_failure = console_free(recorder->console);
+	code_watch_free(recorder->code);
+	selection_free(recorder->selection);
 	catalog_free(recorder->catalog);
 	free(recorder);
 	return print_failure;
 }
 
-const struct runtime_dir *recorder_home(const struct recorder *recorder)
+struct recorder_controls recorder_controls(struct recorder *recorder)
 {
-	return &recorder->home;
+	return (struct recorder_controls){
+		.console = recorder->console,
+		.runtime_dir = store_runtime_dir(recorder->store),
+		.selection = recorder->selection,
+		.counts = &recorder->counts,
+		.status = &recorder->status,
+		.changes = &recorder->changes,
+		.router = recorder->router,
+		.snaps = recorder->snaps,
+	};
+}
+
+/* ---- Running ---- */
+
+static void warn_if_unused(const struct recorder *recorder, enum store_output which,
+			   unsigned int destinations, const char *options)
+{
+	const char *path = store_output(recorder->store, which)->path;
+
+	if (path && !selection_uses(recorder->selection, destinations))
+		console_notice(recorder->console,
+			       "warning: nothing is selected for %s yet; select it with %s", path,
+			       options);
+}
+
+int recorder_start(struct recorder *recorder, struct error *error)
+{
+	const int result = targets_start(recorder->targets, error);
+
+	if (result)
+		return result;
+	if (store_has_moved_old_history(recorder->store))
+		console_notice(
+			recorder->console,
+			"an earlier recorder of this name died; its history is kept for `tracenote recover --name %s`",
+			recorder->options.name);
+	warn_if_unused(recorder, MAIN_OUTPUT, TO_BUFFER | TO_COUNT, "maximal= or minimal=");
+	warn_if_unused(recorder, EXCEPTION_OUTPUT, TO_EXCEPTION, "exception=");
+	return 0;
+}
+
+int recorder_run(struct recorder *recorder, uint64_t deadline, struct error *error)
+{
+	recorder->deadline = deadline;
+	main_loop_run(recorder->options.main_loop, recorder->follower);
+	return targets_refusal(recorder->targets, error);
+}
+
+void recorder_request_stop(struct recorder *recorder)
+{
+	recorder->is_stopping = true;
+}
+
+void recorder_interrupt(struct recorder *recorder)
+{
+	recorder->was_interrupted_again = recorder->is_stopping;
+	recorder->is_stopping = true;
+}
+
+bool recorder_is_stopping(const struct recorder *recorder)
+{
+	return recorder->is_stopping;
+}
+
+/* ---- Ending ---- */
+
+static void stop_tracing(struct recorder *recorder)
+{
+	recorder->is_stopping = true;
+	capture_stop(recorder->capture);
+	follower_stop(recorder->follower);
+}
+
+static void set_flag(void *flag)
+{
+	*(bool *)flag = true;
+}
+
+static void wait_until_settled(const struct recorder *recorder)
+{
+	bool is_settled = false;
+
+	capture_when_settled(recorder->capture, set_flag, &is_settled);
+	while (!is_settled)
+		loop_run_once(recorder->loop, clock_now() + SECOND);
+}
+
+void recorder_abandon(struct recorder *recorder)
+{
+	stop_tracing(recorder);
+	wait_until_settled(recorder);
+	snaps_wait(recorder->snaps);
+}
+
+/*
+ * Once the links are closed, every hit has reached a ring. But a hit keeps its link open while it
+ * waits for a page, and the process may be the one that serves that page. Returns false if a hit
+ * is stuck in that way.
+ */
+static bool wait_for_last_hits(struct recorder *recorder)
+{
+	const uint64_t start = clock_now();
+
+	capture_when_closed(recorder->capture, set_flag, &recorder->links_are_closed);
+	wait_until_settled(recorder);
+	if (recorder->links_are_closed)
+		return true;
+	router_drain(recorder->router);
+	if (!counts_exceed_drained(&recorder->counts))
+		return true;
+	console_warn(
+		recorder->console,
+		"a thread is stuck in a tracepoint, waiting for a page; the trace ends without that hit");
+	router_mark_gap(recorder->router, 0, start, "a thread was stuck in a tracepoint");
+	return false;
+}
+
+static void wait_for_reader(struct recorder *recorder, const struct output *output)
+{
+	uint64_t notice_time = clock_now() + SECOND;
+
+	recorder->was_interrupted_again = false;
+	while (output_is_pending(output) && !recorder->was_interrupted_again) {
+		loop_run_once(recorder->loop, clock_now() + READER_POLL_INTERVAL);
+		if (clock_now() > notice_time) {
+			console_notice(recorder->console,
+				       "waiting for the reader of %s; Ctrl-C gives up",
+				       output->path);
+			notice_time = UINT64_MAX;
+		}
+	}
+}
+
+/* If both fail, the main output's failure is the one reported. */
+static int finish_outputs(struct recorder *recorder, struct error *error)
+{
+	struct output *exceptions = store_output(recorder->store, EXCEPTION_OUTPUT);
+	struct output *output = store_output(recorder->store, MAIN_OUTPUT);
+	int result;
+
+	output_finish(exceptions);
+	output_finish(output);
+	wait_for_reader(recorder, exceptions);
+	wait_for_reader(recorder, output);
+	result = output_check_finished(exceptions, error);
+	return output_check_finished(output, error) ?: result;
+}
+
+int recorder_finish(struct recorder *recorder, struct error *error)
+{
+	bool has_last_hits, keeps_history;
+	int result;
+
+	stop_tracing(recorder);
+	has_last_hits = wait_for_last_hits(recorder);
+	router_drain(recorder->router);
+	capture_tick(recorder->capture);
+	router_drain(recorder->router);
+	recorder->counts.are_final = has_last_hits;
+	app_serve_requests(recorder->app);
+	snaps_take_deferred(recorder->snaps);
+	snaps_wait(recorder->snaps);
+	result = finish_outputs(recorder, error);
+	code_watch_check_limits(recorder->code);
+	targets_check_names_late(recorder->targets);
+	/* A command that could not be executed has no totals. */
+	status_show_summary(&recorder->status,
+			    store_command(recorder->store) || !recorder->options.scope.command);
+	/* If the snap of a crash could not be written, the history is all that is left of it. */
+	keeps_history = snaps_have_missed_crash(recorder->snaps);
+	if (keeps_history)
+		console_notice(
+			recorder->console,
+			"the history is kept; save it with `tracenote recover --name %s -o FILE`",
+			recorder->options.name);
+	store_release_name(recorder->store, keeps_history);
+	return result;
 }

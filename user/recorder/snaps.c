@@ -1,40 +1,58 @@
-/* Takes snaps: the history is copied at once, and written out by another thread. */
+#include "recorder/snaps.h"
+
 #include <sys/statvfs.h>
 
 #include "os/job.h"
-#include "recorder/parts.h"
+#include "store/throttle.h"
 
-/* An automatic snap leaves this much of the disk, or a tenth of a small one. */
+/* An automatic snap leaves this much of the disk free, or a tenth of it if that is less. */
 #define DISK_RESERVE (128 * MIB)
 
 struct snap {
-	struct recorder *recorder;
+	struct snaps *snaps;
 	struct snap_request request;
 	char *reason;
 	char *path;
-	unsigned int sequence;
-	pid_t pid; /* for its name */
+	unsigned int sequence; /* these two are for a new name */
+	pid_t pid;
 	struct snapshot snapshot;
 	size_t size;
 	int result;
 	struct error error;
 };
 
-static void add_open_spans(struct summary *summary, const struct thread *thread,
-			   const struct span_stack *spans)
-{
-	for (size_t i = 0; i < spans->depth; i++) {
-		const struct record entry = span_frame_record(&spans->frames.items[i]);
-		const struct tracepoint *tracepoint = entry.site->tracepoint;
-		struct buffer text = { 0 };
+/* The automatic snaps that the throttle has not allowed yet. They will be taken as one. */
+struct deferred_snap {
+	uint64_t count;
+	char *reason;
+	pid_t dead_pid;
+};
 
-		record_add_text(&entry, &text);
-		vector_push(&summary->open_spans,
-			    (struct open_span){ *thread, entry.time,
-						string_format("%s.%s", tracepoint->component,
-							      tracepoint->spans.items[0]),
-						buffer_string(&text) });
-	}
+struct snaps {
+	struct snaps_deps deps;
+	VECTOR(struct snap *) waiting; /* for memory to copy the history into */
+	size_t writing;
+	size_t writing_bytes;
+	unsigned int sequence;
+	uint64_t written;
+	bool has_missed_crash;
+	struct throttle crash_throttle;
+	struct throttle deferred_throttle;
+	struct deferred_snap deferred;
+};
+
+struct snaps *snaps_new(const struct snaps_deps *deps)
+{
+	return memory_copy(&(struct snaps){ *deps }, sizeof(struct snaps));
+}
+
+void snaps_free(struct snaps *snaps)
+{
+	if (!snaps)
+		return;
+	vector_free(&snaps->waiting);
+	free(snaps->deferred.reason);
+	free(snaps);
 }
 
 static void add_process(void *context, pid_t pid, const char *command)
@@ -44,33 +62,21 @@ static void add_process(void *context, pid_t pid, const char *command)
 	vector_push(&facts->processes, (struct traced_process){ pid, string_copy(command) });
 }
 
-static void copy_state(struct recorder *recorder, struct snap *snap)
+static void fill_snapshot(const struct snaps_deps *deps, struct snap *snap)
 {
 	struct snapshot *snapshot = &snap->snapshot;
 	struct summary *summary = &snapshot->facts.summary;
-	const void *memory = history_memory(recorder->history, &snap->size);
+	const char *command = store_command(deps->store);
 
-	history_image_take(&snapshot->image, memory, snap->size);
-	vector_for_each(site, &recorder->declared)
-		vector_push(&snapshot->sites, *site);
-	vector_for_each(frame, &capture_stacks(recorder->capture)->frames.frames)
+	snap->size = store_fill_snapshot(deps->store, snapshot, snap->reason);
+	vector_for_each(frame, &capture_stacks(deps->capture)->frames.frames)
 		vector_push(&snapshot->frames, *frame);
-	snapshot->facts.session = session_copy(&recorder->session, snap->reason);
-	if (recorder->command && !follower_covers(recorder->follower, recorder->pid))
-		add_process(&snapshot->facts, recorder->pid, recorder->command);
-	follower_each_process(recorder->follower, add_process, &snapshot->facts);
+	if (command && !follower_covers(deps->follower, deps->pid))
+		add_process(&snapshot->facts, deps->pid, command);
+	follower_each_process(deps->follower, add_process, &snapshot->facts);
 	summary->end_time = clock_wall();
-	recorder_count_hits(recorder, summary);
-	for (const struct live_thread *thread = capture_threads(recorder->capture); thread;
-	     thread = thread->hh.next) {
-		if (thread->data)
-			add_open_spans(summary, &thread->identity,
-				       &((const struct thread_history *)thread->data)->spans);
-	}
-	vector_for_each(cut, &recorder->cut_threads) {
-		if ((pid_t)cut->thread.pid == snap->request.dead_pid)
-			add_open_spans(summary, &cut->thread, &cut->spans);
-	}
+	counts_add_to_summary(deps->counts, summary);
+	thread_states_add_open_spans(deps->threads, snap->request.dead_pid, summary);
 }
 
 static bool disk_has_room(const char *directory, size_t size)
@@ -85,10 +91,11 @@ static bool disk_has_room(const char *directory, size_t size)
 	       size + (tenth < DISK_RESERVE ? tenth : DISK_RESERVE);
 }
 
+/* Runs on a thread of its own. */
 static void write_snap(void *context)
 {
 	struct snap *snap = context;
-	const char *directory = snap->recorder->options.snap_directory;
+	const char *directory = snap->snaps->deps.directory;
 
 	if (snap->request.is_automatic &&
 	    !disk_has_room(directory, snap->snapshot.image.bytes.length)) {
@@ -109,101 +116,154 @@ static void write_snap(void *context)
 	}
 }
 
-static void start_waiting_snaps(struct recorder *recorder);
+static void report_result(const struct snaps_deps *deps, const struct snap *snap)
+{
+	if (snap->request.done)
+		snap->request.done(snap->request.context, snap->result, snap->path, &snap->error);
+	else if (snap->result)
+		console_warn(deps->console, snap->error.text);
+	if (snap->result)
+		return;
+	if (!snap->request.path)
+		console_notice(deps->console, "snap written to %s (%s)", snap->path, snap->reason);
+	if (!snap->snapshot.image.records && !selection_uses(deps->selection, TO_HISTORY))
+		console_warn(
+			deps->console,
+			"that snap is empty, as nothing goes to the history; select it with maximal=");
+}
+
+static void start_waiting_snaps(struct snaps *snaps);
 
 static void finish_snap(void *context)
 {
 	struct snap *snap = context;
-	struct recorder *recorder = snap->recorder;
+	struct snaps *snaps = snap->snaps;
 
-	recorder->snaps.writing--;
-	recorder->snaps.writing_bytes -= snap->size;
-	recorder->snaps.written += !snap->result;
-	recorder->snaps.has_failed_for_death |= snap->result && snap->request.dead_pid;
-	if (snap->request.done)
-		snap->request.done(snap->request.context, snap->result, snap->path, &snap->error);
-	else if (snap->result)
-		recorder_say(recorder, "warning: %s", snap->error.text);
-	if (!snap->result && !snap->request.path)
-		recorder_say(recorder, "snap written to %s (%s)", snap->path, snap->reason);
-	if (!snap->result && !snap->snapshot.image.records &&
-	    !recorder_selects(recorder, TO_BUFFER | TO_EXCEPTION))
-		recorder_say(
-			recorder,
-			"warning: that snap is empty, as nothing goes to the history; select it with maximal=");
+	snaps->writing--;
+	snaps->writing_bytes -= snap->size;
+	snaps->written += !snap->result;
+	snaps->has_missed_crash |= snap->result && snap->request.dead_pid;
+	report_result(&snaps->deps, snap);
 	snapshot_free(&snap->snapshot);
 	free(snap->reason);
 	free(snap->path);
 	free(snap);
-	start_waiting_snaps(recorder);
+	start_waiting_snaps(snaps);
 }
 
-/* The copies together never take more memory than the history itself. */
-static void start_waiting_snaps(struct recorder *recorder)
+/* The copies together never take more memory than a full history does. */
+static void start_waiting_snaps(struct snaps *snaps)
 {
-	struct snaps *snaps = &recorder->snaps;
+	const struct history *history = store_history(snaps->deps.store);
 
 	while (snaps->waiting.count &&
-	       snaps->writing_bytes + history_bytes_used(recorder->history) <=
-		       recorder->options.history_size) {
+	       snaps->writing_bytes + history_bytes_used(history) <= history_size_limit(history)) {
 		struct snap *snap = snaps->waiting.items[0];
 
 		vector_remove(&snaps->waiting, 0);
-		copy_state(recorder, snap);
+		fill_snapshot(&snaps->deps, snap);
 		snaps->writing++;
 		snaps->writing_bytes += snap->size;
-		job_start(recorder->options.loop, write_snap, finish_snap, snap);
+		job_start(snaps->deps.loop, write_snap, finish_snap, snap);
 	}
 }
 
-void recorder_snap_as_is(struct recorder *recorder, const struct snap_request *request)
+static void queue_snap(struct snaps *snaps, const struct snap_request *request)
 {
 	struct snap *snap = memory_zeroed(1, sizeof(*snap));
 	const uint64_t now = clock_now();
 
-	*snap = (struct snap){ recorder, *request, string_copy(request->reason),
+	*snap = (struct snap){ snaps, *request, string_copy(request->reason),
 			       string_copy(request->path) };
-	snap->sequence = request->path ? 0 : ++recorder->snaps.sequence;
-	snap->pid = request->dead_pid ? request->dead_pid : recorder->pid;
+	snap->sequence = request->path ? 0 : ++snaps->sequence;
+	snap->pid = request->dead_pid ? request->dead_pid : snaps->deps.pid;
 	snap->snapshot.since = request->last && request->last < now ? now - request->last : 0;
-	vector_push(&recorder->snaps.waiting, snap);
-	start_waiting_snaps(recorder);
+	vector_push(&snaps->waiting, snap);
+	start_waiting_snaps(snaps);
 }
 
-void recorder_snap(struct recorder *recorder, const struct snap_request *request)
+void snaps_take(struct snaps *snaps, const struct snap_request *request)
 {
-	recorder_drain(recorder);
-	recorder_snap_as_is(recorder, request);
+	router_drain(snaps->deps.router);
+	queue_snap(snaps, request);
 }
 
-void recorder_release_held_snap(struct recorder *recorder, bool now_or_never)
+void snaps_take_deferred(struct snaps *snaps)
 {
-	struct snaps *snaps = &recorder->snaps;
+	struct deferred_snap *deferred = &snaps->deferred;
 
-	if (!snaps->held_count ||
-	    !(now_or_never || throttle_take_turn(&snaps->automatic, clock_now())))
+	if (!deferred->count)
 		return;
-	if (snaps->held_count > 1)
-		string_replace(&snaps->held_reason,
+	if (deferred->count > 1)
+		string_replace(&deferred->reason,
 			       string_format("%s, and %llu more coalesced into this snap",
-					     snaps->held_reason,
-					     (unsigned long long)snaps->held_count - 1));
-	snaps->held_count = 0;
-	recorder_snap_as_is(recorder, &(struct snap_request){ .reason = snaps->held_reason,
-							      .dead_pid = snaps->held_dead_pid,
-							      .is_automatic = true });
+					     deferred->reason,
+					     (unsigned long long)deferred->count - 1));
+	deferred->count = 0;
+	queue_snap(snaps, &(struct snap_request){ .reason = deferred->reason,
+						  .dead_pid = deferred->dead_pid,
+						  .is_automatic = true });
 }
 
-/* A death outranks a trigger as the reason that a coalesced snap gives. */
-void recorder_snap_automatically(struct recorder *recorder, const char *reason, uint64_t count,
-				 pid_t dead_pid)
+static void take_deferred_if_allowed(struct snaps *snaps)
 {
-	struct snaps *snaps = &recorder->snaps;
+	if (snaps->deferred.count &&
+	    throttle_take_with_backoff(&snaps->deferred_throttle, clock_now()))
+		snaps_take_deferred(snaps);
+}
 
-	if (!snaps->held_count || (dead_pid && !snaps->held_dead_pid)) {
-		string_replace(&snaps->held_reason, string_copy(reason));
-		snaps->held_dead_pid = dead_pid;
+/* A coalesced snap gives the reason of its first crash, or else of its first trigger. */
+static void take_or_defer(struct snaps *snaps, const char *reason, uint64_t count, pid_t dead_pid)
+{
+	struct deferred_snap *deferred = &snaps->deferred;
+
+	if (!deferred->count || (dead_pid && !deferred->dead_pid)) {
+		string_replace(&deferred->reason, string_copy(reason));
+		deferred->dead_pid = dead_pid;
 	}
-	snaps->held_count += count;
-	recorder_release_held_snap(recorder, false);
+	deferred->count += count;
+	take_deferred_if_allowed(snaps);
+}
+
+void snaps_take_for_crash(struct snaps *snaps, const char *reason, pid_t pid)
+{
+	const bool is_named = pid == snaps->deps.pid;
+
+	router_drain(snaps->deps.router);
+	if (is_named || throttle_take(&snaps->crash_throttle, clock_now()))
+		queue_snap(snaps, &(struct snap_request){ .reason = reason,
+							  .dead_pid = pid,
+							  .is_automatic = !is_named });
+	else
+		take_or_defer(snaps, reason, 1, pid);
+}
+
+void snaps_take_for_trigger(struct snaps *snaps, const char *reason, uint64_t count)
+{
+	take_or_defer(snaps, reason, count, 0);
+}
+
+void snaps_tick(struct snaps *snaps, uint64_t now)
+{
+	take_deferred_if_allowed(snaps);
+	/* A deferred snap may be for a crash, and then needs the spans of the threads that ended.
+	 */
+	if (!snaps->deferred.count)
+		thread_states_expire(snaps->deps.threads, now);
+}
+
+void snaps_wait(const struct snaps *snaps)
+{
+	while (snaps->writing)
+		loop_run_once(snaps->deps.loop, clock_now() + SECOND);
+}
+
+uint64_t snaps_written(const struct snaps *snaps)
+{
+	return snaps->written;
+}
+
+bool snaps_have_missed_crash(const struct snaps *snaps)
+{
+	return snaps->has_missed_crash;
 }

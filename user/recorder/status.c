@@ -1,62 +1,67 @@
-/* `status`: what is on, what was lost, and how far back each thread's history goes. */
+#include "recorder/status.h"
+
 #include <unistd.h>
 
-#include "recorder/parts.h"
-#include "trace/record_json.h"
+#include "records/record_json.h"
 #include "util/text.h"
 
-static const char *const destination_names[] = { "minimal", "maximal",   "count",
-						 "print",   "exception", "external" };
+/* The history's two buffers, printing, and the two outputs. */
+#define MAX_TOTALS 5
+
+static const struct {
+	unsigned int bit;
+	const char *name;
+} destinations[] = {
+	{ TO_MINIMAL, "minimal" }, { TO_MAXIMAL, "maximal" },     { TO_COUNT, "count" },
+	{ TO_PRINT, "print" },     { TO_EXCEPTION, "exception" }, { TO_EXTERNAL, "external" },
+};
 
 struct destination_totals {
 	const char *name;
 	struct history_totals totals;
 };
 
-static size_t list_totals(const struct recorder *recorder, struct destination_totals *list)
+static struct history_totals output_totals(const struct output *output)
 {
-	const struct output *outputs[] = { &recorder->output, &recorder->exception_output };
+	return (struct history_totals){ output_records(output), output_lost(output) };
+}
+
+static size_t list_totals(const struct status *status, struct destination_totals list[MAX_TOTALS])
+{
+	const struct history *history = store_history(status->store);
+	const struct line_stream *print = console_print_stream(status->console);
+	const struct output *output = store_output(status->store, MAIN_OUTPUT);
+	const struct output *exceptions = store_output(status->store, EXCEPTION_OUTPUT);
 	size_t count = 0;
 
-	list[count++] = (struct destination_totals){ "history",
-						     history_totals(recorder->history, TO_BUFFER) };
-	list[count++] = (struct destination_totals){ "exception", history_totals(recorder->history,
-										 TO_EXCEPTION) };
 	list[count++] =
-		(struct destination_totals){ "print",
-					     { recorder->print->records, recorder->print->lost } };
-	for (size_t i = 0; i < ARRAY_SIZE(outputs); i++) {
-		if (outputs[i]->path)
-			list[count++] =
-				(struct destination_totals){ i ? "exception.output" : "output",
-							     { output_records(outputs[i]),
-							       output_lost(outputs[i]) } };
-	}
+		(struct destination_totals){ "history", history_totals(history, TO_BUFFER) };
+	list[count++] =
+		(struct destination_totals){ "exception", history_totals(history, TO_EXCEPTION) };
+	list[count++] = (struct destination_totals){ "print", { print->records, print->lost } };
+	if (output->path)
+		list[count++] = (struct destination_totals){ "output", output_totals(output) };
+	if (exceptions->path)
+		list[count++] = (struct destination_totals){ "exception.output",
+							     output_totals(exceptions) };
 	return count;
 }
 
-static bool is_suspended(const struct recorder *recorder)
+/* The later of the two changes holds. See suspension_at. */
+static bool is_suspended(const struct status *status)
 {
-	const uint64_t everyone = capture_state(recorder->capture)->suspension;
+	const uint64_t everyone = capture_state(status->capture)->suspension;
 	struct process_state own = { 0 };
 
-	lifecycle_get(follower_lifecycle(recorder->follower), recorder->pid, &own);
+	lifecycle_get(follower_lifecycle(status->follower), status->pid, &own);
 	return (everyone > own.suspension ? everyone : own.suspension) & 1;
 }
 
-static uint64_t history_length(const struct recorder *recorder, const struct live_thread *thread)
+static double history_seconds(const struct status *status, const struct thread_state *state)
 {
-	const uint64_t oldest = history_oldest_time(
-		recorder->history, &((const struct thread_history *)thread->data)->chain);
+	const uint64_t oldest = history_oldest_time(store_history(status->store), &state->chain);
 
-	return oldest ? clock_now() - oldest : 0;
-}
-
-static uint64_t trigger_firings(const struct trigger_state *trigger)
-{
-	const uint64_t hits = trigger->hits < trigger->end ? trigger->hits : trigger->end;
-
-	return hits > trigger->delay ? hits - trigger->delay : 0;
+	return oldest ? (double)(clock_now() - oldest) / SECOND : 0;
 }
 
 static void add_process_json(void *json, pid_t pid, const char *command)
@@ -64,18 +69,20 @@ static void add_process_json(void *json, pid_t pid, const char *command)
 	process_add_json(json, pid, command);
 }
 
-static void add_selection_json(const struct recorder *recorder, struct json *json)
+static void add_selection_json(const struct status *status, struct json *json)
 {
+	const struct settings *settings = selection_settings(status->selection);
+
 	json_open_object(json, "selected");
-	for (size_t i = 0; i < recorder->selections.count; i++) {
-		const uint64_t plan = recorder->selections.items[i].plan;
+	vector_for_each(each, &status->catalog->tracepoints) {
+		const uint64_t plan = selection_of(status->selection, *each).plan;
 
 		if (!plan)
 			continue;
-		json_open_array(json, recorder->catalog->tracepoints.items[i]->full_name);
-		for (size_t bit = 0; bit < ARRAY_SIZE(destination_names); bit++) {
-			if (plan & (1U << bit))
-				json_string(json, NULL, destination_names[bit]);
+		json_open_array(json, (*each)->full_name);
+		for (size_t i = 0; i < ARRAY_SIZE(destinations); i++) {
+			if (plan & destinations[i].bit)
+				json_string(json, NULL, destinations[i].name);
 		}
 		if (plan & PLAN_TRIGGERS)
 			json_string(json, NULL, "trigger");
@@ -84,21 +91,20 @@ static void add_selection_json(const struct recorder *recorder, struct json *jso
 	json_close_object(json);
 	json_open_array(json, "triggers");
 	for (size_t slot = 0; slot < MAX_TRIGGERS; slot++) {
-		if (!recorder->settings->triggers[slot].serial)
+		if (!settings->triggers[slot].serial)
 			continue;
 		json_open_object(json, NULL);
-		json_string(json, "trigger", recorder->settings->triggers[slot].text);
-		json_unsigned(json, "fired",
-			      trigger_firings(&capture_state(recorder->capture)->triggers[slot]));
+		json_string(json, "trigger", settings->triggers[slot].text);
+		json_unsigned(json, "fired", triggers_times_fired(status->triggers, slot));
 		json_close_object(json);
 	}
 	json_close_array(json);
 }
 
-static void add_history_json(const struct recorder *recorder, struct json *json)
+static void add_history_json(const struct status *status, struct json *json)
 {
-	struct destination_totals list[5];
-	const size_t count = list_totals(recorder, list);
+	struct destination_totals list[MAX_TOTALS];
+	const size_t count = list_totals(status, list);
 
 	json_open_object(json, "destinations");
 	for (size_t i = 0; i < count; i++) {
@@ -109,46 +115,47 @@ static void add_history_json(const struct recorder *recorder, struct json *json)
 		json_close_object(json);
 	}
 	json_close_object(json);
-	json_unsigned(json, "history_bytes", history_bytes_used(recorder->history));
-	json_unsigned(json, "history_max", recorder->options.history_size);
+	json_unsigned(json, "history_bytes", history_bytes_used(store_history(status->store)));
+	json_unsigned(json, "history_max", history_size_limit(store_history(status->store)));
 	json_open_array(json, "threads");
-	for (const struct live_thread *thread = capture_threads(recorder->capture); thread;
+	for (const struct live_thread *thread = capture_threads(status->capture); thread;
 	     thread = thread->hh.next) {
-		if (!thread->data)
+		const struct thread_state *state = thread->data;
+
+		if (!state)
 			continue;
 		json_open_object(json, NULL);
 		thread_add_json(json, &thread->identity);
-		json_unsigned(json, "records",
-			      ((const struct thread_history *)thread->data)->chain.records);
-		json_double(json, "history_seconds",
-			    (double)history_length(recorder, thread) / SECOND);
+		json_unsigned(json, "records", state->chain.records);
+		json_double(json, "history_seconds", history_seconds(status, state));
 		json_close_object(json);
 	}
 	json_close_array(json);
 }
 
-static void add_json(const struct recorder *recorder, struct buffer *out)
+static void add_json(const struct status *status, struct buffer *out)
 {
+	const struct session *session = store_session(status->store);
 	struct json json = { out };
 
 	json_open_object(&json, NULL);
-	json_string(&json, "name", recorder->options.name);
+	json_string(&json, "name", session->recorder);
 	json_string(&json, "state", "running");
 	json_unsigned(&json, "tracer_pid", getpid());
-	json_timestamp(&json, "started", recorder->session.start_time);
+	json_timestamp(&json, "started", session->start_time);
 	json_open_array(&json, "processes");
-	follower_each_process(recorder->follower, add_process_json, &json);
+	follower_each_process(status->follower, add_process_json, &json);
 	json_close_array(&json);
-	json_string(&json, "options", recorder->session.options);
-	json_bool(&json, "suspended", is_suspended(recorder));
-	json_unsigned(&json, "lost", recorder->lost);
-	json_unsigned(&json, "gaps", recorder->gaps);
-	json_unsigned(&json, "snaps", recorder->snaps.written);
-	json_unsigned(&json, "listeners", recorder->listeners.count);
-	add_selection_json(recorder, &json);
-	add_history_json(recorder, &json);
+	json_string(&json, "options", session->options);
+	json_bool(&json, "suspended", is_suspended(status));
+	json_unsigned(&json, "lost", router_lost(status->router));
+	json_unsigned(&json, "gaps", router_gaps(status->router));
+	json_unsigned(&json, "snaps", snaps_written(status->snaps));
+	json_unsigned(&json, "listeners", router_sink_count(status->router, TO_EXTERNAL));
+	add_selection_json(status, &json);
+	add_history_json(status, &json);
 	json_open_array(&json, "messages");
-	vector_for_each(message, &recorder->recent_messages)
+	vector_for_each(message, console_recent_notices(status->console))
 		json_string(&json, NULL, *message);
 	json_close_array(&json);
 	json_close_object(&json);
@@ -160,39 +167,41 @@ static void add_process_line(void *out, pid_t pid, const char *command)
 	text_add_field(out, "process", "%d %s", pid, command);
 }
 
-static void add_selection_lines(const struct recorder *recorder, struct buffer *out)
+static void add_selection_lines(const struct status *status, struct buffer *out)
 {
-	for (size_t bit = 0; bit < ARRAY_SIZE(destination_names); bit++) {
+	const struct settings *settings = selection_settings(status->selection);
+
+	for (size_t i = 0; i < ARRAY_SIZE(destinations); i++) {
 		struct buffer names = { 0 };
 
-		for (size_t i = 0; i < recorder->selections.count; i++) {
-			if (recorder->selections.items[i].plan & (1U << bit))
+		vector_for_each(each, &status->catalog->tracepoints) {
+			if (selection_of(status->selection, *each).plan & destinations[i].bit)
 				buffer_printf(&names, "%s%s", names.length ? " " : "",
-					      recorder->catalog->tracepoints.items[i]->full_name);
+					      (*each)->full_name);
 		}
 		if (names.length)
-			text_add_field(out, destination_names[bit], "%s", buffer_string(&names));
+			text_add_field(out, destinations[i].name, "%s", buffer_string(&names));
 		buffer_free(&names);
 	}
 	for (size_t slot = 0; slot < MAX_TRIGGERS; slot++) {
-		if (recorder->settings->triggers[slot].serial)
-			text_add_field(out, "trigger", "%s (fired: %llu)",
-				       recorder->settings->triggers[slot].text,
-				       (unsigned long long)trigger_firings(
-					       &capture_state(recorder->capture)->triggers[slot]));
+		if (settings->triggers[slot].serial)
+			text_add_field(
+				out, "trigger", "%s (fired: %llu)", settings->triggers[slot].text,
+				(unsigned long long)triggers_times_fired(status->triggers, slot));
 	}
 }
 
-static void add_text(const struct recorder *recorder, struct buffer *out)
+static void add_text(const struct status *status, struct buffer *out)
 {
-	struct destination_totals list[5];
-	const size_t count = list_totals(recorder, list);
+	const struct session *session = store_session(status->store);
+	struct destination_totals list[MAX_TOTALS];
+	const size_t count = list_totals(status, list);
 
-	text_add_field(out, "recorder", "%s, %s (tracer pid %d)", recorder->options.name,
-		       is_suspended(recorder) ? "suspended" : "running", getpid());
-	follower_each_process(recorder->follower, add_process_line, out);
-	text_add_field(out, "options", "%s", recorder->session.options);
-	add_selection_lines(recorder, out);
+	text_add_field(out, "recorder", "%s, %s (tracer pid %d)", session->recorder,
+		       is_suspended(status) ? "suspended" : "running", getpid());
+	follower_each_process(status->follower, add_process_line, out);
+	text_add_field(out, "options", "%s", session->options);
+	add_selection_lines(status, out);
 	for (size_t i = 0; i < count; i++) {
 		const struct history_totals *totals = &list[i].totals;
 
@@ -205,26 +214,69 @@ static void add_text(const struct recorder *recorder, struct buffer *out)
 	}
 	text_add_field(out, "memory",
 		       "%zu of %llu KiB of history used; %zu KiB of ring for each of %u CPUs",
-		       (size_t)(history_bytes_used(recorder->history) / KIB),
-		       (unsigned long long)(recorder->options.history_size / KIB),
-		       (size_t)(capture_ring_size(recorder->capture) / KIB),
-		       capture_cpu_count(recorder->capture));
-	text_add_field(out, "snaps", "%llu", (unsigned long long)recorder->snaps.written);
-	if (recorder->gaps)
-		text_add_field(out, "gaps", "%llu", (unsigned long long)recorder->gaps);
-	for (const struct live_thread *thread = capture_threads(recorder->capture); thread;
+		       (size_t)(history_bytes_used(store_history(status->store)) / KIB),
+		       (unsigned long long)(history_size_limit(store_history(status->store)) / KIB),
+		       (size_t)(capture_ring_size(status->capture) / KIB),
+		       capture_cpu_count(status->capture));
+	text_add_field(out, "snaps", "%llu", (unsigned long long)snaps_written(status->snaps));
+	if (router_gaps(status->router))
+		text_add_field(out, "gaps", "%llu",
+			       (unsigned long long)router_gaps(status->router));
+	for (const struct live_thread *thread = capture_threads(status->capture); thread;
 	     thread = thread->hh.next) {
-		if (thread->data)
+		const struct thread_state *state = thread->data;
+
+		if (state)
 			text_add_field(out, "thread", "%u %s: %.3f seconds of history",
 				       thread->identity.tid, thread->identity.name,
-				       (double)history_length(recorder, thread) / SECOND);
+				       history_seconds(status, state));
 	}
-	vector_for_each(message, &recorder->recent_messages)
+	vector_for_each(message, console_recent_notices(status->console))
 		text_add_field(out, "said", "%s", *message);
 }
 
-void recorder_add_status(struct recorder *recorder, enum report_format format, struct buffer *out)
+void status_add_report(const struct status *status, enum report_format format, struct buffer *out)
 {
-	recorder_drain(recorder);
-	(format == REPORT_JSON ? add_json : add_text)(recorder, out);
+	router_drain(status->router);
+	(format == REPORT_JSON ? add_json : add_text)(status, out);
+}
+
+static void add_totals(const struct status *status, struct buffer *out)
+{
+	const struct output *output = store_output(status->store, MAIN_OUTPUT);
+	const unsigned long long hits = counts_total(status->counts);
+	const unsigned long long lost = router_lost(status->router);
+	const unsigned long long gaps = router_gaps(status->router);
+	const unsigned long long not_printed = console_print_stream(status->console)->lost;
+	const unsigned long long not_written = output_lost(output);
+
+	buffer_printf(out, "%llu hit%s, %llu lost", hits, hits == 1 ? "" : "s", lost);
+	if (gaps)
+		buffer_printf(out, ", %llu gap%s", gaps, gaps == 1 ? "" : "s");
+	if (not_printed > lost)
+		buffer_printf(out, ", %llu not printed", not_printed);
+	if (not_written > lost)
+		buffer_printf(out, ", %llu not written", not_written);
+	if (output->path) {
+		buffer_printf(out, "; %llu written to ",
+			      (unsigned long long)output_records(output));
+		output_add_paths(output, out);
+	}
+}
+
+void status_show_summary(const struct status *status, bool shows_totals)
+{
+	struct buffer text = { 0 };
+
+	counts_show_hints(status->counts, status->console);
+	counts_add_selected(status->counts, status->selection, &text);
+	/* So that on a terminal the summary comes after the printed records. */
+	stream_wait(console_print_stream(status->console));
+	console_write(status->console, &text);
+	if (shows_totals) {
+		text.length = 0;
+		add_totals(status, &text);
+		console_notice(status->console, "%s", buffer_string(&text));
+	}
+	buffer_free(&text);
 }

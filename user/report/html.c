@@ -1,10 +1,10 @@
 /*
- * One page that needs nothing else. What was traced goes in as JSON, and its script shows it as
- * text.
+ * The report as one self-contained page. The data is embedded as JSON, and the page's script puts
+ * traced strings into the document only as text.
  */
+#include "records/record_json.h"
 #include "report/plots.h"
 #include "report/report.h"
-#include "trace/record_json.h"
 
 /* The page's histograms have this many bars to a power of two. */
 #define BAR_BITS 2
@@ -49,7 +49,7 @@ static void take_mark(struct span_sink *sink, const struct mark *mark)
 	plots_take(&page->plots, mark);
 }
 
-/* With no `<` in it, no text can end the element that holds it. */
+/* `<` is escaped, so that no traced text can end the script element that holds the data. */
 static void flush_data(struct page *page)
 {
 	struct file_out *out = page->view.request->out;
@@ -64,11 +64,12 @@ static void flush_data(struct page *page)
 	file_out_flush_if_full(out);
 }
 
-static void add_traces(struct json *json, const struct tn_reader *reader)
+static void add_traces(struct json *json, const source_vector *sources)
 {
 	json_open_array(json, "traces");
-	vector_for_each(source, &reader->sources) {
-		const struct trace_facts *facts = trace_reader_facts(source->reader);
+	vector_for_each(each, sources) {
+		const struct trace_source *source = *each;
+		const struct trace_facts *facts = source->facts;
 
 		json_open_object(json, NULL);
 		json_string(json, "path", source->path);
@@ -100,7 +101,7 @@ static void add_figures(struct json *json, const struct tn_node *node)
 
 static uint64_t bar_start(uint64_t duration)
 {
-	const int shift = duration ? 63 - BAR_BITS - __builtin_clzll(duration) : 0;
+	const int shift = duration ? highest_bit(duration) - BAR_BITS : 0;
 
 	return shift > 0 ? duration >> shift << shift : duration;
 }
@@ -164,10 +165,10 @@ static void add_data(struct page *page)
 	struct json json = { &page->data };
 
 	json_open_object(&json, NULL);
-	add_traces(&json, request->reader);
+	add_traces(&json, request->sources);
 	json_bool(&json, "showsBytes", request->measure == TN_MEASURE_ALLOCATIONS);
 	add_profile(page, &json);
-	plots_finish(&page->plots, &json, "counters", (int64_t)page->first_time, request);
+	plots_finish(&page->plots, &json, "counters", (int64_t)page->first_time, &request->notes);
 	json_open_array(&json, "notes");
 	vector_for_each(note, &request->notes)
 		json_string(&json, NULL, *note);
@@ -198,6 +199,6 @@ struct view *report_html(struct view_request *request)
 	page->view = (struct view){ &page->sink, request, finish };
 	page->sink = (struct span_sink){ open_span, close_span, take_mark };
 	page->profile = profile_new(request->level);
-	page->first_time = reader_first_time(request->reader);
+	page->first_time = sources_first_time(request->sources);
 	return &page->view;
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/notes.h"
 #include "os/clock.h"
 
 #define MAX_POINTS 512
@@ -64,7 +65,7 @@ static void plot_sample(struct counters *counters, const struct sample *sample)
 
 void plots_take(struct plots *plots, const struct mark *mark)
 {
-	plots->counters.give = plot_sample;
+	plots->counters.sampled = plot_sample;
 	counters_take(&plots->counters, mark);
 }
 
@@ -92,7 +93,7 @@ static void add_plot(struct json *json, const struct plot *plot, int64_t epoch)
 }
 
 void plots_finish(struct plots *plots, struct json *json, const char *key, int64_t epoch,
-		  struct view_request *request)
+		  string_vector *notes)
 {
 	size_t count = 0;
 
@@ -103,8 +104,8 @@ void plots_finish(struct plots *plots, struct json *json, const char *key, int64
 		free(plots->by_track[count]);
 	}
 	json_close_array(json);
-	view_note(request, HASH_COUNT(plots->counters.tracks) - count,
+	notes_add(notes, HASH_COUNT(plots->counters.tracks) - count,
 		  "counter tracks past the page's limit",
 		  "choose some with --only, or export them");
-	counters_finish(&plots->counters, request);
+	counters_finish(&plots->counters, notes);
 }

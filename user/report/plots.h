@@ -15,4 +15,4 @@ struct plots {
 void plots_take(struct plots *plots, const struct mark *mark);
 /* Writes them as an array, notes what was left out, and frees them. Times are ms since `epoch`. */
 void plots_finish(struct plots *plots, struct json *json, const char *key, int64_t epoch,
-		  struct view_request *request);
+		  string_vector *notes);

@@ -1,4 +1,4 @@
-/* Where the time or the memory went (docs/viewing.md). */
+/* The reports on where time or memory went. Each has a row in report/views.c. */
 #pragma once
 
 #include "analysis/view.h"

@@ -1,17 +1,15 @@
-/* The single spans that took longest, with their arguments and tags. */
+/* Writes the list of the slowest spans, with their arguments and tags, as text or JSON. */
+#include "analysis/slowest.h"
+
+#include "records/record_json.h"
 #include "report/columns.h"
 #include "report/report.h"
 #include "spans/annotations.h"
-#include "trace/record_json.h"
-#include "util/heap.h"
 #include "util/text.h"
 
-#define PATH_LENGTH 8
-
-struct slowest {
+struct slowest_view {
 	struct view view;
-	struct span_sink sink;
-	stream_heap kept; /* each span's output as a string, under its duration */
+	struct slowest list;
 	struct annotations annotations;
 	struct buffer text;
 	struct buffer value;
@@ -28,7 +26,7 @@ static void add_members(struct json *json, const char *key, const struct annotat
 	json_close_object(json);
 }
 
-static void add_text_of(struct slowest *slowest, struct json *json, const char *key,
+static void add_text_of(struct slowest_view *slowest, struct json *json, const char *key,
 			const struct record *record)
 {
 	slowest->value.length = 0;
@@ -36,17 +34,17 @@ static void add_text_of(struct slowest *slowest, struct json *json, const char *
 	json_bytes(json, key, slowest->value.data, slowest->value.length);
 }
 
-static void describe_as_json(struct slowest *slowest, const struct span *span)
+static void describe_as_json(struct slowest_view *slowest, const struct slow_span *slow)
 {
 	struct json json = { &slowest->text };
-	const struct span *caller = span->parent;
+	const struct span *span = &slow->span;
 
 	json_open_object(&json, NULL);
 	json_string(&json, "name", span->name.data);
 	json_unsigned(&json, "duration_ns", span_duration(span));
 	json_timestamp(&json, "time", span->start);
 	json_quoted_unsigned(&json, "time_ns", span->start);
-	json_string(&json, "host", trace_reader_facts(span->thread->source->reader)->session.host);
+	json_string(&json, "host", span->thread->source->facts->session.host);
 	thread_add_json(&json, &span->thread->identity);
 	json_bool(&json, "failed", span->has_failed);
 	add_text_of(slowest, &json, "text", &span->entry);
@@ -54,8 +52,8 @@ static void describe_as_json(struct slowest *slowest, const struct span *span)
 	add_members(&json, "args", &slowest->annotations, false);
 	add_members(&json, "tags", &slowest->annotations, true);
 	json_open_array(&json, "within");
-	for (size_t i = 0; caller && i < PATH_LENGTH; i++, caller = caller->parent)
-		json_string(&json, NULL, caller->name.data);
+	vector_for_each(caller, &slow->callers)
+		json_string(&json, NULL, caller->data);
 	json_close_array(&json);
 	json_close_object(&json);
 }
@@ -70,10 +68,10 @@ static void add_detail(struct buffer *out, const char *kind, const char *key,
 	buffer_add_char(out, '\n');
 }
 
-static void describe_as_text(struct slowest *slowest, const struct span *span)
+static void describe_as_text(struct slowest_view *slowest, const struct slow_span *slow)
 {
 	struct buffer *out = &slowest->text;
-	const struct span *caller = span->parent;
+	const struct span *span = &slow->span;
 
 	column_microseconds(out, WIDE, span_duration(span));
 	buffer_add_string(out, "  ");
@@ -89,54 +87,58 @@ static void describe_as_text(struct slowest *slowest, const struct span *span)
 		add_detail(out, annotation->is_tag ? "  tag " : "  ", annotation->key,
 			   &slowest->value);
 	}
-	for (size_t i = 0; caller && i < PATH_LENGTH; i++, caller = caller->parent)
-		add_detail(out, "  within ", "", &caller->name);
+	vector_for_each(caller, &slow->callers)
+		add_detail(out, "  within ", "", caller);
 }
 
-static void consider(struct span_sink *sink, struct span *span)
+static char *describe(struct slowest_view *slowest, const struct slow_span *slow)
 {
-	struct slowest *slowest = container_of(sink, struct slowest, sink);
-	const bool is_full = slowest->kept.count == slowest->view.request->slowest;
-
-	if (span->cut || (is_full && span_duration(span) <= slowest->kept.items[0].time))
-		return;
-	if (is_full) {
-		free(slowest->kept.items[0].stream);
-		heap_remove_first(&slowest->kept);
-	}
-	annotations_of_span(&slowest->annotations, span);
+	annotations_of_span(&slowest->annotations, &slow->span);
 	slowest->text.length = 0;
-	(slowest->view.request->as_json ? describe_as_json : describe_as_text)(slowest, span);
-	heap_add(&slowest->kept, span_duration(span), string_copy(buffer_string(&slowest->text)));
+	(slowest->view.request->as_json ? describe_as_json : describe_as_text)(slowest, slow);
+	return string_copy(buffer_string(&slowest->text));
 }
 
-static int compare_longest_first(const void *left, const void *right)
+static int compare_texts(const void *left, const void *right)
 {
-	const struct heap_entry *a = left, *b = right;
-	const int order = compare_numbers(b->time, a->time);
+	return strcmp(*(char *const *)left, *(char *const *)right);
+}
 
-	return order ? order : strcmp(a->stream, b->stream);
+/* Writes the spans from `first` on that took as long as it, by their text. Returns how many. */
+static size_t write_tied(struct slowest_view *slowest, const slow_span_vector *spans, size_t first)
+{
+	const struct view_request *request = slowest->view.request;
+	const uint64_t duration = span_duration(&spans->items[first]->span);
+	string_vector texts = { 0 };
+	size_t end = first;
+
+	for (; end < spans->count && span_duration(&spans->items[end]->span) == duration; end++)
+		vector_push(&texts, describe(slowest, spans->items[end]));
+	vector_sort(&texts, compare_texts);
+	for (size_t i = 0; i < texts.count; i++) {
+		buffer_add_string(&request->out->pending, request->as_json && first + i ? "," : "");
+		buffer_add_string(&request->out->pending, texts.items[i]);
+		file_out_flush_if_full(request->out);
+	}
+	string_vector_free(&texts);
+	return end - first;
 }
 
 static void finish(struct view *view)
 {
-	struct slowest *slowest = container_of(view, struct slowest, view);
-	struct file_out *out = view->request->out;
-	const bool as_json = view->request->as_json;
+	struct slowest_view *slowest = container_of(view, struct slowest_view, view);
+	struct buffer *out = &view->request->out->pending;
+	slow_span_vector spans = slowest_list(&slowest->list);
 
-	vector_sort(&slowest->kept, compare_longest_first);
-	if (as_json)
-		buffer_add_char(&out->pending, '[');
+	if (view->request->as_json)
+		buffer_add_char(out, '[');
 	else
-		buffer_printf(&out->pending, "%*s  span\n", WIDE, "us");
-	vector_for_each(entry, &slowest->kept) {
-		buffer_add_string(&out->pending, as_json && entry > slowest->kept.items ? "," : "");
-		buffer_add_string(&out->pending, entry->stream);
-		file_out_flush_if_full(out);
-		free(entry->stream);
-	}
-	buffer_add_string(&out->pending, as_json ? "]\n" : "");
-	vector_free(&slowest->kept);
+		buffer_printf(out, "%*s  span\n", WIDE, "us");
+	for (size_t i = 0; i < spans.count;)
+		i += write_tied(slowest, &spans, i);
+	buffer_add_string(out, view->request->as_json ? "]\n" : "");
+	vector_free(&spans);
+	slowest_free(&slowest->list);
 	annotations_free(&slowest->annotations);
 	buffer_free(&slowest->text);
 	buffer_free(&slowest->value);
@@ -145,9 +147,9 @@ static void finish(struct view *view)
 
 struct view *report_slowest(struct view_request *request)
 {
-	struct slowest *slowest = memory_zeroed(1, sizeof(*slowest));
+	struct slowest_view *slowest = memory_zeroed(1, sizeof(*slowest));
 
-	slowest->view = (struct view){ &slowest->sink, request, finish };
-	slowest->sink.closed = consider;
+	slowest_init(&slowest->list, request->slowest);
+	slowest->view = (struct view){ &slowest->list.sink, request, finish };
 	return &slowest->view;
 }

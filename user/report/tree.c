@@ -4,15 +4,15 @@
 #include "util/json.h"
 #include "util/text.h"
 
-/* As in JProfiler, allocation hot spots under one part in this are not listed. */
+/* As in JProfiler, allocation hot spots with under 1/1000 of the bytes are not listed. */
 #define SMALLEST_SHARE 1000
-/* In text, a back trace stops at this depth, or at under one part in this of its hot spot. */
+/* In text, a back trace stops at this depth, or at under 1/100 of its hot spot. */
 #define BACK_TRACE_DEPTH 8
 #define BACK_TRACE_SHARE 100
+#define DURATION_COLUMNS 4 /* mean, p50, p99 and max */
 
 static void add_heading(const struct view_request *request)
 {
-	static const char *const levels[] = { "span", "file", "component" };
 	struct buffer *out = &request->out->pending;
 
 	if (request->measure == TN_MEASURE_TIME)
@@ -22,7 +22,7 @@ static void add_heading(const struct view_request *request)
 	else
 		buffer_printf(out, "%*s%*s%*s", WIDE, "total bytes", WIDE, "self bytes", NARROW,
 			      "count");
-	buffer_printf(out, "  %s\n", levels[request->level]);
+	buffer_printf(out, "  %s\n", profile_level_name(request->level));
 }
 
 static uint64_t mean_of(const struct histogram *durations)
@@ -47,7 +47,7 @@ static void add_columns(struct buffer *out, const struct tn_node *node, bool is_
 	if (node->measure != TN_MEASURE_TIME)
 		return;
 	if (!node->durations.count) {
-		buffer_fill(out, ' ', (size_t)4 * NARROW);
+		buffer_fill(out, ' ', (size_t)DURATION_COLUMNS * NARROW);
 		return;
 	}
 	column_microseconds(out, NARROW, mean_of(&node->durations));
@@ -213,10 +213,11 @@ static void write_hot_spots(struct view_request *request, struct tn_profile *pro
 		shortened += add_back_traces(request->out, tn_profile_back_traces(profile, hot),
 					     node_self(hot) / BACK_TRACE_SHARE);
 	}
-	view_note(request, shortened,
+	notes_add(&request->notes, shortened,
 		  "back traces cut short, at 8 callers or under 1% of their hot spot",
 		  "--json has more");
-	view_note(request, hidden, "hot spots under 0.1% of the bytes", "--json lists them too");
+	notes_add(&request->notes, hidden, "hot spots under 0.1% of the bytes",
+		  "--json lists them too");
 }
 
 struct view *report_tree(struct view_request *request)

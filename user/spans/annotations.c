@@ -1,6 +1,8 @@
 #include "spans/annotations.h"
 
-#include "trace/record_json.h"
+#include <float.h>
+
+#include "records/record_json.h"
 
 #define STRING_KIND (CLASS_STRING + sizeof(uint64_t))
 
@@ -10,7 +12,8 @@ static void add_value_text(uint8_t kind, const struct value *value, struct buffe
 		buffer_add(out, value->text, value->length);
 		buffer_add_string(out, value->status == VALUE_CUT ? "..." : "");
 	} else if (kind_class(kind) == CLASS_FLOAT) {
-		buffer_printf(out, "%.*g", kind_size(kind) == sizeof(float) ? 6 : 15, value->real);
+		buffer_printf(out, "%.*g", kind_size(kind) == sizeof(float) ? FLT_DIG : DBL_DIG,
+			      value->real);
 	} else if (kind_class(kind) == CLASS_POINTER) {
 		buffer_add_string(out, "0x");
 		buffer_add_hex(out, value->bits, 0);
@@ -91,7 +94,7 @@ static bool is_taken(const struct annotations *annotations, const char *key)
 	       annotations_have_key(annotations, key);
 }
 
-/* Its text, if it is a string, and then its key are the last things in `texts`. */
+/* Adds it to the list, unless it is a repeat. `texts` ends with its text and then its key. */
 static void keep(struct annotations *annotations, struct annotation *added)
 {
 	struct buffer *texts = &annotations->texts;
@@ -168,7 +171,7 @@ static void add_key(struct buffer *out, const struct site *site, size_t index)
 		buffer_add_string(out, name);
 }
 
-/* Widths and precisions are left out, and so is the name of a mark that carries its own. */
+/* Widths and precisions are left out, and so is an argument that is the mark's name. */
 static void add_arguments(struct annotations *annotations, const struct record *record)
 {
 	const struct site *site = record->site;
@@ -264,13 +267,13 @@ void annotations_of_span(struct annotations *annotations, const struct span *spa
 	struct cursor tags = cursor_over(span->tags.data, span->tags.length);
 
 	annotations->list.count = annotations->texts.length = 0;
-	if (span->entry.site)
+	if (span->has_entry)
 		add_arguments(annotations, &span->entry);
 	for (struct record tag; span_next_tag(&tags, &tag);)
 		add_tag(annotations, &tag);
 	if (span->exit)
 		add_arguments(annotations, span->exit);
-	if (span->entry.site) {
+	if (span->has_entry) {
 		add_text(annotations, "text", &span->entry);
 		add_stack(annotations, "stack", &span->entry);
 	}

@@ -1,10 +1,10 @@
 /* The arguments and tags of a span or an event, as keys and values. */
 #pragma once
 
-#include "spans/pairing.h"
+#include "spans/span.h"
 #include "util/json.h"
 
-/* What exports add to a span's own, which never have these keys. */
+/* Exports add these two keys, so no argument or tag is given either. */
 #define CUT_KEY "tracenote_cut"
 #define FAILED_KEY "tracenote_failed"
 

@@ -4,6 +4,22 @@
 #define DEPTH_WITH_ANY_PAYLOAD 16
 #define SMALL_PAYLOAD 256
 
+static struct open_entry *innermost_of(const struct span_stack *stack)
+{
+	return stack->depth ? &stack->frames.items[stack->depth - 1].entry : NULL;
+}
+
+/* Each frame points at the one before it, so this must follow any move. */
+static void link_frames(struct span_stack *stack)
+{
+	struct span_frame *frames = stack->frames.items;
+
+	for (size_t i = 0; i < stack->depth; i++) {
+		frames[i].entry.outer = i ? &frames[i - 1].entry : NULL;
+		frames[i].entry.depth = i;
+	}
+}
+
 /* Moves a frame to just past the open ones. */
 static void drop_frame(struct span_stack *stack, size_t index)
 {
@@ -13,68 +29,38 @@ static void drop_frame(struct span_stack *stack, size_t index)
 	stack->depth--;
 	memmove(frames + index, frames + index + 1, (stack->depth - index) * sizeof(*frames));
 	frames[stack->depth] = spare;
+	link_frames(stack);
 }
 
-static void open_span(struct span_stack *stack, const struct record *record, uint64_t stack_pointer)
+static void push_frame(struct span_stack *stack, const struct record *entry)
 {
 	struct span_frame *frame;
 
 	if (stack->depth == SPAN_STACK_MAX_DEPTH)
 		drop_frame(stack, 0);
-	if (stack->depth == stack->frames.count)
+	if (stack->depth == stack->frames.count) {
 		vector_push(&stack->frames, (struct span_frame){ 0 });
-	frame = &stack->frames.items[stack->depth++];
-	frame->site = record->site;
-	frame->wall_time = record_wall_time(record);
-	frame->stack_pointer = stack_pointer;
-	frame->flags = record->flags;
+		link_frames(stack);
+	}
+	frame = &stack->frames.items[stack->depth];
+	frame->entry = open_entry_of(entry, innermost_of(stack));
+	frame->site = entry->site;
+	frame->wall_time = record_wall_time(entry);
+	frame->flags = entry->flags;
 	frame->payload.length = 0;
-	if (stack->depth <= DEPTH_WITH_ANY_PAYLOAD || record->payload_size <= SMALL_PAYLOAD)
-		buffer_add(&frame->payload, record->payload, record->payload_size);
+	if (++stack->depth <= DEPTH_WITH_ANY_PAYLOAD || entry->payload_size <= SMALL_PAYLOAD)
+		buffer_add(&frame->payload, entry->payload, entry->payload_size);
 	else
 		frame->flags |= RECORD_MINIMAL;
 }
 
-static void close_abandoned(struct span_stack *stack, uint64_t stack_pointer, bool is_entering)
+void span_stack_take(struct span_stack *stack, const struct record *hit)
 {
-	for (size_t i = stack->depth; i-- > 0;) {
-		const uint64_t at_entry = stack->frames.items[i].stack_pointer;
+	const struct span_match match = span_match(innermost_of(stack), hit);
 
-		if (call_was_abandoned(at_entry, stack_pointer, is_entering))
-			stack->depth = i;
-		else if (at_entry)
-			return;
-	}
-}
-
-static void close_span(struct span_stack *stack, const char *component, const char *span,
-		       uint64_t stack_pointer)
-{
-	for (size_t i = stack->depth; i-- > 0;) {
-		const struct span_frame *frame = &stack->frames.items[i];
-
-		if (tracepoint_opens(frame->site->tracepoint, component, span) &&
-		    call_may_pair(frame->stack_pointer, stack_pointer)) {
-			stack->depth = i;
-			return;
-		}
-	}
-}
-
-void span_stack_take(struct span_stack *stack, const struct record *record)
-{
-	const struct tracepoint *tracepoint = record->site->tracepoint;
-	const uint64_t stack_pointer = record_stack_pointer(record);
-
-	/* Any of them may have ended unseen. */
-	if (record->flags & RECORD_AFTER_BREAK)
-		stack->depth = 0;
-	if (stack_pointer)
-		close_abandoned(stack, stack_pointer, tracepoint->type == TYPE_ENTRY);
-	if (tracepoint->type == TYPE_ENTRY && tracepoint->spans.count)
-		open_span(stack, record, stack_pointer);
-	for (size_t i = 0; type_is_exit(tracepoint->type) && i < tracepoint->spans.count; i++)
-		close_span(stack, tracepoint->component, tracepoint->spans.items[i], stack_pointer);
+	stack->depth -= match.cut + match.closed;
+	if (match.opens && hit->site->tracepoint->spans.count)
+		push_frame(stack, hit);
 }
 
 void span_stack_prune(struct span_stack *stack,

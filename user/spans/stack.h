@@ -1,30 +1,28 @@
-/* The spans that one thread has open, worked out from its entries and exits. */
+/* The spans that one live thread has open, with their entries, for a snap to list. */
 #pragma once
 
-#include "trace/record.h"
+#include "spans/matcher.h"
 
 /* Past this the outermost is forgotten, so that entries with no exits cannot use up the memory. */
 #define SPAN_STACK_MAX_DEPTH 256
 
 struct span_frame {
-	const struct site *site; /* of its entry */
+	struct open_entry entry;
+	const struct site *site;
 	uint64_t wall_time;
-	uint64_t stack_pointer;
 	uint32_t flags;
 	struct buffer payload;
 };
 
-/* Zeroed, it is empty. */
+/* Zeroed, it is empty. Setting `depth` to 0 empties it again. */
 struct span_stack {
 	size_t depth;
-	/* Outermost first. Those past `depth` are kept for their buffers. */
+	/* Outermost first. Those past `depth` are kept so that their buffers can be used again. */
 	VECTOR(struct span_frame) frames;
 };
 
-/*
- * An exit closes the innermost span of its name, and all inside that. See also call_was_abandoned.
- */
-void span_stack_take(struct span_stack *stack, const struct record *record);
+/* Takes any hit of the thread. Entries with no span's name are left out. */
+void span_stack_take(struct span_stack *stack, const struct record *hit);
 /* Forgets the spans for which `is_stale` is true. */
 void span_stack_prune(struct span_stack *stack,
 		      bool (*is_stale)(void *context, const struct tracepoint *entry),

@@ -1,246 +1,160 @@
-/* The threads that pairing knows, and the spans that each has open, within bounds. */
-#include <utlist.h>
+#include "spans/threads.h"
 
-#include "spans/paired.h"
-
+/* Closed spans are kept for their buffers: this many, of up to this size. */
 #define MAX_SPARE_SPANS 256
 #define MAX_SPARE_BYTES 16384
 
-/* A process's threads that are in a generation, so that a break need not look at any others. */
-struct begun_process {
-	uint32_t pid;
-	struct span_thread *threads;
-	UT_hash_handle hh;
-};
-
-void threads_count_bytes(struct pairing *pairing, struct span *span)
+void threads_count_bytes(struct thread_set *set, struct span *span)
 {
-	pairing->held -= span->held;
-	span->held =
-		sizeof(*span) + span->name.capacity + span->payload.capacity + span->tags.capacity;
-	pairing->held += span->held;
+	set->held -= span->held;
+	span->held = sizeof(*span) + span->name.capacity + span->entry_storage.capacity +
+		     span->tags.capacity;
+	set->held += span->held;
 }
 
-struct span *threads_new_span(struct pairing *pairing, struct span_thread *thread)
+struct span *threads_new_span(struct thread_set *set, struct paired_thread *thread)
 {
-	struct span *span = pairing->spare;
+	struct span *span = set->spare.count ? set->spare.items[--set->spare.count]
+					     : memory_zeroed(1, sizeof(*span));
 
-	if (span) {
-		pairing->spare = span->outer;
-		pairing->spare_count--;
-	} else {
-		span = memory_zeroed(1, sizeof(*span));
-	}
-	*span = (struct span){
-		.thread = thread, .name = span->name, .payload = span->payload, .tags = span->tags
-	};
-	span->payload.length = span->tags.length = 0;
+	*span = (struct span){ .thread = &thread->common,
+			       .name = span->name,
+			       .entry_storage = span->entry_storage,
+			       .tags = span->tags };
+	span->tags.length = 0;
 	return span;
 }
 
 static void free_span(struct span *span)
 {
-	buffer_free(&span->name);
-	buffer_free(&span->payload);
-	buffer_free(&span->tags);
+	span_free_buffers(span);
 	free(span);
 }
 
-static void release_span(struct pairing *pairing, struct span *span)
+static void release_span(struct thread_set *set, struct span *span)
 {
-	pairing->held -= span->held;
-	if (pairing->spare_count == MAX_SPARE_SPANS || span->held > MAX_SPARE_BYTES) {
+	set->held -= span->held;
+	if (set->spare.count == MAX_SPARE_SPANS || span->held > MAX_SPARE_BYTES)
 		free_span(span);
-		return;
-	}
-	span->outer = pairing->spare;
-	pairing->spare = span;
-	pairing->spare_count++;
+	else
+		vector_push(&set->spare, span);
 }
 
-void threads_push(struct pairing *pairing, struct span *span, const struct record *record,
-		  int64_t start)
+void threads_push(struct thread_set *set, struct paired_thread *thread, struct span *span,
+		  const struct record *hit)
 {
-	struct span_thread *thread = span->thread;
-
-	span->outer = thread->innermost;
-	span->depth = span->outer ? span->outer->depth + 1 : 0;
-	span->parent = nearest_shown(span->outer);
-	span->is_shown = pairing->choice == CHOSEN;
-	span->start = start;
-	span->site = record->site;
-	naming_name_span(pairing->sources.items[thread->key.source], span, record);
-	threads_count_bytes(pairing, span);
+	span->open = open_entry_of(hit, thread->innermost ? &thread->innermost->open : NULL);
+	span->parent = thread_innermost_chosen(thread);
+	span->site = hit->site;
+	threads_count_bytes(set, span);
 	thread->innermost = span;
-	if (span->is_shown && pairing->sink->opened)
-		pairing->sink->opened(pairing->sink, span);
+	if (span->is_chosen && set->sink->opened)
+		set->sink->opened(set->sink, span);
 }
 
-void threads_pop(struct pairing *pairing, struct span_thread *thread, const struct record *exit,
+void threads_pop(struct thread_set *set, struct paired_thread *thread, const struct record *exit,
 		 int64_t end)
 {
 	struct span *span = thread->innermost;
 
 	span->end = end > span->start ? end : span->start;
 	span->exit = exit;
-	span->cut = !exit ? SPAN_NO_END : span->entry.site ? SPAN_WHOLE : SPAN_NO_START;
+	span->cut = !exit ? SPAN_NO_END : span->has_entry ? SPAN_WHOLE : SPAN_NO_START;
 	span->has_failed = exit && exit->site->type == TYPE_EXCEPTION_EXIT;
-	*(span->cut ? &pairing->totals.cut : &pairing->totals.whole) += span->is_shown;
-	if (span->is_shown && pairing->sink->closed)
-		pairing->sink->closed(pairing->sink, span);
-	thread->innermost = span->outer;
-	release_span(pairing, span);
+	*(span->cut ? &set->totals.cut : &set->totals.whole) += span->is_chosen;
+	if (span->is_chosen && set->sink->closed)
+		set->sink->closed(set->sink, span);
+	thread->innermost =
+		span->open.outer ? container_of(span->open.outer, struct span, open) : NULL;
+	release_span(set, span);
 }
 
-static struct begun_process *find_process(const struct source_state *state, uint32_t pid)
+static void end_stretch(struct thread_set *set, struct paired_thread *thread, int64_t time)
 {
-	struct begun_process *found;
-
-	HASH_FIND_INT(state->begun, &pid, found);
-	return found;
-}
-
-void threads_begin_generation(struct source_state *state, struct span_thread *thread)
-{
-	struct begun_process *process = find_process(state, thread->key.pid);
-
-	if (!process) {
-		process = memory_copy(&(struct begun_process){ thread->key.pid }, sizeof(*process));
-		HASH_ADD_INT(state->begun, pid, process);
-	}
-	DL_APPEND(process->threads, thread);
-	thread->process = process;
-	thread->first_time = state->last_time;
-}
-
-static void leave_process(struct source_state *state, struct span_thread *thread)
-{
-	struct begun_process *process = thread->process;
-
-	thread->process = NULL;
-	DL_DELETE(process->threads, thread);
-	if (!process->threads) {
-		HASH_DEL(state->begun, process);
-		free(process);
-	}
-}
-
-static void end_generation(struct pairing *pairing, struct span_thread *thread, int64_t time)
-{
-	if (!thread->process)
-		return;
 	while (thread->innermost)
-		threads_pop(pairing, thread, NULL, time);
+		threads_pop(set, thread, NULL, time);
 	if (thread->outside) {
-		pairing->totals.tags_outside += thread->outside->tag_count;
-		release_span(pairing, thread->outside);
+		set->totals.tags_outside += thread->outside->tag_count;
+		release_span(set, thread->outside);
 		thread->outside = NULL;
 	}
 	vector_for_each(label, &thread->labels) {
-		pairing->held -= label->capacity;
+		set->held -= label->capacity;
 		buffer_free(label);
 	}
 	vector_free(&thread->labels);
-	memset(thread->amounts, 0, sizeof(thread->amounts));
-	thread->unknown_starts = 0;
-	leave_process(pairing->sources.items[thread->key.source], thread);
+	memset(thread->common.amounts, 0, sizeof(thread->common.amounts));
+	thread->common.unknown_starts = 0;
+	span_table_deactivate(&set->table, &thread->node);
 }
 
-static void forget_thread(struct pairing *pairing, struct span_thread *thread, int64_t time)
+void threads_forget(struct thread_set *set, struct paired_thread *thread, int64_t time)
 {
-	end_generation(pairing, thread, time);
-	if (pairing->sink->forgotten)
-		pairing->sink->forgotten(pairing->sink, thread);
+	end_stretch(set, thread, time);
+	if (set->sink->forgotten)
+		set->sink->forgotten(set->sink, &thread->common);
+	span_table_remove(&set->table, &thread->node);
 	free(thread);
 }
 
-/* Empties the table, and returns the first of its threads, which are still linked. */
-static struct span_thread *take_threads(struct pairing *pairing)
+static struct paired_thread *thread_of(struct span_node *node)
 {
-	struct span_thread *first = pairing->threads;
-
-	HASH_CLEAR(hh, pairing->threads);
-	pairing->recent = NULL;
-	return first;
+	return node ? container_of(node, struct paired_thread, node) : NULL;
 }
 
-/* A trace does not say when a thread ends, so the idle ones go, and then the oldest. */
-static void make_room_for_threads(struct pairing *pairing)
+struct paired_thread *threads_oldest(const struct thread_set *set)
 {
+	return thread_of(set->table.nodes);
+}
+
+/* A trace does not say when a thread ends, so those with no open span go, and then the oldest. */
+static void make_room(struct thread_set *set)
+{
+	struct span_node *node, *next;
 	size_t busy = 0;
-	struct span_thread *thread, *next;
 
-	HASH_ITER(hh, pairing->threads, thread, next)
-		busy += thread->innermost != NULL;
-	pairing->totals.overflows += busy > PAIRING_MAX_THREADS / 2;
-	for (thread = take_threads(pairing); thread; thread = next) {
-		next = thread->hh.next;
+	HASH_ITER(hh, set->table.nodes, node, next)
+		busy += thread_of(node)->innermost != NULL;
+	set->totals.overflows += busy > PAIRING_MAX_THREADS / 2;
+	HASH_ITER(hh, set->table.nodes, node, next) {
+		struct paired_thread *thread = thread_of(node);
+
 		if (!thread->innermost || busy-- > PAIRING_MAX_THREADS / 2)
-			forget_thread(pairing, thread, thread->last_time);
-		else
-			HASH_ADD(hh, pairing->threads, key, sizeof(thread->key), thread);
+			threads_forget(set, thread, thread->last_time);
 	}
 }
 
-struct span_thread *threads_find(struct pairing *pairing, const struct tn_record *from)
+struct paired_thread *threads_find(struct thread_set *set, const struct trace_source *source,
+				   const struct record *hit)
 {
-	const struct thread_key key = { from->source->index, from->record->thread->pid,
-					from->record->thread->tid };
-	struct span_thread *thread = pairing->recent;
+	const struct span_key key = span_key_of(source->index, hit->thread);
+	struct paired_thread *thread = thread_of(span_table_find(&set->table, &key));
 
-	if (!thread || memcmp(&thread->key, &key, sizeof(key)) != 0)
-		HASH_FIND(hh, pairing->threads, &key, sizeof(key), thread);
 	if (!thread) {
-		if (HASH_COUNT(pairing->threads) == PAIRING_MAX_THREADS)
-			make_room_for_threads(pairing);
+		if (HASH_COUNT(set->table.nodes) == PAIRING_MAX_THREADS)
+			make_room(set);
 		thread = memory_zeroed(1, sizeof(*thread));
-		thread->key = key;
-		thread->source = from->source;
-		HASH_ADD(hh, pairing->threads, key, sizeof(key), thread);
+		thread->node.key = key;
+		thread->common.key = key.thread;
+		thread->common.source = source;
+		span_table_add(&set->table, &thread->node);
 	}
-	thread->identity = *from->record->thread;
-	if (from->record->flags & RECORD_AFTER_BREAK)
-		end_generation(pairing, thread, thread->last_time);
-	return pairing->recent = thread;
+	thread->common.identity = *hit->thread;
+	if (hit->flags & RECORD_AFTER_BREAK)
+		end_stretch(set, thread, thread->last_time);
+	return thread;
 }
 
-void threads_break(struct pairing *pairing, struct source_state *state, uint32_t pid)
+void threads_break(struct thread_set *set, uint32_t source, uint32_t pid)
 {
-	for (struct begun_process *process;
-	     (process = pid ? find_process(state, pid) : state->begun);)
-		end_generation(pairing, process->threads, process->threads->last_time);
+	for (struct span_node *node; (node = span_table_first_active(&set->table, source, pid));)
+		end_stretch(set, thread_of(node), thread_of(node)->last_time);
 }
 
-/* A snap is taken some time after its last record, and its open spans were still open then. */
-static int64_t end_of_trace(const struct pairing *pairing, const struct merge_source *source,
-			    uint64_t latest)
+void threads_free(struct thread_set *set)
 {
-	const struct trace_facts *facts = trace_reader_facts(source->reader);
-	uint64_t end = pairing->sources.items[source->index]->last_time;
-
-	if (facts->session.snap_reason && !facts->summary.recovered &&
-	    facts->summary.end_time > end)
-		end = facts->summary.end_time;
-	return (int64_t)(end < latest ? end : latest);
-}
-
-struct pairing_totals pairing_finish(struct pairing *pairing, uint64_t latest)
-{
-	struct span_thread *thread, *next;
-	struct pairing_totals totals;
-
-	for (thread = take_threads(pairing); thread; thread = next) {
-		next = thread->hh.next;
-		forget_thread(pairing, thread, end_of_trace(pairing, thread->source, latest));
-	}
-	for (struct span *span; (span = pairing->spare); free_span(span))
-		pairing->spare = span->outer;
-	vector_for_each(state, &pairing->sources) {
-		naming_free(*state);
-		free(*state);
-	}
-	vector_free(&pairing->sources);
-	totals = pairing->totals;
-	free(pairing);
-	return totals;
+	vector_for_each(span, &set->spare)
+		free_span(*span);
+	vector_free(&set->spare);
+	span_table_free(&set->table);
 }

@@ -12,8 +12,8 @@
 /* With one block, a chain would be empty each time that it wrapped. */
 #define MIN_CHAIN_BLOCKS 2
 
-/* What only a living tracer needs to know of a block. */
-struct block_notes {
+/* What is kept for each block outside the file, since `recover` does not need it. */
+struct block_info {
 	uint32_t next;
 	uint16_t records; /* that start in it */
 	bool holds_exceptions;
@@ -22,27 +22,30 @@ struct block_notes {
 
 struct history {
 	int fd;
-	size_t size;
+	uint64_t size_limit;
+	size_t size; /* that, rounded down to whole blocks */
 	struct history_header *header;
 	struct history_block *blocks; /* the header stands in the place of block 0 */
-	struct block_notes *notes;
-	uint32_t block_end;
-	uint32_t never_used; /* the first such block */
-	uint32_t chain_limit;
+	struct block_info *info;
+	uint32_t block_end;   /* one past the last block */
+	uint32_t never_used;  /* the first block that no chain has had yet */
+	uint32_t chain_limit; /* in blocks */
 	uint64_t last_chain_id;
-	struct chain *chains; /* those with a living writer */
+	struct chain *chains; /* those that are still written to */
 	struct chain exceptions;
 	struct chain losses;
-	struct chain retired;            /* the blocks of threads that have exited, in that order */
-	struct history_totals totals[2]; /* threads, then exceptions */
+	struct chain retired; /* the blocks of threads that have exited, in that order */
+	struct history_totals thread_totals;
+	struct history_totals exception_totals;
 	struct buffer encoded;
 };
 
-int history_new(int fd, uint64_t size, uint64_t chain_size, struct history **made)
+int history_new(int fd, uint64_t size_limit, uint64_t chain_size, struct history **made)
 {
 	const uint64_t chain_blocks = (chain_size + HISTORY_BLOCK_SIZE - 1) / HISTORY_BLOCK_SIZE;
-	/* Allocated now, because a full disk would later be a SIGBUS. */
-	const int failure = posix_fallocate(fd, 0, (off_t)(size -= size % HISTORY_BLOCK_SIZE));
+	const size_t size = size_limit - size_limit % HISTORY_BLOCK_SIZE;
+	/* Allocated up front, because a write to the mapping on a full disk would be a SIGBUS. */
+	const int failure = posix_fallocate(fd, 0, (off_t)size);
 	void *memory = failure ? MAP_FAILED
 			       : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE,
 				      fd, 0);
@@ -56,9 +59,15 @@ int history_new(int fd, uint64_t size, uint64_t chain_size, struct history **mad
 	}
 	history = *made = memory_zeroed(1, sizeof(*history));
 	*history = (struct history){
-		fd, size, memory, memory, .block_end = size / HISTORY_BLOCK_SIZE, .never_used = 1
+		.fd = fd,
+		.size_limit = size_limit,
+		.size = size,
+		.header = memory,
+		.blocks = memory,
+		.block_end = size / HISTORY_BLOCK_SIZE,
+		.never_used = 1,
 	};
-	history->notes = memory_zeroed(history->block_end, sizeof(*history->notes));
+	history->info = memory_zeroed(history->block_end, sizeof(*history->info));
 	history->chain_limit =
 		chain_blocks < history->block_end ? chain_blocks : history->block_end;
 	if (history->chain_limit < MIN_CHAIN_BLOCKS)
@@ -74,22 +83,27 @@ void history_free(struct history *history)
 	munmap(history->header, history->size);
 	close(history->fd);
 	buffer_free(&history->encoded);
-	free(history->notes);
+	free(history->info);
 	free(history);
+}
+
+static struct history_totals *totals_of(struct history *history, bool of_exceptions)
+{
+	return of_exceptions ? &history->exception_totals : &history->thread_totals;
 }
 
 static uint32_t take_oldest(struct history *history, struct chain *chain)
 {
 	const uint32_t block = chain->oldest;
-	const struct block_notes *notes = &history->notes[block];
-	struct history_totals *totals = &history->totals[notes->holds_exceptions];
+	const struct block_info *info = &history->info[block];
+	struct history_totals *totals = totals_of(history, info->holds_exceptions);
 
-	chain->oldest = notes->next;
+	chain->oldest = info->next;
 	if (--chain->block_count == 0)
 		chain->newest = 0;
-	chain->records -= notes->records;
-	totals->records -= notes->records;
-	totals->overwritten += notes->records;
+	chain->records -= info->records;
+	totals->records -= info->records;
+	totals->overwritten += info->records;
 	return block;
 }
 
@@ -97,29 +111,32 @@ static void link_blocks(struct history *history, struct chain *chain, uint32_t f
 			uint32_t count)
 {
 	if (chain->newest)
-		history->notes[chain->newest].next = first;
+		history->info[chain->newest].next = first;
 	else
 		chain->oldest = first;
 	chain->newest = last;
 	chain->block_count += count;
 }
 
-/* The longest chain gives way, so a busy thread never takes from one that has less. */
-static struct chain *choose_victim(struct history *history, struct chain *needy, bool can_wrap)
+/*
+ * The chain that gives up a block when none is free: exited threads first, and then the longest.
+ * So a busy thread never takes from a thread that has less.
+ */
+static struct chain *choose_victim(struct history *history, struct chain *growing, bool can_wrap)
 {
-	struct chain *victim = can_wrap ? needy : NULL;
+	struct chain *victim = can_wrap ? growing : NULL;
 
 	if (history->retired.block_count)
 		return &history->retired;
 	for (struct chain *chain = history->chains; chain; chain = chain->next) {
-		if (chain != needy &&
-		    (!victim || chain->block_count > victim->block_count + (victim == needy)))
+		if (chain != growing &&
+		    (!victim || chain->block_count > victim->block_count + (victim == growing)))
 			victim = chain;
 	}
-	return victim ? victim : needy;
+	return victim ? victim : growing;
 }
 
-/* `pinned` is the block in which the record being written starts, or 0. */
+/* Adds a block. `pinned` is where the record being written starts, or 0. It is not reused. */
 static struct history_block *extend(struct history *history, struct chain *chain, uint32_t pinned)
 {
 	const bool can_wrap = chain->block_count && chain->oldest != pinned;
@@ -132,10 +149,11 @@ static struct history_block *extend(struct history *history, struct chain *chain
 		index = history->never_used++;
 	else
 		index = take_oldest(history, choose_victim(history, chain, can_wrap));
-	history->notes[index] =
-		(struct block_notes){ .holds_exceptions = chain == &history->exceptions };
+	history->info[index] =
+		(struct block_info){ .holds_exceptions = chain == &history->exceptions };
 	link_blocks(history, chain, index, index, 1);
 	block = &history->blocks[index];
+	/* The block is marked free while it is reset, in case the tracer dies in between. */
 	block->chain = 0;
 	atomic_signal_fence(memory_order_seq_cst);
 	block->sequence = chain->next_sequence++;
@@ -160,7 +178,7 @@ static struct history_block *start_entry(struct history *history, struct chain *
 		block = extend(history, chain, 0);
 	if (block->first_entry == NO_ENTRY_STARTS) {
 		block->first_entry = block->used;
-		history->notes[chain->newest].first_time = time;
+		history->info[chain->newest].first_time = time;
 		codec_reset(&chain->codec);
 	}
 	return block;
@@ -171,9 +189,9 @@ static void append(struct history *history, struct chain *chain, const struct re
 	struct history_block *block = start_entry(history, chain, record->time);
 	const uint32_t start = chain->newest;
 
-	if (record->site) {
-		history->notes[start].records++;
-		history->totals[chain == &history->exceptions].records++;
+	if (record->kind == RECORD_HIT) {
+		history->info[start].records++;
+		totals_of(history, chain == &history->exceptions)->records++;
 		chain->records++;
 	}
 	history->encoded.length = 0;
@@ -205,8 +223,8 @@ void history_add_maximal(struct history *history, struct chain *chain, const str
 		append(history, chain, hit);
 		return;
 	}
-	history->notes[chain->newest].records++;
-	history->totals[0].records++;
+	history->info[chain->newest].records++;
+	history->thread_totals.records++;
 	chain->records++;
 	end = codec_store_hit(&chain->codec, hit, 0, block->bytes + block->used);
 	atomic_signal_fence(memory_order_seq_cst);
@@ -216,10 +234,11 @@ void history_add_maximal(struct history *history, struct chain *chain, const str
 void history_add(struct history *history, struct chain *chain, const struct record *record,
 		 unsigned int destinations)
 {
-	if (!record->site) {
+	if (record->kind == RECORD_LOSS) {
 		history->header->lost += record->loss.count;
-		history->totals[0].lost += destinations & TO_BUFFER ? record->loss.count : 0;
-		history->totals[1].lost += destinations & TO_EXCEPTION ? record->loss.count : 0;
+		history->thread_totals.lost += destinations & TO_BUFFER ? record->loss.count : 0;
+		history->exception_totals.lost +=
+			destinations & TO_EXCEPTION ? record->loss.count : 0;
 		append(history, &history->losses, record);
 		return;
 	}
@@ -257,18 +276,23 @@ size_t history_bytes_used(const struct history *history)
 	return (size_t)history->never_used * HISTORY_BLOCK_SIZE;
 }
 
+uint64_t history_size_limit(const struct history *history)
+{
+	return history->size_limit;
+}
+
 struct history_totals history_totals(const struct history *history, unsigned int destination)
 {
-	return history->totals[destination == TO_EXCEPTION];
+	return destination == TO_EXCEPTION ? history->exception_totals : history->thread_totals;
 }
 
 uint64_t history_oldest_time(const struct history *history, const struct chain *chain)
 {
 	uint32_t block = chain->oldest;
 
-	for (uint32_t i = 0; i < chain->block_count; i++, block = history->notes[block].next) {
-		if (history->notes[block].first_time)
-			return history->notes[block].first_time;
+	for (uint32_t i = 0; i < chain->block_count; i++, block = history->info[block].next) {
+		if (history->info[block].first_time)
+			return history->info[block].first_time;
 	}
 	return 0;
 }

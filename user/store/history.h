@@ -1,14 +1,17 @@
 /* The flight recorder: each thread's latest records, in a file of fixed size. */
 #pragma once
 
-#include "trace/codec.h"
+#include "records/codec.h"
 #include "util/number.h"
 
 #define HISTORY_DEFAULT_SIZE (64 * MIB)
 #define HISTORY_MIN_SIZE (128 * KIB)
 #define HISTORY_MAX_SIZE (64 * GIB)
 
-/* One thread's records, or one of the shared buffers. Zeroed, it is empty. */
+/* The destinations that it stores. */
+#define TO_HISTORY (TO_BUFFER | TO_EXCEPTION)
+
+/* A list of blocks: one thread's records, the exceptions or the losses. Zeroed, it is empty. */
 struct chain {
 	uint64_t id;
 	uint32_t oldest; /* blocks, counted from 1 */
@@ -30,11 +33,12 @@ struct history_totals {
 
 struct history;
 
-/* Takes over `fd`, and fills the file to `size` at once. */
+/* Takes over `fd`, and allocates all `size` bytes. No chain grows past `chain_size`. */
 int history_new(int fd, uint64_t size, uint64_t chain_size, struct history **history);
 void history_free(struct history *history);
 
-/* Puts a record in `chain` for TO_BUFFER, and in the exception buffer for TO_EXCEPTION. */
+/* Puts a record in `chain` for TO_BUFFER, and in the exception buffer for TO_EXCEPTION. A loss goes
+ * to neither, but to a chain of its own. */
 void history_add(struct history *history, struct chain *chain, const struct record *record,
 		 unsigned int destinations);
 /* The same, for a hit and TO_MAXIMAL alone. */
@@ -45,6 +49,8 @@ void history_retire(struct history *history, struct chain *chain);
 /* The whole file, for history_image_take. */
 const void *history_memory(const struct history *history, size_t *size);
 size_t history_bytes_used(const struct history *history);
+/* The `size` that it was made with. */
+uint64_t history_size_limit(const struct history *history);
 /* `destination` is TO_BUFFER or TO_EXCEPTION. */
 struct history_totals history_totals(const struct history *history, unsigned int destination);
 /* Of the chain's oldest record, or 0. */

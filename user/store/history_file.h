@@ -1,7 +1,7 @@
 /*
  * The layout of a history file: a header, then blocks, all of one size. Each block belongs to a
- * chain, which is a stream of entries (trace/codec.h) that loses its oldest blocks. Writes are
- * ordered so that the file makes sense at whatever instruction the tracer dies.
+ * chain, which is a stream of entries (records/codec.h) that loses its oldest blocks. Writes are
+ * ordered so that the file is valid whichever instruction the tracer dies at.
  */
 #pragma once
 
@@ -9,6 +9,7 @@
 
 #define HISTORY_MAGIC "TNHIST\0\1"
 #define HISTORY_BLOCK_SIZE 4096
+#define HISTORY_BLOCK_HEADER_SIZE 16
 #define NO_ENTRY_STARTS UINT16_MAX
 
 struct history_header {
@@ -21,8 +22,8 @@ struct history_block {
 	uint64_t chain; /* 0 while it is free */
 	uint32_t sequence;
 	uint16_t used;
-	uint16_t first_entry; /* from which it can be decoded without the blocks before it */
-	char bytes[HISTORY_BLOCK_SIZE - 16];
+	uint16_t first_entry; /* where decoding can start without the earlier blocks */
+	char bytes[HISTORY_BLOCK_SIZE - HISTORY_BLOCK_HEADER_SIZE];
 };
 
 _Static_assert(sizeof(struct history_block) == HISTORY_BLOCK_SIZE, "blocks are stored as they are");

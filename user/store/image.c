@@ -9,6 +9,7 @@
 #include "os/atomic_file.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "records/codec.h"
 #include "store/history_file.h"
 #include "trace/writer.h"
 #include "util/heap.h"
@@ -58,7 +59,8 @@ bool history_image_take(struct history_image *image, const void *memory, size_t 
 	return true;
 }
 
-struct stream {
+/* Decodes one chain. */
+struct chain_reader {
 	struct cursor entries;
 	struct codec codec;
 	struct thread thread;
@@ -66,23 +68,26 @@ struct stream {
 	struct record next;
 };
 
-static bool advance(struct stream *stream, const struct snapshot *snapshot)
+static bool advance(struct chain_reader *reader, const struct snapshot *snapshot)
 {
 	struct entry entry;
 
-	while (codec_decode(&stream->codec, &stream->entries, &entry, &stream->next)) {
+	while (codec_decode(&reader->codec, &reader->entries, &entry, &reader->next)) {
 		const uint64_t index = entry.kind - ENTRY_FIRST_HIT;
 
-		stream->next.site =
+		reader->next.site =
 			index < snapshot->sites.count ? snapshot->sites.items[index] : NULL;
-		if ((stream->next.site || entry.kind == ENTRY_LOSS) &&
-		    stream->next.time >= snapshot->since)
+		if ((reader->next.site || entry.kind == ENTRY_LOSS) &&
+		    reader->next.time >= snapshot->since)
 			return true;
 	}
 	return false;
 }
 
-/* No two hits have the same time, so this puts the fuller of a hit's two copies first. */
+/*
+ * A hit can be in a thread's chain and among the exceptions. No two hits have the same time, so
+ * this sorts its two copies together, with the one that has arguments first. Only that is written.
+ */
 static uint64_t order_of(const struct record *record)
 {
 	return record->time << 1 | (record->flags & RECORD_MINIMAL);
@@ -91,37 +96,37 @@ static uint64_t order_of(const struct record *record)
 static void write_records(const struct snapshot *snapshot, struct trace_writer *writer)
 {
 	const struct history_image *image = &snapshot->image;
-	struct stream *streams = memory_zeroed(image->stream_ends.count, sizeof(*streams));
+	struct chain_reader *readers = memory_zeroed(image->stream_ends.count, sizeof(*readers));
 	stream_heap heap = { 0 };
 	uint64_t last_time = 0;
 
 	for (size_t i = 0, start = 0; i < image->stream_ends.count;
 	     start = image->stream_ends.items[i++]) {
-		struct stream *stream = &streams[i];
+		struct chain_reader *reader = &readers[i];
 
-		stream->entries =
+		reader->entries =
 			cursor_over(image->bytes.data + start, image->stream_ends.items[i] - start);
-		stream->codec = (struct codec){ .threads = &stream->thread, .thread_count = 1 };
-		stream->codec.origin = &stream->origin;
-		stream->origin.known = &snapshot->frames;
-		if (advance(stream, snapshot))
-			heap_add(&heap, order_of(&stream->next), stream);
+		reader->codec = (struct codec){ .threads = &reader->thread, .thread_count = 1 };
+		reader->codec.origin = &reader->origin;
+		reader->origin.known = &snapshot->frames;
+		if (advance(reader, snapshot))
+			heap_add(&heap, order_of(&reader->next), reader);
 	}
 	while (heap.count) {
-		struct stream *stream = heap.items[0].stream;
+		struct chain_reader *reader = heap.items[0].stream;
 
-		if (stream->next.time != last_time)
-			trace_writer_add(writer, &stream->next);
-		last_time = stream->next.time;
-		if (advance(stream, snapshot))
-			heap_update_first(&heap, order_of(&stream->next));
+		if (reader->next.time != last_time)
+			trace_writer_add(writer, &reader->next);
+		last_time = reader->next.time;
+		if (advance(reader, snapshot))
+			heap_update_first(&heap, order_of(&reader->next));
 		else
 			heap_remove_first(&heap);
 	}
 	for (size_t i = 0; i < image->stream_ends.count; i++)
-		vector_free(&streams[i].origin.stack);
+		vector_free(&readers[i].origin.stack);
 	vector_free(&heap);
-	free(streams);
+	free(readers);
 }
 
 static int write_trace(struct snapshot *snapshot, int fd)
@@ -158,7 +163,7 @@ int snapshot_write(struct snapshot *snapshot, const char *path, bool keeps_exist
 		   struct error *error)
 {
 	struct stat existing;
-	struct atomic_file draft;
+	struct atomic_file file;
 	int result;
 
 	if (!keeps_existing && lstat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
@@ -168,10 +173,10 @@ int snapshot_write(struct snapshot *snapshot, const char *path, bool keeps_exist
 	if (!keeps_existing && is_being_written(path))
 		return error_set(error, -EBUSY,
 				 "%s is being written by a recorder; choose another file", path);
-	result = atomic_file_open(&draft, path, keeps_existing);
-	result = result ? result : write_trace(snapshot, draft.fd);
-	result = result ? result : atomic_file_publish(&draft);
-	atomic_file_close(&draft);
+	result = atomic_file_open(&file, path, keeps_existing);
+	result = result ? result : write_trace(snapshot, file.fd);
+	result = result ? result : atomic_file_publish(&file);
+	atomic_file_close(&file);
 	if (result)
 		error_describe(
 			error,

@@ -1,6 +1,7 @@
 /* A copy of a history at one moment, and the trace file that is made from it. */
 #pragma once
 
+#include "records/frames.h"
 #include "trace/summary.h"
 
 typedef VECTOR(const struct site *) site_vector;

@@ -10,11 +10,13 @@
 #include "util/hints.h"
 #include "util/number.h"
 
-/* Room for the headers, and for what a record needs defined before it. */
+/* Room for the headers, and for the definitions that a record may need before it. */
 #define SIZE_MARGIN 384
-/* A file is full once less than this part of it is left, which spares a run of tiny chunks. */
-#define LAST_PART 16
+/* A file is full once less than 1/16 of it is left, so that it does not end in tiny chunks. */
+#define FULL_DIVISOR 16
 #define PIPE_BACKLOG (8 * MIB)
+
+_Static_assert(offsetof(struct output, sink) == 0, "a sink is cast to its output");
 
 /* The caller frees it. */
 static char *generation_path(const struct output *output, unsigned int generation)
@@ -32,7 +34,7 @@ static char *current_path(const struct output *output)
 }
 
 /* As in run#/shop.tn. Such folders are opened by name each time, so no link may lead to them. */
-static bool has_folder_each(const struct output *output)
+static bool has_folder_per_generation(const struct output *output)
 {
 	return output->generations && strchr(output->path, '#') < basename(output->path);
 }
@@ -58,7 +60,7 @@ static int describe_failure(const struct output *output, int failure, struct err
 static int open_first_file(struct output *output, const char *path, int flags)
 {
 	flags |= O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-	output->directory = file_open_parent(path, !has_folder_each(output));
+	output->directory = file_open_parent(path, !has_folder_per_generation(output));
 	if (output->directory < 0)
 		return output->directory;
 	output->fd = openat(output->directory, basename(path), flags | O_EXCL, 0600);
@@ -74,7 +76,7 @@ static bool is_private(const struct stat *status)
 	       !(status->st_mode & (S_IRWXG | S_IRWXO));
 }
 
-static int fail_planted(const char *path, struct error *error)
+static int fail_as_unsafe(const char *path, struct error *error)
 {
 	return error_set(
 		error, -EEXIST,
@@ -86,8 +88,8 @@ static int fail_planted(const char *path, struct error *error)
 static int take_first_file(struct output *output, const struct output_setting *setting,
 			   const char *path, struct error *error)
 {
-	const bool is_made_up = strcmp(path, setting->path) != 0;
-	const int flags = is_made_up || setting->size ? O_NOFOLLOW : 0;
+	const bool is_generated = strcmp(path, setting->path) != 0;
+	const int flags = is_generated || setting->size ? O_NOFOLLOW : 0;
 	int result = open_first_file(output, path, flags);
 	struct stat status;
 
@@ -97,10 +99,10 @@ static int take_first_file(struct output *output, const struct output_setting *s
 		return error_set(error, -ENXIO, "nothing is reading %s; start its reader first",
 				 path);
 	if (result)
-		return result == -ELOOP && flags ? fail_planted(path, error)
+		return result == -ELOOP && flags ? fail_as_unsafe(path, error)
 						 : describe_failure(output, result, error);
-	if (is_made_up && !output->was_created && !is_private(&status))
-		return fail_planted(path, error);
+	if (is_generated && !output->was_created && !is_private(&status))
+		return fail_as_unsafe(path, error);
 	if (S_ISREG(status.st_mode))
 		return file_take_for_writing(output->fd)
 			       ? 0
@@ -112,32 +114,14 @@ static int take_first_file(struct output *output, const struct output_setting *s
 			error, -EINVAL,
 			"%s is not a regular file, so it cannot have a size; leave the size out",
 			path);
-	output->outbox = async_writer_new(output->fd);
-	return output->outbox ? 0
-			      : error_set(error, -EAGAIN,
-					  "cannot start a thread; raise the limit with ulimit -u");
+	output->pipe_writer = async_writer_new(output->fd);
+	return output->pipe_writer
+		       ? 0
+		       : error_set(error, -EAGAIN,
+				   "cannot start a thread; raise the limit with ulimit -u");
 }
 
-int output_open(struct output *output, const struct output_setting *setting, uint32_t pid,
-		const struct output_source *source, struct error *error)
-{
-	char *path;
-	int result;
-
-	*output = (struct output){ *source, .generations = setting->generations, .directory = -1,
-				   .fd = -1 };
-	if (!setting->path[0])
-		return 0;
-	output->path = output_expand_path(setting->path, pid, clock_wall());
-	output->file_size = setting->generations ? setting->size : setting->size / 2;
-	path = current_path(output);
-	result = take_first_file(output, setting, path, error);
-	output->was_opened = true;
-	free(path);
-	return result;
-}
-
-static void note_failure(struct output *output, int failure)
+static void keep_first_failure(struct output *output, int failure)
 {
 	if (!output->failure)
 		output->failure = failure;
@@ -155,19 +139,20 @@ static uint64_t measure_summary(const struct output *output)
 	return size;
 }
 
-static int send_chunk(void *outbox, struct buffer *chunk)
+static int send_chunk(void *pipe_writer, struct buffer *chunk)
 {
-	const int failure = async_writer_failure(outbox);
+	const int failure = async_writer_failure(pipe_writer);
 
 	if (!failure)
-		async_writer_send(outbox, chunk);
+		async_writer_send(pipe_writer, chunk);
 	return failure;
 }
 
 static bool has_room(const struct output *output)
 {
-	return !output->outbox || async_writer_has_room(output->outbox, PIPE_BACKLOG,
-							slow_reader_has_missed(&output->reader));
+	return !output->pipe_writer ||
+	       async_writer_has_room(output->pipe_writer, PIPE_BACKLOG,
+				     slow_reader_has_missed(&output->reader));
 }
 
 static void report_loss(struct output *output)
@@ -184,15 +169,15 @@ void output_begin(struct output *output)
 	if (!output->path || output->writer)
 		return;
 	if (ftruncate(output->fd, 0) && errno != EINVAL)
-		note_failure(output, errno_code());
+		keep_first_failure(output, errno_code());
 	output->writer = trace_writer_new(output->fd, output->source.session);
-	if (output->outbox)
-		trace_writer_divert(output->writer, send_chunk, output->outbox);
+	if (output->pipe_writer)
+		trace_writer_divert(output->writer, send_chunk, output->pipe_writer);
 	else
 		trace_writer_allow_delay(output->writer);
 	output->source.describe(output->source.context, output->writer);
 	output->summary_size = measure_summary(output);
-	note_failure(output, trace_writer_flush(output->writer));
+	keep_first_failure(output, trace_writer_flush(output->writer));
 }
 
 static void finish_file(struct output *output)
@@ -203,7 +188,7 @@ static void finish_file(struct output *output)
 
 	report_loss(output);
 	output->source.count(output->source.context, &summary);
-	note_failure(output, trace_writer_finish(output->writer, &summary));
+	keep_first_failure(output, trace_writer_finish(output->writer, &summary));
 	output->earlier_records += summary.records;
 	output->lost = summary.lost;
 	summary_free(&summary);
@@ -225,11 +210,11 @@ static void rotate(struct output *output)
 		path = string_format("%s.1", output->path);
 		if (renameat(output->directory, basename(output->path), output->directory,
 			     basename(path)))
-			note_failure(output, errno_code());
+			keep_first_failure(output, errno_code());
 		free(path);
 	}
 	path = current_path(output);
-	if (has_folder_each(output)) {
+	if (has_folder_per_generation(output)) {
 		file_close(&output->directory);
 		output->directory = file_open_parent(path, false);
 	}
@@ -238,32 +223,35 @@ static void rotate(struct output *output)
 	output->fd = openat(output->directory, basename(path),
 			    O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, 0600);
 	if (output->fd < 0)
-		note_failure(output, output->directory < 0 ? output->directory : errno_code());
+		keep_first_failure(output,
+				   output->directory < 0 ? output->directory : errno_code());
 	file_take_for_writing(output->fd);
 	free(path);
 	output_begin(output);
 }
 
 /*
- * After the record, so that the counts in a file's summary take in just the hits that it accounts
- * for.
+ * Called after a record is added, not before: the counts in a file's summary already include that
+ * hit. The record's size stands in for the next one's.
  */
-static void rotate_if_full(struct output *output, const struct record *record)
+static void rotate_if_full(struct output *output, size_t payload_size)
 {
-	const uint64_t reserved = output->summary_size + SIZE_MARGIN + 2 * record->payload_size;
+	const uint64_t reserved = output->summary_size + SIZE_MARGIN + 2 * payload_size;
 
 	if (trace_writer_size(output->writer) + reserved <= output->file_size)
 		return;
-	note_failure(output, trace_writer_flush(output->writer));
-	if (trace_writer_size(output->writer) + reserved + output->file_size / LAST_PART >
+	keep_first_failure(output, trace_writer_flush(output->writer));
+	if (trace_writer_size(output->writer) + reserved + output->file_size / FULL_DIVISOR >
 	    output->file_size)
 		rotate(output);
 }
 
-void output_add(struct output *output, const struct record *record)
+static void take_record(struct sink *sink, const struct record *record)
 {
+	struct output *output = (struct output *)sink;
+
 	/* A gap does not begin the file, since the start may yet be refused. */
-	if (!output->writer && (record->site || !record->loss.gap))
+	if (!output->writer && !(record->kind == RECORD_LOSS && record->loss.gap))
 		output_begin(output);
 	if (!output->writer || !has_room(output)) {
 		output->lost += slow_reader_miss(&output->reader, record);
@@ -272,10 +260,32 @@ void output_add(struct output *output, const struct record *record)
 	if (UNLIKELY(slow_reader_has_missed(&output->reader)))
 		report_loss(output);
 	trace_writer_add(output->writer, record);
-	if (!record->site)
+	if (record->kind == RECORD_LOSS)
 		output->lost += record->loss.count;
 	else if (output->file_size)
-		rotate_if_full(output, record);
+		rotate_if_full(output, record->payload_size);
+}
+
+int output_open(struct output *output, const struct output_setting *setting, uint32_t pid,
+		const struct output_source *source, struct error *error)
+{
+	char *path;
+	int result;
+
+	*output = (struct output){ .sink.take = take_record,
+				   .source = *source,
+				   .generations = setting->generations,
+				   .directory = -1,
+				   .fd = -1 };
+	if (!setting->path[0])
+		return 0;
+	output->path = output_expand_path(setting->path, pid, clock_wall());
+	output->file_size = setting->generations ? setting->size : setting->size / 2;
+	path = current_path(output);
+	result = take_first_file(output, setting, path, error);
+	output->was_opened = true;
+	free(path);
+	return result;
 }
 
 void output_declare(struct output *output, const struct site *site)
@@ -292,14 +302,14 @@ void output_add_process(struct output *output, uint32_t pid, const char *command
 		return;
 	trace_writer_add_process(output->writer, pid, command);
 	if (output->file_size)
-		rotate_if_full(output, &(struct record){ 0 });
+		rotate_if_full(output, 0);
 }
 
 int output_flush(struct output *output, struct error *error)
 {
 	if (output->writer && has_room(output)) {
 		report_loss(output);
-		note_failure(output, trace_writer_flush(output->writer));
+		keep_first_failure(output, trace_writer_flush(output->writer));
 	}
 	return output->failure ? describe_failure(output, output->failure, error) : 0;
 }
@@ -314,18 +324,18 @@ void output_finish(struct output *output)
 
 bool output_is_pending(const struct output *output)
 {
-	return output->outbox && async_writer_backlog(output->outbox);
+	return output->pipe_writer && async_writer_backlog(output->pipe_writer);
 }
 
-int output_settle(struct output *output, struct error *error)
+int output_check_finished(struct output *output, struct error *error)
 {
 	if (output_is_pending(output))
 		return error_set(
 			error, -ECANCELED,
 			"%s is incomplete, as its reader did not take the end; read it faster, or write to a file",
 			output->path);
-	if (output->outbox)
-		note_failure(output, async_writer_failure(output->outbox));
+	if (output->pipe_writer)
+		keep_first_failure(output, async_writer_failure(output->pipe_writer));
 	return output_flush(output, error);
 }
 
@@ -367,8 +377,8 @@ void output_close(struct output *output)
 		free(path);
 	}
 	trace_writer_free(output->writer);
-	if (output->outbox)
-		async_writer_abandon(output->outbox);
+	if (output->pipe_writer)
+		async_writer_abandon(output->pipe_writer);
 	file_close(&output->fd);
 	file_close(&output->directory);
 	string_replace(&output->path, NULL);

@@ -8,10 +8,10 @@
 #include "store/image.h"
 #include "trace/reader.h"
 
-static int read_history(const struct runtime_dir *home, struct snapshot *snapshot,
+static int read_history(const struct runtime_dir *dir, struct snapshot *snapshot,
 			struct error *error)
 {
-	int fd = openat(home->fd, HOME_HISTORY, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	int fd = openat(dir->fd, HISTORY_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 	void *memory = MAP_FAILED;
 	struct stat status;
 	bool is_history = false;
@@ -27,7 +27,7 @@ static int read_history(const struct runtime_dir *home, struct snapshot *snapsho
 		return error_set(
 			error, -EINVAL,
 			"%s holds no history that this version can read; delete that folder",
-			home->path);
+			dir->path);
 	return 0;
 }
 
@@ -46,13 +46,13 @@ static void copy_definitions(struct trace_reader *reader, struct snapshot *snaps
 	snapshot->facts.summary.recovered = true;
 }
 
-int runtime_dir_recover(const struct runtime_dir *home, char **path, struct error *error)
+int runtime_dir_recover(const struct runtime_dir *dir, char **path, struct error *error)
 {
-	char *definitions = string_format("%s/%s", home->path, HOME_DEFINITIONS);
+	char *definitions = string_format("%s/%s", dir->path, DEFINITIONS_FILE);
 	struct trace_reader *reader = NULL;
 	struct snapshot snapshot = { 0 };
 	const bool is_named = *path;
-	int result = read_history(home, &snapshot, error);
+	int result = read_history(dir, &snapshot, error);
 
 	/* That file has no records, so opening it reads it all. */
 	if (!result)
@@ -72,7 +72,7 @@ int runtime_dir_recover(const struct runtime_dir *home, char **path, struct erro
 		result = snapshot_write(&snapshot, *path, !is_named, error);
 	}
 	if (!result)
-		runtime_dir_remove(home);
+		runtime_dir_remove(dir);
 	snapshot_free(&snapshot);
 	trace_reader_close(reader);
 	free(definitions);

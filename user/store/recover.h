@@ -7,4 +7,4 @@
  * Writes to `*path`, or if that is NULL to a new snap's name in the working directory, which the
  * caller frees. Removes the folder only once that has worked.
  */
-int runtime_dir_recover(const struct runtime_dir *home, char **path, struct error *error);
+int runtime_dir_recover(const struct runtime_dir *dir, char **path, struct error *error);

@@ -9,12 +9,14 @@
 
 #include "os/file.h"
 #include "store/history_file.h"
+#include "util/text.h"
 
 #define MAX_NAME_LENGTH 64
-#define MAX_LEFT_BEHIND 8
+#define MAX_MOVED_ASIDE 8
+#define PID_FILE_PREFIX "pid."
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
-const char *runtime_directory(void)
+const char *runtime_root(void)
 {
 	const char *chosen = getenv("TRACENOTE_RUNTIME_DIR");
 
@@ -29,55 +31,53 @@ bool runtime_dir_name_is_valid(const char *name)
 	return length && length <= MAX_NAME_LENGTH && !name[length] && *name != '.';
 }
 
-/* A dead tracer's socket is removed by whoever notices. */
-static int open_home(struct runtime_dir *home, int runtime, const char *folder)
+/* Also removes the socket, if the folder's tracer is dead. */
+static int open_dir(struct runtime_dir *dir, int root, const char *folder)
 {
-	*home = (struct runtime_dir){ .fd = openat(runtime, folder, OPEN_FOLDER | O_NOFOLLOW) };
-	if (home->fd < 0)
+	*dir = (struct runtime_dir){ .fd = openat(root, folder, OPEN_FOLDER | O_NOFOLLOW) };
+	if (dir->fd < 0)
 		return errno_code();
-	home->name = string_slice(folder, strcspn(folder, "~"));
-	home->path = string_format("%s/%s", runtime_directory(), folder);
-	home->is_alive = flock(home->fd, LOCK_SH | LOCK_NB) != 0;
-	if (!home->is_alive) {
-		unlinkat(home->fd, HOME_SOCKET, 0);
-		flock(home->fd, LOCK_UN);
+	dir->name = string_slice(folder, strcspn(folder, "~"));
+	dir->path = string_format("%s/%s", runtime_root(), folder);
+	dir->is_alive = flock(dir->fd, LOCK_SH | LOCK_NB) != 0;
+	if (!dir->is_alive) {
+		unlinkat(dir->fd, SOCKET_FILE, 0);
+		flock(dir->fd, LOCK_UN);
 	}
 	return 0;
 }
 
-void runtime_dir_close(struct runtime_dir *home)
+void runtime_dir_close(struct runtime_dir *dir)
 {
-	if (home->name)
-		file_close(&home->fd);
-	free(home->name);
-	free(home->path);
-	*home = (struct runtime_dir){ .fd = -1 };
+	if (dir->name)
+		file_close(&dir->fd);
+	free(dir->name);
+	free(dir->path);
+	*dir = (struct runtime_dir){ .fd = -1 };
 }
 
-void runtime_dir_remove(const struct runtime_dir *home)
+void runtime_dir_remove(const struct runtime_dir *dir)
 {
-	DIR *folder = opendir(file_descriptor_path(home->fd).text);
+	DIR *folder = opendir(file_descriptor_path(dir->fd).text);
 
 	if (!folder)
 		return;
 	for (const struct dirent *entry; (entry = readdir(folder));) {
 		const char *file = entry->d_name;
 
-		/*
-		 * Only what is ours, in case the runtime directory is shared with something else.
-		 */
-		if (strcmp(file, HOME_SOCKET) == 0 || strcmp(file, HOME_HISTORY) == 0 ||
-		    strcmp(file, HOME_DEFINITIONS) == 0 || strncmp(file, "pid.", 4) == 0)
-			unlinkat(home->fd, file, 0);
+		/* Only a recorder's own files, in case the root is shared with another program. */
+		if (strcmp(file, SOCKET_FILE) == 0 || strcmp(file, HISTORY_FILE) == 0 ||
+		    strcmp(file, DEFINITIONS_FILE) == 0 || text_starts_with(file, PID_FILE_PREFIX))
+			unlinkat(dir->fd, file, 0);
 	}
 	closedir(folder);
-	rmdir(home->path);
+	rmdir(dir->path);
 }
 
 /* All zeros if there is no history, or it was never set up. */
-static struct history_header read_history_header(const struct runtime_dir *home)
+static struct history_header read_history_header(const struct runtime_dir *dir)
 {
-	int fd = openat(home->fd, HOME_HISTORY, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	int fd = openat(dir->fd, HISTORY_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 	struct history_header header = { 0 };
 
 	if (fd >= 0)
@@ -86,49 +86,49 @@ static struct history_header read_history_header(const struct runtime_dir *home)
 	return header;
 }
 
-static bool has_records(const struct runtime_dir *home)
+static bool has_records(const struct runtime_dir *dir)
 {
-	const struct history_header header = read_history_header(home);
+	const struct history_header header = read_history_header(dir);
 
 	return header.records || header.lost;
 }
 
-static bool has_file(const struct runtime_dir *home, const char *file)
+static bool has_file(const struct runtime_dir *dir, const char *file)
 {
-	return faccessat(home->fd, file, F_OK, AT_EACCESS) == 0;
+	return faccessat(dir->fd, file, F_OK, AT_EACCESS) == 0;
 }
 
-static bool died_while_starting(const struct runtime_dir *home)
+static bool died_while_starting(const struct runtime_dir *dir)
 {
-	return !home->is_alive && has_file(home, HOME_DEFINITIONS) &&
-	       !read_history_header(home).magic[0];
+	return !dir->is_alive && has_file(dir, DEFINITIONS_FILE) &&
+	       !read_history_header(dir).magic[0];
 }
 
-static int move_aside(int runtime, const char *name, struct error *error)
+static int move_aside(int root, const char *name, struct error *error)
 {
 	int result = -EEXIST;
 
-	for (int i = 1; result && i <= MAX_LEFT_BEHIND; i++) {
+	for (int i = 1; result && i <= MAX_MOVED_ASIDE; i++) {
 		char *aside = string_format("%s~%d", name, i);
 
 		/* This fails if that folder has anything in it. */
-		result = renameat(runtime, name, runtime, aside);
+		result = renameat(root, name, root, aside);
 		free(aside);
 	}
 	if (result)
 		return error_set(
 			error, -EEXIST,
 			"%d dead recorders named %s have left history; run `tracenote recover --name %s` for each",
-			MAX_LEFT_BEHIND + 1, name, name);
+			MAX_MOVED_ASIDE + 1, name, name);
 	return 0;
 }
 
-static int clear_name(int runtime, const char *name, bool *moved_old, struct error *error)
+static int clear_name(int root, const char *name, bool *moved_old, struct error *error)
 {
 	struct runtime_dir old;
 	int result = 0;
 
-	if (open_home(&old, runtime, name))
+	if (open_dir(&old, root, name))
 		return 0;
 	*moved_old = !old.is_alive && has_records(&old);
 	if (old.is_alive)
@@ -137,7 +137,7 @@ static int clear_name(int runtime, const char *name, bool *moved_old, struct err
 			"a recorder named %s is already running; give this one another --name, or run `tracenote detach --name %s`",
 			name, name);
 	else if (*moved_old)
-		result = move_aside(runtime, name, error);
+		result = move_aside(root, name, error);
 	else
 		runtime_dir_remove(&old);
 	runtime_dir_close(&old);
@@ -149,7 +149,7 @@ static int fail_runtime(struct error *error)
 	return error_set(
 		error, errno_code(),
 		"cannot use %s: %m; run as root, or set TRACENOTE_RUNTIME_DIR to a folder of yours",
-		runtime_directory());
+		runtime_root());
 }
 
 /* Anyone who could rename things in it could swap a recorder's folder for their own. */
@@ -159,74 +159,74 @@ static bool is_safe(const struct stat *status)
 	       (!(status->st_mode & S_IWOTH) || (status->st_mode & S_ISVTX));
 }
 
-/* The runtime directory's own lock keeps others from seeing a folder before it is locked. */
-static int claim_in(int runtime, struct runtime_dir *home, const char *name, bool *moved_old,
+/* The root is locked meanwhile, so that nobody takes the new folder for a dead tracer's. */
+static int claim_in(int root, struct runtime_dir *dir, const char *name, bool *moved_old,
 		    struct error *error)
 {
 	struct stat status;
 	int result;
 
-	if (fstat(runtime, &status) || flock(runtime, LOCK_EX))
+	if (fstat(root, &status) || flock(root, LOCK_EX))
 		return fail_runtime(error);
 	if (!is_safe(&status))
 		return error_set(
 			error, -EPERM,
 			"other users can change %s; make it yours with mode 700, or set TRACENOTE_RUNTIME_DIR",
-			runtime_directory());
-	result = clear_name(runtime, name, moved_old, error);
+			runtime_root());
+	result = clear_name(root, name, moved_old, error);
 	if (result)
 		return result;
-	if (mkdirat(runtime, name, 0700) || open_home(home, runtime, name) ||
-	    flock(home->fd, LOCK_EX))
+	if (mkdirat(root, name, 0700) || open_dir(dir, root, name) || flock(dir->fd, LOCK_EX))
 		return fail_runtime(error);
-	home->is_alive = true;
+	dir->is_alive = true;
 	return 0;
 }
 
-int runtime_dir_claim(struct runtime_dir *home, const char *name, bool *moved_old,
+int runtime_dir_claim(struct runtime_dir *dir, const char *name, bool *moved_old,
 		      struct error *error)
 {
-	int runtime, result;
+	int root, result;
 
 	*moved_old = false;
-	if (mkdir(runtime_directory(), 0700) && errno != EEXIST)
+	if (mkdir(runtime_root(), 0700) && errno != EEXIST)
 		return fail_runtime(error);
-	runtime = open(runtime_directory(), OPEN_FOLDER);
-	if (runtime < 0)
+	root = open(runtime_root(), OPEN_FOLDER);
+	if (root < 0)
 		return fail_runtime(error);
-	result = claim_in(runtime, home, name, moved_old, error);
-	close(runtime);
+	result = claim_in(root, dir, name, moved_old, error);
+	close(root);
 	return result;
 }
 
-int runtime_dir_create(const struct runtime_dir *home, const char *file)
+int runtime_dir_create(const struct runtime_dir *dir, const char *file)
 {
-	const int fd = openat(home->fd, file, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	const int fd = openat(dir->fd, file, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	return fd < 0 ? errno_code() : fd;
 }
 
 struct pid_file {
-	char name[24];
+	char name[sizeof(PID_FILE_PREFIX "-2147483648")];
 };
 
 static struct pid_file pid_file(pid_t pid)
 {
 	struct pid_file file;
 
-	snprintf(file.name, sizeof(file.name), "pid.%d", pid);
+	snprintf(file.name, sizeof(file.name), PID_FILE_PREFIX "%d", pid);
 	return file;
 }
 
-void runtime_dir_list_pid(const struct runtime_dir *home, pid_t pid, bool is_covered)
+void runtime_dir_list_pid(const struct runtime_dir *dir, pid_t pid, bool is_covered)
 {
 	if (is_covered)
-		mknodat(home->fd, pid_file(pid).name, S_IFREG | 0600, 0);
+		mknodat(dir->fd, pid_file(pid).name, S_IFREG | 0600, 0);
 	else
-		unlinkat(home->fd, pid_file(pid).name, 0);
+		unlinkat(dir->fd, pid_file(pid).name, 0);
 }
 
-static int compare_homes(const void *left, const void *right)
+/* By name. Within a name, NAME~1 and so on come first: "\x7f" sorts after any of those. */
+static int compare_dirs(const void *left, const void *right)
 {
 	const struct runtime_dir *a = left, *b = right;
 	const int by_name = strcmp(a->name, b->name);
@@ -236,51 +236,51 @@ static int compare_homes(const void *left, const void *right)
 	return by_name ? by_name : strcmp(a_aside ? a_aside : "\x7f", b_aside ? b_aside : "\x7f");
 }
 
-int homes_list(runtime_dir_vector *homes, struct error *error)
+int runtime_dirs_list(runtime_dir_vector *dirs, struct error *error)
 {
-	DIR *runtime = opendir(runtime_directory());
-	bool was_refused = false, may_tidy;
-	struct runtime_dir home;
+	DIR *root = opendir(runtime_root());
+	bool was_refused = false, may_remove;
+	struct runtime_dir dir;
 
-	if (!runtime)
+	if (!root)
 		return errno == ENOENT ? 0 : fail_runtime(error);
-	may_tidy = flock(dirfd(runtime), LOCK_SH | LOCK_NB) == 0;
-	for (const struct dirent *entry; (entry = readdir(runtime));) {
+	may_remove = flock(dirfd(root), LOCK_SH | LOCK_NB) == 0;
+	for (const struct dirent *entry; (entry = readdir(root));) {
 		const int result = entry->d_name[0] == '.'
 					   ? -ENOENT
-					   : open_home(&home, dirfd(runtime), entry->d_name);
+					   : open_dir(&dir, dirfd(root), entry->d_name);
 
 		was_refused |= result == -EACCES;
 		if (result)
 			continue;
-		if (may_tidy && died_while_starting(&home))
-			runtime_dir_remove(&home);
-		if (has_file(&home, HOME_HISTORY))
-			vector_push(homes, home);
+		if (may_remove && died_while_starting(&dir))
+			runtime_dir_remove(&dir);
+		if (has_file(&dir, HISTORY_FILE))
+			vector_push(dirs, dir);
 		else
-			runtime_dir_close(&home);
+			runtime_dir_close(&dir);
 	}
-	closedir(runtime);
-	vector_sort(homes, compare_homes);
-	if (was_refused && !homes->count)
+	closedir(root);
+	vector_sort(dirs, compare_dirs);
+	if (was_refused && !dirs->count)
 		return error_set(
 			error, -EACCES,
 			"no permission to reach the recorders in %s; run as root, or as the user who started them",
-			runtime_directory());
+			runtime_root());
 	return 0;
 }
 
-void homes_free(runtime_dir_vector *homes)
+void runtime_dirs_free(runtime_dir_vector *dirs)
 {
-	vector_for_each(home, homes)
-		runtime_dir_close(home);
-	vector_free(homes);
+	vector_for_each(dir, dirs)
+		runtime_dir_close(dir);
+	vector_free(dirs);
 }
 
-static bool is_meant(const struct runtime_dir *home, const struct who *who)
+static bool matches(const struct runtime_dir *dir, const struct who *who)
 {
-	return who->name ? strcmp(home->name, who->name) == 0
-			 : has_file(home, pid_file(who->pid).name);
+	return who->name ? strcmp(dir->name, who->name) == 0
+			 : has_file(dir, pid_file(who->pid).name);
 }
 
 static int fail_to_find(const struct who *who, bool wants_alive, const struct runtime_dir *other,
@@ -307,23 +307,23 @@ int runtime_dir_find(const struct who *who, bool wants_alive, struct runtime_dir
 		     struct error *error)
 {
 	struct runtime_dir *chosen = NULL, *other = NULL;
-	runtime_dir_vector homes = { 0 };
-	int result = homes_list(&homes, error);
+	runtime_dir_vector dirs = { 0 };
+	int result = runtime_dirs_list(&dirs, error);
 
-	for (size_t i = 0; !result && i < homes.count; i++) {
-		struct runtime_dir *home = &homes.items[i];
+	for (size_t i = 0; !result && i < dirs.count; i++) {
+		struct runtime_dir *dir = &dirs.items[i];
 
-		if (!is_meant(home, who))
+		if (!matches(dir, who))
 			continue;
-		if (home->is_alive != wants_alive)
-			other = home;
+		if (dir->is_alive != wants_alive)
+			other = dir;
 		else if (!chosen)
-			chosen = home;
-		else if (strcmp(chosen->name, home->name) != 0)
+			chosen = dir;
+		else if (strcmp(chosen->name, dir->name) != 0)
 			result = error_set(
 				error, -EINVAL,
 				"recorders %s and %s both cover process %d; choose one with --name",
-				chosen->name, home->name, who->pid);
+				chosen->name, dir->name, who->pid);
 	}
 	if (!result && chosen) {
 		*found = *chosen;
@@ -331,6 +331,6 @@ int runtime_dir_find(const struct who *who, bool wants_alive, struct runtime_dir
 	} else if (!result) {
 		result = fail_to_find(who, wants_alive, other, error);
 	}
-	homes_free(&homes);
+	runtime_dirs_free(&dirs);
 	return result;
 }

@@ -1,5 +1,6 @@
 #include "store/slow_reader.h"
 
+/* Makes `gap` end where `next` does, and cover both. */
 static void widen_gap(struct record *gap, const struct record *next)
 {
 	const struct record earlier = *gap;
@@ -16,9 +17,10 @@ static void widen_gap(struct record *gap, const struct record *next)
 
 uint64_t slow_reader_miss(struct slow_reader *reader, const struct record *record)
 {
-	const uint64_t count = record->site ? 1 : record->loss.count;
+	const uint64_t count =
+		record->kind == RECORD_LOSS ? record->loss.count : record->kind == RECORD_HIT;
 
-	if (!record->site && record->loss.gap) {
+	if (record->kind == RECORD_LOSS && record->loss.gap) {
 		widen_gap(&reader->gap, record);
 		return 0;
 	}

@@ -1,10 +1,10 @@
 /*
- * What a reader that has fallen behind, or has not begun, is still to be told: one loss, and one
- * gap.
+ * Accounts for the records that a reader missed, because it fell behind or had not begun. They are
+ * merged into one loss and one gap, which it gets once there is room.
  */
 #pragma once
 
-#include "trace/record.h"
+#include "records/record.h"
 
 struct slow_reader {
 	struct record loss; /* each has a time of 0 if there is none */
@@ -18,5 +18,5 @@ static inline bool slow_reader_has_missed(const struct slow_reader *reader)
 
 /* For a record that there is no room for. Returns how many hits that was. */
 uint64_t slow_reader_miss(struct slow_reader *reader, const struct record *record);
-/* The earlier of the two, for a reader that has missed something. */
+/* Removes and returns the earlier of the two. The reader must have missed something. */
 struct record slow_reader_take(struct slow_reader *reader);

@@ -3,24 +3,16 @@
 #include <poll.h>
 
 #include "os/clock.h"
+#include "util/number.h"
 
-#define BATCH_SIZE 65536
+#define BATCH_SIZE (64 * KIB)
+#define STALL_TIMEOUT SECOND
 
-struct line_stream *stream_new(int fd, enum print_style style, size_t backlog_limit)
-{
-	struct async_writer *outbox = async_writer_new(fd);
-	struct line_stream *stream = outbox ? memory_zeroed(1, sizeof(*stream)) : NULL;
-
-	if (stream)
-		*stream = (struct line_stream){ .printer.style = style,
-						.outbox = outbox,
-						.backlog_limit = backlog_limit };
-	return stream;
-}
+_Static_assert(offsetof(struct line_stream, sink) == 0, "a sink is cast to its stream");
 
 static bool has_room(const struct line_stream *stream)
 {
-	return async_writer_has_room(stream->outbox, stream->backlog_limit,
+	return async_writer_has_room(stream->writer, stream->backlog_limit,
 				     slow_reader_has_missed(&stream->reader));
 }
 
@@ -33,9 +25,9 @@ static void report_loss(struct line_stream *stream)
 	}
 }
 
-void stream_add(struct line_stream *stream, const struct record *record)
+static void take_record(struct sink *sink, const struct record *record)
 {
-	const uint64_t count = record->site ? 1 : record->loss.count;
+	struct line_stream *stream = (struct line_stream *)sink;
 
 	if (!has_room(stream)) {
 		stream->lost += slow_reader_miss(&stream->reader, record);
@@ -43,40 +35,70 @@ void stream_add(struct line_stream *stream, const struct record *record)
 	}
 	report_loss(stream);
 	printer_add(&stream->printer, record, &stream->pending);
-	*(record->site ? &stream->records : &stream->lost) += count;
+	if (record->kind == RECORD_HIT)
+		stream->records++;
+	else if (record->kind == RECORD_LOSS)
+		stream->lost += record->loss.count;
 	if (stream->pending.length >= BATCH_SIZE)
-		async_writer_send(stream->outbox, &stream->pending);
+		async_writer_send(stream->writer, &stream->pending);
+}
+
+static void end_thread(struct sink *sink, const struct thread *thread)
+{
+	printer_end_thread(&((struct line_stream *)sink)->printer, thread);
+}
+
+static void flush(struct sink *sink)
+{
+	struct line_stream *stream = (struct line_stream *)sink;
+
+	if (has_room(stream))
+		report_loss(stream);
+	async_writer_send(stream->writer, &stream->pending);
+}
+
+struct line_stream *stream_new(int fd, enum print_style style, size_t backlog_limit)
+{
+	struct async_writer *writer = async_writer_new(fd);
+	struct line_stream *stream = writer ? memory_zeroed(1, sizeof(*stream)) : NULL;
+
+	if (stream)
+		*stream = (struct line_stream){
+			.sink = { .take = take_record, .end_thread = end_thread, .flush = flush },
+			.printer.style = style,
+			.writer = writer,
+			.backlog_limit = backlog_limit,
+		};
+	return stream;
 }
 
 void stream_add_text(struct line_stream *stream, const struct buffer *text)
 {
 	if (has_room(stream))
 		buffer_add(&stream->pending, text->data, text->length);
-	stream_flush(stream);
+	flush(&stream->sink);
 }
 
-void stream_flush(struct line_stream *stream)
-{
-	if (has_room(stream))
-		report_loss(stream);
-	async_writer_send(stream->outbox, &stream->pending);
-}
-
-bool stream_wait(struct line_stream *stream, uint64_t timeout)
+bool stream_wait(struct line_stream *stream)
 {
 	uint64_t last_progress = clock_now();
 
 	report_loss(stream);
-	stream_flush(stream);
-	for (size_t before = SIZE_MAX, backlog; (backlog = async_writer_backlog(stream->outbox));
+	flush(&stream->sink);
+	for (size_t before = SIZE_MAX, backlog; (backlog = async_writer_backlog(stream->writer));
 	     before = backlog) {
 		if (backlog < before)
 			last_progress = clock_now();
-		else if (clock_now() - last_progress > timeout)
+		else if (clock_now() - last_progress > STALL_TIMEOUT)
 			return false;
 		poll(NULL, 0, 1);
 	}
 	return true;
+}
+
+int stream_failure(const struct line_stream *stream)
+{
+	return async_writer_failure(stream->writer);
 }
 
 int stream_close(struct line_stream *stream)
@@ -86,8 +108,8 @@ int stream_close(struct line_stream *stream)
 	if (!stream)
 		return 0;
 	report_loss(stream);
-	stream_flush(stream);
-	failure = async_writer_close(stream->outbox);
+	flush(&stream->sink);
+	failure = async_writer_close(stream->writer);
 	printer_free(&stream->printer);
 	buffer_free(&stream->pending);
 	free(stream);

@@ -3,7 +3,7 @@
 
 #include "dwarf/code.h"
 #include "elf/symbols.h"
-#include "trace/frames.h"
+#include "records/frames.h"
 #include "util/hash.h"
 
 /* Changes when the file is written to. */

@@ -1,4 +1,4 @@
-/* <tracenote/reader.h>'s view of a record. */
+/* <tracenote/reader.h>'s functions on a record, which is a hit or a loss. */
 #include "os/clock.h"
 #include "trace/merge.h"
 
@@ -7,6 +7,18 @@ _Static_assert((int)TN_PARAMETER_NULL == VALUE_NULL &&
 		       (int)TN_PARAMETER_CUT == VALUE_CUT,
 	       "a status is passed on as it is");
 
+#define TIME_DIGITS 9
+
+static bool is_hit(const struct tn_record *record)
+{
+	return record->record->kind == RECORD_HIT;
+}
+
+static bool is_loss(const struct tn_record *record)
+{
+	return record->record->kind == RECORD_LOSS;
+}
+
 static const struct site *site_of(const struct tn_record *record)
 {
 	return record->record->site;
@@ -14,37 +26,37 @@ static const struct site *site_of(const struct tn_record *record)
 
 const char *tn_record_type(const struct tn_record *record)
 {
-	return site_of(record) ? type_name(site_of(record)->type) : "lost";
+	return is_hit(record) ? type_name(site_of(record)->type) : "lost";
 }
 
 const char *tn_record_component(const struct tn_record *record)
 {
-	return site_of(record) ? site_of(record)->tracepoint->component : NULL;
+	return is_hit(record) ? site_of(record)->tracepoint->component : NULL;
 }
 
 const char *tn_record_container(const struct tn_record *record)
 {
-	return site_of(record) ? site_of(record)->container : NULL;
+	return is_hit(record) ? site_of(record)->container : NULL;
 }
 
 const char *tn_record_name(const struct tn_record *record)
 {
-	return site_of(record) ? site_of(record)->tracepoint->name : NULL;
+	return is_hit(record) ? site_of(record)->tracepoint->name : NULL;
 }
 
 int tn_record_id(const struct tn_record *record)
 {
-	return site_of(record) ? (int)site_of(record)->tracepoint->id : -1;
+	return is_hit(record) ? (int)site_of(record)->tracepoint->id : -1;
 }
 
 int tn_record_level(const struct tn_record *record)
 {
-	return site_of(record) ? site_of(record)->tracepoint->level : -1;
+	return is_hit(record) ? site_of(record)->tracepoint->level : -1;
 }
 
 const char *const *tn_record_groups(const struct tn_record *record, size_t *count)
 {
-	const string_vector *groups = site_of(record) ? &site_of(record)->tracepoint->groups : NULL;
+	const string_vector *groups = is_hit(record) ? &site_of(record)->tracepoint->groups : NULL;
 
 	*count = groups ? groups->count : 0;
 	return *count ? (const char *const *)groups->items : NULL;
@@ -70,7 +82,7 @@ const char *tn_record_formatted_time(const struct tn_record *record)
 	struct buffer *time = &record->storage->time;
 
 	time->length = 0;
-	clock_add_time_of_day(time, record_wall_time(record->record), 9);
+	clock_add_time_of_day(time, record_wall_time(record->record), TIME_DIGITS);
 	return buffer_string(time);
 }
 
@@ -86,22 +98,22 @@ bool tn_record_at_ns(const struct tn_record *record, uint64_t *time)
 
 uint32_t tn_record_pid(const struct tn_record *record)
 {
-	return site_of(record) ? record->record->thread->pid : record->record->loss.pid;
+	return is_hit(record) ? record->record->thread->pid : record->record->loss.pid;
 }
 
 uint32_t tn_record_thread_id(const struct tn_record *record)
 {
-	return site_of(record) ? record->record->thread->tid : 0;
+	return is_hit(record) ? record->record->thread->tid : 0;
 }
 
 const char *tn_record_thread_name(const struct tn_record *record)
 {
-	return site_of(record) ? record->record->thread->name : NULL;
+	return is_hit(record) ? record->record->thread->name : NULL;
 }
 
 int tn_record_cpu(const struct tn_record *record)
 {
-	return site_of(record) ? (int)record->record->cpu : -1;
+	return is_hit(record) ? (int)record->record->cpu : -1;
 }
 
 const char *tn_record_trace(const struct tn_record *record)
@@ -111,19 +123,19 @@ const char *tn_record_trace(const struct tn_record *record)
 
 const char *tn_record_host(const struct tn_record *record)
 {
-	return trace_reader_facts(record->source->reader)->session.host;
+	return record->source->facts->session.host;
 }
 
 const char *tn_record_template(const struct tn_record *record)
 {
-	return site_of(record) ? site_of(record)->text : NULL;
+	return is_hit(record) ? site_of(record)->text : NULL;
 }
 
 const char *tn_record_text(const struct tn_record *record)
 {
 	struct buffer *text = &record->storage->text;
 
-	if (!site_of(record))
+	if (!is_hit(record))
 		return NULL;
 	text->length = 0;
 	record_add_text(record->record, text);
@@ -151,11 +163,12 @@ const struct tn_parameter *tn_record_parameters(const struct tn_record *record, 
 	const struct site *site = site_of(record);
 	struct record_storage *storage = record->storage;
 	struct record_values unpacked;
-	const struct value *values = site ? record_unpack(record->record, &unpacked) : NULL;
+	const struct value *values =
+		is_hit(record) ? record_unpack(record->record, &unpacked) : NULL;
 	char *strings;
 
 	*count = values ? site->parsed.argument_count : 0;
-	/* All the room at once, so that the strings do not move. */
+	/* Reserved at once, so that the strings do not move. */
 	strings = buffer_reserve(&storage->strings, record->record->payload_size + *count);
 	for (size_t i = 0; i < *count; i++) {
 		struct tn_parameter *parameter = &storage->parameters[i];
@@ -178,7 +191,7 @@ const struct tn_parameter *tn_record_parameters(const struct tn_record *record, 
 bool tn_record_frame(const struct tn_record *record, size_t index, const char **function,
 		     const char **file, uint32_t *line)
 {
-	const struct frame *frame = site_of(record) && index < record->record->stack_depth
+	const struct frame *frame = is_hit(record) && index < record->record->stack_depth
 					    ? record->record->stack[index]
 					    : NULL;
 
@@ -192,15 +205,15 @@ bool tn_record_frame(const struct tn_record *record, size_t index, const char **
 
 uint64_t tn_record_lost_count(const struct tn_record *record)
 {
-	return site_of(record) ? 0 : record->record->loss.count;
+	return is_loss(record) ? record->record->loss.count : 0;
 }
 
 uint64_t tn_record_gap_ns(const struct tn_record *record)
 {
-	return site_of(record) ? 0 : record->record->loss.gap;
+	return is_loss(record) ? record->record->loss.gap : 0;
 }
 
 const char *tn_record_loss_cause(const struct tn_record *record)
 {
-	return site_of(record) ? NULL : record->record->loss.cause;
+	return is_loss(record) ? record->record->loss.cause : NULL;
 }

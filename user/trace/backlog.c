@@ -6,12 +6,12 @@
 
 #define MAX_BACKLOG (16 * MIB)
 
-/* A failed write leaves the outbox's backlog too, so the failure is looked at second. */
+/* A write that fails also shrinks the writer's backlog, so failure is checked after reading it. */
 static void forget_written(struct backlog *backlog)
 {
-	const size_t waiting = async_writer_backlog(backlog->outbox);
+	const size_t waiting = async_writer_backlog(backlog->writer);
 
-	while (!async_writer_failure(backlog->outbox) && backlog->chunks.count &&
+	while (!async_writer_failure(backlog->writer) && backlog->chunks.count &&
 	       backlog->size - backlog->chunks.items[0].size >= waiting) {
 		backlog->size -= backlog->chunks.items[0].size;
 		vector_remove(&backlog->chunks, 0);
@@ -20,26 +20,26 @@ static void forget_written(struct backlog *backlog)
 
 bool backlog_add(struct backlog *backlog, int fd, struct buffer *chunk, struct chunk_tally tally)
 {
-	if (!backlog->outbox)
-		backlog->outbox = async_writer_new(fd);
-	if (!backlog->outbox)
+	if (!backlog->writer)
+		backlog->writer = async_writer_new(fd);
+	if (!backlog->writer)
 		return false;
 	forget_written(backlog);
 	vector_push(&backlog->chunks, tally);
 	backlog->size += tally.size;
-	async_writer_send(backlog->outbox, chunk);
+	async_writer_send(backlog->writer, chunk);
 	return true;
 }
 
 bool backlog_is_stuck(const struct backlog *backlog)
 {
-	return backlog->outbox && (async_writer_failure(backlog->outbox) ||
-				   async_writer_backlog(backlog->outbox) > MAX_BACKLOG);
+	return backlog->writer && (async_writer_failure(backlog->writer) ||
+				   async_writer_backlog(backlog->writer) > MAX_BACKLOG);
 }
 
-int backlog_settle(struct backlog *backlog, int fd, uint64_t end, struct chunk_tally *unwritten)
+int backlog_wait(struct backlog *backlog, int fd, uint64_t end, struct chunk_tally *unwritten)
 {
-	const int failure = backlog->outbox ? async_writer_close(backlog->outbox) : 0;
+	const int failure = backlog->writer ? async_writer_close(backlog->writer) : 0;
 	const off_t reached = failure ? lseek(fd, 0, SEEK_CUR) : 0;
 
 	*unwritten = (struct chunk_tally){ 0 };

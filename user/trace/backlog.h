@@ -17,17 +17,17 @@ struct chunk_tally {
 
 /* Zero it to begin with. */
 struct backlog {
-	struct async_writer *outbox;       /* NULL while nothing is under way */
+	struct async_writer *writer;       /* NULL while nothing is under way */
 	VECTOR(struct chunk_tally) chunks; /* those not known to be written, oldest first */
 	uint64_t size;                     /* their sum */
 };
 
 /* Empties `chunk`, unless there is no thread to write it, when it returns false. */
 bool backlog_add(struct backlog *backlog, int fd, struct buffer *chunk, struct chunk_tally tally);
-/* Whether it has failed, or grown too long, so that it should be settled before more is added. */
+/* Whether it has failed, or grown too long, so that backlog_wait should come first. */
 bool backlog_is_stuck(const struct backlog *backlog);
 /*
  * Waits for the thread. `end` is where the file would end if all went well. Returns a negative
  * errno, with the chunks that are not whole in `unwritten`, or 0.
  */
-int backlog_settle(struct backlog *backlog, int fd, uint64_t end, struct chunk_tally *unwritten);
+int backlog_wait(struct backlog *backlog, int fd, uint64_t end, struct chunk_tally *unwritten);

@@ -1,15 +1,18 @@
 #include "trace/reader.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "os/file.h"
+#include "records/codec.h"
 #include "trace/chunk.h"
 #include "trace/site_entry.h"
 
 #define READ_SIZE 65536
 #define MAX_BAD_OVERLAP 64
+#define MAGIC_PREFIX_SIZE 4
 /* What definitions may add up to, so that a small hostile file cannot use up the memory. */
 #define MAX_DEFINITION_BYTES (256 << 20)
 #define LISTED_NAME_OVERHEAD 48 /* its block of the heap, and its place in a vector */
@@ -19,7 +22,7 @@ struct trace_reader {
 	int fd;
 	int read_failure;
 	uint64_t bytes_read;
-	uint64_t bad_bytes;  /* in the chunks that were tried in vain */
+	uint64_t bad_bytes;  /* in the chunks that turned out to be damaged */
 	struct buffer input; /* read, and used up to `position` */
 	size_t position;
 	struct buffer entries;
@@ -120,7 +123,7 @@ static bool unpack_chunk(struct trace_reader *reader, const struct chunk_header 
 	return true;
 }
 
-/* As after `cat`. The later trace's indexes are its own, and no summary speaks for the whole. */
+/* As after `cat`. The later trace's indexes start again, and no summary covers both. */
 static void begin_joined_trace(struct trace_reader *reader)
 {
 	reader->is_joined = true;
@@ -149,8 +152,8 @@ static bool is_worth_trying(const struct trace_reader *reader, const struct chun
 }
 
 /*
- * After a bad chunk the search starts inside it, in case bytes were taken out and the next one
- * moved up.
+ * After a bad chunk the search goes on from inside it, because if bytes are missing from it, the
+ * next chunk starts before its stated end.
  */
 static bool next_chunk(struct trace_reader *reader)
 {
@@ -203,7 +206,7 @@ static bool may_define(struct trace_reader *reader, const struct entry *entry)
 	return reader->definition_bytes <= MAX_DEFINITION_BYTES;
 }
 
-/* What a tracepoint takes beyond the bytes of its entry, where that depends on the entry. */
+/* The memory that a tracepoint needs beyond the size of its entry, less any fixed amount. */
 static size_t tracepoint_overhead(const struct tracepoint *tracepoint)
 {
 	return (tracepoint->groups.count + tracepoint->spans.count) * LISTED_NAME_OVERHEAD +
@@ -261,7 +264,7 @@ static bool read_record(struct trace_reader *reader, struct record *record)
 			if (record->site)
 				return true;
 			note_damage(reader);
-		} else if (entry.kind == ENTRY_LOSS) {
+		} else if (entry_is_record(&entry)) {
 			return true;
 		} else if (entry.kind == ENTRY_SITE) {
 			define_site(reader, &entry);
@@ -282,6 +285,16 @@ bool trace_reader_next(struct trace_reader *reader, struct record *record)
 	return true;
 }
 
+static int check_version(const struct trace_reader *reader, uint16_t major, struct error *error)
+{
+	if (major == TRACE_MAJOR_VERSION)
+		return 0;
+	return error_set(
+		error, -EPROTONOSUPPORT,
+		"%s has trace format %u, and this tracenote reads format %d; upgrade tracenote",
+		reader->path, major, TRACE_MAJOR_VERSION);
+}
+
 static int read_file_header(struct trace_reader *reader, struct error *error)
 {
 	const char *bytes = peek(reader, sizeof(struct file_header));
@@ -299,16 +312,10 @@ static int read_file_header(struct trace_reader *reader, struct error *error)
 	if (bytes && header.checksum == header_checksum(&header) &&
 	    memcmp(bytes, TRACE_MAGIC, sizeof(header.magic)) == 0) {
 		reader->position += sizeof(header);
-		return header.major == TRACE_MAJOR_VERSION
-			       ? 0
-			       : error_set(
-					 error, -EPROTONOSUPPORT,
-					 "%s has trace format %u, and this tracenote reads format %d; upgrade tracenote",
-					 reader->path, header.major, TRACE_MAJOR_VERSION);
+		return check_version(reader, header.major, error);
 	}
 	/* A trace whose start is cut or damaged still shows a magic number soon. */
-	if (memcmp(reader->input.data, TRACE_MAGIC,
-		   available(reader) < 4 ? available(reader) : 4) == 0)
+	if (memcmp(reader->input.data, TRACE_MAGIC, MIN(available(reader), MAGIC_PREFIX_SIZE)) == 0)
 		return 0;
 	peek(reader, CHUNK_MAX_SIZE);
 	if (memmem(reader->input.data, available(reader), CHUNK_MAGIC, strlen(CHUNK_MAGIC)) &&
@@ -377,6 +384,11 @@ const struct catalog *trace_reader_catalog(const struct trace_reader *reader)
 const struct trace_facts *trace_reader_facts(const struct trace_reader *reader)
 {
 	return &reader->facts;
+}
+
+const char *trace_reader_path(const struct trace_reader *reader)
+{
+	return reader->path;
 }
 
 uint64_t trace_reader_damage(const struct trace_reader *reader)

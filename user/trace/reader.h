@@ -1,8 +1,7 @@
-/*
- * Reads a trace file, or a pipe, one chunk at a time. Damage costs only the chunks that it is in.
- */
+/* Reads a trace file or a pipe, a chunk at a time. Only the chunks that are damaged are lost. */
 #pragma once
 
+#include "records/frames.h"
 #include "trace/summary.h"
 
 struct trace_reader;
@@ -14,9 +13,7 @@ void trace_reader_close(struct trace_reader *reader);
 /* Records come in time order. Returns false at the end. */
 bool trace_reader_next(struct trace_reader *reader, struct record *record);
 
-/*
- * These two hold what has been read so far, which is the first record and all before it at least.
- */
+/* These two hold what has been read so far. Opening reads up to the first record. */
 const struct catalog *trace_reader_catalog(const struct trace_reader *reader);
 const struct trace_facts *trace_reader_facts(const struct trace_reader *reader);
 
@@ -26,6 +23,7 @@ const frame_vector *trace_reader_frames(const struct trace_reader *reader);
 size_t trace_reader_site_end(const struct trace_reader *reader);
 const struct site *trace_reader_site(const struct trace_reader *reader, uint64_t index);
 
+const char *trace_reader_path(const struct trace_reader *reader);
 /* How many damaged places have been passed, and how many bytes read. */
 uint64_t trace_reader_damage(const struct trace_reader *reader);
 uint64_t trace_reader_bytes(const struct trace_reader *reader);

@@ -1,6 +1,9 @@
 #include "trace/site_entry.h"
 
-/* An object is looked for among the latest few only, so that a hostile file stays quick. */
+#include "records/entry.h"
+
+/* Only this many of the latest objects are searched, so that a hostile file is still read quickly.
+ */
 #define OBJECT_SEARCH_DEPTH 256
 
 enum site_flags {
@@ -104,8 +107,8 @@ static bool decode_argument(struct cursor fields, struct argument *argument)
 	       (!argument->value_names || kind_is_integer(argument->kind));
 }
 
-/* Format 1.0 ends before these. */
-static bool decode_marks(struct cursor *fields, struct site_draft *draft)
+/* The flags and a counter's fields, which format 1.0 does not have. */
+static bool decode_flags(struct cursor *fields, struct site_draft *draft)
 {
 	struct site *site = &draft->site;
 	uint64_t flags;
@@ -136,7 +139,7 @@ static bool decode_site(struct cursor *fields, struct site_draft *draft)
 		if (!decode_argument(cursor_bytes(fields), &site->arguments[i]))
 			return false;
 	}
-	return decode_marks(fields, draft) && !fields->failed;
+	return decode_flags(fields, draft) && !fields->failed;
 }
 
 static struct object *find_or_add_object(struct catalog *catalog, const char *path)

@@ -1,7 +1,7 @@
 /* A site's definition in a trace: everything needed to read its records with the program gone. */
 #pragma once
 
-#include "trace/codec.h"
+#include "records/record.h"
 
 void site_entry_encode(const struct site *site, struct buffer *out);
 /* Reads what follows the site's index, and adds the site. Returns NULL if it is damaged. */

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "os/clock.h"
-#include "trace/codec.h"
+#include "records/entry.h"
+#include "records/record.h"
 
 struct session {
 	char *version; /* of the tracenote that wrote it */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "trace/record.h"
+#include "records/record.h"
 
 /* Writes the readable name to `text`, and points `value` at it. Leaves an invalid name as it is. */
 void value_demangle(struct value *value, char text[STRING_MAX_LENGTH]);

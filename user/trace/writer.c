@@ -5,6 +5,7 @@
 
 #include "os/clock.h"
 #include "os/file.h"
+#include "records/codec.h"
 #include "trace/backlog.h"
 #include "trace/chunk.h"
 #include "trace/site_entry.h"
@@ -12,8 +13,8 @@
 #define CHUNK_TARGET_SIZE (256 << 10)
 #define COMPRESSION_LEVEL 1
 /*
- * Where chunks fill this fast, that level would take a twentieth of a core. The faster one, with a
- * table that fits the nearest cache, takes little over half the time, for a larger file.
+ * When chunks fill within this time, the usual level would take a twentieth of a core. The settings
+ * below, whose table fits the L1 cache, take little over half of that, and make a larger file.
  */
 #define FLOOD_CHUNK_TIME (20 * MILLISECOND)
 #define FLOOD_COMPRESSION_LEVEL (-7)
@@ -34,11 +35,11 @@ struct trace_writer {
 	uint64_t failed_records;
 	struct buffer session; /* encoded, for the first chunk */
 	struct buffer entries;
-	struct buffer frame;
+	struct buffer chunk; /* `entries`, compressed and with a header */
 	uint64_t chunk_records;
 	uint64_t chunk_lost;         /* the sum of the losses in `entries` */
 	struct record latest;        /* for its time */
-	uint64_t chunk_start;        /* what that was when `entries` was last empty */
+	uint64_t chunk_start;        /* its time when `entries` was last empty */
 	uint32_t attempt;            /* counts chunks, written or not, from 1 */
 	VECTOR(uint32_t) defined_in; /* the attempt that last defined each site */
 	VECTOR(uint32_t) frame_defined_in;
@@ -88,11 +89,11 @@ void trace_writer_free(struct trace_writer *writer)
 {
 	if (!writer)
 		return;
-	backlog_settle(&writer->backlog, writer->fd, writer->size, &(struct chunk_tally){ 0 });
+	backlog_wait(&writer->backlog, writer->fd, writer->size, &(struct chunk_tally){ 0 });
 	ZSTD_freeCCtx(writer->compressor);
 	buffer_free(&writer->session);
 	buffer_free(&writer->entries);
-	buffer_free(&writer->frame);
+	buffer_free(&writer->chunk);
 	vector_free(&writer->defined_in);
 	vector_free(&writer->frame_defined_in);
 	free(writer);
@@ -113,24 +114,24 @@ static void choose_compression(const struct trace_writer *writer)
 	}
 }
 
-static int build_frame(struct trace_writer *writer)
+static int build_chunk(struct trace_writer *writer)
 {
 	const size_t bound = ZSTD_compressBound(writer->entries.length);
 	struct chunk_header header = { CHUNK_MAGIC, writer->sequence, writer->entries.length };
 	char *start;
 	size_t size;
 
-	writer->frame.length = 0;
+	writer->chunk.length = 0;
 	if (!writer->sequence) {
 		struct file_header file = { TRACE_MAGIC, TRACE_MAJOR_VERSION, TRACE_MINOR_VERSION };
 
 		file.checksum = header_checksum(&file);
-		buffer_add(&writer->frame, &file, sizeof(file));
+		buffer_add(&writer->chunk, &file, sizeof(file));
 	}
 	if (!writer->compressor)
 		return -ENOMEM;
 	choose_compression(writer);
-	start = buffer_reserve(&writer->frame, sizeof(header) + bound);
+	start = buffer_reserve(&writer->chunk, sizeof(header) + bound);
 	size = ZSTD_compress2(writer->compressor, start + sizeof(header), bound,
 			      writer->entries.data, writer->entries.length);
 	if (ZSTD_isError(size))
@@ -139,34 +140,35 @@ static int build_frame(struct trace_writer *writer)
 	header.stored_checksum = crc32(0, (const Bytef *)start + sizeof(header), size);
 	header.checksum = header_checksum(&header);
 	memcpy(start, &header, sizeof(header));
-	writer->frame.length += sizeof(header) + size;
+	writer->chunk.length += sizeof(header) + size;
 	return 0;
 }
 
-static ALWAYS_INLINE void encode(struct trace_writer *writer, const struct record *record)
+static ALWAYS_INLINE void encode_hit(struct trace_writer *writer, const struct record *hit)
 {
-	const uint32_t slot = record->site ? codec_slot(&writer->codec, record->thread) : 0;
+	const uint32_t slot = codec_slot(&writer->codec, hit->thread);
 
-	if (LIKELY(record->site &&
-		   codec_is_ready_for(&writer->codec, record, &writer->threads[slot])))
-		codec_add_hit(&writer->codec, record, slot, &writer->entries);
+	if (LIKELY(codec_is_ready_for(&writer->codec, hit, &writer->threads[slot])))
+		codec_add_hit(&writer->codec, hit, slot, &writer->entries);
 	else
-		codec_encode(&writer->codec, record, &writer->entries);
-	writer->latest.time = record->time;
-	writer->latest.wall_offset = record->wall_offset;
-	if (record->site) {
-		writer->records++;
-		writer->chunk_records++;
-	} else {
-		writer->chunk_lost += record->loss.count;
-	}
+		hit_encode(&writer->codec, hit, &writer->entries);
+	writer->records++;
+	writer->chunk_records++;
 }
 
-static void take_back(struct trace_writer *writer, struct chunk_tally unwritten, int failure)
+static void encode_other(struct trace_writer *writer, const struct record *record)
+{
+	codec_encode(&writer->codec, record, &writer->entries);
+	if (record->kind == RECORD_LOSS)
+		writer->chunk_lost += record->loss.count;
+}
+
+/* Cuts the file back to its last whole chunk, and counts the rest as a loss in the next one. */
+static void undo_write(struct trace_writer *writer, struct chunk_tally unwritten, int failure)
 {
 	struct record loss = writer->latest;
 
-	/* Where this cannot be done, as in a pipe, a reader skips what is left of the chunk. */
+	/* A pipe cannot be cut, and its reader skips the partial chunk. */
 	if (ftruncate(writer->fd, (off_t)writer->size) == 0)
 		lseek(writer->fd, (off_t)writer->size, SEEK_SET);
 	if (!writer->failure)
@@ -177,21 +179,21 @@ static void take_back(struct trace_writer *writer, struct chunk_tally unwritten,
 	loss.loss = (struct loss){ .count = unwritten.records + unwritten.lost,
 				   .cause = "write failed" };
 	if (loss.loss.count)
-		encode(writer, &loss);
+		encode_other(writer, &loss);
 }
 
-static void settle(struct trace_writer *writer)
+static void wait_for_backlog(struct trace_writer *writer)
 {
 	struct chunk_tally unwritten;
-	const int failure = backlog_settle(&writer->backlog, writer->fd, writer->size, &unwritten);
+	const int failure = backlog_wait(&writer->backlog, writer->fd, writer->size, &unwritten);
 
 	writer->size -= unwritten.size;
 	writer->sequence -= unwritten.chunks;
 	if (failure)
-		take_back(writer, unwritten, failure);
+		undo_write(writer, unwritten, failure);
 }
 
-/* The first chunk is never delayed, since one that fails changes how the next begins. */
+/* The first chunk is never delayed: if it fails, the next must carry the file's header. */
 static void write_chunk(struct trace_writer *writer, bool is_busy)
 {
 	const bool delays = is_busy && writer->may_write_behind && writer->sequence;
@@ -199,25 +201,25 @@ static void write_chunk(struct trace_writer *writer, bool is_busy)
 	int result;
 
 	if (!delays || backlog_is_stuck(&writer->backlog))
-		settle(writer);
+		wait_for_backlog(writer);
 	if (!writer->entries.length)
 		return;
-	result = build_frame(writer);
-	tally = (struct chunk_tally){ writer->frame.length, 1, writer->chunk_records,
+	result = build_chunk(writer);
+	tally = (struct chunk_tally){ writer->chunk.length, 1, writer->chunk_records,
 				      writer->chunk_lost };
 	if (!result && writer->send)
-		result = writer->send(writer->context, &writer->frame);
+		result = writer->send(writer->context, &writer->chunk);
 	else if (!result &&
-		 !(delays && backlog_add(&writer->backlog, writer->fd, &writer->frame, tally)))
-		result = file_write_all(writer->fd, writer->frame.data, tally.size);
+		 !(delays && backlog_add(&writer->backlog, writer->fd, &writer->chunk, tally)))
+		result = file_write_all(writer->fd, writer->chunk.data, tally.size);
 	if (!result) {
 		writer->size += tally.size;
 		writer->sequence++;
 	}
 	start_chunk(writer);
 	if (result) {
-		settle(writer);
-		take_back(writer, tally, result);
+		wait_for_backlog(writer);
+		undo_write(writer, tally, result);
 	}
 }
 
@@ -274,11 +276,16 @@ void trace_writer_declare_frame(struct trace_writer *writer, const struct frame 
 
 void trace_writer_add(struct trace_writer *writer, const struct record *record)
 {
-	if (UNLIKELY(record->site && !is_defined(writer, record->site)))
+	if (UNLIKELY(record->kind == RECORD_HIT && !is_defined(writer, record->site)))
 		define(writer, record->site);
 	if (UNLIKELY(record_has_origin(record)))
 		define_origin(writer, record);
-	encode(writer, record);
+	if (LIKELY(record->kind == RECORD_HIT))
+		encode_hit(writer, record);
+	else
+		encode_other(writer, record);
+	writer->latest.time = record->time;
+	writer->latest.wall_offset = record->wall_offset;
 	flush_if_full(writer);
 }
 

@@ -1,6 +1,6 @@
 /*
  * Appends to a trace file, a chunk at a time. Each chunk defines the sites, threads and frames that
- * it uses, so it can be read when the others cannot. A chunk that fails to be written is taken back
+ * it uses, so it can be read when the others cannot. A chunk that fails to be written is removed
  * and counted as lost, and the writer carries on.
  */
 #pragma once

@@ -7,8 +7,8 @@
 #include "capture/capture.h"
 #include "os/clock.h"
 #include "query/check/printf.h"
+#include "records/record.h"
 #include "symbolize/symbols.h"
-#include "trace/record.h"
 #include "util/json.h"
 #include "util/text.h"
 

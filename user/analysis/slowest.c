@@ -1,0 +1,85 @@
+#include "analysis/slowest.h"
+
+static struct buffer copy_of(const struct buffer *buffer)
+{
+	return (struct buffer){ memory_copy(buffer->data ? buffer->data : "", buffer->length + 1),
+				buffer->length, buffer->length + 1 };
+}
+
+static struct slow_span *copy_span(const struct span *span)
+{
+	struct slow_span *copy = memory_zeroed(1, sizeof(*copy));
+
+	copy->thread = *span->thread;
+	copy->exit = record_copy(span->exit, &copy->exit_storage);
+	copy->span = (struct span){ .thread = &copy->thread,
+				    .name = copy_of(&span->name),
+				    .kind_length = span->kind_length,
+				    .start = span->start,
+				    .site = span->site,
+				    .has_entry = true,
+				    .tags = copy_of(&span->tags),
+				    .tag_count = span->tag_count,
+				    .end = span->end,
+				    .exit = &copy->exit,
+				    .has_failed = span->has_failed };
+	copy->span.entry = record_copy(&span->entry, &copy->span.entry_storage);
+	copy->span.entry.thread = copy->exit.thread = &copy->thread.identity;
+	for (const struct span *caller = span->parent;
+	     caller && copy->callers.count < SLOWEST_MAX_CALLERS; caller = caller->parent)
+		vector_push(&copy->callers, copy_of(&caller->name));
+	return copy;
+}
+
+static void free_copy(struct slow_span *copy)
+{
+	span_free_buffers(&copy->span);
+	buffer_free(&copy->exit_storage);
+	vector_for_each(caller, &copy->callers)
+		buffer_free(caller);
+	vector_free(&copy->callers);
+	free(copy);
+}
+
+static void take_span(struct span_sink *sink, struct span *span)
+{
+	struct slowest *slowest = container_of(sink, struct slowest, sink);
+	const bool is_full = slowest->kept.count == slowest->limit;
+
+	if (span->cut || (is_full && span_duration(span) <= slowest->kept.items[0].time))
+		return;
+	if (is_full) {
+		free_copy(slowest->kept.items[0].stream);
+		heap_remove_first(&slowest->kept);
+	}
+	heap_add(&slowest->kept, span_duration(span), copy_span(span));
+}
+
+void slowest_init(struct slowest *slowest, size_t limit)
+{
+	*slowest = (struct slowest){ { .closed = take_span }, limit };
+}
+
+static int compare_longest_first(const void *left, const void *right)
+{
+	const struct slow_span *const *a = left, *const *b = right;
+
+	return compare_numbers(span_duration(&(*b)->span), span_duration(&(*a)->span));
+}
+
+slow_span_vector slowest_list(const struct slowest *slowest)
+{
+	slow_span_vector list = { 0 };
+
+	vector_for_each(entry, &slowest->kept)
+		vector_push(&list, entry->stream);
+	vector_sort(&list, compare_longest_first);
+	return list;
+}
+
+void slowest_free(struct slowest *slowest)
+{
+	vector_for_each(entry, &slowest->kept)
+		free_copy(entry->stream);
+	vector_free(&slowest->kept);
+}

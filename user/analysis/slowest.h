@@ -1,0 +1,31 @@
+/* Keeps the whole spans that took longest. The list can be read at any time. */
+#pragma once
+
+#include "spans/span.h"
+#include "util/heap.h"
+
+#define SLOWEST_MAX_CALLERS 8
+
+/* A copy that outlasts its pairing. Its `span` has no parent, and points into the rest. */
+struct slow_span {
+	struct span span;
+	struct span_thread thread;
+	struct record exit;
+	struct buffer exit_storage;
+	VECTOR(struct buffer) callers; /* the names of the spans around it, nearest first */
+};
+
+typedef VECTOR(const struct slow_span *) slow_span_vector;
+
+struct slowest {
+	struct span_sink sink; /* for a pairing */
+	size_t limit;
+	stream_heap kept; /* each slow_span under its duration, so the shortest is first */
+};
+
+/* Keeps up to `limit`, which is at least 1. Of spans that tie for the last place, the first stays.
+ */
+void slowest_init(struct slowest *slowest, size_t limit);
+/* Longest first. The caller frees the vector, whose spans last until the sink gets another. */
+slow_span_vector slowest_list(const struct slowest *slowest);
+void slowest_free(struct slowest *slowest);

@@ -1,0 +1,120 @@
+#include "recorder/code_watch.h"
+
+#include <unistd.h>
+
+#include "helper/untrusted.h"
+#include "os/file.h"
+
+struct code_watch {
+	struct code_watch_deps deps;
+	bool has_started;
+	bool has_warned_of_limits;
+	struct function_set functions;
+};
+
+struct code_watch *code_watch_new(const struct code_watch_deps *deps)
+{
+	return memory_copy(&(struct code_watch){ *deps }, sizeof(struct code_watch));
+}
+
+void code_watch_free(struct code_watch *watch)
+{
+	if (watch)
+		function_set_free(&watch->functions);
+	free(watch);
+}
+
+static void read_process(void *address_spaces, pid_t pid, const char *command)
+{
+	(void)command;
+	address_spaces_read(address_spaces, pid);
+}
+
+/* With --exe the file is attached before any process maps it, so it gets a user of its own. */
+static void keep_exe(struct address_spaces *address_spaces, const char *path)
+{
+	const int fd = open_regular_file(path);
+	struct mapped_file *file;
+	char *real_path;
+
+	if (fd < 0)
+		return;
+	real_path = file_path_of_descriptor(fd);
+	file = *real_path ? address_spaces_add_file(address_spaces, fd, real_path, NULL) : NULL;
+	if (file)
+		file->users++;
+	free(real_path);
+	close(fd);
+}
+
+void code_watch_start_if_needed(struct code_watch *watch, const struct settings *settings)
+{
+	const struct code_watch_deps *deps = &watch->deps;
+
+	if (watch->has_started || !settings_need_code(settings))
+		return;
+	watch->has_started = true;
+	if (deps->scope->exe)
+		keep_exe(deps->address_spaces, deps->scope->exe);
+	follower_each_process(deps->follower, read_process, deps->address_spaces);
+}
+
+const struct mapped_file *code_watch_add_file(const struct code_watch *watch, int fd,
+					      const char *path, const char *root)
+{
+	return watch->has_started
+		       ? address_spaces_add_file(watch->deps.address_spaces, fd, path, root)
+		       : NULL;
+}
+
+void code_watch_take_mappings(const struct code_watch *watch, pid_t pid, pid_t thread,
+			      const mapping_vector *mappings)
+{
+	if (watch->has_started)
+		address_spaces_update(watch->deps.address_spaces, pid, thread, mappings);
+}
+
+void code_watch_replace_memory(const struct code_watch *watch, pid_t pid, pid_t parent,
+			       uint64_t time)
+{
+	if (watch->has_started)
+		address_spaces_replace(watch->deps.address_spaces, pid, parent, time);
+}
+
+int code_watch_search_file(struct code_watch *watch, const struct mapped_file *file,
+			   const struct settings *settings, struct buffer *warnings,
+			   struct error *error)
+{
+	const struct follower_scope *scope = watch->deps.scope;
+	struct function_search search = { settings, follower_files(watch->deps.follower),
+					  warnings };
+
+	if (scope->follows || scope->exe)
+		search.unfiltered_by = scope->follows ? "--follow" : "--exe";
+	return function_set_examine(&watch->functions, file, &search, error);
+}
+
+int code_watch_search_all(struct code_watch *watch, const struct settings *settings,
+			  struct buffer *warnings, struct error *error)
+{
+	int result = 0;
+
+	function_set_reset(&watch->functions);
+	for (const struct mapped_file *file = watch->deps.address_spaces->files; file && !result;
+	     file = file->hh.next) {
+		if (file->users)
+			result = code_watch_search_file(watch, file, settings, warnings, error);
+	}
+	return result;
+}
+
+void code_watch_check_limits(struct code_watch *watch)
+{
+	if (watch->has_warned_of_limits ||
+	    !code_files_hit_limit(&watch->deps.address_spaces->code_files))
+		return;
+	watch->has_warned_of_limits = true;
+	console_warn(
+		watch->deps.console,
+		"some symbols or debug information cost too much to read, so functions may be left out and stacks cut short; trace fewer processes, or strip the largest files");
+}

@@ -1,0 +1,174 @@
+#include "recorder/probes.h"
+
+struct probes {
+	struct probes_deps deps;
+	bool is_enabled;
+	bool has_applied; /* the settings, while enabled */
+	size_t planned_sites;
+	VECTOR(bool) retired; /* by object */
+};
+
+struct probes *probes_new(const struct probes_deps *deps)
+{
+	return memory_copy(&(struct probes){ *deps }, sizeof(struct probes));
+}
+
+void probes_free(struct probes *probes)
+{
+	if (probes)
+		vector_free(&probes->retired);
+	free(probes);
+}
+
+void probes_enable(struct probes *probes)
+{
+	probes->is_enabled = true;
+}
+
+bool probes_are_enabled(const struct probes *probes)
+{
+	return probes->is_enabled;
+}
+
+int probes_check_room(const struct probes *probes, const struct settings *settings,
+		      struct error *error)
+{
+	site_vector wanted = { 0 };
+	int result;
+
+	if (probes->deps.catalog->sites.count <= MAX_SLOTS)
+		return 0;
+	vector_for_each(site, &probes->deps.catalog->sites) {
+		if ((*site)->object->fd >= 0 && settings_plan(settings, (*site)->tracepoint))
+			vector_push(&wanted, *site);
+	}
+	result = capture_check_room(probes->deps.capture, wanted.items, wanted.count, error);
+	vector_free(&wanted);
+	return result;
+}
+
+/* Each has a bit for each trigger's slot. */
+struct trigger_kinds {
+	uint32_t slow;
+	uint32_t recording_stacks;
+};
+
+static struct trigger_kinds find_trigger_kinds(const struct settings *settings)
+{
+	struct trigger_kinds kinds = { 0, settings_stack_triggers(settings) >> PLAN_TRIGGER_SHIFT };
+
+	for (unsigned int slot = 0; slot < MAX_TRIGGERS; slot++) {
+		if (settings->triggers[slot].serial && settings->triggers[slot].slower_than)
+			kinds.slow |= 1U << slot;
+	}
+	return kinds;
+}
+
+static struct capture_plan make_plan(const struct probes_deps *deps,
+				     const struct tracepoint *tracepoint,
+				     struct trigger_kinds kinds)
+{
+	const struct tracepoint_selection selected = selection_of(deps->selection, tracepoint);
+	const uint32_t triggers = selected.plan >> PLAN_TRIGGER_SHIFT;
+	/* A slow span's stack is part of its exit's record, so that trigger must be tested first.
+	 */
+	const uint32_t before_recording =
+		~kinds.slow | (type_is_exit(tracepoint->type) ? kinds.recording_stacks : 0);
+	struct capture_plan plan = {
+		.destinations = selected.plan & TO_ANY,
+		.triggers = triggers & before_recording,
+		.slow_triggers = triggers & kinds.slow,
+		.is_paired = kinds.slow && selected.is_paired,
+		/* The sites of libtracenote's tasks are in the library, so have no useful caller.
+		 */
+		.records_caller = selection_settings(deps->selection)->records_callers &&
+				  tracepoint->type == TYPE_ENTRY &&
+				  !tracepoint->sites.items[0]->is_named,
+	};
+
+	/* libtracenote tests one semaphore to see if it may call, and one to see if it is refused.
+	 */
+	if (tracepoint_is_reserved(tracepoint) && deps->allows_app_control)
+		plan.is_runtime_call = strcmp(tracepoint->name, "control") == 0;
+	else if (tracepoint_is_reserved(tracepoint))
+		plan.only_raises_semaphore = strcmp(tracepoint->name, "refused") == 0;
+	return plan;
+}
+
+/* Goes on after a failure, and returns the last one. */
+static int write_plans(const struct probes *probes, struct error *error)
+{
+	const struct probes_deps *deps = &probes->deps;
+	const struct trigger_kinds kinds = find_trigger_kinds(selection_settings(deps->selection));
+	int failure = 0;
+
+	vector_for_each(each, &deps->catalog->tracepoints) {
+		const struct capture_plan plan = make_plan(deps, *each, kinds);
+		const int result = probes->is_enabled || tracepoint_is_reserved(*each)
+					   ? capture_set_plan(deps->capture, *each, &plan, error)
+					   : 0;
+
+		if (result) {
+			failure = result;
+		} else if (plan.destinations & TO_HISTORY) {
+			vector_for_each(site, &(*each)->sites)
+				store_declare_site(deps->store, *site);
+		}
+	}
+	store_flush_definitions(deps->store);
+	return failure;
+}
+
+int probes_apply(struct probes *probes, struct error *error)
+{
+	const struct probes_deps *deps = &probes->deps;
+	const struct settings *settings = selection_settings(deps->selection);
+	bool spans_have_changed;
+	int result;
+
+	/* So that the losses so far are charged to the destinations that they were meant for. */
+	router_drain(deps->router);
+	capture_state(deps->capture)->max_string_length = settings->max_string_length;
+	capture_stacks(deps->capture)->depth = settings->stack_depth;
+	console_print_stream(deps->console)->printer.indent = settings->indent;
+	store_set_options(deps->store, settings);
+	triggers_write(deps->triggers);
+	spans_have_changed = selection_update(deps->selection) || !probes->has_applied;
+	probes->has_applied = probes->is_enabled;
+	result = write_plans(probes, error);
+	if (spans_have_changed)
+		thread_states_break(deps->threads, 0);
+	thread_states_prune_spans(deps->threads);
+	for (size_t i = 0; result >= 0 && i < deps->catalog->objects.count; i++)
+		result = probes_attach(probes, deps->catalog->objects.items[i], error);
+	/* While sites were being attached one by one, an entry could be seen and its exit not. */
+	if (spans_have_changed)
+		router_break_spans(deps->router, 0);
+	return result < 0 ? result : 0;
+}
+
+void probes_plan_new_sites(struct probes *probes)
+{
+	struct error error;
+
+	if (probes->planned_sites == probes->deps.catalog->sites.count)
+		return;
+	selection_extend(probes->deps.selection);
+	if (write_plans(probes, &error))
+		console_warn(probes->deps.console, error.text);
+	probes->planned_sites = probes->deps.catalog->sites.count;
+}
+
+int probes_attach(const struct probes *probes, const struct object *object, struct error *error)
+{
+	if (object->index < probes->retired.count && probes->retired.items[object->index])
+		return 0;
+	return capture_attach(probes->deps.capture, object, error);
+}
+
+void probes_retire(struct probes *probes, const struct object *object)
+{
+	vector_reach(&probes->retired, object->index);
+	probes->retired.items[object->index] = true;
+	capture_detach(probes->deps.capture, object);
+}

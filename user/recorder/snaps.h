@@ -1,0 +1,58 @@
+/*
+ * Takes snaps. The history is copied at once, and another thread writes the copy. Snaps for
+ * triggers and crashes are throttled, and those that have to wait are coalesced into one.
+ */
+#pragma once
+
+#include "recorder/counts.h"
+#include "recorder/router.h"
+#include "store/store.h"
+
+struct snaps_deps {
+	struct loop *loop;
+	const struct follower *follower;
+	struct capture *capture;
+	struct console *console;
+	const struct store *store;
+	const struct selection *selection;
+	struct thread_states *threads;
+	struct router *router;
+	const struct counts *counts;
+	const char *directory; /* absolute */
+	pid_t pid;             /* the process that the user named, or 0 */
+};
+
+struct snap_request {
+	const char *reason;
+	const char *path;  /* NULL for a new name in the snap directory */
+	uint64_t last;     /* how far back to go; 0 for all */
+	pid_t dead_pid;    /* the process whose crash it is for */
+	bool is_automatic; /* so it is skipped if the disk is nearly full */
+	/* Gets the file's path, or an error. May be NULL. */
+	void (*done)(void *context, int result, const char *path, const struct error *error);
+	void *context;
+};
+
+struct snaps;
+
+struct snaps *snaps_new(const struct snaps_deps *deps);
+/* None may still be in progress. */
+void snaps_free(struct snaps *snaps);
+
+/* Drains first, so that the snap has every hit made before now. */
+void snaps_take(struct snaps *snaps, const struct snap_request *request);
+/* The same, but throttled unless `pid` is the named process. */
+void snaps_take_for_crash(struct snaps *snaps, const char *reason, pid_t pid);
+/* For `count` firings. It is called during a drain, and the snap ends where that has got to. */
+void snaps_take_for_trigger(struct snaps *snaps, const char *reason, uint64_t count);
+
+/* Takes the coalesced snap, if the throttle allows it by now. */
+void snaps_tick(struct snaps *snaps, uint64_t now);
+/* Takes the coalesced snap whatever the throttle says. */
+void snaps_take_deferred(struct snaps *snaps);
+/* Runs the loop until the snaps in progress are written. */
+void snaps_wait(const struct snaps *snaps);
+
+uint64_t snaps_written(const struct snaps *snaps);
+/* Whether the snap of a crash could not be written. */
+bool snaps_have_missed_crash(const struct snaps *snaps);

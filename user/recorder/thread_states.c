@@ -1,0 +1,171 @@
+#include "recorder/thread_states.h"
+
+#define MAX_ENDED_THREADS 4096
+#define ENDED_THREAD_LIFETIME (10 * SECOND)
+
+struct ended_thread {
+	struct thread identity;
+	struct span_stack spans;
+	uint64_t time;
+};
+
+struct thread_states {
+	const struct capture *capture;
+	struct history *history;
+	const struct selection *selection;
+	VECTOR(struct ended_thread) ended; /* oldest first */
+};
+
+struct thread_states *thread_states_new(const struct capture *capture, struct history *history,
+					const struct selection *selection)
+{
+	return memory_copy(&(struct thread_states){ capture, history, selection },
+			   sizeof(struct thread_states));
+}
+
+static void forget_oldest_ended(struct thread_states *states)
+{
+	span_stack_free(&states->ended.items[0].spans);
+	vector_remove(&states->ended, 0);
+}
+
+void thread_states_free(struct thread_states *states)
+{
+	if (!states)
+		return;
+	vector_for_each(ended, &states->ended)
+		span_stack_free(&ended->spans);
+	vector_free(&states->ended);
+	free(states);
+}
+
+/* A thread starts with a break, since its tid may be reused, or it may have called exec. */
+static struct thread_state *state_of(struct live_thread *thread)
+{
+	if (!thread->data)
+		thread->data = memory_copy(&(struct thread_state){ .pending_break = TO_HISTORY },
+					   sizeof(struct thread_state));
+	return thread->data;
+}
+
+/*
+ * The first hit after a break may only be printed, or go to only one of the history's two buffers.
+ * So the break stays pending for each buffer until a hit has gone there.
+ */
+static void mark_break(struct thread_state *state, struct record *hit, unsigned int destinations)
+{
+	if (hit->flags & RECORD_AFTER_BREAK)
+		state->pending_break = TO_HISTORY;
+	if (state->pending_break & destinations)
+		hit->flags |= RECORD_AFTER_BREAK;
+	if (hit->flags & RECORD_AFTER_BREAK)
+		state->spans.depth = 0;
+	state->pending_break &=
+		~(destinations & TO_BUFFER ? TO_BUFFER | destinations : destinations);
+}
+
+struct chain *thread_states_take_hit(const struct thread_states *states, struct live_thread *thread,
+				     struct record *hit, unsigned int destinations)
+{
+	struct thread_state *state = state_of(thread);
+
+	mark_break(state, hit, destinations);
+	if ((destinations & TO_HISTORY) &&
+	    selection_of(states->selection, hit->site->tracepoint).is_paired_in_history)
+		span_stack_take(&state->spans, hit);
+	return &state->chain;
+}
+
+void thread_states_end(struct thread_states *states, struct live_thread *thread)
+{
+	struct thread_state *state = thread->data;
+
+	if (!state)
+		return;
+	history_retire(states->history, &state->chain);
+	if (state->spans.depth)
+		vector_push(&states->ended,
+			    (struct ended_thread){ thread->identity, state->spans, clock_now() });
+	else
+		span_stack_free(&state->spans);
+	if (states->ended.count > MAX_ENDED_THREADS)
+		forget_oldest_ended(states);
+	free(state);
+}
+
+void thread_states_expire(struct thread_states *states, uint64_t now)
+{
+	while (states->ended.count && states->ended.items[0].time + ENDED_THREAD_LIFETIME < now)
+		forget_oldest_ended(states);
+}
+
+void thread_states_break(const struct thread_states *states, uint32_t tid)
+{
+	for (const struct live_thread *thread = capture_threads(states->capture); thread;
+	     thread = thread->hh.next) {
+		struct thread_state *state = thread->data;
+
+		if (state && (!tid || thread->identity.tid == tid))
+			state->pending_break = TO_HISTORY;
+	}
+}
+
+void thread_states_cut_spans(const struct thread_states *states, uint32_t pid)
+{
+	for (const struct live_thread *thread = capture_threads(states->capture); thread;
+	     thread = thread->hh.next) {
+		struct thread_state *state = thread->data;
+
+		if (state && (!pid || thread->identity.pid == pid))
+			state->spans.depth = 0;
+	}
+}
+
+static bool is_unpaired(void *selection, const struct tracepoint *entry)
+{
+	return !selection_of(selection, entry).is_paired_in_history;
+}
+
+void thread_states_prune_spans(const struct thread_states *states)
+{
+	for (const struct live_thread *thread = capture_threads(states->capture); thread;
+	     thread = thread->hh.next) {
+		struct thread_state *state = thread->data;
+
+		if (state)
+			span_stack_prune(&state->spans, is_unpaired, (void *)states->selection);
+	}
+}
+
+static void add_open_spans(struct summary *summary, const struct thread *thread,
+			   const struct span_stack *spans)
+{
+	for (size_t i = 0; i < spans->depth; i++) {
+		const struct record entry = span_frame_record(&spans->frames.items[i]);
+		const struct tracepoint *tracepoint = entry.site->tracepoint;
+		struct buffer text = { 0 };
+
+		record_add_text(&entry, &text);
+		vector_push(&summary->open_spans,
+			    (struct open_span){ *thread, entry.time,
+						string_format("%s.%s", tracepoint->component,
+							      tracepoint->spans.items[0]),
+						buffer_string(&text) });
+	}
+}
+
+void thread_states_add_open_spans(const struct thread_states *states, pid_t dead_pid,
+				  struct summary *summary)
+{
+	for (const struct live_thread *thread = capture_threads(states->capture); thread;
+	     thread = thread->hh.next) {
+		const struct thread_state *state = thread->data;
+
+		if (state)
+			add_open_spans(summary, &thread->identity, &state->spans);
+	}
+	vector_for_each(ended, &states->ended) {
+		if ((pid_t)ended->identity.pid == dead_pid)
+			add_open_spans(summary, &ended->identity, &ended->spans);
+	}
+}

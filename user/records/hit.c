@@ -1,0 +1,125 @@
+#include "records/hit.h"
+
+#include "os/clock.h"
+#include "records/record_json.h"
+#include "util/text.h"
+
+void hit_encode(struct codec *codec, const struct record *hit, struct buffer *out)
+{
+	uint32_t slot;
+
+	if (!codec_knows_clock(codec, hit))
+		codec_encode_clock(codec, hit, out);
+	slot = codec_encode_thread(codec, hit->thread, out);
+	if (record_has_origin(hit))
+		codec_encode_origin(hit, out);
+	codec_add_hit(codec, hit, slot, out);
+}
+
+static void add_explicit_time(const struct record *record, struct buffer *out)
+{
+	int64_t time;
+
+	if (!record_explicit_time(record, &time))
+		return;
+	buffer_add_string(out, " (at ");
+	clock_add_timestamp(out, (uint64_t)time + (uint64_t)record->wall_offset);
+	buffer_add_char(out, ')');
+}
+
+static void add_frame(struct buffer *scratch, const struct frame *frame, struct buffer *out)
+{
+	scratch->length = 0;
+	frame_add_text(frame, scratch);
+	text_escape(out, scratch->data, scratch->length);
+}
+
+/* A stack's frames are lines of their own, which start with spaces. */
+static void add_origin(struct buffer *scratch, const struct record *record, struct buffer *out)
+{
+	if (record->caller) {
+		buffer_add_string(out, " <- ");
+		add_frame(scratch, record->caller, out);
+	}
+	for (size_t i = 0; i < record->stack_depth; i++) {
+		buffer_printf(out, "\n    [%zu] ", i + 1);
+		add_frame(scratch, record->stack[i], out);
+	}
+}
+
+void hit_add_text(struct line_layout *layout, const struct record *hit, struct buffer *out)
+{
+	layout_add_columns(layout, hit, out);
+	record_add_text(hit, &layout->scratch);
+	text_escape(out, layout->scratch.data, layout->scratch.length);
+	if (hit->site->is_timed)
+		add_explicit_time(hit, out);
+	add_origin(&layout->scratch, hit, out);
+}
+
+/* It is null for a clock that cannot be converted. */
+static void add_explicit_time_json(struct json *json, const struct record *hit,
+				   const struct value *time)
+{
+	if (time->status == VALUE_OK)
+		json_quoted_unsigned(json, "at_ns", time->bits + (uint64_t)hit->wall_offset);
+	else if (time->status != VALUE_NULL)
+		json_null(json, "at_ns");
+}
+
+static void add_arguments_json(struct json *json, const struct site *site,
+			       const struct value *values)
+{
+	const size_t count = site->parsed.argument_count;
+	bool all_whole = true;
+
+	if (!values) {
+		json_null(json, "args");
+		return;
+	}
+	json_open_array(json, "args");
+	for (size_t i = 0; i < count; i++) {
+		value_add_json(json, NULL, site->arguments[i].kind, &values[i]);
+		all_whole &= values[i].status == VALUE_OK;
+	}
+	json_close_array(json);
+	if (all_whole)
+		return;
+	json_open_array(json, "arg_status");
+	for (size_t i = 0; i < count; i++)
+		json_string(json, NULL, value_status_name(values[i].status));
+	json_close_array(json);
+}
+
+static void add_origin_json(struct json *json, const struct record *hit)
+{
+	if (hit->caller)
+		frame_add_json(json, "caller", hit->caller);
+	if (!hit->stack_depth)
+		return;
+	json_open_array(json, "stack");
+	for (size_t i = 0; i < hit->stack_depth; i++)
+		frame_add_json(json, NULL, hit->stack[i]);
+	json_close_array(json);
+}
+
+void hit_add_json(struct json *json, const struct record *hit, struct buffer *scratch)
+{
+	const struct site *site = hit->site;
+	struct record_values storage;
+	const struct value *values = record_unpack(hit, &storage);
+
+	thread_add_json(json, hit->thread);
+	json_unsigned(json, "cpu", hit->cpu);
+	json_string(json, "component", site->tracepoint->component);
+	json_string(json, "container", site->container);
+	tracepoint_add_json(json, site->tracepoint, site->type);
+	json_string(json, "template", site->text);
+	add_arguments_json(json, site, values);
+	template_format(&site->parsed, values, scratch);
+	json_bytes(json, "text", scratch->data, scratch->length);
+	counter_add_json(json, site);
+	if (site->is_timed && values)
+		add_explicit_time_json(json, hit, &values[site->parsed.argument_count]);
+	add_origin_json(json, hit);
+}

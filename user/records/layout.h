@@ -1,0 +1,30 @@
+/* The columns of a printed hit, between its time and its text. */
+#pragma once
+
+#include "records/record.h"
+
+enum print_style {
+	PRINT_LIVE,      /* the layout of OpenJ9's print and iprint */
+	PRINT_FORMATTED, /* the layout of OpenJ9's formatter */
+	PRINT_JSON,
+};
+
+/* Traces that are merged may use the same numbers for different threads. */
+struct printed_thread {
+	const struct catalog *catalog;
+	uint32_t pid;
+	uint32_t tid;
+};
+
+/* Set the first three for each line, zero the rest, and free `scratch` at the end. */
+struct line_layout {
+	enum print_style style;
+	bool indent;
+	size_t depth;                      /* in spans, if it indents */
+	struct printed_thread last_thread; /* a line from another thread is marked with * */
+	struct buffer scratch;
+};
+
+/* The column titles of PRINT_FORMATTED. */
+void layout_add_heading(bool indent, const struct catalog *catalog, struct buffer *out);
+void layout_add_columns(struct line_layout *layout, const struct record *hit, struct buffer *out);
