@@ -81,7 +81,7 @@
 /* Nonzero while a tracer is attached to that tracepoint, or to any tracepoint of that span. */
 #define TN_ENABLED(component, name) TN_I_ENABLED(#component, #name)
 
-/* ---- The numbers that the note stores (docs/note-format.md) ---- */
+/* ---- The numbers that the note stores (docs/reference/note-format.md) ---- */
 
 #define TN_I_NOTE_VERSION 1
 #define TN_I_NOTE_SITE 0x746e01

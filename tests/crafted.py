@@ -1,4 +1,4 @@
-"""Writes trace files from docs/trace-format.md alone, with what no recorder would put in them."""
+"""Writes trace files from docs/reference/trace-format.md alone, with what no recorder would put in them."""
 
 import struct
 import zlib

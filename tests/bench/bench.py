@@ -73,7 +73,7 @@ def parse_arguments() -> argparse.Namespace:
     for name in set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part named {name}; choose from: {' '.join(PARTS)}")
     if arguments.page and not arguments.page.is_file():
-        parser.error(f"there is no file {arguments.page}; name a page such as docs/performance.md")
+        parser.error(f"there is no file {arguments.page}; name a page such as docs/reference/performance.md")
     if os.geteuid():
         parser.error("the tracers need privileges; run this as root")
     return arguments

@@ -1,6 +1,11 @@
 /* Scripts: parsed, checked and lowered for one span's two sites, and then interpreted. */
 #include "fuzz.h"
-#include "query/run/engine.h"
+#include "query/builtins/table.h"
+#include "query/engine/interpret.h"
+#include "query/engine/local_store.h"
+#include "query/engine/schedule.h"
+#include "query/parse/parse.h"
+#include "query/probes/table.h"
 
 static int discard(struct buffer *text)
 {
@@ -22,7 +27,7 @@ static const struct probe_site *add_site(struct plan *plan, struct catalog *cata
 	for (size_t i = 0; i < draft.site.parsed.argument_count; i++)
 		draft.site.arguments[i] = (struct argument){ string_format("arg%zu", i),
 							     draft.site.parsed.kinds[i], i };
-	return plan_add_usdt(
+	return plan_add_tracepoint(
 		plan, catalog_add_site(catalog, catalog_add_object(catalog, "shop", -1), &draft),
 		NULL);
 }
@@ -42,10 +47,9 @@ static void run(struct script *script)
 	const struct probe_site *entry, *exit;
 	struct error error;
 
-	engine_init(&engine, script, &options);
-	engine.store = local_store_new(script->map_keys);
+	engine_init(&engine, script, &options, local_store_new(script->map_keys));
 	engine.output.catalog = catalog;
-	plan_add_timers(&engine.plan);
+	plan_bind_probes(&engine.plan, &error);
 	entry = add_site(&engine.plan, catalog, "order", TYPE_ENTRY);
 	exit = add_site(&engine.plan, catalog, "done", TYPE_EXIT);
 	if (plan_compile(&engine.plan, &error)) {
@@ -56,7 +60,6 @@ static void run(struct script *script)
 		hit(&engine, exit);
 		engine_end(&engine, 0);
 	}
-	local_store_free(engine.store);
 	engine_free(&engine);
 	catalog_free(catalog);
 }
@@ -64,10 +67,9 @@ static void run(struct script *script)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	char *text = string_slice((const char *)data, size);
-	struct script script = { { "fuzz", text },
-				 .str_size = 64,
-				 .string_length = 64,
-				 .map_keys = 16,
+	struct script script = { { "fuzz", text },           .builtin_groups = builtin_groups,
+				 .probe_types = probe_types, .str_size = 64,
+				 .string_length = 64,        .map_keys = 16,
 				 .is_replay = true };
 
 	if (script_parse(&script))

@@ -1,7 +1,7 @@
 /* Prints each stage of the query compiler on standard output. */
 #pragma once
 
-#include "query/probes/plan.h"
+#include "query/plan/plan.h"
 
 /* Probes, blocks and maps, as the parser leaves them. */
 void print_tree(struct script *script);

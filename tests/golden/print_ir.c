@@ -4,7 +4,8 @@
 
 #include "print.h"
 
-/* In `operands`: t, a, b, c, s, 2, l and m are to, a, b, c, size, second, label and map. */
+/* In `operands`: t, a, b, c, s, 2, l and m are to, a, b, c, size, second, label and map, and n is a
+ * builtin. */
 static const struct {
 	const char *name;
 	const char *operands;
@@ -37,8 +38,11 @@ static const struct {
 	[OP_LOOP] = { "loop", "sl" },
 	[OP_MAP_LOOP] = { "map_loop", "mtsl" },
 	[OP_BREAK] = { "break", "" },
-	[OP_BUILTIN] = { "builtin", "" },
-	[OP_STACK] = { "builtin ustack", "ts" },
+	[OP_PID] = { "pid", "t" },
+	[OP_TID] = { "tid", "t" },
+	[OP_THREAD] = { "thread", "t" },
+	[OP_CLOCK_OFFSET] = { "clock_offset", "ta" },
+	[OP_BUILTIN] = { "builtin", "nts" },
 	[OP_READ] = { "read", "tabs" },
 	[OP_READ_STRING] = { "read_string", "tabs2" },
 	[OP_MAP_GET] = { "map_get", "mtas2" },
@@ -69,14 +73,6 @@ static const char *const input_names[INPUT_COUNT] = {
 	[INPUT_PROBE] = "probe",
 	[INPUT_SPAN_NAME] = "span_name",
 	[INPUT_FUNCTION] = "function",
-};
-
-static const char *const builtin_names[] = { "pid", "tid",   "uid",     "gid",  "comm",
-					     "cpu", "nsecs", "elapsed", "rand", "",
-					     "",    "",      "func" };
-static const char *const function_names[] = {
-	[FUNCTION_PRINTF] = "printf", [FUNCTION_PRINT] = "print", [FUNCTION_TIME] = "time",
-	[FUNCTION_CLEAR] = "clear",   [FUNCTION_ZERO] = "zero",   [FUNCTION_SNAP] = "snap"
 };
 
 static void print_term(struct term term)
@@ -110,6 +106,9 @@ static void print_operand(const struct instruction *step, char letter)
 		else
 			printf(" %s", step->map->name);
 		break;
+	case 'n':
+		printf(" %s", step->builtin->name);
+		break;
 	case 'f':
 		printf(" %s", fault_names[step->size]);
 		break;
@@ -120,16 +119,6 @@ static void print_operand(const struct instruction *step, char letter)
 
 static void print_instruction(const struct instruction *step)
 {
-	if (step->opcode == OP_BUILTIN) {
-		if (step->size == BUILTIN_THREAD)
-			printf("  thread [%u]\n", step->to);
-		else if (step->size == BUILTIN_CLOCK_OFFSET)
-			printf("  clock_offset [%u] [%u]\n", step->to, (unsigned)step->a.number);
-		else
-			printf("  builtin %s [%u] size=%u\n", builtin_names[step->size], step->to,
-			       step->size == BUILTIN_COMM ? 16 : 8);
-		return;
-	}
 	printf("  %s", opcodes[step->opcode].name);
 	for (const char *letter = opcodes[step->opcode].operands; *letter; letter++)
 		print_operand(step, *letter);
@@ -155,15 +144,15 @@ static void print_routine(const struct routine *routine)
 
 static void print_action(const struct action *action)
 {
-	printf("%s ", function_names[action->function]);
+	printf("%s ", action->builtin->name);
 	if (action->format) {
 		print_quoted(action->format);
 		printf(" ");
 	}
 	if (action->map)
 		printf("%s ", action->map->name);
-	if (action->then && action->function == FUNCTION_PRINT)
-		printf("then %s ", function_names[action->then]);
+	if (action->reset)
+		printf("then %s ", action->reset == MAP_CLEAR ? "clear" : "zero");
 	if (action->arguments->count)
 		print_type(action->arguments);
 	else

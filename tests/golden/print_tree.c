@@ -29,13 +29,10 @@ static const char *const operator_names[] = {
 };
 
 static const char *const aggregation_names[] = {
-	[FUNCTION_NONE] = "values", [FUNCTION_COUNT] = "count", [FUNCTION_SUM] = "sum",
-	[FUNCTION_MIN] = "min",     [FUNCTION_MAX] = "max",     [FUNCTION_AVG] = "avg",
-	[FUNCTION_STATS] = "stats", [FUNCTION_HIST] = "hist",   [FUNCTION_LHIST] = "lhist",
+	[AGGREGATION_NONE] = "values", [AGGREGATION_COUNT] = "count", [AGGREGATION_SUM] = "sum",
+	[AGGREGATION_MIN] = "min",     [AGGREGATION_MAX] = "max",     [AGGREGATION_AVG] = "avg",
+	[AGGREGATION_STATS] = "stats", [AGGREGATION_HIST] = "hist",   [AGGREGATION_LHIST] = "lhist",
 };
-
-static const char *const probe_names[] = { "usdt",    "span",     "uprobe", "uretprobe",
-					   "profile", "interval", "BEGIN",  "END" };
 
 void print_quoted(const char *text)
 {
@@ -181,7 +178,7 @@ static void print_block(const struct block *block)
 
 static void print_probe(const struct probe *probe)
 {
-	printf("%s", probe_names[probe->kind]);
+	printf("%s", probe->type->name);
 	if (probe->path)
 		printf(" path=%s", probe->path);
 	if (probe->provider)
@@ -240,7 +237,7 @@ void print_types(const struct plan *plan)
 			struct block *block = &script->blocks.items[*index];
 
 			printf("%s\n", site->name);
-			check_instance(script, &(struct instance){ block, site->kind, site->site });
+			check_instance(script, &(struct instance){ block, site->type, site->site });
 			print_block(block);
 		}
 		if (!site->duties.opens)

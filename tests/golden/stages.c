@@ -10,6 +10,9 @@
 #include <stdio.h>
 
 #include "print.h"
+#include "query/builtins/table.h"
+#include "query/parse/parse.h"
+#include "query/probes/table.h"
 
 #define MAX_ARGUMENTS 4
 
@@ -62,17 +65,18 @@ static bool compile(struct plan *plan, struct catalog *catalog, bool is_late, st
 {
 	struct object *object = catalog_add_object(catalog, "/bin/shop", -1);
 
-	plan_add_timers(plan);
+	if (plan_bind_probes(plan, error))
+		return false;
 	vector_for_each(probe, &plan->script->probes) {
 		struct probe_site *site = NULL;
 
-		if (probe->kind == PROBE_UPROBE || probe->kind == PROBE_URETPROBE)
+		if (probe_type_has(probe->type, PROBE_ON_FUNCTION))
 			plan_bind(plan, &site, probe, string_copy("a function"));
 	}
 	if (is_late && plan_compile(plan, error))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(examples); i++)
-		plan_add_usdt(plan, add_example(catalog, object, &examples[i]), NULL);
+		plan_add_tracepoint(plan, add_example(catalog, object, &examples[i]), NULL);
 	return plan_compile(plan, error) == 0;
 }
 
@@ -113,7 +117,11 @@ static bool take_flag(char ***next, const char *flag)
 /* Succeeds if the script compiles, except that the stage `error` succeeds if it does not. */
 int main(int count, char **arguments)
 {
-	struct script script = { .str_size = 24, .string_length = 16, .map_keys = 64 };
+	struct script script = { .builtin_groups = builtin_groups,
+				 .probe_types = probe_types,
+				 .str_size = 24,
+				 .string_length = 16,
+				 .map_keys = 64 };
 	char **next = arguments + (count < 2 ? count : 2);
 	bool is_late, is_compiled;
 	struct error error;

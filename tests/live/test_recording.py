@@ -213,7 +213,7 @@ def test_live_printing_has_the_layout_and_the_order(lab):
         f"*{main:#x}             net.0      call__entry             > open 1",
         f" {main:#x}             net.3      timeout              *   * timeout 2",
         f"*{worker:#x}             net.2      read                    - read 3",
-        f"*{main:#x}             net.4      tunnel__fail         *  < failed 4",
+        f"*{main:#x}             net.4      tunnel__fail         *   < failed 4",
     ]
     puppet.ask("each " + ";".join(["hit net.2;on 1 hit net.2"] * 200))
     assert [int(tracer.line().split()[-1]) for _ in range(400)] == list(range(5, 405))

@@ -56,7 +56,7 @@ def test_the_formatters_layout():
         f" {main} net.2               read                 Event         read 2",
         f" {main} net.3               timeout              Exception    * timeout 3",
         f"*{worker} db.2                sync                 Event       sync ???",
-        f"*{main} net.4               tunnel__fail         Exit       *<failed 5",
+        f"*{main} net.4               tunnel__fail         Exit         *<failed 5",
         f" {main} net.1               call__exit           Exit       <done 6",
     ]
     assert any("*** lost" in line for line in lines) and any(

@@ -1,6 +1,6 @@
 /*
- * Conformance with OpenJ9's -Xtrace, with the departures that docs/options.md lists. The numbered
- * cases that need hits to show are also in tests/live/test_conformance.py.
+ * Conformance with OpenJ9's -Xtrace, with the departures that docs/reference/options.md lists. The
+ * numbered cases that need hits to show are also in tests/live/test_conformance.py.
  */
 #include "options/options.h"
 #include "options/output.h"

@@ -1,4 +1,4 @@
-/* Template files, which describe plain USDT probes (docs/other-probes.md). */
+/* Template files, which describe plain USDT probes (docs/reference/templates.md). */
 #pragma once
 
 #include "catalog/catalog.h"

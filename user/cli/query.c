@@ -4,7 +4,10 @@
 #include "control/client.h"
 #include "helper/helper.h"
 #include "os/file.h"
-#include "query/probes/query.h"
+#include "query/builtins/table.h"
+#include "query/parse/parse.h"
+#include "query/probes/table.h"
+#include "query/run/query.h"
 #include "util/number.h"
 
 #define MAX_STRING_LENGTH 1024
@@ -120,21 +123,6 @@ static uint64_t from_environment(const char *name, int64_t most, int64_t otherwi
 	return otherwise;
 }
 
-static char *listing_pattern(struct operands operands)
-{
-	const char *pattern = operands.count ? operands.items[0] : "*";
-	const size_t length = strcspn(pattern, ":");
-	bool has_kind = false;
-
-	for (const char *const *kind = (const char *const[]){ "usdt", "U", "span", "uprobe", "u",
-							      "uretprobe", "ur", NULL };
-	     *kind; kind++)
-		has_kind |= pattern[length] && strlen(*kind) == length &&
-			    !strncmp(*kind, pattern, length);
-	return string_format("%s%s%s", has_kind ? "" : "usdt:", pattern,
-			     !has_kind && !pattern[length] && strchr(pattern, '/') ? ":*" : "");
-}
-
 static int run_request(struct query_request *request, struct operands operands, char *const *words)
 {
 	const bool has_file = !request->program && !request->lists;
@@ -142,6 +130,8 @@ static int run_request(struct query_request *request, struct operands operands, 
 		.source.origin = has_file         ? operands.items[0]
 				 : request->lists ? "-l"
 						  : "-e",
+		.builtin_groups = builtin_groups,
+		.probe_types = probe_types,
 		.parameters = operands.items + has_file,
 		.parameter_count = operands.count - has_file,
 		.str_size = request->string_length
@@ -155,7 +145,8 @@ static int run_request(struct query_request *request, struct operands operands, 
 		.is_replay = request->options.trace != NULL,
 	};
 	struct descriptions descriptions = { 0 };
-	char *text = request->lists ? listing_pattern(operands) : string_copy(request->program);
+	char *text = request->lists ? query_listing_probe(operands.count ? operands.items[0] : "*")
+				    : string_copy(request->program);
 	struct error error;
 	int result = descriptions_load(&descriptions, &request->templates, &error);
 

@@ -1,5 +1,6 @@
 /*
- * Reads a file's USDT notes and tracenote's own, and pairs them up by site (docs/note-format.md).
+ * Reads a file's USDT notes and tracenote's own, and pairs them up by site
+ * (docs/reference/note-format.md).
  */
 #pragma once
 

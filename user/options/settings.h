@@ -1,6 +1,6 @@
 /*
- * The result of the -X options so far (docs/options.md). Selections are kept as rules, in order, so
- * a tracepoint that loads later is treated as if it had been there from the start.
+ * The result of the -X options so far (docs/reference/options.md). Selections are kept as rules, in
+ * order, so a tracepoint that loads later is treated as if it had been there from the start.
  */
 #pragma once
 

@@ -54,12 +54,12 @@ static struct thread_state *state_of(struct live_thread *thread)
  */
 static void mark_break(struct thread_state *state, struct record *hit, unsigned int destinations)
 {
-	if (hit->flags & RECORD_AFTER_BREAK)
+	if (hit->flags & RECORD_AFTER_BREAK) {
+		state->spans.depth = 0;
 		state->pending_break = TO_HISTORY;
+	}
 	if (state->pending_break & destinations)
 		hit->flags |= RECORD_AFTER_BREAK;
-	if (hit->flags & RECORD_AFTER_BREAK)
-		state->spans.depth = 0;
 	state->pending_break &=
 		~(destinations & TO_BUFFER ? TO_BUFFER | destinations : destinations);
 }

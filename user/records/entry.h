@@ -1,6 +1,7 @@
 /*
- * Trace chunks and history blocks are streams of entries (docs/trace-format.md). An entry is its
- * kind and then, for all but a hit, the size of its fields, so a reader can skip an unknown one.
+ * Trace chunks and history blocks are streams of entries (docs/reference/trace-format.md). An entry
+ * is its kind and then, for all but a hit, the size of its fields, so a reader can skip an unknown
+ * one.
  */
 #pragma once
 

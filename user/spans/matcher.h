@@ -1,6 +1,6 @@
 /*
  * The rules for which exit closes which entry. Pairing, the printer's indentation and a snap's open
- * spans all get them from here. bpf/triggers.h and query/ir/lower_span.c repeat them for the
+ * spans all get them from here. bpf/triggers.h and query/ir/span_stack.c repeat them for the
  * kernel, and all must pass tests/span_cases.txt.
  *
  * 1. Only records with the same key are matched. The open spans of a key nest.

@@ -1,4 +1,4 @@
-/* The framing of a .tn file (docs/trace-format.md). */
+/* The framing of a .tn file (docs/reference/trace-format.md). */
 #pragma once
 
 #include <stddef.h>

@@ -3,14 +3,13 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "kernel/kernel_types.h"
-#include "query/bpf/emit.h"
+#include "os/clock.h"
 
 #define UNUSED_RING_SIZE (64 << 10) /* the largest page */
-#define LOG_SIZE (1 << 24)
+#define SMALLEST_FRAME 256
 
 static int make_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t count,
 		    uint32_t flags)
@@ -25,7 +24,7 @@ static uint32_t frame_class_size(unsigned int class)
 	return class == FRAME_CLASSES - 1 ? FRAME_MAX_SIZE : SMALLEST_FRAME << class;
 }
 
-/* Task storage and callbacks are only allowed with types. */
+/* The kernel accepts task storage and callbacks only with BTF that describes them. */
 static int describe_types(struct query_kernel *kernel)
 {
 	struct btf *btf = kernel->btf = btf__new_empty();
@@ -33,52 +32,17 @@ static int describe_types(struct query_kernel *kernel)
 
 	if (!btf)
 		return -ENOMEM;
-	kernel->word_type = btf__add_int(btf, "int", 4, BTF_INT_SIGNED);
+	kernel->word_type = btf__add_int(btf, "int", sizeof(int), BTF_INT_SIGNED);
 	prototype = btf__add_func_proto(btf, kernel->word_type);
 	kernel->main_type = btf__add_func(btf, "query", BTF_FUNC_STATIC, prototype);
 	kernel->callback_type = btf__add_func(btf, "turn", BTF_FUNC_STATIC, prototype);
 	for (unsigned int i = 0; i < FRAME_CLASSES; i++)
 		kernel->frame_types[i] = btf__add_array(btf, kernel->word_type, kernel->word_type,
-							frame_class_size(i) / 4);
+							frame_class_size(i) / sizeof(int));
 	return btf__load_into_kernel(btf);
 }
 
-/* A failure is kept in `*result`. */
-static uint32_t checked(int64_t found, int *result)
-{
-	*result = found < 0 ? (int)found : *result;
-	return (uint32_t)found;
-}
-
-static int find_pid_layout(struct pid_layout *layout)
-{
-	struct kernel_types *types;
-	struct stat status;
-	int result = 0;
-
-	if (stat("/proc/self/ns/pid", &status) || status.st_ino == FIRST_PID_NAMESPACE)
-		return 0;
-	types = kernel_types_open();
-	if (!types)
-		return errno_code();
-	*layout = (struct pid_layout){
-		.namespace_inode = status.st_ino,
-		.group_leader =
-			checked(kernel_types_offset(types, "task_struct", "group_leader"), &result),
-		.thread_pid =
-			checked(kernel_types_offset(types, "task_struct", "thread_pid"), &result),
-		.level = checked(kernel_types_offset(types, "pid", "level"), &result),
-		.numbers = checked(kernel_types_offset(types, "pid", "numbers"), &result),
-		.upid_size = checked(kernel_types_size(types, "upid"), &result),
-		.nr = checked(kernel_types_offset(types, "upid", "nr"), &result),
-		.ns = checked(kernel_types_offset(types, "upid", "ns"), &result),
-		.inode = checked(kernel_types_offset(types, "pid_namespace", "ns.inum"), &result),
-	};
-	kernel_types_close(types);
-	return result;
-}
-
-/* Only when a site needs it. Without it, such an operand is unreadable. */
+/* Reading the kernel's BTF is slow, so this waits for a site with a thread-local operand. */
 static void find_thread_pointer(struct query_kernel *kernel, const struct site *site)
 {
 	for (size_t i = 0; site && !kernel->thread_pointer && i < site->operand_count; i++) {
@@ -92,17 +56,19 @@ static void find_thread_pointer(struct query_kernel *kernel, const struct site *
 	}
 }
 
+/* Stores a new descriptor, or returns the negative errno that came in its place. */
 static int keep(int *fd, int made)
 {
 	*fd = made < 0 ? 0 : made;
 	return made < 0 ? made : 0;
 }
 
-/* The kernel zeroes it all at once, so a query that only fills maps gets the least. */
+/* The kernel zeroes a ring when it makes it, so a query that sends nothing gets the smallest. */
 static uint32_t choose_ring_size(const struct script *script)
 {
 	vector_for_each(probe, &script->probes) {
-		if (probe_is_in_process(probe->kind) && script->blocks.items[probe->block].sends)
+		if (probe_type_has(probe->type, PROBE_IN_PROCESS) &&
+		    script->blocks.items[probe->block].sends)
 			return OUTPUT_RING_SIZE;
 	}
 	return UNUSED_RING_SIZE;
@@ -112,8 +78,8 @@ static int make_shared(struct query_kernel *kernel)
 {
 	const uint32_t ring_size = choose_ring_size(kernel->script);
 	int result =
-		keep(&kernel->globals_map,
-		     make_map(BPF_MAP_TYPE_ARRAY, 4, sizeof(*kernel->globals), 1, BPF_F_MMAPABLE));
+		keep(&kernel->globals_map, make_map(BPF_MAP_TYPE_ARRAY, sizeof(int),
+						    sizeof(*kernel->globals), 1, BPF_F_MMAPABLE));
 	void *memory;
 
 	if (result)
@@ -128,18 +94,18 @@ static int make_shared(struct query_kernel *kernel)
 		result = ring_open_for_short(&kernel->ring, kernel->ring_map, ring_size,
 					     FRAME_MAX_SIZE);
 	if (!result)
-		result = keep(&kernel->own_frame,
-			      make_map(BPF_MAP_TYPE_ARRAY, 4, FRAME_MAX_SIZE, 1, 0));
+		result = keep(&kernel->tracer_frame,
+			      make_map(BPF_MAP_TYPE_ARRAY, sizeof(int), FRAME_MAX_SIZE, 1, 0));
 	if (!result)
 		result = describe_types(kernel);
-	return result ? result : find_pid_layout(&kernel->pids);
+	return result ? result : pid_layout_find(&kernel->pids);
 }
 
 int query_kernel_open(struct query_kernel *kernel, struct script *script, struct error *error)
 {
 	int result;
 
-	*kernel = (struct query_kernel){ kernel_store, script };
+	*kernel = (struct query_kernel){ script };
 	result = features_detect(&kernel->features, error);
 	if (result)
 		return result;
@@ -157,16 +123,18 @@ static void close_all(const int *fds, size_t count)
 
 void query_kernel_close(struct query_kernel *kernel)
 {
+	const int shared[] = { kernel->globals_map, kernel->ring_map, kernel->tracer_frame };
+
 	if (kernel->globals)
 		munmap(kernel->globals, sizeof(*kernel->globals));
 	ring_close(&kernel->ring);
 	for (size_t i = 0; i < QUERY_MAX_MAPS; i++)
 		close_all(kernel->banks[i], 2);
-	close_all(kernel->updaters, QUERY_MAX_MAPS);
+	vector_for_each(frame, &kernel->cpu_frames)
+		close(frame->map);
+	vector_free(&kernel->cpu_frames);
 	close_all(kernel->thread_frames, FRAME_CLASSES);
-	close_all((int[]){ kernel->globals_map, kernel->ring_map, kernel->cpu_frame,
-			   kernel->thread_end_frame, kernel->own_frame },
-		  5);
+	close_all(shared, ARRAY_SIZE(shared));
 	btf__free(kernel->btf);
 }
 
@@ -205,92 +173,43 @@ int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
 	return 0;
 }
 
-/* A uprobe's program can sleep or be preempted, so its frame has to be the thread's own. */
-static int find_frame(struct query_kernel *kernel, const struct probe_site *site)
+static int find_thread_frame(struct query_kernel *kernel, uint32_t size)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC,
 		    .btf_fd = btf__fd(kernel->btf), .btf_key_type_id = kernel->word_type);
-	int *frame = site->kind == PROBE_PROFILE      ? &kernel->cpu_frame
-		     : site->kind == PROBE_THREAD_END ? &kernel->thread_end_frame
-						      : &kernel->own_frame;
-	unsigned int class = 0;
+	unsigned int size_class = 0;
 	int result = 0;
 
-	while (frame_class_size(class) < site->routine->frame_size)
-		class ++;
-	options.btf_value_type_id = kernel->frame_types[class];
-	if (site->kind < PROBE_PROFILE)
-		frame = &kernel->thread_frames[class];
-	if (!*frame)
-		result = keep(frame,
-			      site->kind >= PROBE_PROFILE
-				      ? make_map(BPF_MAP_TYPE_PERCPU_ARRAY, 4, FRAME_MAX_SIZE, 1, 0)
-				      : bpf_map_create(BPF_MAP_TYPE_TASK_STORAGE, "tracenote_frame",
-						       4, frame_class_size(class), 0, &options));
-	return result ? result : *frame;
+	while (frame_class_size(size_class) < size)
+		size_class++;
+	options.btf_value_type_id = kernel->frame_types[size_class];
+	if (!kernel->thread_frames[size_class])
+		result = keep(&kernel->thread_frames[size_class],
+			      bpf_map_create(BPF_MAP_TYPE_TASK_STORAGE, "tracenote_frame",
+					     sizeof(int), frame_class_size(size_class), 0,
+					     &options));
+	return result ? result : kernel->thread_frames[size_class];
 }
 
-static int load_program(const struct query_kernel *kernel, const struct emitter *emitter, char *log)
+static int find_cpu_frame(struct query_kernel *kernel, const struct probe_type *type)
 {
-	const enum probe_kind kind = emitter->sites[0]->kind;
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .prog_btf_fd = btf__fd(kernel->btf),
-		    .func_info = emitter->functions.items,
-		    .func_info_cnt = emitter->functions.count,
-		    .func_info_rec_size = sizeof(struct bpf_func_info), .log_buf = log,
-		    .log_size = log ? LOG_SIZE : 0, .log_level = log != NULL);
+	int map;
 
-	if (kind < PROBE_PROFILE) {
-		options.expected_attach_type = features_attach_type(&kernel->features);
-		options.prog_flags = BPF_F_SLEEPABLE;
+	vector_for_each(frame, &kernel->cpu_frames) {
+		if (frame->type == type)
+			return frame->map;
 	}
-	return bpf_prog_load(kind < PROBE_PROFILE    ? BPF_PROG_TYPE_KPROBE
-			     : kind == PROBE_PROFILE ? BPF_PROG_TYPE_PERF_EVENT
-						     : BPF_PROG_TYPE_RAW_TRACEPOINT,
-			     "tracenote_query", "Dual MIT/GPL", emitter->code.items,
-			     emitter->code.count, &options);
+	map = make_map(BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(int), FRAME_MAX_SIZE, 1, 0);
+	if (map >= 0)
+		vector_push(&kernel->cpu_frames, (struct cpu_frame){ type, map });
+	return map;
 }
 
-static void explain_rejection(const struct query_kernel *kernel, const struct emitter *emitter,
-			      int code, struct error *error)
+int query_kernel_prepare(struct query_kernel *kernel, const struct probe_site *site)
 {
-	char *log = memory_zeroed(LOG_SIZE, 1), *end;
-	const int again = load_program(kernel, emitter, log);
-
-	if (again >= 0)
-		close(again);
-	end = strstr(log, "\nprocessed ");
-	if (end) {
-		*end = '\0';
-		error_describe(
-			error,
-			"the kernel refused this probe's code, which is a bug in tracenote; please report it with the script: %s",
-			end - log > 300 ? end - 300 : log);
-	} else {
-		features_explain(code, "load the query's program", error);
-	}
-	free(log);
-}
-
-int query_kernel_load(struct query_kernel *kernel, struct probe_site *const *sites, size_t count,
-		      uint32_t first_cookie, struct error *error)
-{
-	struct emitter emitter = { kernel, sites, count, first_cookie,
-				   find_frame(kernel, sites[0]) };
-	int result;
-
-	if (emitter.frame_map < 0)
-		return features_explain(emitter.frame_map, "make the query's maps", error);
-	for (size_t i = 0; i < count; i++)
-		find_thread_pointer(kernel, sites[i]->site);
-	result = emit_program(&emitter) ? load_program(kernel, &emitter, NULL) : -E2BIG;
-	if (result == -E2BIG)
-		error_describe(
-			error,
-			"the code for this probe is too long for the kernel; use a loop in place of unroll, or fewer statements");
-	else if (result < 0)
-		explain_rejection(kernel, &emitter, result, error);
-	if (result < 0)
-		source_locate(&kernel->script->source, sites[0]->routine->at, error);
-	emitter_free(&emitter);
-	return result;
+	find_thread_pointer(kernel, site->site);
+	/* A uprobe's program can sleep or be preempted, so its frame has to be the thread's own. */
+	if (probe_type_has(site->type, PROBE_IN_FILE))
+		return find_thread_frame(kernel, site->routine->frame_size);
+	return find_cpu_frame(kernel, site->type);
 }

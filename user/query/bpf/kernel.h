@@ -3,25 +3,12 @@
 
 #include "kernel/features.h"
 #include "kernel/ring.h"
-#include "query/probes/plan.h"
-#include "query/run/store.h"
+#include "query/bpf/globals.h"
+#include "query/bpf/pids.h"
+#include "query/ir/probe_site.h"
 
 #define OUTPUT_RING_SIZE (8 << 20)
-#define CLOCK_COUNT 8 /* ids up to CLOCK_BOOTTIME */
-#define SMALLEST_FRAME 256
-#define FRAME_CLASSES 6 /* each twice the last */
-
-/*
- * A map that is emptied while probes fire has two banks, and the tracer turns the probes to the
- * other one before it reads the first. An update adds 2 to `state`, whose low bit is the bank, and
- * adds 2 to that bank's `finished` afterwards, so the tracer can tell when the last one is over.
- */
-struct map_state {
-	uint64_t state;
-	uint64_t finished[2];
-	uint64_t refusals;
-	uint64_t unused[4]; /* fills a cache line */
-};
+#define FRAME_CLASSES 6 /* sizes of frame, each twice the last */
 
 /*
  * A small sum that only the tracer reads has a copy on each CPU, so that threads which update the
@@ -29,45 +16,31 @@ struct map_state {
  */
 static inline bool map_is_per_cpu(const struct map *map)
 {
-	return map->aggregation != FUNCTION_NONE && !map_raises(map) && !map->readers &&
+	return map->aggregation != AGGREGATION_NONE && !map_keeps_extreme(map) && !map->readers &&
 	       map_value_size(map) <= 2 * WORD;
 }
 
-/* Mapped by the tracer. */
-struct query_globals {
-	uint64_t is_stopped;
-	uint64_t status; /* given to exit(); not a message, as a full ring would lose that */
-	uint64_t start_time;
-	int64_t clock_offsets[1 + CLOCK_COUNT]; /* by INPUT_CLOCK */
-	uint64_t faults[FAULT_COUNT];
-	struct map_state maps[QUERY_MAX_MAPS];
-	uint64_t zeros[LHIST_MAX_STEPS + 2]; /* a new entry's value */
-};
-
-/* Where to find a task's number in a pid namespace other than the first. */
-struct pid_layout {
-	uint32_t namespace_inode; /* 0 in the first */
-	uint32_t group_leader, thread_pid, level, numbers, upid_size, nr, ns, inode;
+/* Each probe type has its own, because a program of one type can interrupt one of another. */
+struct cpu_frame {
+	const struct probe_type *type;
+	int map;
 };
 
 /* A descriptor is 0 until it is made. */
 struct query_kernel {
-	struct store store;
 	struct script *script;
 	struct features features;
 	struct pid_layout pids;
-	int64_t thread_pointer; /* its offset in a task, once that is above 0 */
-	int processes;          /* borrowed; 0 if every process counts */
+	int64_t thread_pointer; /* its offset in a task_struct, if that is above 0 */
+	int processes;          /* the map of those that are traced; borrowed; 0 for all */
 	int globals_map;
 	struct query_globals *globals;
 	int ring_map;
 	struct ring ring;
 	int banks[QUERY_MAX_MAPS][2];
-	int updaters[QUERY_MAX_MAPS];
 	int thread_frames[FRAME_CLASSES];
-	int cpu_frame;
-	int thread_end_frame; /* by CPU too, and apart, as a profile can interrupt it */
-	int own_frame;
+	VECTOR(struct cpu_frame) cpu_frames;
+	int tracer_frame; /* for the programs that the tracer runs itself */
 	struct btf *btf;
 	int word_type, main_type, callback_type, frame_types[FRAME_CLASSES];
 };
@@ -78,12 +51,5 @@ void query_kernel_close(struct query_kernel *kernel);
 void query_kernel_read_clocks(const struct query_kernel *kernel);
 /* Makes the maps whose types have become known. */
 int query_kernel_add_maps(struct query_kernel *kernel, struct error *error);
-/*
- * Loads the program for sites that share a routine, and gives its descriptor. Site i has the cookie
- * `first_cookie` + i. Gives -E2BIG if fewer sites at a time might do. A site of kind PROBE_BEGIN
- * stands for a program that the tracer runs by itself, on `own_frame`.
- */
-int query_kernel_load(struct query_kernel *kernel, struct probe_site *const *sites, size_t count,
-		      uint32_t first_cookie, struct error *error);
-
-extern const struct store kernel_store;
+/* Makes what a site's program needs. Returns the map of its frame, or a negative errno. */
+int query_kernel_prepare(struct query_kernel *kernel, const struct probe_site *site);

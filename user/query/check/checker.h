@@ -1,16 +1,25 @@
-/* What the checker's files share. */
+/* The state of the type checker while it is in one block, and its checks of where it is. */
 #pragma once
 
-#include "query/check/check.h"
+#include "catalog/catalog.h"
+#include "query/tree/script.h"
+
+/* A block on one kind of site. */
+struct instance {
+	struct block *block;
+	const struct probe_type *type;
+	const struct site *site; /* a tracepoint's or a span's entry, once it is found; or NULL */
+};
 
 struct checker {
 	struct script *script;
 	struct source *source;
 	const struct instance *instance;
-	/* Maps' types are still being worked out, so a statement that fails is passed over. */
+	/* The maps' types are still being inferred, so a statement that fails is skipped. */
 	bool is_inferring;
 	bool may_guess; /* that the next map of unknown type holds integers */
-	bool is_blind;  /* it has met what depends on a site that is not there yet */
+	/* The block needs a site that has not been found. It is checked again when one is. */
+	bool awaits_site;
 	bool has_pending_sites;
 	bool has_changed_map;
 	bool has_changed_variable;
@@ -18,37 +27,19 @@ struct checker {
 	unsigned int map_loop_depth;
 };
 
+/* Whether it stands for tracepoints that may be in a file that is loaded later. */
 static inline bool instance_is_pending(const struct instance *instance)
 {
-	return probe_is_on_tracepoints(instance->kind) && !instance->site;
+	return probe_type_has(instance->type, PROBE_ON_TRACEPOINT) && !instance->site;
 }
 
 #define checker_fail(checker, node, ...) source_fail((checker)->source, (node)->at, __VA_ARGS__)
 
-const struct type *check_expression(struct checker *checker, struct node *node);
-/* These refuse what gives nothing, and what gives no integer or pointer. */
-const struct type *check_value(struct checker *checker, struct node *node);
-const struct type *check_number(struct checker *checker, struct node *node);
-int64_t check_constant(struct checker *checker, struct node *node, int64_t least, int64_t most);
-/* Where a trace's string will do in place of its address. */
-const struct type *check_address(struct checker *checker, struct node *node);
-
-const struct type *check_builtin(struct checker *checker, struct node *node);
-const struct type *check_raw_argument(struct checker *checker, struct node *node,
-				      bool allows_string);
-const struct type *check_declared_argument(struct checker *checker, struct node *node);
-/* Refuses a replay, saying that `what` is not in a trace. */
+/* Has the input put in the frame before the block runs. */
+void checker_need_input(const struct checker *checker, unsigned int input);
+/* Fails over a trace, saying that `what` is not recorded. */
 void check_is_live(struct checker *checker, const struct node *node, const char *what);
-void check_is_in_process(struct checker *checker, const struct node *node);
-
-const struct type *check_call(struct checker *checker, struct node *call);
-void check_aggregation(struct checker *checker, struct node *target, struct node *call);
-
-void check_map_key(struct checker *checker, struct node *node);
-void check_map_value(struct checker *checker, const struct node *node, const struct type *type);
-/* For code that names the map, and so cannot wait for a site that would give it its types. */
-void check_map_is_made(struct checker *checker, const struct node *node);
-/* What reading an entry gives. */
-const struct type *check_map_entry(struct checker *checker, struct node *node);
-const struct type *check_variable(struct checker *checker, struct node *node);
-const struct type *check_update(struct checker *checker, struct node *node);
+/* Fails unless the node's builtin may be used in this probe. */
+void check_is_allowed(struct checker *checker, const struct node *node);
+/* For an argument, or a builtin made of arguments, in a probe that has no such thing. */
+_Noreturn void checker_fail_no_arguments(struct checker *checker, const struct node *node);

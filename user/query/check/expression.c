@@ -1,36 +1,7 @@
-/*
- * Operators, casts and the parts of things. Arithmetic is in 64 bits, and signed if both sides are.
- */
-#include "query/check/checker.h"
+#include "query/check/expression.h"
 
-bool node_constant(const struct node *node, int64_t *value)
-{
-	int64_t left = 0, right = 0;
-
-	if (node->kind == NODE_INTEGER || node->kind == NODE_SIZEOF) {
-		*value = (int64_t)node->number;
-		return true;
-	}
-	if ((node->kind != NODE_UNARY && node->kind != NODE_BINARY) ||
-	    !node_constant(node->left, &left) ||
-	    (node->right && !node_constant(node->right, &right)))
-		return false;
-	switch (node->operation) {
-	case OPERATOR_NEGATE:
-		return !__builtin_sub_overflow(0, left, value);
-	case OPERATOR_ADD:
-		return !__builtin_add_overflow(left, right, value);
-	case OPERATOR_SUBTRACT:
-		return !__builtin_sub_overflow(left, right, value);
-	case OPERATOR_MULTIPLY:
-		return !__builtin_mul_overflow(left, right, value);
-	case OPERATOR_SHIFT_LEFT:
-		*value = (int64_t)((uint64_t)left << (right & 63));
-		return true;
-	default:
-		return false;
-	}
-}
+#include "query/check/maps.h"
+#include "query/check/variables.h"
 
 int64_t check_constant(struct checker *checker, struct node *node, int64_t least, int64_t most)
 {
@@ -81,6 +52,14 @@ const struct type *check_number(struct checker *checker, struct node *node)
 	return require_number(checker, node);
 }
 
+static const struct type *check_raw_argument(struct checker *checker, struct node *node,
+					     bool allows_string)
+{
+	if (!checker->instance->type->check_argument)
+		checker_fail_no_arguments(checker, node);
+	return checker->instance->type->check_argument(checker, node, allows_string);
+}
+
 const struct type *check_address(struct checker *checker, struct node *node)
 {
 	if (node->kind == NODE_ARGUMENT)
@@ -108,7 +87,7 @@ static bool is_comparable(const struct type *type)
 
 static const struct type *check_comparison(struct checker *checker, struct node *node)
 {
-	const bool is_equality = node->operation <= OPERATOR_NOT_EQUAL;
+	const bool is_equality = operator_is_equality(node->operation);
 	const struct type *left =
 		is_equality && is_zero(node->right) && node->left->kind == NODE_ARGUMENT
 			? check_address(checker, node->left)
@@ -136,14 +115,14 @@ static const struct type *check_binary(struct checker *checker, struct node *nod
 
 	if (operator_compares(node->operation))
 		return check_comparison(checker, node);
-	if (node->operation == OPERATOR_AND || node->operation == OPERATOR_OR) {
+	if (operator_is_logical(node->operation)) {
 		left = check_address(checker, node->left);
 		right = check_address(checker, node->right);
 	} else {
 		left = check_number(checker, node->left);
 		right = check_number(checker, node->right);
 	}
-	if (node->operation <= OPERATOR_SUBTRACT && left->form != right->form)
+	if (operator_is_additive(node->operation) && left->form != right->form)
 		return left->form == FORM_POINTER        ? left
 		       : node->operation == OPERATOR_ADD ? right
 							 : &type_uint64;
@@ -202,13 +181,6 @@ static const struct type *check_tuple(struct checker *checker, struct node *node
 	return type_tuple(checker->source, fields, count);
 }
 
-bool node_is_in_memory(const struct node *node)
-{
-	if (node->kind == NODE_FIELD || node->kind == NODE_INDEX)
-		return node->left->type->form == FORM_POINTER || node_is_in_memory(node->left);
-	return node->kind == NODE_DEREFERENCE;
-}
-
 /* As in bpftrace, a plain integer points at a word. */
 static const struct type *pointed_type(struct checker *checker, const struct node *node)
 {
@@ -227,7 +199,7 @@ static const struct type *pointed_type(struct checker *checker, const struct nod
 	return pointer->element;
 }
 
-/* A char array may be full, so its value has room for a NUL. */
+/* A char array may have no NUL, so its value is a byte longer. */
 static const struct type *take_part(struct checker *checker, struct node *node, struct field field)
 {
 	node->field = field;
@@ -306,6 +278,32 @@ static const struct type *check_sizeof(struct checker *checker, struct node *nod
 	return &type_uint64;
 }
 
+void check_map_key(struct checker *checker, struct node *node)
+{
+	map_merge_key(checker, node, node->left ? check_value(checker, node->left) : &type_none);
+}
+
+static const struct type *check_update(struct checker *checker, struct node *node)
+{
+	const struct type *amount = check_number(checker, node->right);
+
+	if (node->left->kind == NODE_MAP && !node->left->map->value)
+		map_merge_value(checker, node->left,
+				amount->is_signed ? &type_int64 : &type_uint64);
+	return check_number(checker, node->left);
+}
+
+static const struct type *check_builtin(struct checker *checker, struct node *node)
+{
+	const struct builtin *builtin = node->builtin;
+
+	if (builtin->aggregation)
+		checker_fail(checker, node, "%s() fills a map; write @name = %s(%s);", node->name,
+			     node->name, node->left ? "..." : "");
+	check_is_allowed(checker, node);
+	return builtin->check ? builtin->check(checker, node) : builtin->type;
+}
+
 static const struct type *find_type(struct checker *checker, struct node *node)
 {
 	switch (node->kind) {
@@ -324,13 +322,14 @@ static const struct type *find_type(struct checker *checker, struct node *node)
 	case NODE_ARGUMENT:
 		return check_raw_argument(checker, node, false);
 	case NODE_DECLARED_ARGUMENT:
-		return check_declared_argument(checker, node);
+		if (!checker->instance->type->check_named_argument)
+			checker_fail_no_arguments(checker, node);
+		return checker->instance->type->check_named_argument(checker, node);
 	case NODE_VARIABLE:
-		return check_variable(checker, node);
+		return variable_read(checker, node);
 	case NODE_MAP:
-		return check_map_entry(checker, node);
-	case NODE_CALL:
-		return check_call(checker, node);
+		check_map_key(checker, node);
+		return map_entry_type(checker, node);
 	case NODE_TUPLE:
 		return check_tuple(checker, node);
 	case NODE_UNARY:

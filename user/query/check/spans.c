@@ -1,33 +1,14 @@
-/*
- * Which parts of a span's blocks belong to its entry, and the maps that keep them until its exit.
- */
 #include "query/check/spans.h"
 
 #include "elf/operand.h"
 
-/* For an entry in a file that is still to come. */
+/* The room that is kept for the strings of an entry in a file that is loaded later. */
 #define SPARE_STRINGS 3
 
-struct layout {
+struct saving {
 	uint32_t size;
 	VECTOR(const struct node *) saved;
 };
-
-static struct map *add_map(struct script *script, struct location at)
-{
-	struct map *map = source_allocate(&script->source, 1, sizeof(*map));
-
-	*map = (struct map){ script->maps.count, "the open spans", at, .is_assigned = true,
-			     .is_hidden = true };
-	vector_push(&script->maps, map);
-	return map;
-}
-
-void spans_add_maps(struct script *script, struct location at)
-{
-	script->span_stacks = add_map(script, at);
-	script->open_spans = add_map(script, at);
-}
 
 static void fix_map(struct script *script, struct map *map, uint32_t key_size, uint32_t value_size)
 {
@@ -54,22 +35,38 @@ void spans_fix_maps(struct script *script, const form_vector *forms, bool expect
 static bool is_from_entry(const struct node *node)
 {
 	return node->kind == NODE_ARGUMENT || node->kind == NODE_DECLARED_ARGUMENT ||
-	       (node->kind == NODE_BUILTIN &&
-		(node->builtin == BUILTIN_TEXT || node->builtin == BUILTIN_PROBE));
+	       (node->builtin && node->builtin->span_timing == SPAN_AT_ENTRY);
+}
+
+/* Whether its value depends only on its operands, and on memory that they point at. */
+static bool follows_from_operands(const struct node *node)
+{
+	switch (node->kind) {
+	case NODE_INTEGER:
+	case NODE_FLOAT:
+	case NODE_STRING:
+	case NODE_UNARY:
+	case NODE_BINARY:
+	case NODE_CHOICE:
+	case NODE_CAST:
+	case NODE_DEREFERENCE:
+	case NODE_INDEX:
+	case NODE_FIELD:
+		return true;
+	default:
+		return node->builtin && node->builtin->span_timing == SPAN_WITH_ARGUMENTS;
+	}
 }
 
 /* Whether it needs nothing but arguments and constants. `*has_argument` is set if it has one. */
 static bool is_known_at_entry(const struct node *node, bool *has_argument)
 {
-	const struct node *const children[] = { node->condition, node->left, node->right };
+	const struct node *const children[] = NODE_CHILDREN(node);
 
 	*has_argument |= is_from_entry(node);
-	if (is_from_entry(node) || node->kind <= NODE_STRING || node->kind == NODE_SIZEOF)
+	if (is_from_entry(node) || node->kind == NODE_SIZEOF)
 		return true;
-	if (node->kind == NODE_CALL
-		    ? node->function != FUNCTION_STR && node->function != FUNCTION_BUF &&
-			      node->function != FUNCTION_UPTR
-		    : node->kind < NODE_UNARY || node->kind > NODE_FIELD)
+	if (!follows_from_operands(node))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
 		for (const struct node *child = children[i]; child; child = child->next) {
@@ -85,49 +82,48 @@ static bool is_bytes(const struct node *node)
 	return node->type && (node->type->form == FORM_STRING || node->type->form == FORM_BUFFER);
 }
 
-static void save(struct layout *layout, struct node *node)
+static void save(struct saving *saving, struct node *node)
 {
-	vector_for_each(other, &layout->saved) {
+	vector_for_each(other, &saving->saved) {
 		if (is_from_entry(node) && (*other)->kind == node->kind &&
 		    (*other)->number == node->number && (*other)->builtin == node->builtin) {
 			node->saved_at = (*other)->saved_at;
 			return;
 		}
 	}
-	node->saved_at = layout->size;
-	layout->size += type_storage(node->type);
-	vector_push(&layout->saved, node);
+	node->saved_at = saving->size;
+	saving->size += type_storage(node->type);
+	vector_push(&saving->saved, node);
 }
 
-/* Inside a saved string the numbers are saved too, as its address may be what is wanted of it. */
-static void lay_out(struct layout *layout, struct node *first, bool is_in_saved)
+/* The arguments inside a saved string are saved too, as the exit may need its address. */
+static void lay_out(struct saving *saving, struct node *first, bool is_in_saved)
 {
 	for (struct node *node = first; node; node = node->next) {
-		struct node *const children[] = { node->condition, node->left, node->right,
-						  node->body };
+		struct node *const children[] = NODE_CHILDREN(node);
 		bool has_argument = false;
 
 		node->saved_at = 0;
 		if (is_bytes(node)
 			    ? !is_in_saved && is_known_at_entry(node, &has_argument) && has_argument
 			    : is_from_entry(node))
-			save(layout, node);
+			save(saving, node);
 		for (size_t i = 0; node->kind != NODE_SIZEOF && i < ARRAY_SIZE(children); i++)
-			lay_out(layout, children[i], is_in_saved || node->saved_at);
+			lay_out(saving, children[i], is_in_saved || node->saved_at);
 	}
 }
 
 uint32_t spans_lay_out(struct script *script, const struct span_form *form)
 {
-	struct layout layout = { SPAN_WORDS * WORD };
+	struct saving saving = { SPAN_WORDS * WORD };
 
 	vector_for_each(index, &form->blocks) {
 		struct block *block = &script->blocks.items[*index];
 
-		check_instance(script, &(struct instance){ block, PROBE_SPAN, form->example });
-		lay_out(&layout, block->predicate, false);
-		lay_out(&layout, block->body, false);
+		check_instance(script, &(struct instance){ block, form->type, form->example });
+		lay_out(&saving, block->predicate, false);
+		lay_out(&saving, block->body, false);
 	}
-	vector_free(&layout.saved);
-	return layout.size;
+	vector_free(&saving.saved);
+	return saving.size;
 }

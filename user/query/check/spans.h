@@ -1,31 +1,33 @@
 /*
- * What span: probes ask of each site. An entry saves what the blocks need of its arguments on its
- * thread's stack of open spans, and an exit takes that off again and runs them.
+ * The layout of open spans. A span's entry saves what its blocks need of its arguments on a stack
+ * for the thread, which is kept in two hidden maps. Its exit pops that and runs the blocks.
  */
 #pragma once
 
 #include "query/check/check.h"
 
-/* Past this the outermost is forgotten, so that entries with no exits cannot fill the map. */
+/* Past this the outermost is dropped, so that entries with no exits cannot fill the map. */
 #define QUERY_MAX_SPAN_DEPTH 1024
 
-/* Entries that have the same blocks and the same kinds of argument, and so save the same. */
+/* What an entry saves. Entries with the same blocks and kinds of argument share one. */
 struct span_form {
 	uint32_t number;
 	char *signature;
-	const struct site *example;
+	const struct probe_type *type;
+	const struct site *example; /* one of those entries */
 	block_vector blocks;
 };
 
 typedef VECTOR(const struct span_form *) form_vector;
 
+/* What a site does for span: probes. */
 struct span_duties {
 	const struct span_form *opens; /* or NULL */
 	VECTOR(uint32_t) names; /* numbers for the span that it opens, or those that it closes */
 	form_vector closes;     /* the forms that those had when it was compiled */
 	bool has_stack_pointer;
-	bool fails;
-	bool forgets; /* all that the thread has open */
+	bool fails;   /* it is an exception exit */
+	bool forgets; /* the spans that the thread has open */
 };
 
 /* The key of script.span_stacks is a thread, and its value says which depths are in use. */
@@ -47,12 +49,10 @@ enum span_word {
 	SPAN_WORDS,
 };
 
-/* Adds the two maps to a script that has a span: probe. */
-void spans_add_maps(struct script *script, struct location at);
 /* Gives the maps their types, with room for these forms, and for others if more may come. */
 void spans_fix_maps(struct script *script, const form_vector *forms, bool expects_more);
 /*
- * Types the form's blocks, and gives a place in an open span to each part of them that is worked
- * out at the entry. Returns the size of the span, in bytes.
+ * Types the form's blocks, and gives a place in an open span to each expression that the entry
+ * computes. Returns the size of the span, in bytes.
  */
 uint32_t spans_lay_out(struct script *script, const struct span_form *form);

@@ -1,17 +1,17 @@
 /*
- * What a script is lowered to, for the BPF emitter and the interpreter alike.
+ * The intermediate representation (IR), which is either emitted as BPF or interpreted.
  *
- * All values live in one frame of bytes, at offsets that are known beforehand, called slots. Jumps
- * go forwards only, and never into or out of a loop. Floats, histogram buckets and string
- * comparison have been reduced to integer arithmetic by now, so they cannot differ between the two.
+ * All values live in one frame of bytes, at fixed offsets called slots. Jumps go forwards only,
+ * and never into or out of a loop. Floats, histogram buckets and string comparison are lowered to
+ * integer arithmetic, so they cannot differ between the two back ends.
  */
 #pragma once
 
-#include "query/parse/script.h"
+#include "query/tree/script.h"
 
-/* The start of a frame is the back end's own. */
+/* The start of a frame is reserved for the back end. */
 #define FRAME_RESERVED (4 * WORD)
-/* Task storage stops short of 8 KiB. */
+/* Task storage of 8 KiB or more is never allocated on some kernels. */
 #define FRAME_MAX_SIZE 7680
 #define ROUTINE_MAX_INSTRUCTIONS 20000
 /* For all the loops of one run of a block together. */
@@ -46,33 +46,34 @@ enum opcode {
 	OP_JUMP,
 	OP_JUMP_IF, /* a is not 0 */
 	OP_JUMP_UNLESS,
-	OP_LOOP,     /* up to `size` turns of what comes before instruction `label` */
-	OP_MAP_LOOP, /* a turn for each entry; if `size` is set, its key and value are put in `to`
-		      */
+	OP_LOOP,     /* up to `size` iterations of what comes before instruction `label` */
+	OP_MAP_LOOP, /* one for each entry; if `size` is set, `to` gets its key and value */
 	OP_BREAK,
 
-	OP_BUILTIN, /* `size` is an enum builtin; BUILTIN_FUNC gives the instruction pointer */
-	OP_STACK,   /* `size` bytes of return addresses */
-	/*
-	 * These two zero `size` bytes, rounded up to words, then read up to b bytes at address a.
-	 */
+	OP_PID,
+	OP_TID,
+	OP_THREAD, /* a number that no other live thread has, and that an exec does not change */
+	OP_CLOCK_OFFSET, /* how far INPUT_CLOCK a is ahead of nsecs */
+	OP_BUILTIN,      /* `size` bytes, from a hook of `builtin` */
+
+	/* These two zero `size` bytes, rounded up to words, then read b bytes at address a. */
 	OP_READ,        /* b is at most `size` */
 	OP_READ_STRING, /* b is below `size`; slot `second` gets an enum value_status */
 
-	/* The key is at slot a. */
-	OP_MAP_GET, /* `size` bytes of the value, or zeros; slot `second` says whether it was there
-		     */
-	OP_MAP_SET, /* to the value at slot b; slot `second`, unless 0, says whether it fitted */
+	/* The key is at slot a. Slot `second`, unless 0, says whether it was found or stored. */
+	OP_MAP_GET, /* `size` bytes of the value, or zeros */
+	OP_MAP_SET, /* to the value at slot b */
 	/* These two also count the update, if the map does that. */
 	OP_MAP_ADD,   /* adds b to word c of the value, atomically; to = what that word was */
 	OP_MAP_RAISE, /* makes the first word b, if that is more */
 	OP_MAP_DELETE,
 
 	OP_SEND,  /* `size` bytes at slot a: the index of an action, then its arguments */
-	OP_FAULT, /* counts one of enum fault `size` */
+	OP_FAULT, /* adds one to the count of enum fault `size` */
 	OP_STOP,  /* no later hit runs; if `size` is set, a is the exit status */
 };
 
+/* What is counted, and reported at the end. engine/schedule.c has the text for each. */
 enum fault {
 	FAULT_READ,
 	FAULT_OPERAND,
@@ -112,16 +113,17 @@ struct instruction {
 	uint32_t second;
 	uint32_t label; /* once a routine is complete, the index of the OP_LABEL */
 	const struct map *map;
+	const struct builtin *builtin;
 };
 
 /* What the tracer does with a message. */
 struct action {
-	enum function function;
+	const struct builtin *builtin; /* performs it */
 	const char *format;
 	const struct type *arguments; /* a tuple */
 	uint64_t literals;            /* a bit for each argument that is the script's own text */
 	const struct map *map;
-	enum function then; /* FUNCTION_CLEAR or FUNCTION_ZERO, in one step with the print */
+	enum map_reset reset; /* done in one step with printing the map */
 };
 
 typedef VECTOR(struct action) action_vector;
@@ -134,7 +136,7 @@ struct routine {
 	struct location at;
 };
 
-/* For the opcodes up to OP_MOVE. */
+/* For the arithmetic opcodes and OP_MOVE. */
 static inline uint64_t opcode_evaluate(enum opcode opcode, uint64_t a, uint64_t b)
 {
 	switch (opcode) {
@@ -155,11 +157,11 @@ static inline uint64_t opcode_evaluate(enum opcode opcode, uint64_t a, uint64_t 
 	case OP_XOR:
 		return a ^ b;
 	case OP_SHIFT_LEFT:
-		return a << (b & 63);
+		return a << (b % WORD_BITS);
 	case OP_SHIFT_RIGHT:
-		return a >> (b & 63);
+		return a >> (b % WORD_BITS);
 	case OP_SHIFT_RIGHT_SIGNED:
-		return (uint64_t)((int64_t)a >> (b & 63));
+		return (uint64_t)((int64_t)a >> (b % WORD_BITS));
 	case OP_EQUAL:
 		return a == b;
 	case OP_NOT_EQUAL:
@@ -169,7 +171,7 @@ static inline uint64_t opcode_evaluate(enum opcode opcode, uint64_t a, uint64_t 
 	case OP_LESS_SIGNED:
 		return (int64_t)a < (int64_t)b;
 	case OP_BIT_LENGTH:
-		return a ? 64 - __builtin_clzll(a) : 0;
+		return a ? WORD_BITS - __builtin_clzll(a) : 0;
 	default:
 		return a;
 	}

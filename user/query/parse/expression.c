@@ -1,35 +1,11 @@
-/* Operators, by precedence climbing, and the operands that are not names. */
-#include "query/parse/parser.h"
+#include "query/parse/expression.h"
 
-static const struct {
-	const char *text;
-	const char *compound;
-	uint8_t precedence;
-} operators[] = {
-	[OPERATOR_ADD] = { "+", "+=", 9 },
-	[OPERATOR_SUBTRACT] = { "-", "-=", 9 },
-	[OPERATOR_MULTIPLY] = { "*", "*=", 10 },
-	[OPERATOR_DIVIDE] = { "/", "/=", 10 },
-	[OPERATOR_REMAINDER] = { "%", "%=", 10 },
-	[OPERATOR_BIT_AND] = { "&", "&=", 5 },
-	[OPERATOR_BIT_OR] = { "|", "|=", 3 },
-	[OPERATOR_BIT_XOR] = { "^", "^=", 4 },
-	[OPERATOR_SHIFT_LEFT] = { "<<", "<<=", 8 },
-	[OPERATOR_SHIFT_RIGHT] = { ">>", ">>=", 8 },
-	[OPERATOR_EQUAL] = { "==", NULL, 6 },
-	[OPERATOR_NOT_EQUAL] = { "!=", NULL, 6 },
-	[OPERATOR_LESS] = { "<", NULL, 7 },
-	[OPERATOR_LESS_OR_EQUAL] = { "<=", NULL, 7 },
-	[OPERATOR_GREATER] = { ">", NULL, 7 },
-	[OPERATOR_GREATER_OR_EQUAL] = { ">=", NULL, 7 },
-	[OPERATOR_AND] = { "&&", NULL, 2 },
-	[OPERATOR_OR] = { "||", NULL, 1 },
-	[OPERATOR_NOT] = { "!" },
-	[OPERATOR_NEGATE] = { "-" },
-	[OPERATOR_COMPLEMENT] = { "~" },
-};
+#include "query/parse/names.h"
+#include "query/parse/operators.h"
+#include "query/parse/type_name.h"
 
-uint32_t parse_list(struct parser *parser, const char *closer, struct node **first)
+/* Expressions between commas, and then `closer`. Returns how many. */
+static uint32_t parse_list(struct parser *parser, const char *closer, struct node **first)
 {
 	uint32_t count = 0;
 
@@ -52,26 +28,65 @@ static struct node *parse_members(struct parser *parser, const char *closer)
 	return tuple.number == 1 ? tuple.left : parser_make_node(parser, start, tuple);
 }
 
-static struct map *find_map(struct parser *parser, const struct token *token)
+static _Noreturn void fail_usage(struct parser *parser, const struct node *call)
 {
-	struct script *script = parser->script;
-	struct map *map;
-
-	vector_for_each(known, &script->maps) {
-		if (strcmp((*known)->name, token->text) == 0)
-			return *known;
-	}
-	if (script->maps.count == QUERY_MAX_OWN_MAPS)
-		source_fail(parser->source, token->at,
-			    "a script can have %d maps; merge some, with a key to tell them apart",
-			    QUERY_MAX_OWN_MAPS);
-	map = source_allocate(parser->source, 1, sizeof(*map));
-	*map = (struct map){ script->maps.count, token->text, token->at };
-	vector_push(&script->maps, map);
-	return map;
+	source_fail(parser->source, location_join(call->at, parser->previous),
+		    "wrong arguments; write %s(%s)", call->name, call->builtin->usage);
 }
 
-/* One that is no number is a string, which only str() takes. */
+void parse_remaining_arguments(struct parser *parser, struct node *call)
+{
+	const uint32_t count = parser_takes(parser, ")") ? 0 : parse_list(parser, ")", &call->left);
+
+	if (count < call->builtin->least_arguments || count > call->builtin->most_arguments)
+		fail_usage(parser, call);
+}
+
+void parse_arguments(struct parser *parser, struct node *call)
+{
+	if (!parser_takes(parser, "("))
+		fail_usage(parser, call);
+	parse_remaining_arguments(parser, call);
+}
+
+static void parse_sizeof(struct parser *parser, struct node *node)
+{
+	node->kind = NODE_SIZEOF;
+	parser_expect(parser, "(");
+	if (parser_sees_type(parser))
+		node->named_type = parse_type(parser);
+	else
+		node->left = parse_expression(parser);
+	parser_expect(parser, ")");
+}
+
+static struct node *parse_named(struct parser *parser)
+{
+	const struct token token = parser->token;
+	struct node node = { NODE_INTEGER, .name = token.text };
+	struct location start = token.at;
+
+	parser_advance(parser);
+	if (strcmp(token.text, "sizeof") == 0) {
+		parse_sizeof(parser, &node);
+	} else if (strcmp(token.text, "args") == 0) {
+		if (!parser_takes(parser, ".") && !parser_takes(parser, "->"))
+			source_fail(parser->source, start,
+				    "`args` needs a name, as in args.id; `text` shows them all");
+		start = parser->token.at;
+		node.kind = NODE_DECLARED_ARGUMENT;
+		node.name = parser_take_name(parser, "an argument's name");
+		parser->block.uses_arguments = true;
+	} else {
+		parser_resolve_name(parser, &token, &node);
+		if (node.builtin && node.builtin->usage)
+			(node.builtin->parse ? node.builtin->parse : parse_arguments)(parser,
+										      &node);
+	}
+	return parser_make_node(parser, start, node);
+}
+
+/* A parameter that is not a number becomes a string, which only str() accepts. */
 static void read_parameter(const struct script *script, uint64_t position, struct node *node)
 {
 	char *end;
@@ -108,7 +123,7 @@ static struct node *parse_primary(struct parser *parser)
 		read_parameter(parser->script, token.number, &node);
 	} else if (token.kind == TOKEN_MAP) {
 		node.kind = NODE_MAP;
-		node.map = find_map(parser, &token);
+		node.map = parser_find_map(parser, &token);
 		node.map->readers++;
 		if (parser_takes(parser, "["))
 			node.left = parse_members(parser, "]");
@@ -116,9 +131,9 @@ static struct node *parse_primary(struct parser *parser)
 	return parser_make_node(parser, token.at, node);
 }
 
-/* What a map holds is settled here, so that it is known before any site is. */
+/* Records a map's aggregation while parsing, so that it is known before any site has been found. */
 static void note_assignment(struct parser *parser, const struct node *target,
-			    enum function aggregation)
+			    enum aggregation aggregation)
 {
 	struct map *map = target->map;
 
@@ -134,7 +149,7 @@ static void note_assignment(struct parser *parser, const struct node *target,
 			map->name);
 	map->is_assigned = true;
 	map->aggregation = aggregation;
-	map->readers -= aggregation != FUNCTION_NONE;
+	map->readers -= aggregation != AGGREGATION_NONE;
 }
 
 static struct node *make_step(struct parser *parser, struct location start, struct node *target,
@@ -143,7 +158,7 @@ static struct node *make_step(struct parser *parser, struct location start, stru
 	struct node *one =
 		parser_make_node(parser, start, (struct node){ NODE_INTEGER, .number = 1 });
 
-	note_assignment(parser, target, FUNCTION_NONE);
+	note_assignment(parser, target, AGGREGATION_NONE);
 	return parser_make_node(
 		parser, start,
 		(struct node){ NODE_UPDATE, .left = target, .right = one,
@@ -183,6 +198,7 @@ static struct node *parse_prefixed(struct parser *parser)
 {
 	const struct location start = parser->token.at;
 	const bool is_up = parser_sees(parser, "++");
+	const struct operator_syntax *prefix = parser_see_operator(parser, AS_PREFIX);
 	struct node node = { NODE_UNARY };
 
 	if (parser_takes(parser, "++") || parser_takes(parser, "--"))
@@ -194,12 +210,11 @@ static struct node *parse_prefixed(struct parser *parser)
 		parser_expect(parser, ")");
 	} else if (parser_takes(parser, "*")) {
 		node.kind = NODE_DEREFERENCE;
+	} else if (prefix) {
+		node.operation = prefix->operation;
+		parser_advance(parser);
 	} else {
-		node.operation = OPERATOR_NOT;
-		while (!parser_takes(parser, operators[node.operation].text)) {
-			if (node.operation++ == OPERATOR_COMPLEMENT)
-				return parse_postfix(parser, start, parse_primary(parser));
-		}
+		return parse_postfix(parser, start, parse_primary(parser));
 	}
 	node.left = parse_unary(parser);
 	return parser_make_node(parser, start, node);
@@ -215,6 +230,7 @@ static struct node *parse_unary(struct parser *parser)
 	return node;
 }
 
+/* A slash before a brace or the end of the script closes the predicate, and does not divide. */
 static bool ends_predicate(struct parser *parser)
 {
 	return parser->is_in_predicate && parser_sees(parser, "/") &&
@@ -228,15 +244,14 @@ static struct node *parse_binary(struct parser *parser, unsigned int least_prece
 	struct node *left = parse_unary(parser);
 
 	while (!ends_predicate(parser)) {
+		const struct operator_syntax *infix = parser_see_operator(parser, AS_INFIX);
 		struct node node = { NODE_BINARY, .left = left };
 
-		while (node.operation <= OPERATOR_OR &&
-		       !parser_sees(parser, operators[node.operation].text))
-			node.operation++;
-		if (operators[node.operation].precedence < least_precedence)
+		if (!infix || infix->precedence < least_precedence)
 			break;
+		node.operation = infix->operation;
 		parser_advance(parser);
-		node.right = parse_binary(parser, operators[node.operation].precedence + 1);
+		node.right = parse_binary(parser, infix->precedence + 1);
 		left = parser_make_node(parser, start, node);
 	}
 	return left;
@@ -261,18 +276,20 @@ struct node *parse_simple_statement(struct parser *parser)
 {
 	const struct location start = parser->token.at;
 	struct node node = { NODE_ASSIGN, .left = parse_expression(parser) };
+	const struct operator_syntax *compound = parser_see_operator(parser, AS_COMPOUND);
+	enum aggregation aggregation = AGGREGATION_NONE;
 
-	if (!parser_takes(parser, "=")) {
-		node.kind = NODE_UPDATE;
-		while (!parser_takes(parser, operators[node.operation].compound)) {
-			if (node.operation++ == OPERATOR_SHIFT_RIGHT)
-				return node.left;
-		}
-	}
+	if (!compound && !parser_sees(parser, "="))
+		return node.left;
+	parser_advance(parser);
 	node.right = parse_expression(parser);
-	note_assignment(parser, node.left,
-			node.kind == NODE_ASSIGN && node.right->function <= FUNCTION_LHIST
-				? node.right->function
-				: FUNCTION_NONE);
+	if (compound) {
+		node.kind = NODE_UPDATE;
+		node.operation = compound->operation;
+	} else if (node.right->builtin && node.right->builtin->aggregation) {
+		aggregation = node.right->builtin->aggregation;
+		node.right->map = node.left->map;
+	}
+	note_assignment(parser, node.left, aggregation);
 	return parser_make_node(parser, start, node);
 }

@@ -6,6 +6,7 @@
 
 #define MAX_STRING_LITERAL 4000
 
+/* Longest first, as the first match is taken. */
 static const char *const symbols[] = {
 	"<<=", ">>=", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "++", "--",
 	"->",  "..",  "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "+",  "-",
@@ -43,11 +44,13 @@ static size_t name_length(const char *text)
 	return length;
 }
 
+/* 16, which is no digit in any base here, for any other character. */
 static unsigned int digit_value(char character)
 {
 	if (isdigit((unsigned char)character))
 		return character - '0';
-	return isxdigit((unsigned char)character) ? (character | 0x20) - 'a' + 10 : 16;
+	return isxdigit((unsigned char)character) ? tolower((unsigned char)character) - 'a' + 10
+						  : 16;
 }
 
 static void read_integer(struct source *source, struct token *token)
@@ -59,7 +62,7 @@ static void read_integer(struct source *source, struct token *token)
 
 	token->kind = TOKEN_INTEGER;
 	token->at.length = end - next;
-	if (next[0] == '0' && (next[1] | 0x20) == 'x') {
+	if (next[0] == '0' && tolower((unsigned char)next[1]) == 'x') {
 		base = 16;
 		next += 2;
 	}
@@ -69,7 +72,7 @@ static void read_integer(struct source *source, struct token *token)
 				     __builtin_add_overflow(token->number, digit_value(*next),
 							    &token->number);
 	}
-	if ((*next | 0x20) == 'e' && isdigit((unsigned char)next[1])) {
+	if (tolower((unsigned char)*next) == 'e' && isdigit((unsigned char)next[1])) {
 		char *rest;
 
 		for (uint64_t power = strtoull(next + 1, &rest, 10);
@@ -157,6 +160,7 @@ static void read_symbol(struct source *source, struct token *token)
 			return;
 		}
 	}
+	/* Underlines the whole of a UTF-8 character. */
 	while ((start[token->at.length] & 0xc0) == 0x80)
 		token->at.length++;
 	source_fail(source, token->at, "unexpected character; %s",

@@ -1,7 +1,7 @@
-/* Cuts a script into tokens, one at a time, as probes have a syntax of their own. */
+/* Reads tokens one at a time, because the probes between blocks are not made of tokens. */
 #pragma once
 
-#include "query/parse/source.h"
+#include "query/tree/source.h"
 
 enum token_kind {
 	TOKEN_END,
@@ -24,5 +24,5 @@ struct token {
 
 /* The offset of the first thing from `offset` on that is not white space or a comment. */
 uint32_t lexer_skip_blanks(struct source *source, uint32_t offset);
-/* `after_dot` keeps the 0.1 of $tuple.0.1 from being a float. */
+/* With `after_dot` a number is an integer, so that $tuple.0.1 has no float in it. */
 struct token lexer_read(struct source *source, uint32_t offset, bool after_dot);

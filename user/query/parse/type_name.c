@@ -1,14 +1,13 @@
-/* Type names, and the C definitions that may come before a script's blocks. */
-#include <ctype.h>
+#include "query/parse/type_name.h"
 
-#include "query/parse/parser.h"
+#include <ctype.h>
 
 #define MAX_STRUCT_SIZE (1 << 28)
 #define MAX_STRUCT_DEPTH 32
 
 static const char c_words[] = " const volatile signed unsigned char short int long ";
 static const char other_words[] = " struct union enum void float double ";
-/* What these declare is built in. */
+/* These may be included, as the types that they declare are built in. */
 static const char known_headers[] =
 	" <stdint.h> <stdbool.h> <stddef.h> <inttypes.h> <sys/types.h> <linux/types.h> ";
 
@@ -39,25 +38,20 @@ static size_t find_integer(const char *name)
 	return i;
 }
 
-static bool sees_one_of(const struct parser *parser, const char *words)
-{
-	return parser->token.kind == TOKEN_NAME && words_contain(words, parser->token.text);
-}
-
 bool parser_sees_type(const struct parser *parser)
 {
-	return sees_one_of(parser, c_words) || sees_one_of(parser, other_words) ||
+	return parser_sees_one_of(parser, c_words) || parser_sees_one_of(parser, other_words) ||
 	       (parser->token.kind == TOKEN_NAME &&
 		find_integer(parser->token.text) < ARRAY_SIZE(integers));
 }
 
 static void skip_qualifiers(struct parser *parser)
 {
-	while (sees_one_of(parser, " const volatile "))
+	while (parser_sees_one_of(parser, " const volatile "))
 		parser_advance(parser);
 }
 
-/* Leaves the number in hand. */
+/* Stops at the number, because what follows a #define cannot be read as a token. */
 static uint64_t see_constant(struct parser *parser)
 {
 	const bool is_negative = parser_takes(parser, "-");
@@ -156,6 +150,7 @@ static void place_field(struct parser *parser, struct layout *layout, struct fie
 	if (layout->type->depth <= field.type->depth)
 		layout->type->depth = field.type->depth + 1;
 	check_size(parser, layout->size, layout->type->depth);
+	/* The array is full whenever the count is a power of two. */
 	if (!(layout->count & (layout->count - 1))) {
 		struct field *grown =
 			source_allocate(parser->source, (size_t)2 * layout->count, sizeof(field));
@@ -217,7 +212,7 @@ static const char *take_tag(struct parser *parser)
 	return parser_sees(parser, "{") ? NULL : parser_take_name(parser, "a name");
 }
 
-/* From the opening brace. This and parse_enumerators leave the closing one in hand. */
+/* Starts at the opening brace. This and parse_enumerators stop at the closing one. */
 static void parse_struct_body(struct parser *parser, struct type *type, bool is_union)
 {
 	struct layout layout = { type, .alignment = 1, .is_union = is_union };
@@ -228,7 +223,7 @@ static void parse_struct_body(struct parser *parser, struct type *type, bool is_
 	while (!parser_sees(parser, "}"))
 		parse_fields(parser, &layout);
 	parser->nesting--;
-	/* Only now, as the other definition may be inside this one. */
+	/* Checked after the body, as the other definition may be nested in it. */
 	if (type->alignment)
 		source_fail(parser->source, tag, "struct %s is defined twice; remove one",
 			    type->name);
@@ -252,7 +247,7 @@ static void parse_enumerators(struct parser *parser)
 	}
 }
 
-/* After `struct`, `union` or `enum`. Returns whether there was a body. */
+/* Starts at `struct`, `union` or `enum`. Returns whether there was a body. */
 static bool parse_tagged(struct parser *parser, const struct type **type)
 {
 	const bool is_union = parser_sees(parser, "union"), is_enum = parser_sees(parser, "enum");
@@ -276,7 +271,7 @@ static const struct type *parse_c_integer(struct parser *parser)
 	bool is_signed = true;
 	uint32_t size = 4;
 
-	for (; sees_one_of(parser, c_words); parser_advance(parser)) {
+	for (; parser_sees_one_of(parser, c_words); parser_advance(parser)) {
 		is_signed &= !parser_sees(parser, "unsigned");
 		size = parser_sees(parser, "char")    ? 1
 		       : parser_sees(parser, "short") ? 2
@@ -294,9 +289,9 @@ static const struct type *parse_base_type(struct parser *parser)
 	skip_qualifiers(parser);
 	if (!parser_sees_type(parser))
 		parser_fail_expecting(parser, "a type such as int, uint64_t or struct NAME");
-	if (sees_one_of(parser, c_words))
+	if (parser_sees_one_of(parser, c_words))
 		return parse_c_integer(parser);
-	if (sees_one_of(parser, " struct union enum ")) {
+	if (parser_sees_one_of(parser, " struct union enum ")) {
 		if (parse_tagged(parser, &type))
 			parser_advance(parser);
 		return type;
@@ -328,8 +323,7 @@ static uint32_t parse_directive(struct parser *parser)
 	parser_advance(parser);
 	if (parser_sees(parser, "include")) {
 		const char *header =
-			text + lexer_skip_blanks(parser->source,
-						 parser->token.at.offset + parser->token.at.length);
+			text + lexer_skip_blanks(parser->source, location_end(parser->token.at));
 		const size_t length = strcspn(header, " \t\r\n");
 
 		if (!words_contain(known_headers,
@@ -345,7 +339,7 @@ static uint32_t parse_directive(struct parser *parser)
 	constant.name = parser_take_name(parser, "a name");
 	constant.value = see_constant(parser);
 	vector_push(&parser->constants, constant);
-	return parser->token.at.offset + parser->token.at.length;
+	return location_end(parser->token.at);
 }
 
 uint32_t parse_definition(struct parser *parser, uint32_t offset)
@@ -362,7 +356,7 @@ uint32_t parse_definition(struct parser *parser, uint32_t offset)
 		return parse_directive(parser);
 	if (parser_sees(parser, "__attribute__"))
 		take_tag(parser);
-	if (!sees_one_of(parser, " struct union enum "))
+	if (!parser_sees_one_of(parser, " struct union enum "))
 		return offset;
 	if (!parse_tagged(parser, &type) && !parser_sees(parser, ";"))
 		parser_fail_expecting(parser, "`{`");

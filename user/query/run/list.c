@@ -1,6 +1,8 @@
 /* `query -l`. */
-#include "query/probes/files.h"
-#include "query/probes/remarks.h"
+#include "query/plan/files.h"
+#include "query/plan/remarks.h"
+#include "query/probes/table.h"
+#include "query/run/query.h"
 #include "trace/reader.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -16,7 +18,7 @@ static int find_in_trace(struct plan *plan, const char *path, struct error *erro
 	while (trace_reader_next(reader, &record))
 		continue;
 	vector_for_each(site, &trace_reader_catalog(reader)->sites)
-		plan_add_usdt(plan, *site, NULL);
+		plan_add_tracepoint(plan, *site, NULL);
 	trace_reader_close(reader);
 	return 0;
 }
@@ -90,4 +92,26 @@ int query_list(struct script *script, const struct query_options *options, struc
 	vector_free(&names);
 	plan_free(&plan);
 	return result;
+}
+
+static bool starts_with_listed_type(const char *pattern)
+{
+	char *word = string_slice(pattern, strcspn(pattern, ":"));
+	bool is_listed = false;
+
+	for (const struct probe_type *const *type = probe_types; *type; type++)
+		is_listed |= probe_type_has(*type, PROBE_IS_LISTED) &&
+			     (strcmp(word, (*type)->name) == 0 ||
+			      ((*type)->alias && strcmp(word, (*type)->alias) == 0));
+	free(word);
+	return is_listed;
+}
+
+char *query_listing_probe(const char *pattern)
+{
+	const bool has_colon = strchr(pattern, ':') != NULL;
+
+	if (has_colon && starts_with_listed_type(pattern))
+		return string_copy(pattern);
+	return string_format("usdt:%s%s", pattern, !has_colon && strchr(pattern, '/') ? ":*" : "");
 }

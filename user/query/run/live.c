@@ -4,9 +4,12 @@
 
 #include "follow/main_loop.h"
 #include "process/guard.h"
-#include "query/probes/programs.h"
-#include "query/probes/remarks.h"
-#include "query/run/engine.h"
+#include "query/engine/kernel_store.h"
+#include "query/engine/local_store.h"
+#include "query/engine/schedule.h"
+#include "query/plan/programs.h"
+#include "query/plan/remarks.h"
+#include "query/run/query.h"
 #include "util/number.h"
 
 #define DRAIN_PERIOD (5 * MILLISECOND)
@@ -143,6 +146,22 @@ static void on_ended(void *context, pid_t pid, int status)
 	(void)context, (void)pid, (void)status;
 }
 
+static void announce_probes(const struct plan *plan, struct query_output *output)
+{
+	size_t count = 0;
+
+	vector_for_each(site, &plan->sites)
+		count += (*site)->blocks.count +
+			 ((*site)->duties.opens ? (*site)->duties.opens->blocks.count : 0);
+	if (output->as_json) {
+		output_start_json(output, "attached_probes");
+		buffer_printf(&output->text, "{\"probes\": %zu}}\n", count);
+	} else {
+		buffer_printf(&output->text, "Attaching %zu probe%s...\n", count,
+			      count == 1 ? "" : "s");
+	}
+}
+
 /* The first output comes once the probes are live, so that a caller can wait for it. */
 static int begin(struct live *live, struct error *error)
 {
@@ -151,7 +170,8 @@ static int begin(struct live *live, struct error *error)
 	const pid_t pid = scope->command ? scope->command->pid : scope->pid;
 	int result = probed_files_add_named(&live->files, pid, error);
 
-	plan_add_timers(&engine->plan);
+	if (!result)
+		result = plan_bind_probes(&engine->plan, error);
 	if (!result)
 		result = probed_files_bind(&live->files, error);
 	if (!result)
@@ -160,18 +180,16 @@ static int begin(struct live *live, struct error *error)
 		result = remark_on_matches(engine->plan.script, live->files.catalog, false, error);
 	if (!result)
 		result = programs_load(&live->programs, NULL, &engine->plan.sites, error);
-	if (!result && engine->plan.thread_end) {
-		query_kernel_read_clocks(&live->kernel);
-		result = programs_watch_threads(&live->programs, engine->plan.thread_end, error);
-	}
 	if (result)
 		return result;
+	if (engine->plan.thread_end)
+		query_kernel_read_clocks(&live->kernel);
 	if (!live->follower)
 		remark_on_semaphores(&engine->plan);
 	remark_on_returns(&engine->plan);
 	observe(live, pid, NULL);
 	if (!engine->options->is_quiet)
-		remark_on_attaching(&engine->plan, &engine->output);
+		announce_probes(&engine->plan, &engine->output);
 	engine_begin(engine, clock_now());
 	if (live->is_in_kernel)
 		live->kernel.globals->start_time = engine->start_time;
@@ -371,15 +389,14 @@ static int finish(struct live *live, struct error *error)
 int query_run_live(struct script *script, const struct query_options *options, struct error *error)
 {
 	struct live *live = memory_zeroed(1, sizeof(*live));
-	struct store *local = local_store_new(script->map_keys);
 	int result;
 
-	engine_init(&live->engine, script, options);
 	live->error = error;
-	live->is_in_kernel = query_has_processes(options);
-	vector_for_each(probe, &script->probes)
-		live->is_in_kernel |= probe_is_in_process(probe->kind);
-	live->engine.store = live->is_in_kernel ? &live->kernel.store : local;
+	live->is_in_kernel =
+		query_has_processes(options) || script_has_probe(script, PROBE_IN_PROCESS);
+	engine_init(&live->engine, script, options,
+		    live->is_in_kernel ? kernel_store_new(&live->kernel)
+				       : local_store_new(script->map_keys));
 	live->files = (struct probed_files){ &live->engine.plan, options, catalog_new() };
 	live->engine.output.spaces.size_limit = MAX_MAPPINGS_SIZE;
 	live->engine.output.catalog = live->files.catalog;
@@ -412,7 +429,6 @@ int query_run_live(struct script *script, const struct query_options *options, s
 	probed_files_free(&live->files);
 	catalog_free(live->files.catalog);
 	engine_free(&live->engine);
-	local_store_free(local);
 	free(live);
 	return result;
 }

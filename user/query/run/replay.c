@@ -2,7 +2,13 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
-#include "query/run/engine.h"
+#include "query/check/arguments.h"
+#include "query/engine/interpret.h"
+#include "query/engine/local_store.h"
+#include "query/engine/schedule.h"
+#include "query/plan/matching.h"
+#include "query/run/query.h"
+#include "spans/matcher.h"
 #include "trace/merge.h"
 
 struct replay {
@@ -21,8 +27,8 @@ static int fail_at(const struct script *script, struct location at, struct error
 static int add_sites(struct replay *replay, const struct catalog *catalog, struct error *error)
 {
 	while (replay->site_count < catalog->sites.count)
-		plan_add_usdt(&replay->engine.plan, catalog->sites.items[replay->site_count++],
-			      NULL);
+		plan_add_tracepoint(&replay->engine.plan,
+				    catalog->sites.items[replay->site_count++], NULL);
 	return plan_compile(&replay->engine.plan, error);
 }
 
@@ -30,11 +36,11 @@ static int check_matches(const struct script *script, const struct catalog *cata
 			 struct error *error)
 {
 	vector_for_each(probe, &script->probes) {
-		if (probe_is_on_tracepoints(probe->kind) && !probe->match_count) {
+		if (probe_type_has(probe->type, PROBE_ON_TRACEPOINT) && !probe->match_count) {
 			probe_explain_no_match(script, probe, catalog, error);
 			return -ENOENT;
 		}
-		if (probe->kind == PROBE_SPAN && !probe->has_exit) {
+		if (probe_type_has(probe->type, PROBE_ON_SPAN) && !probe->has_exit) {
 			error_describe(
 				error,
 				"the exit of this span is not recorded in the trace; select the span by its name, which takes in its exits");
@@ -92,7 +98,8 @@ static int survey(struct replay *replay, struct tn_reader *reader, struct error 
 	for (const struct tn_record *next; (next = tn_reader_next(reader));) {
 		const struct record *record = next->record;
 
-		if (record->site && record->site->tracepoint->index < CATALOG_MAX_SITES)
+		if (record->kind == RECORD_HIT &&
+		    record->site->tracepoint->index < CATALOG_MAX_SITES)
 			has_records[record->site->tracepoint->index] = true;
 	}
 	result = add_sites(replay, trace_reader_catalog(file_of(reader)), error);
@@ -133,14 +140,15 @@ static int run_record(struct engine *engine, const struct probe_site *site,
 {
 	const uint32_t *inputs = site->routine->inputs;
 	const struct site *from = record->site;
-	struct hit hit = { record->time, record->thread->pid, record->thread->tid, record->cpu };
+	struct hit hit = { record->time, record->thread->pid, record->thread->tid, record->cpu,
+			   .start_time = engine->start_time };
 	struct record_values storage;
 	uint64_t unreadable = 0;
 
 	memcpy(hit.comm, record->thread->name, strnlen(record->thread->name, sizeof(hit.comm) - 1));
 	hit.values = record_unpack(record, &storage);
 	hit.value_count = hit.values ? from->parsed.argument_count : 0;
-	for (unsigned int i = 0; i < INPUT_RETVAL; i++) {
+	for (unsigned int i = INPUT_RAW; i < INPUT_DECLARED + MAX_INPUT_ARGUMENTS; i++) {
 		if (inputs[i] && !hit.values) {
 			error_describe(
 				error,
@@ -175,22 +183,24 @@ static void break_thread(struct engine *engine, uint32_t pid, uint32_t tid)
 	engine_interpret(engine, engine->plan.thread_end, &(struct hit){ .pid = pid, .tid = tid });
 }
 
-/* A full ring needs nothing here, as the next record of each thread that it hit says so. */
-static void break_spans(struct engine *engine, const struct record *record)
+/* Forgets the open spans that have a break before this record, as the span matcher does. */
+static void break_spans(struct engine *engine, const struct tn_record *next)
 {
 	const struct map *stacks = engine->plan.script->span_stacks;
+	const struct record *record = next->record;
 	struct buffer entries = { 0 };
+	uint32_t pid;
 
-	if (record->site && (record->flags & RECORD_AFTER_BREAK))
+	if (record->kind == RECORD_HIT && (record->flags & RECORD_AFTER_BREAK))
 		break_thread(engine, record->thread->pid, record->thread->tid);
-	if (record->site || strcmp(record->loss.cause, LOSS_RING_FULL) == 0)
+	if (!record_breaks_process(next->source, record, &pid))
 		return;
-	engine->store->take(engine->store, stacks, FUNCTION_NONE, &entries);
+	engine->store->take(engine->store, stacks, MAP_KEEP, &entries);
 	for (size_t at = 0; at < entries.length;
 	     at += map_key_size(stacks) + map_value_size(stacks)) {
 		const uint64_t thread = word_at(entries.data + at);
 
-		if (!record->loss.pid || record->loss.pid == thread >> 32)
+		if (!pid || pid == thread >> 32)
 			break_thread(engine, thread >> 32, (uint32_t)thread);
 	}
 	buffer_free(&entries);
@@ -203,7 +213,6 @@ static int play(struct replay *replay, struct tn_reader *reader, uint64_t *time,
 	const struct catalog *catalog = trace_reader_catalog(file_of(reader));
 	const struct tn_record *next = tn_reader_next(reader);
 	int result = add_sites(replay, catalog, error);
-	uint64_t damage = 0;
 
 	engine->output.catalog = catalog;
 	engine->output.wall_offset = next ? next->record->wall_offset : 0;
@@ -218,13 +227,9 @@ static int play(struct replay *replay, struct tn_reader *reader, uint64_t *time,
 			return 0;
 		*time = record->time;
 		engine->output.wall_offset = record->wall_offset;
-		if (engine->plan.thread_end && damage != trace_reader_damage(file_of(reader)))
-			break_spans(engine, &(struct record){ .kind = RECORD_LOSS,
-							      .loss.cause = "damage" });
-		damage = trace_reader_damage(file_of(reader));
 		if (engine->plan.thread_end)
-			break_spans(engine, record);
-		if (!record->site) {
+			break_spans(engine, next);
+		if (record->kind == RECORD_LOSS) {
 			replay->lost += record->loss.count;
 			replay->gaps += record->loss.gap != 0;
 			continue;
@@ -268,7 +273,8 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 	int result = 0;
 
 	vector_for_each(probe, &script->probes) {
-		if (probe_is_on_tracepoints(probe->kind) || !probe_is_in_process(probe->kind))
+		if (probe_type_has(probe->type, PROBE_ON_TRACEPOINT) ||
+		    !probe_type_has(probe->type, PROBE_IN_PROCESS))
 			continue;
 		error_describe(
 			error,
@@ -276,10 +282,9 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 		return fail_at(script, probe->at, error);
 	}
 	replay = memory_zeroed(1, sizeof(*replay));
-	engine_init(&replay->engine, script, options);
-	replay->engine.store = local_store_new(script->map_keys);
-	plan_add_timers(&replay->engine.plan);
-	if (strcmp(options->trace, "-") != 0 && !stat(options->trace, &status) &&
+	engine_init(&replay->engine, script, options, local_store_new(script->map_keys));
+	result = plan_bind_probes(&replay->engine.plan, error);
+	if (!result && strcmp(options->trace, "-") != 0 && !stat(options->trace, &status) &&
 	    S_ISREG(status.st_mode))
 		result = explain(tn_reader_open(options->trace, &surveyed), error);
 	if (!result && surveyed)
@@ -291,7 +296,6 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 	if (!result)
 		result = finish(replay, reader, time, error);
 	engine_flush(&replay->engine);
-	local_store_free(replay->engine.store);
 	engine_free(&replay->engine);
 	tn_reader_close(surveyed);
 	tn_reader_close(reader);

@@ -1,0 +1,129 @@
+#include "query/bpf/entry.h"
+
+#include "kernel/attach.h"
+
+static void find_frame(struct emitter *emitter, bool is_per_thread, uint32_t done)
+{
+	const uint32_t found = emit_new_label(emitter->out);
+
+	if (is_per_thread) {
+		emit_call(emitter->out, BPF_FUNC_get_current_task_btf);
+		emit_between(emitter->out, BPF_MOV, R2, R0);
+		emit_term(emitter->out, R3, constant(0));
+		emit_term(emitter->out, R4, constant(BPF_LOCAL_STORAGE_GET_F_CREATE));
+	} else {
+		emit_raw(emitter->out, BPF_ST | BPF_MEM | BPF_DW, STACK, 0, -WORD, 0);
+		emit_between(emitter->out, BPF_MOV, R2, STACK);
+		emit_math(emitter->out, BPF_ADD, R2, constant(-WORD));
+	}
+	emit_map(emitter->out, R1, emitter->frame_map);
+	emit_call(emitter->out,
+		  is_per_thread ? BPF_FUNC_task_storage_get : BPF_FUNC_map_lookup_elem);
+	emit_branch(emitter->out, BPF_JNE, R0, constant(0), found);
+	emit_count(emitter->out, GLOBAL(faults[FAULT_NO_FRAME]));
+	emit_jump(emitter->out, done);
+	emit_label(emitter->out, found);
+	emit_between(emitter->out, BPF_MOV, FRAME, R0);
+}
+
+static bool uses_tid(const struct routine *routine)
+{
+	vector_for_each(step, &routine->instructions) {
+		if (step->opcode == OP_TID)
+			return true;
+	}
+	return false;
+}
+
+static void check_process(struct emitter *emitter, uint32_t done)
+{
+	emit_pids(emitter->out, &emitter->kernel->pids, uses_tid(emitter->sites[0]->routine));
+	if (!emitter->kernel->processes)
+		return;
+	emit_map(emitter->out, R1, emitter->kernel->processes);
+	emit_address(emitter->out, R2, SLOT_PID);
+	emit_call(emitter->out, BPF_FUNC_map_lookup_elem);
+	emit_branch(emitter->out, BPF_JEQ, R0, constant(0), done);
+}
+
+/* Leaves the site's cookie in r8. While a link is being replaced both fire, and one is skipped. */
+static void check_cookie(struct emitter *emitter, uint32_t done)
+{
+	const uint32_t is_new = emit_new_label(emitter->out);
+
+	emit_between(emitter->out, BPF_MOV, R1, CONTEXT);
+	emit_call(emitter->out, BPF_FUNC_get_attach_cookie);
+	emit_branch(emitter->out, BPF_JGE, R0, in_slot(SLOT_COOKIE), is_new);
+	emit_between(emitter->out, BPF_MOV, R1, R0);
+	emit_math(emitter->out, BPF_XOR, R1, in_slot(SLOT_COOKIE));
+	emit_math(emitter->out, BPF_LSH, R1, constant(32));
+	emit_branch(emitter->out, BPF_JEQ, R1, constant(0), done);
+	emit_label(emitter->out, is_new);
+	emit_store(emitter->out, SLOT_COOKIE, R0);
+	emit_raw(emitter->out, BPF_ALU | BPF_MOV | BPF_X, R8, R0, 0, 0);
+}
+
+static void set_name(struct emitter *emitter, uint32_t slot, const char *name)
+{
+	const size_t length = slot ? strlen(name) : 0;
+
+	for (size_t at = 0; at < length; at += WORD) {
+		uint64_t word = 0;
+
+		memcpy(&word, name + at, length - at < WORD ? length - at : WORD);
+		emit_set(emitter->out, slot + at, constant(word));
+	}
+}
+
+static void emit_stub(struct emitter *emitter, const struct probe_site *site)
+{
+	const uint32_t *inputs = site->routine->inputs;
+
+	if (site->type->emit_inputs)
+		site->type->emit_inputs(emitter, site);
+	set_name(emitter, inputs[INPUT_PROBE], site->name);
+	set_name(emitter, inputs[INPUT_SPAN_NAME], site->span_name);
+	set_name(emitter, inputs[INPUT_FUNCTION], site->function);
+}
+
+/* Each site has a stub that fetches its inputs. A binary search on the cookie picks it. */
+static void emit_stubs(struct emitter *emitter, size_t first, size_t count, uint32_t body)
+{
+	uint32_t upper;
+
+	if (count == 1) {
+		emit_stub(emitter, emitter->sites[first]);
+		emit_jump(emitter->out, body);
+		return;
+	}
+	upper = emit_new_label(emitter->out);
+	emit_branch(emitter->out, BPF_JGE, R8, constant(emitter->first_cookie + first + count / 2),
+		    upper);
+	emit_stubs(emitter, first, count / 2, body);
+	emit_label(emitter->out, upper);
+	emit_stubs(emitter, first + count / 2, count - count / 2, body);
+}
+
+void emit_entry(struct emitter *emitter, uint32_t done)
+{
+	const struct probe_type *type = emitter->sites[0]->type;
+	const uint32_t *inputs = emitter->sites[0]->routine->inputs,
+		       body = emit_new_label(emitter->out);
+
+	emit_between(emitter->out, BPF_MOV, CONTEXT, R1);
+	find_frame(emitter, probe_type_has(type, PROBE_IN_FILE), done);
+	if (!probe_type_has(type, PROBE_IN_PROCESS))
+		return;
+	emit_global(emitter->out, R0, GLOBAL(is_stopped));
+	emit_load(emitter->out, R0, R0, 0);
+	emit_branch(emitter->out, BPF_JNE, R0, constant(0), done);
+	check_process(emitter, done);
+	if (probe_type_has(type, PROBE_IN_FILE)) {
+		check_cookie(emitter, done);
+		emit_branch(emitter->out, BPF_JEQ, R8, constant(COOKIE_NONE), done);
+	}
+	for (unsigned int i = 0; i < INPUT_COUNT; i++)
+		emit_zero(emitter->out, inputs[i], inputs[i] && input_is_name(i) ? NAME_SIZE : 0);
+	emit_stubs(emitter, 0, emitter->site_count, body);
+	emit_label(emitter->out, body);
+}

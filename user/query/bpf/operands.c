@@ -1,0 +1,218 @@
+#include "query/bpf/operands.h"
+
+#include "elf/file.h"
+#include "kernel/attach.h"
+#include "os/clock.h"
+#include "query/bpf/memory.h"
+
+/* Registers, by their place in struct pt_regs. */
+enum {
+	X86_R9 = 8,
+	X86_R8 = 9,
+	X86_AX = 10,
+	X86_CX = 11,
+	X86_DX = 12,
+	X86_SI = 13,
+	X86_DI = 14,
+	ARM64_X0 = 0,
+	ARM64_LINK = 30,
+};
+
+#define IS_X86 (HOST_MACHINE == EM_X86_64)
+#define INSTRUCTION_POINTER (IS_X86 ? REGISTER_X86_IP : REGISTER_ARM64_PC)
+#define STACK_POINTER (IS_X86 ? REGISTER_X86_SP : REGISTER_ARM64_SP)
+#define ARM64_ARGUMENT_REGISTERS 8
+/* On x86-64 the return address comes before the arguments on the stack. */
+#define FIRST_STACK_ARGUMENT (IS_X86 ? WORD : 0)
+
+static void extend(struct emitter *emitter, int value, unsigned int size, bool is_signed)
+{
+	if (!size || size >= WORD)
+		return;
+	emit_math(emitter->out, BPF_LSH, value, constant(WORD_BITS - 8 * size));
+	emit_math(emitter->out, is_signed ? BPF_ARSH : BPF_RSH, value,
+		  constant(WORD_BITS - 8 * size));
+}
+
+/* `skew` is how far the probe is past the site, and so how far the instruction pointer is off. */
+static void load_register(struct emitter *emitter, int to, uint8_t number, unsigned int skew)
+{
+	if (number == REGISTER_NONE) {
+		emit_term(emitter->out, to, constant(0));
+		return;
+	}
+	emit_load(emitter->out, to, CONTEXT, number * WORD);
+	if (skew && number == INSTRUCTION_POINTER)
+		emit_math(emitter->out, BPF_SUB, to, constant(skew));
+}
+
+/* r0 = the `size` bytes at r0. */
+static void follow(struct emitter *emitter, uint32_t slot, uint32_t size)
+{
+	emit_store(emitter->out, slot, R0);
+	emit_read(emitter, &(struct instruction){ OP_READ, slot, in_slot(slot), constant(size),
+						  .size = size });
+	emit_load(emitter->out, R0, FRAME, slot);
+}
+
+/* r0 = the operand's value. This may overwrite `slot`. */
+static void fetch(struct emitter *emitter, const struct operand *operand, unsigned int skew,
+		  uint32_t slot)
+{
+	if (!operand || operand->form == OPERAND_UNREADABLE ||
+	    (operand->is_thread_local && emitter->kernel->thread_pointer <= 0)) {
+		emit_read_failure(emitter, FAULT_OPERAND);
+		emit_term(emitter->out, R0, constant(0));
+		return;
+	}
+	load_register(emitter, R0, operand->base, skew);
+	if (operand->base_shift)
+		emit_math(emitter->out, BPF_RSH, R0, constant(operand->base_shift));
+	if (operand->index != REGISTER_NONE) {
+		load_register(emitter, R1, operand->index, skew);
+		extend(emitter, R1, operand->index_width == INDEX_64 ? WORD : 4,
+		       operand->index_width == INDEX_SIGNED_32);
+		emit_math(emitter->out, BPF_LSH, R1, constant(operand->index_shift));
+		emit_between(emitter->out, BPF_ADD, R0, R1);
+	}
+	if (operand->displacement)
+		emit_math(emitter->out, BPF_ADD, R0, constant(operand->displacement));
+	if (operand->is_thread_local) {
+		emit_store(emitter->out, slot, R0);
+		emit_call(emitter->out, BPF_FUNC_get_current_task);
+		emit_read_kernel(emitter->out, R0, emitter->kernel->thread_pointer, WORD);
+		emit_math(emitter->out, BPF_ADD, R0, in_slot(slot));
+	}
+	if (operand->form == OPERAND_MEMORY)
+		follow(emitter, slot, operand->size);
+	extend(emitter, R0, operand->size, operand->is_signed);
+}
+
+/* An integer argument at a function's first instruction, or its result, by the C convention. */
+static struct operand function_operand(unsigned int input)
+{
+	static const uint8_t x86_registers[] = { X86_DI, X86_SI, X86_DX, X86_CX, X86_R8, X86_R9 };
+	const unsigned int in_registers =
+		IS_X86 ? ARRAY_SIZE(x86_registers) : ARM64_ARGUMENT_REGISTERS;
+	struct operand operand = { OPERAND_VALUE, .size = WORD, .index = REGISTER_NONE };
+
+	if (input == INPUT_RETVAL) {
+		operand.base = IS_X86 ? X86_AX : ARM64_X0;
+	} else if (input < in_registers) {
+		operand.base = IS_X86 ? x86_registers[input] : ARM64_X0 + input;
+	} else {
+		operand.form = OPERAND_MEMORY;
+		operand.base = STACK_POINTER;
+		operand.displacement =
+			FIRST_STACK_ARGUMENT + (int64_t)WORD * (input - in_registers);
+	}
+	return operand;
+}
+
+void emit_function_inputs(struct emitter *emitter, const struct probe_site *site)
+{
+	const uint32_t *inputs = site->routine->inputs;
+
+	for (unsigned int i = 0; i < INPUT_COUNT; i++) {
+		struct operand operand;
+
+		if (!inputs[i] || input_is_name(i))
+			continue;
+		operand = function_operand(i);
+		fetch(emitter, &operand, 0, inputs[i]);
+		emit_store(emitter->out, inputs[i], R0);
+	}
+}
+
+void emit_return_address(struct emitter *emitter, uint32_t slot)
+{
+	const struct operand place = { IS_X86 ? OPERAND_MEMORY : OPERAND_VALUE, .size = WORD,
+				       .base = IS_X86 ? STACK_POINTER : ARM64_LINK,
+				       .index = REGISTER_NONE };
+
+	fetch(emitter, &place, 0, slot);
+	emit_store(emitter->out, slot, R0);
+}
+
+void emit_instruction_pointer(struct emitter *emitter, uint32_t slot)
+{
+	load_register(emitter, R0, INSTRUCTION_POINTER, 0);
+	emit_store(emitter->out, slot, R0);
+}
+
+static void fetch_from_site(struct emitter *emitter, const struct site *site, unsigned int input,
+			    uint32_t slot)
+{
+	const struct argument *argument =
+		input >= INPUT_DECLARED ? &site->arguments[input - INPUT_DECLARED] : NULL;
+	const unsigned int index = argument ? argument->operand : input;
+
+	fetch(emitter, index < site->operand_count ? &site->operands[index] : NULL,
+	      site_probe_skew(&emitter->kernel->features, site), slot);
+	if (argument && argument->follows) {
+		emit_math(emitter->out, BPF_ADD, R0, constant(argument->follow_offset));
+		follow(emitter, slot, argument_follow_size(argument));
+	}
+	if (argument && kind_is_integer(argument->kind))
+		extend(emitter, R0, kind_size(argument->kind),
+		       kind_class(argument->kind) == CLASS_SIGNED);
+}
+
+/* A bit for the id of each clock whose times can be converted to nsecs. */
+static uint64_t known_clocks(void)
+{
+	uint64_t bits = 0;
+	int64_t unused;
+
+	for (int32_t clock = 0; clock < CLOCK_COUNT; clock++)
+		bits |= (uint64_t)clock_find_offset(clock, 0, &(struct clock_offsets){ 0 },
+						    &(struct clock_shifts){ 0 }, &unused)
+			<< clock;
+	return bits;
+}
+
+/* Takes the site's explicit time. With none, or on an unknown clock, it takes the hit's time. */
+static void fetch_time(struct emitter *emitter, const struct site *site, const uint32_t *inputs)
+{
+	const unsigned int time = INPUT_DECLARED + site->parsed.argument_count;
+	const uint32_t has_none = emit_new_label(emitter->out), done = emit_new_label(emitter->out);
+
+	if (site->is_timed) {
+		fetch_from_site(emitter, site, time + 1, inputs[INPUT_CLOCK]);
+		emit_branch(emitter->out, BPF_JGE, R0, constant(CLOCK_COUNT), has_none);
+		emit_term(emitter->out, R1, constant(known_clocks()));
+		emit_between(emitter->out, BPF_RSH, R1, R0);
+		emit_math(emitter->out, BPF_AND, R1, constant(1));
+		emit_branch(emitter->out, BPF_JEQ, R1, constant(0), has_none);
+		emit_math(emitter->out, BPF_ADD, R0, constant(1));
+		emit_store(emitter->out, inputs[INPUT_CLOCK], R0);
+		fetch_from_site(emitter, site, time, inputs[INPUT_TIME]);
+		emit_jump(emitter->out, done);
+	}
+	emit_label(emitter->out, has_none);
+	emit_set(emitter->out, inputs[INPUT_CLOCK], constant(0));
+	emit_call(emitter->out, BPF_FUNC_ktime_get_ns);
+	emit_label(emitter->out, done);
+	emit_store(emitter->out, inputs[INPUT_TIME], R0);
+}
+
+void emit_tracepoint_inputs(struct emitter *emitter, const struct probe_site *site)
+{
+	const uint32_t *inputs = site->routine->inputs;
+
+	if (inputs[INPUT_SITE])
+		emit_set(emitter->out, inputs[INPUT_SITE], constant(site->site->index + 1));
+	for (unsigned int i = INPUT_RAW; i < INPUT_DECLARED + MAX_INPUT_ARGUMENTS; i++) {
+		if (!inputs[i])
+			continue;
+		emitter->unreadable_slot = i >= INPUT_DECLARED ? inputs[INPUT_SITE] : 0;
+		emitter->argument_bit = input_unreadable_bit(i);
+		fetch_from_site(emitter, site->site, i, inputs[i]);
+		emit_store(emitter->out, inputs[i], R0);
+	}
+	emitter->unreadable_slot = 0;
+	if (site->duties.names.count) {
+		emit_set(emitter->out, inputs[INPUT_SPAN], constant(site->duties.names.items[0]));
+		fetch_time(emitter, site->site, inputs);
+	}
+}

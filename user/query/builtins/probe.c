@@ -1,0 +1,90 @@
+/* What is known of the probe that fired: its name, its text, its span, its function's result. */
+#include "query/check/arguments.h"
+#include "query/ir/arguments.h"
+#include "template/format.h"
+
+static const struct type *check_probe(struct checker *checker, struct node *node)
+{
+	(void)node;
+	checker_need_input(checker, probe_type_has(checker->instance->type, PROBE_ON_SPAN)
+					    ? INPUT_SPAN_NAME
+					    : INPUT_PROBE);
+	return type_new(checker->source, FORM_STRING, NAME_SIZE);
+}
+
+static void lower_probe(struct lowering *lowering, const struct node *node, uint32_t to)
+{
+	ir_convert(lowering->ir, to, node->type,
+		   lowering_input(lowering, lowering->is_saving ? INPUT_SPAN_NAME : INPUT_PROBE),
+		   node->type);
+}
+
+static const struct type *check_retval(struct checker *checker, struct node *node)
+{
+	(void)node;
+	checker_need_input(checker, INPUT_RETVAL);
+	return &type_uint64;
+}
+
+static void lower_retval(struct lowering *lowering, const struct node *node, uint32_t to)
+{
+	ir_convert(lowering->ir, to, node->type, lowering_input(lowering, INPUT_RETVAL),
+		   node->type);
+}
+
+/* Its value is laid out as FORM_TEXT says, and the tracer formats it. */
+static const struct type *check_text(struct checker *checker, struct node *node)
+{
+	const struct site *site = check_has_site(checker, node);
+	uint32_t size = WORD;
+
+	checker_need_input(checker, INPUT_SITE);
+	for (size_t i = 0; i < site->parsed.argument_count; i++) {
+		const struct type *type = check_declared_type(checker, site, i);
+
+		size += WORD + (type->form == FORM_STRING ? type->size : 0);
+	}
+	return type_new(checker->source, FORM_TEXT, size);
+}
+
+static void lower_text(struct lowering *lowering, const struct node *node, uint32_t to)
+{
+	struct ir_builder *ir = lowering->ir;
+	const uint32_t mark = ir->top;
+
+	(void)node;
+	ir_move(ir, to, in_slot(lowering_input(lowering, INPUT_SITE)));
+	for (size_t i = 0; i < lowering->site->parsed.argument_count; i++, ir->top = mark) {
+		to += WORD;
+		if (kind_class(lowering->site->arguments[i].kind) == CLASS_STRING) {
+			ir_move(ir, to,
+				in_slot(lower_declared_string(lowering, i, to + WORD,
+							      constant(UINT64_MAX))));
+			to += lowering->script->string_length + WORD;
+		} else {
+			lower_declared(lowering, i, to);
+		}
+	}
+}
+
+static void lower_duration(struct lowering *lowering, const struct node *node, uint32_t to)
+{
+	(void)node;
+	ir_move(lowering->ir, to, in_slot(lowering->duration));
+}
+
+static void lower_failed(struct lowering *lowering, const struct node *node, uint32_t to)
+{
+	(void)node;
+	ir_move(lowering->ir, to, constant(lowering->duties->fails));
+}
+
+const struct builtin probe_builtins[] = {
+	{ "probe", .span_timing = SPAN_AT_ENTRY, .check = check_probe, .lower = lower_probe },
+	{ "retval", .needs = PROBE_ON_RETURN, .check = check_retval, .lower = lower_retval },
+	{ "text", .needs = PROBE_ON_TRACEPOINT, .span_timing = SPAN_AT_ENTRY,
+	  .uses_arguments = true, .check = check_text, .lower = lower_text },
+	{ "duration", .type = &type_uint64, .needs = PROBE_ON_SPAN, .lower = lower_duration },
+	{ "failed", .type = &type_uint64, .needs = PROBE_ON_SPAN, .lower = lower_failed },
+	{ 0 },
+};

@@ -1,0 +1,214 @@
+/* The functions that read and compare strings and bytes. */
+#include "query/check/arguments.h"
+#include "query/check/expression.h"
+#include "query/ir/arguments.h"
+#include "query/ir/expression.h"
+#include "query/ir/numbers.h"
+#include "query/parse/expression.h"
+#include "template/format.h"
+
+/* str($1) is the parameter's text, so it becomes a literal. */
+static void parse_str(struct parser *parser, struct node *call)
+{
+	const struct node *text, *length;
+
+	parse_arguments(parser, call);
+	text = call->left;
+	length = text->next;
+	if (!text->is_parameter)
+		return;
+	if (length && length->kind != NODE_INTEGER)
+		source_fail(parser->source, length->at,
+			    "a parameter's length must be a plain number; write one");
+	*call = (struct node){
+		NODE_STRING,
+		.name = source_keep(
+			parser->source,
+			string_slice(text->name,
+				     strnlen(text->name, length ? length->number : SIZE_MAX)))
+	};
+}
+
+/* The most bytes that str() or buf() can give, where `most` is the default. */
+static uint32_t check_length(struct checker *checker, struct node *length, uint32_t most)
+{
+	int64_t value;
+
+	if (!length)
+		return most;
+	check_number(checker, length);
+	if (!node_constant(length, &value))
+		return most;
+	value = check_constant(checker, length, 0, INT64_MAX);
+	return value < most ? value : most;
+}
+
+/* An array or a string is its own source. Anything else is an address. */
+static const struct type *check_source(struct checker *checker, struct node *node)
+{
+	const struct type *type = node->kind == NODE_ARGUMENT || node->kind == NODE_CAST
+					  ? check_address(checker, node)
+					  : check_expression(checker, node);
+	const struct node *inner = node;
+	const struct argument *argument;
+
+	if (type->form == FORM_STRING || (type->form == FORM_ARRAY && node_is_in_memory(node)))
+		return type;
+	if (!type_is_number(type))
+		check_number(checker, node);
+	while (inner->kind == NODE_CAST)
+		inner = inner->left;
+	argument = inner->kind == NODE_ARGUMENT && checker->instance->site
+			   ? site_raw_argument(checker->instance->site, inner->number)
+			   : NULL;
+	if (!argument || kind_class(argument->kind) != CLASS_STRING)
+		check_is_live(checker, node, "the memory at this address");
+	return type;
+}
+
+static const struct type *check_str(struct checker *checker, struct node *call)
+{
+	const struct type *source = check_source(checker, call->left);
+	const uint32_t most =
+		(source->form == FORM_STRING ? source->size : checker->script->str_size) - 1;
+
+	if (source->form == FORM_STRING && !call->left->next)
+		return source;
+	return type_new(checker->source, FORM_STRING,
+			check_length(checker, call->left->next, most) + 1);
+}
+
+static const struct type *check_buf(struct checker *checker, struct node *call)
+{
+	const struct type *source = check_source(checker, call->left);
+	uint32_t most = checker->script->str_size;
+
+	if (source->form == FORM_STRING && !node_is_in_memory(call->left))
+		checker_fail(checker, call->left,
+			     "buf() reads memory; give it an address, such as arg0");
+	if (!call->left->next && type_is_number(source))
+		checker_fail(checker, call,
+			     "an address needs a length; write buf(POINTER, LENGTH)");
+	if (!call->left->next && call->left->field.type->size < most)
+		most = call->left->field.type->size;
+	return type_new(checker->source, FORM_BUFFER,
+			WORD + check_length(checker, call->left->next, most));
+}
+
+static struct term source_address(struct lowering *lowering, const struct node *node)
+{
+	if (lowering->span && lowering->script->is_replay)
+		source_fail(
+			&lowering->script->source, node->at,
+			"with this length it would be read at the span's exit, which is not recorded; read it whole first, as in str(str(arg0), LENGTH)");
+	return type_is_number(node->type) ? lower_word(lowering, node)
+					  : lower_address(lowering, node);
+}
+
+static struct term bounded_length(struct lowering *lowering, const struct node *length,
+				  uint32_t most)
+{
+	return length ? number_minimum(lowering->ir, lower_word(lowering, length), constant(most))
+		      : constant(most);
+}
+
+static void lower_str(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	const struct node *from = call->left;
+	const uint32_t size = call->type->size;
+	struct term address;
+
+	if (from->type->form == FORM_STRING && from->kind == NODE_DECLARED_ARGUMENT &&
+	    !lowering->span) {
+		const uint32_t whole = ir_allocate(lowering->ir, from->type->size);
+
+		lower_declared_string(lowering, from->number, whole,
+				      bounded_length(lowering, from->next, size - 1));
+		ir_convert(lowering->ir, to, call->type, whole, from->type);
+		return;
+	}
+	if (from->type->form == FORM_STRING) {
+		lower_into(lowering, from, to, call->type);
+		if (from->next)
+			ir_string_end(lowering->ir, to, size,
+				      bounded_length(lowering, from->next, size - 1));
+		return;
+	}
+	address = source_address(lowering, from);
+	ir_string_read(lowering->ir, to, size, address,
+		       bounded_length(lowering, from->next, size - 1));
+}
+
+static void lower_buf(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	const uint32_t size = call->type->size - WORD;
+	const struct term address = source_address(lowering, call->left);
+	const struct term length = bounded_length(lowering, call->left->next, size);
+
+	ir_move(lowering->ir, to, length);
+	if (size)
+		ir_add(lowering->ir,
+		       (struct instruction){ OP_READ, to + WORD, address, length, .size = size });
+}
+
+static void check_string(struct checker *checker, struct node *node)
+{
+	if (check_value(checker, node)->form != FORM_STRING)
+		checker_fail(
+			checker, node,
+			"this is %s, where a string is needed; str() reads the one at an address",
+			type_describe(checker->source, node->type));
+}
+
+/* For strncmp(), `number` becomes the length. */
+static const struct type *check_strings(struct checker *checker, struct node *call)
+{
+	struct node *second = call->left->next;
+
+	check_string(checker, call->left);
+	check_string(checker, second);
+	if (second->next)
+		call->number = check_constant(checker, second->next, 0, INT64_MAX);
+	return &type_uint64;
+}
+
+static void lower_strncmp(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	const struct string_slot first = lower_string(lowering, call->left);
+
+	ir_move(lowering->ir, to,
+		ir_strings_differ(lowering->ir, first, lower_string(lowering, call->left->next),
+				  call->number));
+}
+
+static void lower_strcontains(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	const struct string_slot text = lower_string(lowering, call->left);
+
+	ir_move(lowering->ir, to,
+		ir_string_contains(lowering->ir, text, lower_string(lowering, call->left->next)));
+}
+
+static const struct type *check_uptr(struct checker *checker, struct node *call)
+{
+	return check_number(checker, call->left);
+}
+
+/* Every pointer is taken to be the process's, so it changes nothing. */
+static void lower_uptr(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	ir_move(lowering->ir, to, lower_word(lowering, call->left));
+}
+
+const struct builtin string_builtins[] = {
+	{ "str", "POINTER[, LENGTH]", 1, 2, .span_timing = SPAN_WITH_ARGUMENTS, .parse = parse_str,
+	  .check = check_str, .lower = lower_str },
+	{ "buf", "POINTER, LENGTH", 1, 2, .span_timing = SPAN_WITH_ARGUMENTS, .check = check_buf,
+	  .lower = lower_buf },
+	{ "strncmp", "STRING, STRING, LENGTH", 3, 3, .check = check_strings,
+	  .lower = lower_strncmp },
+	{ "strcontains", "STRING, PART", 2, 2, .check = check_strings, .lower = lower_strcontains },
+	{ "uptr", "POINTER", 1, 1, .span_timing = SPAN_WITH_ARGUMENTS, .check = check_uptr,
+	  .lower = lower_uptr },
+	{ 0 },
+};

@@ -1,0 +1,6 @@
+/* Maps in the tracer's own memory, for a query that has no probe in the kernel. */
+#pragma once
+
+#include "query/engine/store.h"
+
+struct store *local_store_new(uint32_t map_keys);

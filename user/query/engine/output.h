@@ -1,0 +1,34 @@
+/* Text and JSON, laid out as bpftrace 0.17 does it. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "query/ir/ir.h"
+#include "symbolize/address_spaces.h"
+
+struct query_output {
+	const struct script *script;
+	const struct catalog *catalog; /* for `text` */
+	struct address_spaces spaces;  /* ended processes are kept, as maps are printed last */
+	int64_t wall_offset;
+	bool as_json;
+	struct buffer text; /* not yet written */
+};
+
+enum value_style {
+	STYLE_RAW,   /* for JSON, which has its own escapes */
+	STYLE_LINES, /* safe for a terminal, but with tabs and newlines kept */
+	STYLE_ESCAPED,
+};
+
+/* A value as text. */
+void output_add_value(struct query_output *output, struct buffer *out, const struct type *type,
+		      const char *value, enum value_style style);
+void output_add_json(struct query_output *output, const struct type *type, const char *value);
+void output_add_quoted(struct query_output *output, const struct buffer *text);
+/* The start of a line of JSON, up to its data. */
+void output_start_json(struct query_output *output, const char *type);
+
+/* For printf(), time(), and print() of a value. */
+void output_printf(struct query_output *output, const struct action *action, const char *values);
+void output_time(struct query_output *output, const char *format, uint64_t nanoseconds);
+void output_print(struct query_output *output, const struct action *action, const char *value);

@@ -1,0 +1,120 @@
+#include "query/engine/schedule.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "query/engine/interpret.h"
+
+static void run_own(struct engine *engine, const struct probe_site *site, uint64_t time)
+{
+	engine_interpret(engine, site,
+			 &(struct hit){ time, getpid(), getpid(), sched_getcpu(), "tracenote",
+					.start_time = engine->start_time });
+}
+
+void engine_begin(struct engine *engine, uint64_t time)
+{
+	engine->start_time = time;
+	vector_for_each(site, &engine->plan.sites) {
+		(*site)->due = time + (*site)->period;
+		if (probe_type_has((*site)->type, PROBE_ON_INTERVAL))
+			vector_push(&engine->intervals, *site);
+		if (probe_type_has((*site)->type, PROBE_AT_BEGIN))
+			run_own(engine, *site, time);
+	}
+}
+
+static struct probe_site *first_due(const struct engine *engine)
+{
+	struct probe_site *first = NULL;
+
+	vector_for_each(site, &engine->intervals)
+		first = !first || (*site)->due < first->due ? *site : first;
+	return first;
+}
+
+uint64_t engine_next_interval(const struct engine *engine)
+{
+	const struct probe_site *first = first_due(engine);
+
+	return first ? first->due : UINT64_MAX;
+}
+
+void engine_run_intervals(struct engine *engine, uint64_t time)
+{
+	const bool is_replay = engine->plan.script->is_replay;
+
+	for (struct probe_site *site;
+	     !engine->is_stopped && (site = first_due(engine)) && site->due <= time;) {
+		run_own(engine, site, is_replay ? site->due : clock_now());
+		site->due += site->period * (is_replay ? 1 : (time - site->due) / site->period + 1);
+	}
+}
+
+static int compare_map_names(const void *left, const void *right)
+{
+	return strcmp((*(struct map *const *)left)->name, (*(struct map *const *)right)->name);
+}
+
+static void report_losses(const struct engine *engine)
+{
+	static const char *const causes[FAULT_COUNT] = {
+		[FAULT_READ] =
+			"reads of memory failed, and gave 0 or an empty string; check the addresses",
+		[FAULT_OPERAND] =
+			"arguments could not be read, and gave 0 or an empty string; `text` shows which, and docs/reference/usdt.md why",
+		[FAULT_CUT] =
+			"strings were cut short; raise --string-length, or the recorder's maxstringlength=",
+		[FAULT_TURNS] =
+			"runs of a block were ended after 100000 turns of its loops; check their conditions",
+		[FAULT_OUTPUT] =
+			"messages were lost, as they came faster than they could be printed; add a predicate, or count in a @map",
+		[FAULT_NO_FRAME] =
+			"hits were skipped, as the kernel had no memory for their thread; use fewer strings and stacks",
+		[FAULT_CONTENDED] =
+			"updates of min() or max() gave way to other threads; add tid to the key",
+		[FAULT_SPAN_DEPTH] =
+			"spans were left out, as 1024 others were open inside them; check that each entry has an exit",
+		[FAULT_SPAN_ROOM] =
+			"spans were left out, as too many were open at once; raise --map-keys",
+		[FAULT_SPAN_BROKEN] =
+			"spans were left out, as they were open at a suspension, a loss or a gap; see `tracenote info`",
+		[FAULT_SPAN_FORM] =
+			"spans were left out, as their entry was found after their exit; name the entry's file in a second probe, or query the trace as a file",
+	};
+	const struct script *script = engine->plan.script;
+
+	for (size_t i = 0; i < FAULT_COUNT; i++) {
+		if (engine->faults[i])
+			notice("warning: %" PRIu64 " %s", engine->faults[i], causes[i]);
+	}
+	vector_for_each(map, &script->maps) {
+		const uint64_t count = engine->store->refusals(engine->store, *map);
+
+		if (count && !(*map)->is_hidden)
+			notice("warning: %" PRIu64
+			       " updates were dropped, as %s was full at %u keys; raise --map-keys",
+			       count, (*map)->name, script->map_keys);
+	}
+}
+
+int engine_end(struct engine *engine, uint64_t time)
+{
+	struct script *script = engine->plan.script;
+
+	vector_for_each(site, &engine->plan.sites) {
+		if (probe_type_has((*site)->type, PROBE_AT_END))
+			run_own(engine, *site, time);
+	}
+	if (!engine->output.as_json)
+		buffer_add_string(&engine->output.text, "\n\n");
+	vector_sort(&script->maps, compare_map_names);
+	vector_for_each(map, &script->maps) {
+		if (!(*map)->is_hidden)
+			engine_print_map(engine, *map, MAP_KEEP, 0, 0);
+	}
+	engine_flush(engine);
+	report_losses(engine);
+	return engine->status;
+}

@@ -1,0 +1,30 @@
+/* A place where a script's blocks run: a tracepoint's site, an instruction, or a timer. */
+#pragma once
+
+#include "query/check/spans.h"
+#include "query/ir/ir.h"
+
+struct probe_site {
+	const struct probe_type *type;
+	char *name;         /* what `probe` gives; shorter than NAME_SIZE */
+	struct location at; /* of its first probe */
+	block_vector blocks;
+	const struct routine *routine; /* NULL until it is compiled, or if that failed */
+
+	/* For a tracepoint. */
+	const struct site *site;
+	struct span_duties duties;
+	char *span_name; /* what `probe` gives for the span that it opens, or NULL */
+
+	/* For a function. */
+	char *function;       /* shorter than NAME_SIZE */
+	uint64_t offset;      /* in its file */
+	bool replaces_return; /* it is the kernel's return probe */
+	bool is_return_instruction;
+
+	/* For a timer. */
+	uint64_t period;
+	uint64_t due;
+};
+
+typedef VECTOR(struct probe_site *) probe_site_vector;

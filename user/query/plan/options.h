@@ -1,0 +1,21 @@
+/* What a query runs on, and where its output goes. */
+#pragma once
+
+#include "follow/follower.h"
+
+struct query_options {
+	struct follower_scope scope; /* may be empty */
+	const char *trace;
+	const struct descriptions *descriptions;
+	bool as_json;
+	bool is_quiet;
+	/* Writes the text and empties it. A failure ends the query. */
+	int (*write)(struct buffer *text);
+	/* Snaps the recorder of that process. */
+	void (*snap)(pid_t pid);
+};
+
+static inline bool query_has_processes(const struct query_options *options)
+{
+	return options->scope.pid || options->scope.exe || options->scope.command;
+}

@@ -1,0 +1,131 @@
+#include "query/plan/programs.h"
+
+#include <unistd.h>
+
+#include "os/file.h"
+#include "process/guard.h"
+#include "query/bpf/load.h"
+
+#define SITES_PER_PROGRAM 512
+
+static int load_some(struct query_programs *programs, struct probed_file *file,
+		     struct probe_site *const *sites, size_t count, struct error *error)
+{
+	const struct features *features = &programs->kernel->features;
+	struct attached_program program = { -E2BIG, file, .unattached = file ? NULL : sites[0] };
+
+	if (count <= (file ? SITES_PER_PROGRAM : 1))
+		program.fd = query_load_sites(programs->kernel, sites, count, programs->next_cookie,
+					      error);
+	if (program.fd == -E2BIG && count > 1) {
+		const int result = load_some(programs, file, sites, count / 2, error);
+
+		return result ? result
+			      : load_some(programs, file, sites + count / 2, count - count / 2,
+					  error);
+	}
+	if (program.fd < 0)
+		return program.fd;
+	for (size_t i = 0; file && i < count; i++, programs->next_cookie++) {
+		if (sites[i]->site)
+			points_add_site(&program.points, features, sites[i]->site,
+					programs->next_cookie);
+		else
+			vector_push(&program.points, (struct probe_point){ sites[i]->offset, 0,
+									   programs->next_cookie });
+	}
+	if (file)
+		program.set = attach_set_new(programs->loop, features, program.fd,
+					     sites[0]->replaces_return);
+	vector_push(&programs->items, program);
+	return 0;
+}
+
+static int compare_routines(const void *left, const void *right)
+{
+	return compare_numbers((uintptr_t)(*(struct probe_site *const *)left)->routine,
+			       (uintptr_t)(*(struct probe_site *const *)right)->routine);
+}
+
+int programs_load(struct query_programs *programs, struct probed_file *file,
+		  const probe_site_vector *sites, struct error *error)
+{
+	probe_site_vector sorted = { 0 };
+	int result = 0;
+
+	vector_for_each(site, sites) {
+		if ((*site)->routine && (file || (*site)->type->attach))
+			vector_push(&sorted, *site);
+	}
+	vector_sort(&sorted, compare_routines);
+	for (size_t first = 0, end = 0; !result && first < sorted.count; first = end) {
+		while (end < sorted.count &&
+		       sorted.items[end]->routine == sorted.items[first]->routine)
+			end++;
+		result = load_some(programs, file, sorted.items + first, end - first, error);
+	}
+	vector_free(&sorted);
+	return result;
+}
+
+int programs_attach(struct query_programs *programs, pid_t pid_filter, struct error *error)
+{
+	int adds = 0, failure = 0;
+
+	/* These go first, so that no thread can open a span and then end unseen. */
+	vector_for_each(program, &programs->items) {
+		const struct probe_site *site = program->unattached;
+
+		program->unattached = NULL;
+		if (site && !failure)
+			failure = site->type->attach(programs, site, program->fd, error);
+	}
+	vector_for_each(program, &programs->items) {
+		int result = 0;
+
+		if (program->file)
+			result = attach_set_update(
+				program->set,
+				&(struct attach_request){ 0, program->file->fd, program->file->path,
+							  pid_filter, program->points },
+				error);
+		if (result < 0) {
+			failure = result;
+			program->file = NULL;
+		}
+		adds |= result > 0;
+	}
+	return failure ? failure : adds;
+}
+
+void programs_retire(struct query_programs *programs, struct probed_file *file, int guard)
+{
+	vector_for_each(program, &programs->items) {
+		if (program->file == file) {
+			attach_set_remove_all(program->set);
+			attach_set_when_closed(program->set, guard_release, guard_keep(guard));
+			program->file = NULL;
+		}
+	}
+	file_close(&file->guard);
+	file_close(&file->fd);
+	file->is_retired = true;
+}
+
+void programs_free(struct query_programs *programs)
+{
+	vector_for_each(event, &programs->events)
+		close(*event);
+	/* All at once, as each set takes the kernel a tenth of a second. */
+	vector_for_each(program, &programs->items) {
+		if (program->set)
+			attach_set_remove_all(program->set);
+	}
+	vector_for_each(program, &programs->items) {
+		attach_set_free(program->set);
+		vector_free(&program->points);
+		close(program->fd);
+	}
+	vector_free(&programs->events);
+	vector_free(&programs->items);
+}

@@ -1,0 +1,33 @@
+/* A live query's programs, and what they are attached to. */
+#pragma once
+
+#include "kernel/attach.h"
+#include "query/bpf/kernel.h"
+#include "query/plan/files.h"
+
+struct attached_program {
+	int fd;
+	struct probed_file *file; /* NULL if its site is in none */
+	struct attach_set *set;
+	point_vector points;
+	const struct probe_site *unattached; /* such a site, until its type has attached it */
+};
+
+/* Fill in the first two, and zero the rest. */
+struct query_programs {
+	struct query_kernel *kernel;
+	struct loop *loop;
+	VECTOR(struct attached_program) items;
+	VECTOR(int) events; /* the descriptors that `attach` hooks have made; closed at the end */
+	uint32_t next_cookie;
+};
+
+/* Loads the programs for compiled sites of one file, or with no file for those in none. */
+int programs_load(struct query_programs *programs, struct probed_file *file,
+		  const probe_site_vector *sites, struct error *error);
+/* Brings every link up to date. Returns 1 if anything is newly attached. */
+int programs_attach(struct query_programs *programs, pid_t pid_filter, struct error *error);
+/* Detaches from the file for good, and keeps `guard` up until that is done. */
+void programs_retire(struct query_programs *programs, struct probed_file *file, int guard);
+/* Returns once no program is running. */
+void programs_free(struct query_programs *programs);

@@ -1,0 +1,100 @@
+#include "query/probes/span.h"
+
+#include <bpf/bpf.h>
+
+#include "query/check/arguments.h"
+#include "query/plan/matching.h"
+#include "query/plan/programs.h"
+#include "query/plan/signature.h"
+#include "query/probes/usdt.h"
+
+/* The names of an exit are told apart by the bits of a word. */
+#define MAX_NAMES 63
+
+static int attach_thread_end(struct query_programs *programs, const struct probe_site *site,
+			     int program, struct error *error)
+{
+	static const char *const tracepoints[] = { "sched_process_exit", "sched_process_exec" };
+
+	(void)site;
+	for (size_t i = 0; i < ARRAY_SIZE(tracepoints); i++) {
+		const int link = bpf_raw_tracepoint_open(tracepoints[i], program);
+
+		if (link < 0)
+			return features_explain(link, "watch for threads that end", error);
+		vector_push(&programs->events, link);
+	}
+	return 0;
+}
+
+/* No script names it. It forgets the open spans of a thread that ends or calls exec. */
+static const struct probe_type thread_end = {
+	.name = "thread end",
+	.program_type = BPF_PROG_TYPE_RAW_TRACEPOINT,
+	.attach = attach_thread_end,
+};
+
+static int bind_thread_end(struct plan *plan, struct probe *probe, struct error *error)
+{
+	(void)probe, (void)error;
+	plan_make_site(plan, &plan->thread_end, &thread_end, "");
+	plan->thread_end->at = plan->script->open_spans->first_use;
+	plan->thread_end->duties.forgets = true;
+	return 0;
+}
+
+/* An entry or an exit is a usdt site with duties, which it carries out after any blocks of its own.
+ */
+static void bind_span(struct plan *plan, struct probe_site **made, const struct site *site,
+		      const bool *in_file, const char *span)
+{
+	struct span_form form = { .type = &probe_type_span, .example = site };
+	const struct probe *first = NULL;
+	uint32_t number;
+
+	vector_for_each(probe, &plan->script->probes) {
+		if (probe->type != &probe_type_span ||
+		    !probe_matches(plan->script, probe, site, span, in_file))
+			continue;
+		first = first ? first : probe;
+		probe->match_count += site->type == TYPE_ENTRY;
+		probe->has_exit |= site->type != TYPE_ENTRY;
+		if (site->type == TYPE_ENTRY)
+			blocks_add(&form.blocks, probe->block);
+	}
+	if (!first)
+		return;
+	number = span_names_find(&plan->spans, site->tracepoint->component, span);
+	plan_make_site(plan, made, &probe_type_usdt, "");
+	(*made)->site = site;
+	(*made)->at = (*made)->at.length ? (*made)->at : first->at;
+	(*made)->duties.has_stack_pointer = site->has_stack_pointer;
+	(*made)->duties.fails = site->type == TYPE_EXCEPTION_EXIT;
+	vector_push(&(*made)->duties.names, number);
+	if (site->type != TYPE_ENTRY)
+		return;
+	form.signature = signature_of_span(plan->script, &form.blocks, site);
+	(*made)->span_name = probe_name_site(first, site, span);
+	(*made)->duties.opens = span_names_add_entry(&plan->spans, number, form);
+}
+
+static void bind_tracepoint(struct plan *plan, struct probe_site **made, const struct site *site,
+			    const bool *in_file)
+{
+	const string_vector *spans = &site->tracepoint->spans;
+	const size_t most = site->type == TYPE_ENTRY ? 1 : type_is_exit(site->type) ? MAX_NAMES : 0;
+
+	for (size_t i = 0; i < spans->count && i < most; i++)
+		bind_span(plan, made, site, in_file, spans->items[i]);
+}
+
+const struct probe_type probe_type_span = {
+	.name = "span",
+	.traits = PROBE_IN_PROCESS | PROBE_IN_FILE | PROBE_ON_TRACEPOINT | PROBE_ON_SPAN |
+		  PROBE_IS_LISTED,
+	.parse = parse_tracepoint_probe,
+	.check_argument = check_tracepoint_argument,
+	.check_named_argument = check_declared_argument,
+	.bind = bind_thread_end,
+	.bind_tracepoint = bind_tracepoint,
+};

@@ -1,0 +1,65 @@
+#include "query/tree/node.h"
+
+bool operator_is_equality(enum operator_kind operation)
+{
+	return operation == OPERATOR_EQUAL || operation == OPERATOR_NOT_EQUAL;
+}
+
+bool operator_compares(enum operator_kind operation)
+{
+	return operator_is_equality(operation) || operation == OPERATOR_LESS ||
+	       operation == OPERATOR_LESS_OR_EQUAL || operation == OPERATOR_GREATER ||
+	       operation == OPERATOR_GREATER_OR_EQUAL;
+}
+
+bool operator_is_additive(enum operator_kind operation)
+{
+	return operation == OPERATOR_ADD || operation == OPERATOR_SUBTRACT;
+}
+
+bool operator_is_logical(enum operator_kind operation)
+{
+	return operation == OPERATOR_AND || operation == OPERATOR_OR;
+}
+
+bool node_constant(const struct node *node, int64_t *value)
+{
+	int64_t left = 0, right = 0;
+
+	if (node->kind == NODE_INTEGER || node->kind == NODE_SIZEOF) {
+		*value = (int64_t)node->number;
+		return true;
+	}
+	if ((node->kind != NODE_UNARY && node->kind != NODE_BINARY) ||
+	    !node_constant(node->left, &left) ||
+	    (node->right && !node_constant(node->right, &right)))
+		return false;
+	switch (node->operation) {
+	case OPERATOR_NEGATE:
+		return !__builtin_sub_overflow(0, left, value);
+	case OPERATOR_ADD:
+		return !__builtin_add_overflow(left, right, value);
+	case OPERATOR_SUBTRACT:
+		return !__builtin_sub_overflow(left, right, value);
+	case OPERATOR_MULTIPLY:
+		return !__builtin_mul_overflow(left, right, value);
+	case OPERATOR_SHIFT_LEFT:
+		*value = (int64_t)((uint64_t)left << (right & (WORD_BITS - 1)));
+		return true;
+	default:
+		return false;
+	}
+}
+
+bool node_is_in_memory(const struct node *node)
+{
+	if (node->kind == NODE_FIELD || node->kind == NODE_INDEX)
+		return node->left->type->form == FORM_POINTER || node_is_in_memory(node->left);
+	return node->kind == NODE_DEREFERENCE;
+}
+
+bool node_is_loop(const struct node *node)
+{
+	return node->kind == NODE_WHILE || node->kind == NODE_FOR_RANGE ||
+	       node->kind == NODE_FOR_MAP;
+}

@@ -1,0 +1,75 @@
+/* A parsed script. The checker then adds types to it, anew for each kind of site that a block is
+ * on. */
+#pragma once
+
+#include "query/tree/builtin.h"
+#include "query/tree/input.h"
+#include "query/tree/probe_type.h"
+
+#define QUERY_MAX_OWN_MAPS 256
+#define QUERY_MAX_MAPS (QUERY_MAX_OWN_MAPS + 2) /* with those for spans */
+#define QUERY_MAX_BLOCKS 512
+
+struct probe {
+	const struct probe_type *type;
+	struct location at;
+	uint32_t block;       /* its index in script.blocks */
+	const char *path;     /* or NULL */
+	const char *provider; /* of USDT probes, or NULL */
+	const char *name;     /* a pattern; or for a probe with a single site, what `probe` gives */
+	uint64_t offset;      /* into a function, or an address if there is no name */
+	uint64_t period;      /* in nanoseconds */
+	size_t match_count;   /* sites; for a span, its entries */
+	bool has_exit;        /* for a span: an exit has been found */
+};
+
+/* Indexes in script.blocks. */
+typedef VECTOR(uint32_t) block_vector;
+
+/* Probes are bound in the script's order, so a block that is there already is the last. */
+static inline void blocks_add(block_vector *blocks, uint32_t block)
+{
+	if (!blocks->count || blocks->items[blocks->count - 1] != block)
+		vector_push(blocks, block);
+}
+
+struct block {
+	struct location at;
+	struct node *predicate;
+	struct node *body;
+	bool uses_arguments;
+	bool sends; /* messages to the tracer */
+	struct variable *variables;
+	uint32_t inputs; /* a bit for each enum input that it needs */
+};
+
+struct script {
+	struct source source;
+	/* The language. Each list ends with NULL, and each group of builtins with a row of zeros.
+	 */
+	const struct builtin *const *builtin_groups;
+	const struct probe_type *const *probe_types;
+	char *const *parameters;
+	size_t parameter_count;
+	uint32_t str_size;      /* of what str() gives, with its NUL */
+	uint32_t string_length; /* the most that is kept of args.name; a multiple of WORD */
+	uint32_t map_keys;
+	bool is_replay; /* it runs over a trace */
+
+	/* The parser fills in the rest. */
+	VECTOR(struct probe) probes;
+	VECTOR(struct block) blocks;
+	VECTOR(struct map *) maps;
+	VECTOR(const char *) time_formats;
+	bool uses_symbols;
+	struct map *span_stacks; /* these two are NULL without a span: probe */
+	struct map *open_spans;
+};
+
+/* Appends a map to script.maps. */
+struct map *script_add_map(struct script *script, const char *name, struct location at);
+/* NULL if there is none of that name. */
+const struct builtin *script_find_builtin(const struct script *script, const char *name);
+/* Whether any of its probes has the trait. */
+bool script_has_probe(const struct script *script, enum probe_trait trait);
+void script_free(struct script *script);
