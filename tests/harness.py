@@ -10,6 +10,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("BUILD", "build")
 TRACENOTE = BUILD / "tracenote"
@@ -44,6 +46,14 @@ def capped(*arguments, memory=128 << 20, status=None):
     result = tracenote(*arguments, preexec_fn=cap, status=status)
     assert result.returncode in (0, 1, 2) and "out of memory" not in result.stderr, result
     return result
+
+
+def light_form(parameters, every=1000):
+    """Marks all but the first of these parameters, and then each `every`-th, as heavy."""
+    return [
+        pytest.param(each, marks=[pytest.mark.heavy] if index % every else [])
+        for index, each in enumerate(parameters)
+    ]
 
 
 def json_lines(text):

@@ -54,7 +54,6 @@ def test_26_nothing_of_a_bad_string_is_applied(lab):
 
 
 @pytest.mark.heavy
-@pytest.mark.sanitized
 def test_38_generations_take_turns(lab):
     command = ("run", "-X", "output={t#.trc,16k,3}", PROGRAMS / "puppet")
     assert re.search(r"written to \S*t0.trc$", tracenote(*command, "exit 0").stderr)

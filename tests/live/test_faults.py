@@ -25,8 +25,6 @@ from harness import (
     wait_until,
 )
 
-heavy, sanitized = pytest.mark.heavy, pytest.mark.sanitized
-
 
 @pytest.fixture
 def disk(lab):
@@ -45,8 +43,7 @@ def totals(tracer, destination="output"):
     return tracer.status()["destinations"][destination]
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 @pytest.mark.parametrize("is_freed", [True, False])
 def test_a_disk_that_fills(lab, disk, is_freed):
     puppet, trace = lab.start(), disk / "t.tn"
@@ -71,8 +68,6 @@ def test_a_disk_that_fills(lab, disk, is_freed):
         assert_accounted_for(info(trace))
 
 
-@heavy
-@sanitized
 def test_a_full_runtime_directory(lab, disk, monkeypatch):
     monkeypatch.setenv("TRACENOTE_RUNTIME_DIR", str(disk))
     puppet = lab.start()
@@ -99,8 +94,7 @@ def attach_to_pipe(lab, puppet, *arguments):
     return tracer, os.fdopen(pipe, "rb")
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_a_stalled_reader_of_the_output_loses_only_its_own_records(lab):
     puppet = lab.start()
     tracer, pipe = attach_to_pipe(lab, puppet, "-X", "maximal={text,plugin},maxstringlength=4096")
@@ -128,8 +122,7 @@ def test_a_stalled_reader_of_the_output_loses_only_its_own_records(lab):
     }
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_a_second_interrupt_gives_up_on_a_stalled_reader(lab):
     puppet = lab.start()
     tracer, pipe = attach_to_pipe(lab, puppet)
@@ -141,8 +134,7 @@ def test_a_second_interrupt_gives_up_on_a_stalled_reader(lab):
     pipe.close()
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_a_reader_of_the_output_that_goes_away(lab):
     puppet = lab.start()
     tracer, pipe = attach_to_pipe(lab, puppet)
@@ -152,8 +144,7 @@ def test_a_reader_of_the_output_that_goes_away(lab):
     assert "its reader has gone" in tracer.interrupt(status=1)[1]
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_closed_standard_streams_cost_the_file_nothing(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=load,print=load")
@@ -167,7 +158,7 @@ def test_closed_standard_streams_cost_the_file_nothing(lab):
     assert_accounted_for(info("t.tn"))
 
 
-@heavy
+@pytest.mark.heavy
 def test_a_stalled_standard_output_loses_only_lines_and_says_how_many(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal={text,plugin},print=text,maxstringlength=4096")
@@ -226,8 +217,7 @@ def chunk_ends(trace):
     return ends
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_a_recorded_trace_that_is_cut_or_damaged(lab):
     """Through the commands. tests/unit/storage.c tries every offset on the reader itself."""
     puppet = lab.start()

@@ -8,8 +8,6 @@ import pytest
 
 from harness import assert_one_line_error, run, tracenote
 
-pytestmark = pytest.mark.heavy
-
 OTHER, MACHINE, NOP = (
     ("arm64", 183, ".4byte 0xd503201f")
     if platform.machine() == "x86_64"
@@ -54,6 +52,7 @@ def test_a_mapped_file_is_left_alone(lab, foreign):
     assert any(f"is built for {OTHER}" in line for line in tracer.warnings)
 
 
+@pytest.mark.heavy
 def test_a_named_file_is_refused_but_can_be_listed(foreign):
     assert_one_line_error(tracenote("attach", "--exe", foreign, status=1), OTHER)
     assert "work" in tracenote("list", foreign).stdout

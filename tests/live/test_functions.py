@@ -52,7 +52,6 @@ def test_every_way_out_of_a_function_is_seen_once():
     assert_accounted_for(info("t.tn"))
 
 
-@pytest.mark.heavy
 def test_data_among_a_functions_instructions_is_never_probed():
     commands = "holds_table 1\nends_in_data 0\ndata_after_call 0\nborrows_data 0\n"
     doubtful = ["holds_table", "ends_in_data", "data_after_call", "lends_data"]
@@ -97,7 +96,6 @@ def test_a_call_in_flight_returns_after_the_tracer_is_killed(lab):
     program.finish()
 
 
-@pytest.mark.heavy
 def test_a_method_trigger_opens_a_window_with_no_records_of_its_own():
     options = "maximal=all,resumecount=1,trigger=method{middle,resumethis,suspendthis,1,2}"
     trace(options, "outer 1\nrepeat 5\nouter 2\n")
@@ -106,20 +104,17 @@ def test_a_method_trigger_opens_a_window_with_no_records_of_its_own():
     assert {hit["component"] for hit in hits} == {"calls"}
 
 
-@pytest.mark.heavy
 def test_a_method_trigger_that_matches_nothing_warns_once():
     result = trace("maximal=all,trigger=method{nosuch,resumethis,suspendthis}", "")
     assert result.stderr.count("matches nosuch") == 1
 
 
-@pytest.mark.heavy
 def test_a_slow_function_is_a_slow_span(lab):
     trace("methods=naps,maximal=mt,trigger=slow{mt.naps,300ms,snap}", "nap 0\nnap 400\n")
     (snap,) = lab.snaps()
     assert "mt.naps" in info(snap)["snap_reason"] and flow(snap).startswith(">naps <naps >naps")
 
 
-@pytest.mark.heavy
 def test_a_library_is_traced_each_time_that_it_is_loaded():
     result = trace("methods={libvisitor/*,leaf},maximal=mt", "plugin 1\nplugin 2\n")
     assert flow("t.tn") == " ".join([">visit >leaf <leaf <visit"] * 2)
@@ -138,17 +133,24 @@ def test_a_library_that_is_overwritten_gets_new_probes(lab):
     assert flow("t.tn") == ">visit <visit >visit <visit"
 
 
-@pytest.mark.heavy
 def test_a_library_that_loads_unheld_is_traced_or_marked_as_a_gap(lab):
+    """The call races with the attach, so what it leaves out must be inside a gap."""
     program = lab.start("calls/calls")
-    tracer = lab.attach(program, "-X", "methods=visit,maximal=mt", "-o", "t.tn")
+    tracer = lab.attach(program, "-X", "methods={visit,leaf},maximal=mt", "-o", "t.tn")
     program.ask("plugin 1")
     program.finish()
     tracer.finish()
-    assert flow("t.tn") == ">visit <visit" or info("t.tn")["gaps"]
+    assert flow("t.tn") in (">visit >leaf <leaf <visit", ">leaf <leaf <visit", ">leaf <leaf")
+    found = records("t.tn")
+    called = next(int(each["time_ns"]) for each in found if each.get("text") == "leaf")
+    covering = [
+        each["pid"]
+        for each in found
+        if each["type"] == "lost" and 0 <= int(each["time_ns"]) - called <= int(each["gap_ns"])
+    ]
+    assert flow("t.tn").startswith(">visit") or program.pid in covering
 
 
-@pytest.mark.heavy
 def test_children_are_followed(lab):
     trace(
         "methods=calls/leaf,maximal=mt", "child 1\nchild 2\n", lab.private_copy(CALLS), "--follow"
@@ -156,7 +158,6 @@ def test_children_are_followed(lab):
     assert list(Counter(hit["pid"] for hit in records("t.tn")).values()) == [2, 2]
 
 
-@pytest.mark.heavy
 def test_a_file_is_attached_before_any_process_runs_it(lab):
     program = lab.private_copy(CALLS)
     tracer = lab.attach(program, "-X", "methods=calls/main,maximal=mt", "-o", "t.tn")
@@ -165,7 +166,6 @@ def test_a_file_is_attached_before_any_process_runs_it(lab):
     assert flow("t.tn") == ">main <main"
 
 
-@pytest.mark.heavy
 def test_a_longjmp_leaves_a_function_with_no_exit():
     assert trace("methods={catches,jumps_out}", "longjmp 3\n").stdout == "ready\n3\n"
     assert flow("t.tn") == ">catches >jumps_out <catches"
@@ -234,6 +234,7 @@ def test_a_glob_leaves_out_the_c_library_and_a_name_does_not():
 
 
 @pytest.mark.heavy
+@pytest.mark.unsanitized
 def test_calls_are_counted_exactly_while_links_are_replaced(lab):
     program = lab.start("calls/calls")
     tracer = lab.attach(program, "-X", "methods={leaf,shape_loop},count=mt")

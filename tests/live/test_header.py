@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import BUILD, records, tracenote
+from harness import BUILD, light_form, records, tracenote
 
 BUILDS = sorted(path for path in (BUILD / "tests/matrix").glob("*") if path.suffix != ".so")
 EXPECTED = [
@@ -26,14 +26,12 @@ EXPECTED = [
 EXPECTED_IN_CPLUSPLUS = ["generic -2", "generic 6", "lambda 6", "a b 6", 'raw "\\n" (nil)']
 EXPECTED_IN_CPLUSPLUS += ["throwing 6", "", "caught 6"]
 
-pytestmark = pytest.mark.heavy
-
 
 def test_the_builds_are_there():
     assert len(BUILDS) >= 32
 
 
-@pytest.mark.parametrize("program", BUILDS, ids=lambda path: path.name)
+@pytest.mark.parametrize("program", light_form(BUILDS, 16), ids=lambda path: path.name)
 def test_build(program):
     # It exits with the number of arguments that were evaluated.
     tracenote("run", "--history-max", "1m", "--ring-size", "64k", "-o", "t.tn", program, status=1)

@@ -54,8 +54,6 @@ def test_a_span_whose_exit_cannot_be_seen_is_not_called_open(lab):
     assert open_spans(tracer.snap()) == [("puppet", "net.call", "open 1")]
 
 
-@pytest.mark.heavy
-@pytest.mark.sanitized
 def test_only_the_last_moments(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net")
@@ -243,6 +241,7 @@ def test_killing_the_tracer_at_any_moment_harms_nothing(lab):
 
 
 @pytest.mark.heavy
+@pytest.mark.unsanitized
 def test_memory_is_flat_over_hits_and_threads(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=all", small=False)

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import shutil
 
 import pytest
@@ -61,7 +62,6 @@ def test_the_library_makes_every_mark():
     }
 
 
-@pytest.mark.heavy
 def test_wrong_counters_are_refused_traced_or_not():
     refused = f"4 {-errno.EINVAL} {-errno.EINVAL} {-errno.EINVAL} 0"
     assert run(MARKS, input="refusals\n").stdout.endswith(f"{refused} 1 ok\n")
@@ -126,7 +126,6 @@ def test_no_span_is_paired_across(lab, cause):
         assert sorted(span["text"] for span in report(trace, "--slowest", 9)) == ["0", "3"]
 
 
-@pytest.mark.heavy
 def test_a_change_to_other_tracepoints_cuts_nothing(lab):
     program = lab.start("marks")
     tracer = lab.attach(program, "-o", "t.tn")
@@ -135,9 +134,9 @@ def test_a_change_to_other_tracepoints_cuts_nothing(lab):
     assert by_path(report("t.tn"), "count", "cut") == {"app.outer": (1, 0)}
 
 
-@pytest.mark.heavy
 def test_no_span_is_paired_across_a_full_ring(lab):
     program = lab.start("marks")
+    os.sched_setaffinity(program.pid, {min(os.sched_getaffinity(0))})  # each CPU has a ring
     tracer = lab.attach(program, "-o", "t.tn", "--ring-size", "64k", small=False)
     ask_all(program, "enter 1")
     tracer.pause()
@@ -154,7 +153,6 @@ def test_no_span_is_paired_across_a_full_ring(lab):
     assert lost == sum(each.get("count", 0) for each in records("t.tn")) > 0
 
 
-@pytest.mark.heavy
 def test_spans_at_the_edges_of_a_snap_are_shown_as_cut(lab):
     program = lab.start("marks")
     ask_all(program, "enter 1", "start early")
@@ -186,7 +184,6 @@ def test_spans_at_the_edges_of_a_snap_are_shown_as_cut(lab):
     assert slices[0]["args"]["who"] == "ada"
 
 
-@pytest.mark.heavy
 def test_an_exit_leaves_the_spans_inside_it_unfinished():
     record("enter 1", "start left", "leave", "tag stray 1", "send 1", "enter 2", "stop", "leave")
     assert by_path(report("t.tn"), "count", "cut") == {
@@ -206,7 +203,6 @@ def test_a_span_with_no_start_keeps_its_allocations_and_a_stray_exit_is_counted(
     assert "exits that closed no span: 1;" in tracenote("report", "t.tn").stderr
 
 
-@pytest.mark.heavy
 def test_two_snaps_of_a_process_are_kept_apart(lab):
     program = lab.start("marks")
     tracer = lab.attach(program, "-X", "maximal=all")
@@ -254,7 +250,6 @@ def test_links_join_processes_in_separate_files(lab):
     assert "links in with no link out: 1;" in notes
 
 
-@pytest.mark.heavy
 def test_one_pid_on_two_hosts_is_two_processes(lab):
     for host in ("east", "west"):
         script = f'hostname {host} && exec "$@"'

@@ -8,7 +8,6 @@ import pytest
 from harness import PROGRAMS, assert_one_line_error, info, run, tracenote
 
 MOVER = PROGRAMS / "calls/mover"
-pytestmark = pytest.mark.heavy
 
 
 @pytest.mark.parametrize("selection", ["mover.work", "mover.started"])
@@ -38,6 +37,7 @@ def test_death_by_a_copied_breakpoint_is_explained():
     assert "died of SIGTRAP, likely because it copied its own code" in result.stderr
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "arguments, variables, cause",
     [

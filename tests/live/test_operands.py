@@ -100,14 +100,12 @@ def test_symbols_in_a_program_that_loads_at_its_own_address():
     ],
 )
 @pytest.mark.heavy
-@pytest.mark.sanitized
 def test_symbols_of_a_stripped_program(form, expected):
     assert values(PLAIN / f"operands-{form}", "forms.symbols") == {"symbols": expected}
 
 
 @pytest.mark.parametrize("own, other", [("split", "split-no-id"), ("split-no-id", "split")])
 @pytest.mark.heavy
-@pytest.mark.sanitized
 def test_a_debug_file_counts_only_if_it_is_the_programs_own(lab, own, other):
     program = lab.private_copy(f"plain/operands-{own}")
     shutil.copy(PLAIN / f"operands-{other}.debug", f"{program}.debug")
@@ -117,7 +115,6 @@ def test_a_debug_file_counts_only_if_it_is_the_programs_own(lab, own, other):
     assert values(program, "forms.symbols") == {"symbols": SYMBOLS}
 
 
-@pytest.mark.heavy
 def test_a_debug_file_is_found_by_build_id_in_the_processs_own_root(lab):
     program = lab.private_copy("plain/operands-split")
     [build_id] = re.findall(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)
@@ -233,7 +230,6 @@ def test_a_semaphore_in_a_page_that_is_mapped_twice(lab):
     assert [each.get("text") for each in records("t.tn")] == ["", "1", "", "2"]
 
 
-@pytest.mark.heavy
 def test_such_a_semaphore_under_attach(lab):
     library = lab.private_copy("plain/guarded.so")
     process = lab.start()
@@ -254,7 +250,6 @@ def test_such_a_semaphore_under_attach(lab):
     assert texts("t.tn") == ["1", "2"] and "semaphores" in records("t.tn")[-1]["cause"]
 
 
-@pytest.mark.heavy
 def test_such_a_semaphore_in_a_library_that_a_query_names(lab):
     library = lab.private_copy("plain/guarded.so")
     script = "usdt:./guarded.so:guarded:work { @ = sum(arg0); }"

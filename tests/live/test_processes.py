@@ -6,6 +6,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import time
 
 import pytest
 
@@ -115,7 +116,6 @@ def test_a_library_that_came_and_went_between_two_looks_is_a_gap(lab):
     assert [(r["pid"], r["count"]) for r in records("t.tn")] == [(puppet.pid, 0)]
 
 
-@pytest.mark.heavy
 def test_each_process_that_loaded_a_library_before_it_was_attached_has_a_gap(lab):
     plugin = lab.private_copy("plugins/plugin.so")
     puppet = lab.start(lab.private_copy())
@@ -131,7 +131,6 @@ def test_each_process_that_loaded_a_library_before_it_was_attached_has_a_gap(lab
     assert sorted(record["pid"] for record in records("t.tn")) == sorted(children)
 
 
-@pytest.mark.heavy
 def test_a_query_gives_way_to_the_writer_of_a_file_that_it_names(lab):
     plugin = lab.private_copy("plugins/plugin.so")
     script = f"usdt:{plugin}:plugin:work {{ @ = count(); }}"
@@ -370,12 +369,21 @@ def test_exe_moves_on_to_a_rebuilt_file(lab):
 
 def test_a_brief_process_records_its_librarys_hit_or_leaves_a_gap(lab):
     program, plugin = lab.private_copy(), lab.private_copy("plugins/plugin.so")
-    tracer = lab.attach(program, "-X", "count=plugin")
-    run(program, "exit 0", env={"LD_PRELOAD": str(plugin)})
+    tracer = lab.attach(program, "-X", "maximal=plugin", "-o", "t.tn")
+    began = time.time_ns()
+    brief = lab.keep(Process(program, "exit 0", env={"LD_PRELOAD": str(plugin)}))
+    brief.finish()
+    ended = time.time_ns()
     wait_until(lambda: tracer.counts().get("plugin.loaded") or tracer.status()["gaps"])
+    tracer.interrupt()
+    gaps = [
+        (int(each["time_ns"]) - each["gap_ns"], int(each["time_ns"]))
+        for each in records("t.tn")
+        if each["type"] == "lost" and each["pid"] in (brief.pid, None)
+    ]
+    assert texts("t.tn") == ["loaded"] or any(start < ended and end > began for start, end in gaps)
 
 
-@pytest.mark.heavy
 def test_a_tracer_under_a_seccomp_filter_that_forbids_the_uprobe_call():
     def install_filter():
         load_number, jump_if_equal, give, kill, allow = 0x20, 0x15, 0x06, 0x80000000, 0x7FFF0000

@@ -126,7 +126,6 @@ def test_full_maps_and_endless_loops_are_reported():
     assert "1 runs of a block were ended" in result.stderr
 
 
-@pytest.mark.heavy
 def test_lost_output_is_counted(lab):
     workload = lab.start("query_workload", "serve")
     tracer = start(
@@ -168,7 +167,6 @@ def test_a_status_outlasts_a_probe_that_never_matched():
     assert "waiting" in query("usdt:late:word { } usdt:shop:order { exit(3); }", status=3).stderr
 
 
-@pytest.mark.heavy
 def test_a_status_outlasts_a_full_ring(lab):
     workload = lab.start("query_workload", "serve")
     script = "usdt:shop:refund { for ($i : 0..99999) { print(1); } if (arg0 == 20) { exit(3); } }"
@@ -289,7 +287,6 @@ def test_recorded_time_drives_intervals():
     ],
 )
 @pytest.mark.heavy
-@pytest.mark.sanitized
 def test_what_was_not_recorded_is_an_error(options, script):
     assert "not recorded" in replay(script, record(options=options), status=1).stderr
 
@@ -378,7 +375,6 @@ def test_a_function_that_starts_with_a_vector_instruction_runs_as_before():
     assert "1 function in" in result.stderr and "some kernels run wrongly" in result.stderr
 
 
-@pytest.mark.heavy
 def test_children_that_are_not_followed_are_named(lab):
     puppet = lab.start()
     child = lab.keep_pid(int(puppet.ask("spawn pause")))
@@ -386,7 +382,6 @@ def test_children_that_are_not_followed_are_named(lab):
     assert f"such as {child}; add --follow" in tracer.line(tracer.popen.stderr)
 
 
-@pytest.mark.heavy
 def test_many_gaps_are_summed_up(lab):
     puppet, brief = lab.start(lab.private_copy()), lab.private_copy(name="brief")
     tracer = start(lab, "usdt:net:read { }", "-p", puppet.pid, "--follow")

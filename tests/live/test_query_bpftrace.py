@@ -7,7 +7,7 @@ import pytest
 
 from harness import run, tracenote
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.unsanitized]
 CASES = Path(__file__).with_name("query_cases.txt").read_text().splitlines()
 STRUCT = """struct item { int id; short count; char name[10]; long prices[3]; struct item *next;
     unsigned int low : 3; unsigned int high : 7; }\n"""

@@ -63,7 +63,6 @@ def test_arguments_predicates_and_other_probes_on_the_same_sites():
     ]
 
 
-@pytest.mark.heavy
 def test_durations_by_the_clock_and_failures():
     script = """span:job:nap /args.ms/ { print(duration >= 20000000 && duration < 20000000000); }
         span:job:nap, span:job:doomed { print(failed); }
@@ -86,7 +85,6 @@ def test_any_order_of_entries_and_exits(seed):
     assert both(SHOW, f"spell {letters}") == expected
 
 
-@pytest.mark.heavy
 def test_a_length_that_is_only_known_at_the_exit():
     script = "span:job:step { $n = 3; print(str(str(arg0), $n)); }"
     assert both(script, "nest") == ["sec", "cha"]
@@ -101,7 +99,6 @@ def test_a_return_on_another_stack_closes_no_call():
     assert lines(replay("span:mt:step { @ = count(); }")) == ["@: 1"]
 
 
-@pytest.mark.heavy
 def test_totals_agree_with_the_report():
     script = "span:job:a { @n = count(); @ns = sum(duration); }"
     assert both(script, "spell ABbCcaAaABba") == ["@n: 3", "@ns: 9"]
@@ -122,7 +119,6 @@ def test_a_span_does_not_cross_a_thread_a_fork_or_an_exec():
     assert lines(replay(SHOW)) == ["depth 0: 1", *NESTED]
 
 
-@pytest.mark.heavy
 def test_spans_that_cannot_be_kept_are_counted():
     script = "span:job:walk { @n = count(); @wrong = sum(duration != 2 * (1099 - arg0) + 1); }"
     record("deep 1100")
@@ -134,7 +130,6 @@ def test_spans_that_cannot_be_kept_are_counted():
     assert "601 spans were left out, as too many were open" in result.stderr
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("cause", ["suspension", "gap"])
 def test_a_span_in_a_trace_is_not_paired_across(lab, cause):
     workload = lab.start(lab.private_copy("query_spans"), "serve")
@@ -181,7 +176,6 @@ def test_a_failure_probe_closes_each_span_that_it_names(lab):
     assert lines(answer) == lines(replay(script)) == ["(inner, 1)", "(outer, 1)"]
 
 
-@pytest.mark.heavy
 def test_a_span_in_a_library_that_is_loaded_later():
     command = f"{PROGRAMS}/puppet 'each dlopen {PROGRAMS}/plugins/span_plugin.so;plugin 7'"
     script = "span:late:work { @[args.word] = sum(args.value); }"
@@ -189,7 +183,6 @@ def test_a_span_in_a_library_that_is_loaded_later():
     assert lines(result) == ["@[a word from a library]: 7"]
 
 
-@pytest.mark.heavy
 def test_the_deepest_loops_load_inside_a_span():
     script = """span:job:task /duration/ { @m[1] = 1; for ($a : 0..2) { for ($b : 0..2) {
         for ($k : @m) { $i = 0; while ($i++ < 2) { @n = sum(strcontains(probe, "job")); } } } }

@@ -86,6 +86,7 @@ def test_a_record_has_every_field(lab, monkeypatch, disabled):
 
 
 @pytest.mark.heavy
+@pytest.mark.unsanitized
 def test_two_million_records_at_full_speed_with_default_settings(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", small=False)
@@ -265,7 +266,6 @@ def test_a_failed_write_is_counted_and_leaves_the_rest_readable(lab):
 
 
 @pytest.mark.heavy
-@pytest.mark.sanitized
 def test_writes_that_fail_behind_a_flood_are_counted(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=load", small=False)

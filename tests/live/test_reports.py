@@ -14,8 +14,6 @@ import pytest
 
 from harness import BUILD, ROOT, TRACENOTE, json_lines, records, run, tracenote
 from marks import HOSTILE, by_path, export, line_of, random_tasks, record, report, walk
-
-pytestmark = [pytest.mark.heavy, pytest.mark.sanitized]
 FORMATS = ["perfetto", "chrome", "pprof", "folded", "otlp"]
 MILLISECOND = 10**6
 
@@ -62,6 +60,7 @@ def test_the_call_tree():
     assert float(shown[1].split()[0]) == pytest.approx(tree[0]["value_ns"] / 1000, abs=0.06)
 
 
+@pytest.mark.heavy
 def test_allocations_are_exact():
     record("known")
     tree = report("t.tn", "--alloc")
@@ -86,6 +85,7 @@ def test_allocations_are_exact():
     assert "app.request;db.fetch 600\n" in export("folded", "--alloc", "t.tn")
 
 
+@pytest.mark.heavy
 def test_hot_spots_count_recursion_once_and_have_back_traces():
     record("known")
     tree = by_path(report("t.tn"), "value_ns")
@@ -107,6 +107,7 @@ def test_hot_spots_count_recursion_once_and_have_back_traces():
     assert "  <- app.request\n" in tracenote("report", "t.tn", "--hot").stdout
 
 
+@pytest.mark.heavy
 def test_coarser_levels_merge_neighbours():
     record("known")
     total = sum(root["value_ns"] for root in report("t.tn"))
@@ -126,6 +127,7 @@ def test_callers_split_a_node_by_line():
     assert {each["line"] for each in fetch["back_traces"]} == {first, second, line_of("fetch(9")}
 
 
+@pytest.mark.heavy
 def test_a_scope_ends_within_its_function_and_a_task_has_no_line():
     record("known", "library", flags=["-X", "callers,methods=descend"])
     hot = {each["name"]: each for each in report("t.tn", "--hot")}
@@ -150,6 +152,7 @@ def test_the_slowest_spans_have_their_arguments_and_tags():
     assert "tag route = /grace/2\n" in tracenote("report", "t.tn", "--slowest", 99).stdout
 
 
+@pytest.mark.heavy
 def test_filters_choose_among_whole_spans():
     record("known")
     assert by_path(report("t.tn", "--only", "db"), "count") == {"db.fetch": 8}
@@ -166,6 +169,7 @@ def test_filters_choose_among_whole_spans():
     }
 
 
+@pytest.mark.heavy
 def test_a_chosen_span_has_its_own_tags_and_no_others():
     record(
         "enter 1", "tag k 1", "tag k 2", "tag\tk (1)\t7", "start a", "tag inner x", "stop", "leave"
@@ -175,6 +179,7 @@ def test_a_chosen_span_has_its_own_tags_and_no_others():
         assert span["tags"] == {"k": "1", "k (1)": "2", "k (1) (1)": "7"}
 
 
+@pytest.mark.heavy
 def test_a_span_that_is_dated_back_leaves_its_parent_alone():
     record("start handle 9000", "start waiting 1000", "stop - 9100", "stop - 9500")
     assert by_path(report("t.tn"), "value_ns", "self_ns") == {
@@ -183,6 +188,7 @@ def test_a_span_that_is_dated_back_leaves_its_parent_alone():
     }
 
 
+@pytest.mark.heavy
 def test_an_incremental_counter_is_summed_in_order_of_time():
     record("add 1 1000", "add 2 3000", "add 100 2000", "add 4 3000")
     events = json.loads(export("chrome", "t.tn"))["traceEvents"]
@@ -190,6 +196,7 @@ def test_an_incremental_counter_is_summed_in_order_of_time():
     assert levels == [(1, 1), (2, 101), (3, 103), (3, 107)]
 
 
+@pytest.mark.heavy
 def test_percentiles_are_within_their_stated_error():
     choose = random.Random(1)
     lengths = sorted(int(2 ** choose.uniform(0, 36)) for _ in range(1000))
@@ -203,6 +210,7 @@ def test_percentiles_are_within_their_stated_error():
     assert node["p99_ns"] == pytest.approx(lengths[989], rel=0.016)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("seed", range(3))
 def test_overlapping_explicit_times_still_add_up(seed):
     commands, spans = random_tasks(seed, 200)
@@ -214,6 +222,7 @@ def test_overlapping_explicit_times_still_add_up(seed):
     }
 
 
+@pytest.mark.heavy
 def test_folded_stacks_hold_each_self_time():
     record("known")
     lines = dict(line.rsplit(" ", 1) for line in export("folded", "t.tn").splitlines())
@@ -254,6 +263,7 @@ def test_otlp_spans():
     assert [span["links"] for span in spans if "links" in span] == [[sender], [sender]]
 
 
+@pytest.mark.heavy
 def test_otlp_lines_fit_a_collector():
     record("flood 10000 1", flags=["--ring-size", "8m"])
     lines = export("otlp", "t.tn").splitlines()
@@ -266,6 +276,7 @@ def test_otlp_lines_fit_a_collector():
     assert len(line) < 2**20 and '"droppedAttributesCount":55' in line
 
 
+@pytest.mark.heavy
 def test_traced_text_stays_text():
     text = HOSTILE + "\udcff"
     record(
@@ -292,6 +303,7 @@ def test_traced_text_stays_text():
     assert (HOSTILE + "\ufffd").encode() in Path("perfetto").read_bytes()
 
 
+@pytest.mark.heavy
 def test_what_is_past_a_limit_is_counted_and_said():
     record(*["start deep"] * 300, *(f"tag key{n} x" for n in range(130)), *["stop"] * 300)
     result = tracenote("report", "--hot", "--json", "--by", "span", "t.tn")
@@ -303,7 +315,9 @@ def test_what_is_past_a_limit_is_counted_and_said():
     assert "cut spans: 4999;" in notes and "too many spans were open: 1;" in notes
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="a sanitizer has memory of its own")
+@pytest.mark.unsanitized
 def test_a_long_trace_streams_and_shows_progress():
     """Each span has a name and a link of its own, which is the most that there is to remember."""
     record("flood 300000 300000", flags=["--ring-size", "128m"])
@@ -339,6 +353,7 @@ def test_a_long_trace_streams_and_shows_progress():
     assert shown.startswith(b"\rtracenote: read ")
 
 
+@pytest.mark.heavy
 def test_the_library_reads_what_the_commands_read():
     record(
         "known",

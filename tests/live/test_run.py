@@ -150,7 +150,6 @@ def test_a_thread_that_blocks_signals_is_held_too(lab, cpus):
     ]
 
 
-@pytest.mark.heavy
 def test_a_held_thread_sleeps_and_outlives_the_tracer(lab):
     tracer = lab.launch("-o", "t.tn", PUPPET)
     pid = lab.keep_pid(int(tracer.greeting))
@@ -163,6 +162,7 @@ def test_a_held_thread_sleeps_and_outlives_the_tracer(lab):
 
 
 @pytest.mark.heavy
+@pytest.mark.unsanitized
 def test_a_hold_that_runs_out_is_a_gap(lab):
     tracer = lab.launch("-o", "t.tn", PUPPET)
     tracer.pause()
@@ -193,6 +193,7 @@ def test_follow_misses_no_hit_in_any_descendant(lab):
 
 
 @pytest.mark.heavy
+@pytest.mark.unsanitized
 def test_a_program_that_checks_for_leaks_still_can(lab):
     source = ROOT / "tests/programs/puppet.c"
     run("gcc", "-fsanitize=address", "-D_GNU_SOURCE", "-I", ROOT / "include", source, "-o", "asan")
@@ -224,8 +225,6 @@ def test_a_command_whose_loader_fails_has_missed_nothing(lab, wrapper):
     assert wrapper or "no tracepoints" not in result.stderr
 
 
-@pytest.mark.heavy
-@pytest.mark.sanitized
 def test_a_snap_is_completed_though_the_command_is_refused(lab):
     tracer = lab.launch("-X", "print=net.raed", build_slow_starter("read(0, &(char){0}, 1);"))
     with socket.socket(socket.AF_UNIX) as client:
@@ -282,6 +281,7 @@ def test_a_load_that_is_held_is_never_taken_for_a_gap(lab, monkeypatch, disabled
 
 
 @pytest.mark.heavy
+@pytest.mark.unsanitized
 def test_a_loader_that_maps_files_for_ever_does_not_grow_the_tracer(lab):
     """Each line maps fewer than the kernel's ring holds, and `set` has them taken from it."""
     program = build_slow_starter(

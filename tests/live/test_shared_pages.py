@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, ROOT, run, wait_until
-
-pytestmark = pytest.mark.heavy
+from harness import PROGRAMS, ROOT, light_form, run, wait_until
 
 # It answers with its semaphore's value. APART moves that off the RELRO segment's page.
 WORK = """#include "notes.h"
@@ -49,7 +47,9 @@ def count_patched_copies(pid, path):
     return patched
 
 
-@pytest.mark.parametrize("linking", ["lld", "lld -DAPART", "lld -static-pie", "mold -DAPART"])
+@pytest.mark.parametrize(
+    "linking", light_form(["lld", "lld -DAPART", "lld -static-pie", "mold -DAPART"])
+)
 def test_a_program_that_starts_while_it_is_attached(lab, linking):
     program = build("program", f"-fuse-ld={linking}", WORK + MAIN)
     tracer = lab.attach(program, "-X", "count=shared")
@@ -61,6 +61,7 @@ def test_a_program_that_starts_while_it_is_attached(lab, linking):
     assert (count_patched_copies(process.pid, program), process.ask("")) == (0, "0")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "linking", ["lld", "lld -DAPART", "lld -DAPART -DFAR -z max-page-size=65536"]
 )

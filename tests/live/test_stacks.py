@@ -105,7 +105,6 @@ def test_a_slow_span_ends_with_its_stack():
     assert functions(hits[3]) == ["naps", "main", "_start"]
 
 
-@pytest.mark.heavy
 def test_stacks_reach_every_destination_and_outlive_the_tracer(lab):
     copy = lab.private_copy(CALLS)
     program = lab.start(copy)
@@ -128,7 +127,6 @@ def test_stacks_reach_every_destination_and_outlive_the_tracer(lab):
         assert "\n".join(shown) in text and f"<- main (main.c:{FIRST_CALL[4][1]})\n" in text
 
 
-@pytest.mark.heavy
 def test_a_listener_gets_stacks_as_json(lab):
     program = lab.start("calls/calls")
     tracer = lab.attach(program, "-X", "methods=outer,external=mt,trigger=method{outer,stacktrace}")
@@ -138,7 +136,6 @@ def test_a_listener_gets_stacks_as_json(lab):
     assert functions(json_lines(tail.line())[0]) == ["outer", "main", "_start"]
 
 
-@pytest.mark.heavy
 def test_a_program_that_is_read_late_keeps_its_own_frames(lab):
     """By the time that the tracer runs again, the library is closed and the processes are gone."""
     shutil.copy(PROGRAMS / "calls/libvisitor.so", ".")
@@ -181,7 +178,6 @@ def test_a_hit_whose_stack_does_not_fit_is_counted_as_lost(lab):
     assert {tuple(functions(hit)) for hit in hits} == {("leaf", "repeat", "main", "_start")}
 
 
-@pytest.mark.heavy
 def test_without_debug_information_frames_are_offsets(lab):
     shutil.copy(PROGRAMS / "calls/calls-split", "bare")
     frames = own_frames(trace(AT_LEAF, "outer 1\n", "./bare")[0])

@@ -22,11 +22,9 @@ from harness import (
 )
 
 NOBODY = 65534
-heavy, sanitized = pytest.mark.heavy, pytest.mark.sanitized
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_no_file_of_a_recorder_can_be_read_by_another_user(lab):
     puppet = lab.start()
     options = "maximal=load,exception=net,output={t#.tn,64k,2},exception.output={%p.tn,64k}"
@@ -52,8 +50,7 @@ def plant_own_file(path):
     os.chown(path, NOBODY, NOBODY)
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 @pytest.mark.parametrize("option, name", [("%p.tn", "{pid}.tn"), ("{t#.tn,1m,2}", "t0.tn")])
 @pytest.mark.parametrize(
     "plant",
@@ -73,8 +70,6 @@ def test_nothing_planted_under_a_made_up_name_is_written(lab, option, name, plan
     assert Path(name).read_text() == before
 
 
-@heavy
-@sanitized
 def test_links_planted_later_redirect_nothing(lab):
     for folder in ("given", "elsewhere"):
         os.mkdir(folder)
@@ -97,7 +92,7 @@ def test_links_planted_later_redirect_nothing(lab):
         assert info(f"moved/{name}")["complete"]
 
 
-@heavy
+@pytest.mark.heavy
 def test_more_sites_than_a_recorder_can_select(lab):
     program = lab.start(build_plain_probes(16385))
     assert_one_line_error(tracenote("attach", "-p", program.pid, status=1), "16384")
@@ -115,8 +110,6 @@ def assert_plain(raw):
     assert raw and not re.search("[\0-\t\x0b-\x1f\x7f-\x9f\u202e]", raw.decode()), raw
 
 
-@heavy
-@sanitized
 def test_hostile_text_stays_text_in_every_command(lab):
     """In a template, a string, a thread's name, a path, a command line and a component's name."""
     nasty = b'\x1b[2J"\\\n\xff\xc2\x9b\xe2\x80\xae'

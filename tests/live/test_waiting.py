@@ -28,7 +28,6 @@ from stalling_fuse import StallingFuse
 
 NOBODY = 65534
 KEPT_WAITING = "the process could not be examined without a long wait"
-heavy, sanitized = pytest.mark.heavy, pytest.mark.sanitized
 in_vm = pytest.mark.skipif(not IN_VM, reason="it holds up the whole machine's kernel")
 
 
@@ -59,8 +58,6 @@ def fuse(lab):
             each.close()
 
 
-@heavy
-@sanitized
 def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
     witness, theirs, ours = lab.start("witness"), fuse(NOBODY), fuse(0)
     tracer = lab.attach(witness, "-o", "t.tn")
@@ -77,8 +74,6 @@ def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
     assert "a file could not be read, and is not traced" in gap_causes("t.tn")
 
 
-@heavy
-@sanitized
 def test_a_program_that_runs_from_a_stalled_server_holds_up_no_command(lab, fuse):
     theirs = fuse(NOBODY, "puppet")
     path = theirs.folder / "puppet"
@@ -88,8 +83,6 @@ def test_a_program_that_runs_from_a_stalled_server_holds_up_no_command(lab, fuse
     lab.attach(lab.private_copy()).interrupt()
 
 
-@heavy
-@sanitized
 def test_a_page_that_an_unprivileged_process_withholds_is_unreadable(lab):
     witness = lab.start(lab.private_copy("witness"), user="nobody")
     tracer = lab.attach(witness, "-o", "t.tn")
@@ -111,8 +104,7 @@ def start_on_overlay(lab, layer, as_root):
     return lab.start("env", *command, script, PROGRAMS / "witness")
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_an_overlay_that_may_hide_a_server_is_not_touched(lab, fuse):
     os.mkdir("plain")
     shutil.copy(PROGRAMS / "plugins/plugin.so", "plain")
@@ -130,8 +122,6 @@ def test_an_overlay_that_may_hide_a_server_is_not_touched(lab, fuse):
     assert "plugin." in tracenote("list", "-p", rootless.pid, env=trusting).stdout
 
 
-@heavy
-@sanitized
 def test_a_debug_file_behind_a_stalled_server_is_done_without(lab, fuse):
     program, theirs = lab.private_copy("witness"), fuse(NOBODY, name=".debug")
     Path("lost.debug").touch()
@@ -160,8 +150,6 @@ def xfs(lab):
     run("umount", "--lazy", folder)
 
 
-@heavy
-@sanitized
 def test_a_file_that_is_locked_by_a_stuck_writer_is_read(lab, xfs, fuse):
     """On XFS, read waits for a write, which here waits for the page that it is to write."""
     witness, theirs = lab.start("witness"), fuse(NOBODY)
@@ -185,8 +173,7 @@ def map_from_stalled_server(tracer, witness, server):
     tracer.wait_for_message("cannot be examined without a long wait")
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_a_process_that_cannot_be_looked_at_is_set_aside(lab, fuse):
     witness, theirs = lab.start("witness"), fuse(0)
     tracer = lab.attach(witness, "-o", "t.tn")
@@ -204,8 +191,7 @@ def test_a_process_that_cannot_be_looked_at_is_set_aside(lab, fuse):
     assert_accounted_for(info("t.tn"))
 
 
-@heavy
-@sanitized
+@pytest.mark.heavy
 def test_a_tracer_ends_while_its_process_still_holds_it_up(lab, fuse):
     witness, theirs = lab.start("witness"), fuse(0)
     tracer = lab.attach(witness, "-o", "t.tn")

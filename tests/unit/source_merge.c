@@ -114,9 +114,13 @@ static void write_records(struct memory_source *source, const uint64_t *times)
 
 static void expect_times(const struct fixture *fixture, const uint64_t *times)
 {
-	for (size_t i = 0; i < fixture->taken.count; i++)
+	size_t count = 0;
+
+	while (times[count])
+		count++;
+	assert_int_equal(fixture->taken.count, count);
+	for (size_t i = 0; i < count; i++)
 		assert_int_equal(fixture->taken.items[i].time, times[i]);
-	assert_int_equal(times[fixture->taken.count], 0);
 }
 
 #define TIMES(...) ((const uint64_t[]){ __VA_ARGS__, 0 })
