@@ -77,7 +77,7 @@ static bool advance(struct chain_reader *reader, const struct snapshot *snapshot
 
 		reader->next.site =
 			index < snapshot->sites.count ? snapshot->sites.items[index] : NULL;
-		if ((reader->next.site || entry.kind == ENTRY_LOSS) &&
+		if (entry_is_record(&entry) && (reader->next.site || reader->next.kind != RECORD_HIT) &&
 		    reader->next.time >= snapshot->since)
 			return true;
 	}
