@@ -6,6 +6,7 @@
  * Each call adds measurably to a hit's cost, so capture_hit handles the usual hit by itself, and
  * passes any other to handle_any_hit.
  */
+#include "counters.h"
 #include "jumps.h"
 #include "stacks.h"
 #include "triggers.h"
@@ -17,48 +18,6 @@ struct {
 	__type(key, uint32_t);
 	__type(value, struct tracepoint_config);
 } tracepoints SEC(".maps");
-
-/* MAX_SLOTS for each CPU. The tracer maps it, which it could not do with a per-CPU array. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, MAX_SLOTS);
-	__type(key, uint32_t);
-	__type(value, struct hit_counters);
-} counters SEC(".maps");
-
-static __always_inline struct hit_counters *own_counters(uint32_t tracepoint)
-{
-	return lookup_by_number(&counters, bpf_get_smp_processor_id() * MAX_SLOTS + tracepoint);
-}
-
-/* Returns whether the hit needs a record. */
-static __always_inline bool count_hit(uint32_t tracepoint, uint32_t flags)
-{
-	struct hit_counters *found = own_counters(tracepoint);
-
-	if (UNLIKELY(!found || !(flags & TO_ANY)))
-		return false;
-	if (!(flags & TO_ANY_RECORD)) {
-		__sync_fetch_and_add(&found->counted, 1);
-		return false;
-	}
-	__sync_fetch_and_add(&found->recorded, 1);
-	return true;
-}
-
-static __noinline void count_loss(uint32_t tracepoint, uint32_t flags)
-{
-	struct hit_counters *found = own_counters(tracepoint);
-
-	if (!found)
-		return;
-	if (flags & FLAG_SECOND_BANK)
-		__sync_fetch_and_add(&found->lost[1], 1);
-	else
-		__sync_fetch_and_add(&found->lost[0], 1);
-	__sync_fetch_and_add(&state.losses, 1);
-}
 
 /* For a thread whose storage could not be allocated. The hit is counted, and its record lost. */
 __noinline int count_without_state(uint32_t tracepoint, uint32_t flags)

@@ -47,7 +47,16 @@ typedef struct {
 	unsigned long sig[1];
 } sigset_t;
 
+struct list_head {
+	struct list_head *next;
+};
+
+struct thread_info {
+	unsigned long syscall_work;
+};
+
 struct signal_struct {
+	struct list_head thread_head;
 	atomic_t live;
 	int group_exit_code;
 	unsigned int flags;
@@ -118,6 +127,9 @@ struct nsproxy {
 };
 
 struct task_struct {
+	struct thread_info thread_info;
+	struct list_head tasks; /* links the first threads of all processes */
+	struct list_head thread_node;
 	int pid;
 	int tgid;
 	int exit_code;
@@ -129,6 +141,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	sigset_t blocked;
+	unsigned long sas_ss_sp, sas_ss_size; /* its alternate stack for signals */
 	uint64_t start_time;
 	char comm[THREAD_NAME_SIZE];
 	struct thread_struct thread;

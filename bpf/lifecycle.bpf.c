@@ -5,6 +5,7 @@
  * Under `run` it also stops a thread that has loaded a library, until the library's sites are
  * attached. That is a ptrace stop, made by the ptracer: a second process that the tracer forks.
  */
+#include "dispatch.h"
 #include "processes.h"
 
 #define MAX_LOOP_ROUNDS (1 << 23) /* the most that bpf_loop takes */
@@ -47,7 +48,7 @@ struct {
 	__uint(max_entries, 256 * KIB);
 } mappings SEC(".maps");
 
-/* The tids that spin until the ptracer has interrupted them. */
+/* Of struct spinner: the threads that spin until the ptracer has attached to them. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 64 * KIB);
@@ -81,6 +82,12 @@ static __noinline void report(enum change_kind kind, uint32_t pid, uint32_t othe
 	bpf_ringbuf_submit(change, BPF_RB_FORCE_WAKEUP);
 }
 
+static __always_inline bool is_under_ptracer(const struct task_struct *task,
+					     const struct shared_state *state)
+{
+	return state->holder && process_number(BPF_CORE_READ(task, parent)) == state->holder;
+}
+
 /* This runs before the child does, so the child's first hit is already traced. */
 SEC("raw_tp/sched_process_fork")
 int on_fork(const struct bpf_raw_tracepoint_args *context)
@@ -88,6 +95,7 @@ int on_fork(const struct bpf_raw_tracepoint_args *context)
 	const struct task_struct *child = (const struct task_struct *)context->args[1];
 	const struct shared_state *state = shared_state();
 	const struct process_state *inherited;
+	struct process_state *process;
 	uint32_t parent, pid;
 
 	if (!state || !(state->follows || state->exe_inode) ||
@@ -98,10 +106,14 @@ int on_fork(const struct bpf_raw_tracepoint_args *context)
 	if (!inherited)
 		return 0;
 	pid = process_number(child);
-	if (bpf_map_update_elem(&processes, &pid, inherited, BPF_ANY))
+	bpf_map_update_elem(&processes, &pid, inherited, BPF_ANY);
+	process = bpf_map_lookup_elem(&processes, &pid);
+	if (!process) {
 		count_missed_change();
-	else
-		report(CHANGE_FORKED, pid, parent, 0);
+		return 0;
+	}
+	process->awaits_hook = is_under_ptracer(child, state);
+	report(CHANGE_FORKED, pid, parent, (int32_t)process->awaits_hook);
 	return 0;
 }
 
@@ -178,16 +190,20 @@ static __always_inline const struct pt_regs *user_registers(void)
 /*
  * The signal stops the thread for the ptracer, which discards it. If the ptracer dies first it is
  * ignored, as SIGURG is by default. Returns whether it was sent.
+ *
+ * The ptracer says that it is leaving before it looks at `held`, and here the order is the reverse,
+ * so one of the two sees the other.
  */
-__noinline int signal_for_ptracer(uint32_t ptracer, uint32_t tid)
+__noinline int signal_for_ptracer(uint32_t tid)
 {
 	const struct task_struct *task = current_task();
+	const struct shared_state *state = shared_state();
 
-	if ((BPF_CORE_READ(task, blocked.sig[0]) & (1UL << (SIGURG - 1))) ||
-	    process_number(BPF_CORE_READ(task, parent)) != ptracer ||
-	    bpf_map_update_elem(&held, &tid, &ptracer, BPF_ANY))
+	if (!state || (BPF_CORE_READ(task, blocked.sig[0]) & (1UL << (SIGURG - 1))) ||
+	    bpf_map_update_elem(&held, &tid, &tid, BPF_ANY))
 		return false;
-	if (bpf_send_signal_thread(SIGURG) == 0)
+	if (!READ_ONCE(state->holder_is_leaving) && is_under_ptracer(task, state) &&
+	    bpf_send_signal_thread(SIGURG) == 0)
 		return true;
 	bpf_map_delete_elem(&held, &tid);
 	return false;
@@ -195,14 +211,14 @@ __noinline int signal_for_ptracer(uint32_t ptracer, uint32_t tid)
 
 struct spin {
 	uint64_t deadline;
-	uint32_t tid;
+	struct spinner spinner;
 	bool is_over;
 };
 
 static long spin_once(uint32_t round, struct spin *spin)
 {
 	const struct shared_state *state = shared_state();
-	const uint32_t tid = spin->tid;
+	const uint32_t tid = spin->spinner.tid;
 	uint8_t byte;
 
 	/* Unlike other helpers, this one lets the scheduler run another task, on every kernel. */
@@ -216,32 +232,40 @@ static long spin_once(uint32_t round, struct spin *spin)
 }
 
 /*
- * For a thread that blocks SIGURG. A program cannot wait for an event, so it spins until the
- * ptracer has interrupted the thread and taken it out of `held`. Returns whether that happened.
+ * For a thread that blocks SIGURG or is not under ptrace. A program cannot wait for an event, so it
+ * spins until the ptracer has taken the thread out of `held`. Returns whether that happened.
  */
-static __noinline bool spin_for_ptracer(uint32_t tid)
+static __noinline bool spin_for_ptracer(uint32_t tid, enum hook_kind hook)
 {
-	struct spin spin = { bpf_ktime_get_ns() + SPIN_TIMEOUT, tid };
+	struct spin spin = { bpf_ktime_get_ns() + SPIN_TIMEOUT, { tid, hook } };
 
-	if (bpf_map_update_elem(&held, &spin.tid, &spin.tid, BPF_ANY))
+	if (bpf_map_update_elem(&held, &spin.spinner.tid, &spin.spinner.tid, BPF_ANY))
 		return false;
-	spin.is_over = bpf_ringbuf_output(&spinners, &spin.tid, sizeof(tid), BPF_RB_FORCE_WAKEUP);
+	spin.is_over = bpf_ringbuf_output(&spinners, &spin.spinner, sizeof(spin.spinner),
+					  BPF_RB_FORCE_WAKEUP);
 	for (int i = 0; i < SPIN_LOOPS && !spin.is_over; i++)
 		bpf_loop(MAX_LOOP_ROUNDS, spin_once, &spin, 0);
-	return bpf_map_delete_elem(&held, &spin.tid) != 0;
+	return bpf_map_delete_elem(&held, &spin.spinner.tid) != 0;
 }
 
-/* On the dynamic loader's debugger hook, under `run` only. */
+/* Under `run` only. Its cookie is an enum hook_kind. */
 SEC("uprobe.s")
-int hold_loader(const void *context)
+int hold_thread(const void *context)
 {
 	const struct task_struct *task = current_task();
 	const uint32_t pid = process_number(task), tid = task_number((uint64_t)task);
-	const struct shared_state *state = shared_state();
+	struct shared_state *state = shared_state();
 
-	if (state && state->holder && lookup_by_number(&processes, pid) &&
-	    !signal_for_ptracer(state->holder, tid) && !spin_for_ptracer(tid))
+	if (!state || !state->holder || !lookup_by_number(&processes, pid))
+		return 0;
+	if ((uint32_t)bpf_get_attach_cookie((void *)context) == HOOK_PROCESS_CALL) {
+		/* As in signal_for_ptracer, it writes before it reads, and the ptracer likewise. */
+		__sync_lock_test_and_set(&state->last_process_call, bpf_ktime_get_ns());
+		if (READ_ONCE(state->holder_is_leaving) || !is_under_ptracer(task, state))
+			spin_for_ptracer(tid, HOOK_PROCESS_CALL);
+	} else if (!signal_for_ptracer(tid) && !spin_for_ptracer(tid, HOOK_LOADER)) {
 		report(CHANGE_NOT_HELD, pid, 0, 0);
+	}
 	return 0;
 }
 
@@ -276,21 +300,26 @@ static __always_inline int watch_mapping(bool may_stop)
 {
 	const struct pt_regs *registers = user_registers();
 	enum mapper mapper = MAPPER_UNKNOWN;
-	const struct shared_state *state;
-	uint32_t pid;
+	struct process_state *process;
+	uint32_t pid, tid;
 
 	if (!is_in_mmap(registers) || !(mmap_protection(registers) & PROT_EXEC) ||
 	    (mmap_flags(registers) & (MAP_SHARED | MAP_ANONYMOUS)))
 		return 0;
-	state = shared_state();
 	pid = process_number(current_task());
-	if (!state || !lookup_by_number(&processes, pid))
+	process = lookup_by_number(&processes, pid);
+	if (!process)
 		return 0;
 	if (mmap_flags(registers) & MAP_DENYWRITE)
 		mapper = MAPPER_LOADER;
-	else if (may_stop && state->holder &&
-		 signal_for_ptracer(state->holder, task_number((uint64_t)current_task())))
+	tid = may_stop ? task_number((uint64_t)current_task()) : 0;
+	/* One mmap can write to the tree twice, and by then the thread's stop is on its way. */
+	if (may_stop && (mapper != MAPPER_LOADER || process->awaits_hook
+				 ? signal_for_ptracer(tid)
+				 : lookup_by_number(&held, tid) != NULL)) {
 		mapper = MAPPER_HELD;
+		process->awaits_hook = false;
+	}
 	notify(pid, inode_of(mmap_descriptor(registers)), mapper);
 	return 0;
 }

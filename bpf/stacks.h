@@ -19,6 +19,16 @@
 #define RED_ZONE_SIZE 0
 #endif
 
+#define MAX_KNOWN_STACK_ENDS 4096
+#define SHORT_COPY_SIZE (4 * STACK_PIECE_SIZE)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, MAX_KNOWN_STACK_ENDS);
+	__type(key, struct stack_place);
+	__type(value, uint64_t);
+} stack_ends SEC(".maps");
+
 /* Returns nonzero if the ring is full. It skips a page that is not present, which has no frame. */
 __noinline int send_stack_piece(struct thread_state *thread, uint64_t address)
 {
@@ -31,7 +41,7 @@ __noinline int send_stack_piece(struct thread_state *thread, uint64_t address)
 		return -1;
 	if (bpf_probe_read_user(thread->body.bytes, 1, (const void *)address))
 		return 0;
-	wakeup = choose_wakeup(sizeof(*piece));
+	wakeup = choose_wakeup(cpu, sizeof(*piece));
 	piece = bpf_ringbuf_reserve(ring, sizeof(*piece), 0);
 	if (!piece)
 		return -1;
@@ -44,17 +54,40 @@ __noinline int send_stack_piece(struct thread_state *thread, uint64_t address)
 }
 
 /*
- * How many bytes to copy. The main thread's stack ends at mm->start_stack, and any other's just
- * below its thread pointer. A coroutine's has no known end, so the limit applies.
+ * The distance from `start` to the end of a stack that the kernel knows of, or STACK_COPY_SIZE. The
+ * main thread's ends at mm->start_stack, and any other's just below its thread pointer.
  */
-__noinline int measure_stack(uint64_t start)
+__noinline int measure_own_stack(uint64_t start, uint64_t pointer)
 {
 	const uint64_t to_thread_pointer = read_thread_pointer() - start;
 	const uint64_t to_first_frame = BPF_CORE_READ(current_task(), mm, start_stack) - start;
-	const uint64_t size =
-		to_thread_pointer < to_first_frame ? to_thread_pointer : to_first_frame;
+	const struct task_struct *task = bpf_get_current_task_btf();
+	uint64_t size = to_thread_pointer < to_first_frame ? to_thread_pointer : to_first_frame;
 
+	if (pointer - task->sas_ss_sp < task->sas_ss_size)
+		size = task->sas_ss_sp + task->sas_ss_size - start;
 	return size < STACK_COPY_SIZE ? (int)size : STACK_COPY_SIZE;
+}
+
+/*
+ * Only unwinding can tell where a coroutine's stack ends. Until the tracer has done that, the most
+ * is copied, or while the ring is filling up so little that the hits still fit.
+ */
+__noinline int measure_other_stack(struct thread_state *thread, uint64_t start, uint64_t pointer)
+{
+	const uint64_t *end;
+	void *ring;
+
+	if (!thread)
+		return 0;
+	end = bpf_map_lookup_elem(&stack_ends, &(struct stack_place){ pointer / STACK_PIECE_SIZE,
+								      thread->message.pid });
+	if (end)
+		return (int)(*end - start);
+	thread->message.flags |= HIT_STACK_END_UNKNOWN;
+	ring = lookup_by_number(&rings, bpf_get_smp_processor_id());
+	return ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) >> wake_shift ? SHORT_COPY_SIZE
+										: STACK_COPY_SIZE;
 }
 
 /* The registers are in the body. Returns nonzero if any of it was lost. */
@@ -65,7 +98,9 @@ __noinline int send_stack(struct thread_state *thread)
 	if (!thread)
 		return -1;
 	start = (thread->body.words[STACK_POINTER] - RED_ZONE_SIZE) & -(uint64_t)STACK_PIECE_SIZE;
-	size = measure_stack(start);
+	size = measure_own_stack(start, thread->body.words[STACK_POINTER]);
+	if (size == STACK_COPY_SIZE)
+		size = measure_other_stack(thread, start, thread->body.words[STACK_POINTER]);
 	thread->message.kind = MESSAGE_REGISTERS;
 	if (send(thread, REGISTER_COUNT * sizeof(uint64_t)))
 		return -1;

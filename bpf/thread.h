@@ -82,10 +82,10 @@ struct capture_state state;
  */
 uint64_t bytes_sent[MAX_WAKE_COUNTERS][CACHE_LINE_SIZE / WORD_SIZE];
 
-/* The flag for a message of `size` bytes that is about to go into this CPU's ring. */
-static __always_inline uint64_t choose_wakeup(uint64_t size)
+/* The flag for a message of `size` bytes that is about to go into that CPU's ring. */
+static __always_inline uint64_t choose_wakeup(uint32_t cpu, uint64_t size)
 {
-	uint64_t *sent = bytes_sent[bpf_get_smp_processor_id() % (uint64_t)MAX_WAKE_COUNTERS];
+	uint64_t *sent = bytes_sent[cpu % (uint64_t)MAX_WAKE_COUNTERS];
 	const uint64_t before = *sent,
 		       after = before +
 			       ((size + BPF_RINGBUF_HDR_SZ + WORD_SIZE - 1) & -(uint64_t)WORD_SIZE);
@@ -98,6 +98,7 @@ static __always_inline uint64_t choose_wakeup(uint64_t size)
 static __always_inline long send_inline(struct thread_state *thread, uint64_t size)
 {
 	uint64_t wakeup;
+	uint32_t cpu;
 	void *ring;
 
 	KEEP_CHECKS(size);
@@ -105,8 +106,10 @@ static __always_inline long send_inline(struct thread_state *thread, uint64_t si
 		return -1;
 	size += sizeof(thread->message);
 	thread->message.time = bpf_ktime_get_ns();
-	wakeup = choose_wakeup(size);
-	ring = lookup_by_number(&rings, bpf_get_smp_processor_id());
+	cpu = bpf_get_smp_processor_id();
+	thread->message.cpu = cpu % CPU_GROUP_SIZE;
+	wakeup = choose_wakeup(cpu, size);
+	ring = lookup_by_number(&rings, cpu);
 	return UNLIKELY(!ring) ? -1 : bpf_ringbuf_output(ring, &thread->message, size, wakeup);
 }
 

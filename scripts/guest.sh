@@ -77,7 +77,7 @@ write_guest_init() {
 # Usage: boot_guest ARCHITECTURE KERNEL WORK ROOT COMMAND..., with busybox in WORK/root/bin.
 boot_guest() {
 	local architecture=$1 kernel=$2 work=$3 root=$4 status_file=$build/results/status.$$
-	local qemu=(qemu-system-x86_64 -cpu max) console=ttyS0 status
+	local qemu=(qemu-system-x86_64 -cpu Westmere) console=ttyS0 status
 	shift 4
 
 	if [[ $architecture == arm64 ]]; then
@@ -101,7 +101,7 @@ boot_guest() {
 	rm -f "$status_file"
 	"${qemu[@]}" -accel tcg,thread=multi -smp 2 -m 3G -nic none -display none -monitor none \
 		-serial stdio -no-reboot -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
-		-append "console=$console loglevel=4 panic=-1 mitigations=off" \
+		-append "console=$console loglevel=4 panic=-1 mitigations=off no_timer_check norandmaps init_on_alloc=0" \
 		-virtfs "local,path=$root,mount_tag=root,security_model=none,readonly=on,multidevs=remap" \
 		-virtfs "local,path=$build/results,mount_tag=results,security_model=none" </dev/null |
 		sed -uE '/(reboot|sysrq): Power/d'

@@ -11,7 +11,8 @@
 #define STRING_MAX_LENGTH 4096
 #define THREAD_NAME_SIZE 16
 #define MAX_PROCESSES 32768
-#define MAX_SLOTS 16384 /* sites, and tracepoints, that one recorder can ever select */
+#define MAX_SLOTS 16384 /* sites that one recorder can have selected at once */
+#define MAX_CPUS 8192
 #define MAX_TRIGGERS 32
 #define MAX_SPAN_DEPTH 16
 #define MAX_CLOSED_SPANS 9 /* an odd number pads struct tracepoint_config to 8-byte words */
@@ -28,6 +29,8 @@
 struct process_state {
 	uint64_t suspension;
 	int64_t count_offset; /* of libtracenote's suspend count from the thread pointer, or 0 */
+	uint64_t
+		awaits_hook; /* it was forked under ptrace, and its loader may have no uprobe yet */
 };
 
 struct shared_state {
@@ -38,8 +41,21 @@ struct shared_state {
 	uint32_t follows;        /* forked children are traced too */
 	uint64_t exe_inode;      /* with --exe, these two identify the file at exec */
 	uint64_t exe_size;
-	uint32_t holder; /* the pid of the process that ptraces `run`'s command, or 0 */
-	uint32_t unused;
+	uint32_t holder;            /* the pid of the process that ptraces `run`'s command, or 0 */
+	uint32_t holder_is_leaving; /* so a signal may no longer stop a thread */
+	uint64_t
+		last_process_call; /* when a thread last called a function that forks or executes */
+};
+
+/* The cookie of a uprobe that calls for the ptracer. */
+enum hook_kind {
+	HOOK_LOADER,       /* the thread must stop */
+	HOOK_PROCESS_CALL, /* it is about to fork or execute, so ptrace must be attached */
+};
+
+struct spinner {
+	uint32_t tid;
+	uint32_t hook; /* enum hook_kind */
 };
 
 enum change_kind {
@@ -62,7 +78,7 @@ struct process_change {
 	uint32_t kind;
 	uint32_t pid;
 	uint32_t other; /* the parent of a fork, or a program_number */
-	int32_t status; /* as wait gives it */
+	int32_t status; /* as wait gives it; for a fork, whether the child is under our ptrace */
 };
 
 /* Who made an mmap call. */
@@ -274,6 +290,7 @@ struct capture_state {
 	uint64_t losses_without_state;
 	uint64_t missed_exits; /* MESSAGE_THREAD_EXITs that did not fit in the ring */
 	struct trigger_state triggers[MAX_TRIGGERS];
+	uint8_t has_late_counters[MAX_CPUS]; /* by CPU; see late_counters in bpf/counters.h */
 };
 
 /* By tid: what was done to a thread's suspend count from outside it. */
@@ -303,7 +320,12 @@ enum hit_flag {
 	HIT_AFTER_BREAK = 4,
 	HIT_HAS_CALLER = 8,
 	HIT_HAS_STACK = 16,
+	HIT_STACK_END_UNKNOWN = 32,
 };
+
+/* A message has only the low byte of its CPU, so a ring is shared only within a group this large.
+ */
+#define CPU_GROUP_SIZE 256
 
 struct message {
 	uint64_t time;
@@ -314,7 +336,7 @@ struct message {
 	uint8_t kind;
 	uint8_t flags;
 	uint8_t destinations;
-	uint8_t unused;
+	uint8_t cpu;
 };
 
 /* A hit is a message, a word for each argument, and for each string: its bytes, a NUL, and this. */
@@ -337,6 +359,12 @@ struct name_message {
 
 #define STACK_PIECE_SIZE 1024
 #define STACK_COPY_SIZE (128 << 10) /* the most that is copied of one stack */
+
+/* The key under which the tracer stores where a coroutine's stack ends, once it has unwound it. */
+struct stack_place {
+	uint64_t piece; /* the stack pointer, divided by STACK_PIECE_SIZE */
+	uint64_t pid;
+};
 
 /* A stack's pieces come in order of address. Those that cannot be read are left out. */
 struct stack_message {

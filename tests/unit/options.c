@@ -318,9 +318,10 @@ TEST(the_number_of_triggers_is_limited)
 TEST(the_default_does_not_lift_the_limit_on_selections)
 {
 	struct settings *settings = settings_new();
+	struct selector shared = { .users = 1 + SETTINGS_MAX_RULES };
 
 	for (int i = 0; i < SETTINGS_MAX_RULES; i++)
-		vector_push(&settings->rules, (struct rule){ .bits = TO_COUNT });
+		vector_push(&settings->rules, ((struct rule){ &shared, TO_COUNT }));
 	settings_add_default(settings, true);
 	apply(settings, "count=one_more", -EINVAL);
 	settings_free(settings);

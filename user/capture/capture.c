@@ -6,6 +6,7 @@
 #include "capture/hit_source.h"
 #include "capture/merge.h"
 #include "kernel/attach.h"
+#include "os/cpus.h"
 #include "util/number.h"
 
 #define DEFAULT_RING_SIZE (8 * MIB)
@@ -13,6 +14,7 @@
 #define DEFAULT_RINGS_TOTAL (128 * MIB)
 /* Readings of the clock offset differ by far less than this unless the clock was set. */
 #define CLOCK_STEP MILLISECOND
+#define CPU_POLL_INTERVAL SECOND
 
 struct capture {
 	const struct follower *follower;
@@ -27,15 +29,34 @@ struct capture {
 	struct hit_rings rings;
 	struct record_source *hits;
 	struct source_merge merge;
+	bool *is_online; /* by CPU */
+	uint64_t next_cpu_poll;
+	uint64_t closed_retirements; /* of slots.retirements, those whose links are closed */
+	uint64_t released_retirements;
 };
 
-static size_t default_ring_size(unsigned int cpu_count)
+static size_t default_ring_size(unsigned int online_count)
 {
 	size_t size = DEFAULT_RING_SIZE;
 
-	while (size > SMALLEST_DEFAULT_RING_SIZE && size * cpu_count > DEFAULT_RINGS_TOTAL)
+	while (size > SMALLEST_DEFAULT_RING_SIZE && size * online_count > DEFAULT_RINGS_TOTAL)
 		size /= 2;
 	return size;
+}
+
+static void size_for_cpus(struct capture *capture, unsigned int cpu_count, size_t ring_size)
+{
+	struct capture_program *program = &capture->program;
+	unsigned int online_count = 0;
+
+	capture->is_online = memory_zeroed(cpu_count, sizeof(bool));
+	cpus_read_online(capture->is_online, cpu_count);
+	program->cpu_count = cpu_count;
+	for (unsigned int cpu = 0; cpu < cpu_count; cpu++) {
+		online_count += capture->is_online[cpu];
+		program->counter_rows = capture->is_online[cpu] ? cpu + 1 : program->counter_rows;
+	}
+	program->ring_size = ring_size ? ring_size : default_ring_size(online_count);
 }
 
 static void connect_parts(struct capture *capture, const struct capture_options *options)
@@ -48,7 +69,8 @@ static void connect_parts(struct capture *capture, const struct capture_options 
 	capture->merge.stream =
 		(struct record_stream){ options->events.record, options->events.context,
 					clock_wall_offset() };
-	hit_counts_init(&capture->counts, &capture->program);
+	capture->counts.program = capture->origins.program = &capture->program;
+	capture->rings = (struct hit_rings){ options->loop, &capture->program, &capture->events };
 }
 
 static void add_sources(struct capture *capture)
@@ -76,13 +98,11 @@ int capture_new(const struct capture_options *options, struct capture **made, st
 				 "cannot tell how many CPUs there are; mount sysfs on /sys");
 	capture = memory_zeroed(1, sizeof(*capture));
 	connect_parts(capture, options);
-	capture->program.cpu_count = cpu_count;
-	capture->program.ring_size = options->ring_size ?: default_ring_size(cpu_count);
+	size_for_cpus(capture, cpu_count, options->ring_size);
 	result = capture_program_load(&capture->program, options->features,
 				      follower_lifecycle(options->follower));
 	if (!result)
-		result = hit_rings_open(&capture->rings, &capture->program, options->loop,
-					&capture->events);
+		result = hit_rings_open(&capture->rings, capture->is_online);
 	if (result) {
 		capture_free(capture);
 		return features_explain(result, "load the BPF programs that record", error);
@@ -107,6 +127,7 @@ void capture_free(struct capture *capture)
 	slots_free(&capture->slots);
 	hit_counts_free(&capture->counts);
 	source_merge_free(&capture->merge);
+	free(capture->is_online);
 	free(capture);
 }
 
@@ -116,10 +137,10 @@ int capture_check_room(const struct capture *capture, const struct site *const *
 	return slots_check_room(&capture->slots, sites, count, error);
 }
 
-int capture_set_plan(struct capture *capture, const struct tracepoint *tracepoint,
-		     const struct capture_plan *plan, struct error *error)
+void capture_set_plan(struct capture *capture, const struct tracepoint *tracepoint,
+		      const struct capture_plan *plan)
 {
-	return slots_set_plan(&capture->slots, tracepoint, plan, error);
+	slots_set_plan(&capture->slots, tracepoint, plan);
 }
 
 int capture_attach(struct capture *capture, const struct object *object, struct error *error)
@@ -139,9 +160,16 @@ bool capture_is_on(const struct capture *capture, const struct site *site)
 	return slots_is_on(&capture->slots, site->tracepoint);
 }
 
-void capture_detach(struct capture *capture, const struct object *object)
+static void count_closed_retirement(void *capture)
+{
+	((struct capture *)capture)->closed_retirements++;
+}
+
+void capture_retire(struct capture *capture, const struct object *object)
 {
 	attach_set_remove(capture->links, object->index);
+	slots_retire(&capture->slots, object);
+	attach_set_when_closed(capture->links, count_closed_retirement, capture);
 }
 
 void capture_stop(struct capture *capture)
@@ -196,11 +224,24 @@ static void end_vanished_threads(struct capture *capture)
 
 bool capture_drain(struct capture *capture)
 {
-	const bool is_complete = source_merge_drain(&capture->merge, clock_now());
+	if (!source_merge_drain(&capture->merge, clock_now()))
+		return false;
+	end_vanished_threads(capture);
+	if (capture->released_retirements < capture->closed_retirements)
+		slots_release(&capture->slots, capture->closed_retirements);
+	capture->released_retirements = capture->closed_retirements;
+	return true;
+}
 
-	if (is_complete)
-		end_vanished_threads(capture);
-	return is_complete;
+/* If this fails, the CPU just goes on sharing a ring. */
+static void add_rings_for_new_cpus(struct capture *capture)
+{
+	if (hit_rings_count_cpus(&capture->rings) == capture->program.cpu_count ||
+	    clock_now() < capture->next_cpu_poll)
+		return;
+	capture->next_cpu_poll = clock_now() + CPU_POLL_INTERVAL;
+	cpus_read_online(capture->is_online, capture->program.cpu_count);
+	hit_rings_open(&capture->rings, capture->is_online);
 }
 
 static void tick_triggers(const struct capture *capture)
@@ -230,6 +271,7 @@ void capture_tick(struct capture *capture)
 		stream->wall_offset = wall_offset;
 	address_spaces_forget(&capture->origins.stacks.spaces, stream->complete_until);
 	tick_triggers(capture);
+	add_rings_for_new_cpus(capture);
 }
 
 struct record capture_make_loss(struct capture *capture, struct loss loss)
@@ -247,6 +289,11 @@ unsigned int capture_cpu_count(const struct capture *capture)
 	return capture->program.cpu_count;
 }
 
+unsigned int capture_ring_count(const struct capture *capture)
+{
+	return hit_rings_count_cpus(&capture->rings);
+}
+
 size_t capture_ring_size(const struct capture *capture)
 {
 	return capture->program.ring_size;
@@ -254,22 +301,22 @@ size_t capture_ring_size(const struct capture *capture)
 
 bool capture_has_counted(const struct capture *capture, const struct tracepoint *tracepoint)
 {
-	const uint32_t slot = slots_find(&capture->slots, tracepoint);
+	const struct tracepoint_counts *found = hit_counts_find(&capture->counts, tracepoint);
 
-	return slot != NO_SLOT && capture->counts.tracepoints[slot].has_counted;
+	return found && found->has_counted;
 }
 
 uint64_t capture_hits_on_cpu(const struct capture *capture, const struct tracepoint *tracepoint,
 			     unsigned int cpu)
 {
-	const uint32_t slot = slots_find(&capture->slots, tracepoint);
+	const struct tracepoint_counts *found = hit_counts_find(&capture->counts, tracepoint);
 
-	return slot == NO_SLOT ? 0 : hit_counts_on_cpu(&capture->counts, slot, cpu);
+	return found ? hit_counts_on_cpu(&capture->counts, found, cpu) : 0;
 }
 
 uint64_t capture_hits_given(const struct capture *capture, const struct tracepoint *tracepoint)
 {
-	const uint32_t slot = slots_find(&capture->slots, tracepoint);
+	const struct tracepoint_counts *found = hit_counts_find(&capture->counts, tracepoint);
 
-	return slot == NO_SLOT ? 0 : hit_counts_given(&capture->counts, slot);
+	return found ? hit_counts_given(&capture->counts, found) : 0;
 }

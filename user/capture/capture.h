@@ -28,12 +28,13 @@ void capture_free(struct capture *capture);
 int capture_check_room(const struct capture *capture, const struct site *const *sites, size_t count,
 		       struct error *error);
 /* Takes effect at once on the sites that are attached. Follow it with capture_attach. */
-int capture_set_plan(struct capture *capture, const struct tracepoint *tracepoint,
-		     const struct capture_plan *plan, struct error *error);
+void capture_set_plan(struct capture *capture, const struct tracepoint *tracepoint,
+		      const struct capture_plan *plan);
 /* Attaches the object's sites that are on, and no others. Returns as attach_set_update does. */
 int capture_attach(struct capture *capture, const struct object *object, struct error *error);
 bool capture_is_on(const struct capture *capture, const struct site *site);
-void capture_detach(struct capture *capture, const struct object *object);
+/* Detaches from an object whose file is about to be closed. Its slots can then be used again. */
+void capture_retire(struct capture *capture, const struct object *object);
 /* Ends all recording at once, and starts to close the links. */
 void capture_stop(struct capture *capture);
 /* As attach_set_when_closed and attach_set_when_settled. */
@@ -61,6 +62,7 @@ struct record capture_make_loss(struct capture *capture, struct loss loss);
 struct live_thread *capture_threads(const struct capture *capture);
 
 unsigned int capture_cpu_count(const struct capture *capture);
+unsigned int capture_ring_count(const struct capture *capture);
 size_t capture_ring_size(const struct capture *capture);
 /* Whether it has ever had a destination. */
 bool capture_has_counted(const struct capture *capture, const struct tracepoint *tracepoint);

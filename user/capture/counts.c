@@ -1,7 +1,5 @@
 #include "capture/counts.h"
 
-#include <sys/param.h>
-
 #define LOSS_NO_THREAD_STATE "no kernel memory for the thread"
 
 static uint64_t load(const uint64_t *counter)
@@ -9,46 +7,84 @@ static uint64_t load(const uint64_t *counter)
 	return __atomic_load_n(counter, __ATOMIC_ACQUIRE);
 }
 
-static const struct hit_counters *counters_of(const struct hit_counts *counts, size_t slot,
-					      unsigned int cpu)
+struct tracepoint_counts *hit_counts_find(const struct hit_counts *counts,
+					  const struct tracepoint *tracepoint)
 {
-	return &counts->program->counters[(size_t)cpu * MAX_SLOTS + slot];
+	return tracepoint->index < counts->by_tracepoint.count
+		       ? counts->by_tracepoint.items[tracepoint->index]
+		       : NULL;
 }
 
-void hit_counts_set_destinations(struct hit_counts *counts, uint32_t slot, unsigned int bank,
-				 uint32_t destinations)
+struct tracepoint_counts *hit_counts_add(struct hit_counts *counts,
+					 const struct tracepoint *tracepoint)
 {
-	counts->tracepoint_count = MAX(counts->tracepoint_count, slot + 1);
-	counts->tracepoints[slot].banks[bank].destinations = destinations;
-	counts->tracepoints[slot].has_counted |= destinations != 0;
-	counts->destinations |= destinations;
+	vector_reach(&counts->by_tracepoint, tracepoint->index);
+	return counts->by_tracepoint.items[tracepoint->index] =
+		       memory_copy(&(struct tracepoint_counts){ .slot = NO_SLOT },
+				   sizeof(struct tracepoint_counts));
 }
 
-uint64_t hit_counts_on_cpu(const struct hit_counts *counts, uint32_t slot, unsigned int cpu)
+static struct hit_counters read_counters(const struct hit_counts *counts,
+					 const struct tracepoint_counts *tracepoint,
+					 unsigned int cpu)
 {
-	const struct hit_counters *counters = counters_of(counts, slot, cpu);
-
-	return load(&counters->counted) + load(&counters->recorded);
+	return tracepoint->slot == NO_SLOT
+		       ? (struct hit_counters){ 0 }
+		       : capture_program_read_counters(counts->program, tracepoint->slot, cpu);
 }
 
-uint64_t hit_counts_given(const struct hit_counts *counts, uint32_t slot)
+void hit_counts_take_slot(struct hit_counts *counts, struct tracepoint_counts *tracepoint,
+			  uint32_t slot)
 {
-	uint64_t hits = counts->tracepoints[slot].given;
+	vector_reach(&counts->by_slot, slot);
+	counts->by_slot.items[slot] = tracepoint;
+	tracepoint->slot = slot;
+}
+
+void hit_counts_give_up_slot(struct hit_counts *counts, struct tracepoint_counts *tracepoint)
+{
+	tracepoint->given = hit_counts_given(counts, tracepoint);
+	for (unsigned int cpu = 0; cpu < counts->program->cpu_count; cpu++) {
+		const uint64_t hits = hit_counts_on_cpu(counts, tracepoint, cpu);
+
+		if (!hits)
+			continue;
+		vector_reach(&tracepoint->earlier_hits, cpu);
+		tracepoint->earlier_hits.items[cpu] = hits;
+		capture_program_zero_counters(counts->program, tracepoint->slot, cpu);
+	}
+	memset(tracepoint->banks, 0, sizeof(tracepoint->banks));
+	counts->by_slot.items[tracepoint->slot] = NULL;
+	tracepoint->slot = NO_SLOT;
+}
+
+uint64_t hit_counts_on_cpu(const struct hit_counts *counts,
+			   const struct tracepoint_counts *tracepoint, unsigned int cpu)
+{
+	const struct hit_counters now = read_counters(counts, tracepoint, cpu);
+
+	return now.counted + now.recorded +
+	       (cpu < tracepoint->earlier_hits.count ? tracepoint->earlier_hits.items[cpu] : 0);
+}
+
+uint64_t hit_counts_given(const struct hit_counts *counts,
+			  const struct tracepoint_counts *tracepoint)
+{
+	uint64_t hits = tracepoint->given;
 
 	for (unsigned int cpu = 0; cpu < counts->program->cpu_count; cpu++)
-		hits += load(&counters_of(counts, slot, cpu)->counted);
+		hits += read_counters(counts, tracepoint, cpu).counted;
 	return hits;
 }
 
-static void add_new_losses(struct hit_counts *counts, size_t slot, uint64_t *by_destinations)
+static void add_new_losses(const struct hit_counts *counts, struct tracepoint_counts *tracepoint,
+			   uint64_t *by_destinations)
 {
-	struct tracepoint_counts *tracepoint = &counts->tracepoints[slot];
-
 	for (size_t bank = 0; bank < LOSS_BANKS; bank++) {
 		uint64_t lost = 0;
 
 		for (unsigned int cpu = 0; cpu < counts->program->cpu_count; cpu++)
-			lost += load(&counters_of(counts, slot, cpu)->lost[bank]);
+			lost += read_counters(counts, tracepoint, cpu).lost[bank];
 		lost -= tracepoint->banks[bank].reported;
 		tracepoint->banks[bank].reported += lost;
 		tracepoint->given += lost;
@@ -70,8 +106,10 @@ void hit_counts_report_losses(struct hit_counts *counts, struct record_stream *s
 		return;
 	counts->seen_losses += losses;
 	counts->seen_losses_without_state += without_state;
-	for (size_t slot = 0; slot < counts->tracepoint_count; slot++)
-		add_new_losses(counts, slot, by_destinations);
+	vector_for_each(tracepoint, &counts->by_slot) {
+		if (*tracepoint)
+			add_new_losses(counts, *tracepoint, by_destinations);
+	}
 	for (unsigned int destinations = 0; destinations <= TO_ANY; destinations++) {
 		loss.count = by_destinations[destinations];
 		if (loss.count)
@@ -79,15 +117,13 @@ void hit_counts_report_losses(struct hit_counts *counts, struct record_stream *s
 	}
 }
 
-void hit_counts_init(struct hit_counts *counts, const struct capture_program *program)
-{
-	*counts = (struct hit_counts){
-		.program = program,
-		.tracepoints = memory_zeroed(MAX_SLOTS, sizeof(*counts->tracepoints)),
-	};
-}
-
 void hit_counts_free(struct hit_counts *counts)
 {
-	free(counts->tracepoints);
+	vector_for_each(tracepoint, &counts->by_tracepoint) {
+		if (*tracepoint)
+			vector_free(&(*tracepoint)->earlier_hits);
+		free(*tracepoint);
+	}
+	vector_free(&counts->by_tracepoint);
+	vector_free(&counts->by_slot);
 }

@@ -95,7 +95,7 @@ static ALWAYS_INLINE bool take_hit(struct hit_source *source, struct record_stre
 	record.kind = RECORD_HIT;
 	record.site = slot->site;
 	record.thread = &thread->identity;
-	record.cpu = ring->cpu;
+	record.cpu = ring->first_cpu + message->cpu;
 	record.flags = flags & HIT_AFTER_BREAK ? RECORD_AFTER_BREAK : 0;
 	record.caller = NULL;
 	record.stack_depth = 0;

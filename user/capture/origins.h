@@ -1,11 +1,13 @@
 /* Gives a hit's record its origin: the function's caller, or the whole stack. */
 #pragma once
 
+#include "capture/program.h"
 #include "capture/threads.h"
 
-/* Set `events`, and zero the rest. */
+/* Set the first two, and zero the rest. */
 struct origins {
 	const struct capture_events *events;
+	const struct capture_program *program;
 	struct stacks stacks;
 	size_t announced_frames; /* how many new_frames has been told of */
 };

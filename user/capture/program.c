@@ -5,9 +5,9 @@
 #include "kernel/array.h"
 #include "kernel/skeletons.h"
 
-/* The tracer is woken when a ring is this fraction full, which leaves the rest for it to be late.
- */
+/* The tracer is woken when a ring is this fraction full. The rest allows for it being late. */
 #define WAKE_DIVISOR 8
+#define MAX_LATE_COUNTERS 65536
 
 int capture_program_load(struct capture_program *program, const struct features *features,
 			 const struct lifecycle *lifecycle)
@@ -19,7 +19,9 @@ int capture_program_load(struct capture_program *program, const struct features 
 		return errno_code();
 	skeleton->rodata->wake_shift = __builtin_ctzl(program->ring_size / WAKE_DIVISOR);
 	bpf_map__set_max_entries(skeleton->maps.rings, program->cpu_count);
-	bpf_map__set_max_entries(skeleton->maps.counters, program->cpu_count * MAX_SLOTS);
+	bpf_map__set_max_entries(skeleton->maps.counters, program->counter_rows * MAX_SLOTS);
+	if (program->counter_rows < program->cpu_count)
+		bpf_map__set_max_entries(skeleton->maps.late_counters, MAX_LATE_COUNTERS);
 	features_prepare_uprobe(features, skeleton->progs.capture_hit);
 	bpf_program__set_autoattach(skeleton->progs.sweep_spans, false);
 	result = bpf_map__reuse_fd(skeleton->maps.processes, lifecycle->processes_map);
@@ -68,4 +70,50 @@ void capture_program_sweep_spans(const struct capture_program *program)
 	struct bpf_test_run_opts options = { .sz = sizeof(options) };
 
 	bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.sweep_spans), &options);
+}
+
+static uint64_t load(const uint64_t *counter)
+{
+	return __atomic_load_n(counter, __ATOMIC_ACQUIRE);
+}
+
+struct hit_counters capture_program_read_counters(const struct capture_program *program,
+						  uint32_t slot, unsigned int cpu)
+{
+	const uint32_t index = cpu * MAX_SLOTS + slot;
+	struct hit_counters late = { 0 };
+
+	if (cpu < program->counter_rows) {
+		const struct hit_counters *found = &program->counters[index];
+
+		return (struct hit_counters){ load(&found->counted),
+					      load(&found->recorded),
+					      { load(&found->lost[0]), load(&found->lost[1]) } };
+	}
+	if (program->state->has_late_counters[cpu % MAX_CPUS])
+		bpf_map_lookup_elem(bpf_map__fd(program->skeleton->maps.late_counters), &index,
+				    &late);
+	return late;
+}
+
+void capture_program_zero_counters(const struct capture_program *program, uint32_t slot,
+				   unsigned int cpu)
+{
+	const uint32_t index = cpu * MAX_SLOTS + slot;
+
+	if (cpu < program->counter_rows)
+		program->counters[index] = (struct hit_counters){ 0 };
+	else if (program->state->has_late_counters[cpu % MAX_CPUS])
+		bpf_map_delete_elem(bpf_map__fd(program->skeleton->maps.late_counters), &index);
+}
+
+void capture_program_set_stack_end(const struct capture_program *program, struct stack_place place,
+				   uint64_t end)
+{
+	const int map = bpf_map__fd(program->skeleton->maps.stack_ends);
+
+	if (end)
+		bpf_map_update_elem(map, &place, &end, BPF_NOEXIST);
+	else
+		bpf_map_delete_elem(map, &place);
 }

@@ -1,15 +1,7 @@
 #include "capture/site_config.h"
 
-#include "kernel/points.h"
-
 _Static_assert(WIRE_MAX_ARGUMENTS == TEMPLATE_MAX_ARGUMENTS,
 	       "a message has room for every argument");
-
-#ifdef __x86_64__
-#define PROGRAM_COUNTER REGISTER_X86_IP
-#else
-#define PROGRAM_COUNTER REGISTER_ARM64_PC
-#endif
 
 const struct operand *site_argument_operand(const struct site *site, size_t argument)
 {
@@ -38,16 +30,13 @@ static struct fetch fetch_of_operand(const struct operand *operand)
 	};
 }
 
-static struct fetch fetch_of(const struct site *site, size_t index, const struct features *features)
+static struct fetch fetch_of(const struct site *site, size_t index)
 {
 	const struct operand *operand = site_argument_operand(site, index);
 	const struct argument *argument = &site->arguments[index];
 	const struct conversion *conversion = template_conversion_of(&site->parsed, index);
 	struct fetch fetch = fetch_of_operand(operand);
 
-	if (operand->base == PROGRAM_COUNTER)
-		fetch.displacement =
-			(int64_t)((uint64_t)fetch.displacement - site_probe_skew(features, site));
 	if (conversion && conversion->precision != FIELD_ABSENT &&
 	    kind_class(argument->kind) == CLASS_STRING)
 		fetch.precision = (int16_t)(conversion->precision == FIELD_FROM_ARGUMENT
@@ -65,13 +54,12 @@ static uint8_t register_groups_of(const struct fetch *fetch)
 	       (fetch->index == REGISTER_NONE ? 0 : 1 << fetch->index / REGISTER_GROUP_SIZE);
 }
 
-void site_config_fill(struct site_config *config, const struct site *site,
-		      const struct features *features)
+void site_config_fill(struct site_config *config, const struct site *site)
 {
 	*config = (struct site_config){ .argument_count = site->argument_count,
 					.only_string = WIRE_MAX_ARGUMENTS };
 	for (size_t i = 0; i < config->argument_count; i++) {
-		const struct fetch fetch = fetch_of(site, i, features);
+		const struct fetch fetch = fetch_of(site, i);
 
 		config->fetches[i] = fetch;
 		config->registers[i] = fetch.base;

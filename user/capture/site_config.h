@@ -4,9 +4,7 @@
 #include <tracenote/wire.h>
 
 #include "catalog/catalog.h"
-#include "kernel/features.h"
 
-void site_config_fill(struct site_config *config, const struct site *site,
-		      const struct features *features);
+void site_config_fill(struct site_config *config, const struct site *site);
 /* The operand that an argument is read from. It is an unreadable one if the note has too few. */
 const struct operand *site_argument_operand(const struct site *site, size_t argument);

@@ -18,30 +18,29 @@ static void index_set(slot_index *index, uint32_t key, uint32_t slot)
 	index->items[key] = slot + 1;
 }
 
-uint32_t slots_find(const struct slots *slots, const struct tracepoint *tracepoint)
+static bool plan_is_on(const struct capture_plan *plan)
 {
-	return index_get(&slots->of_tracepoint, tracepoint->index);
+	return plan->destinations || plan->triggers || plan->slow_triggers ||
+	       plan->is_runtime_call || plan->only_raises_semaphore;
 }
 
 bool slots_is_on(const struct slots *slots, const struct tracepoint *tracepoint)
 {
-	const uint32_t slot = slots_find(slots, tracepoint);
-
-	return slot != NO_SLOT && slots->is_on.items[slot];
+	return tracepoint->index < slots->plans.count &&
+	       plan_is_on(&slots->plans.items[tracepoint->index].plan);
 }
 
 static int fail_full(struct error *error)
 {
-	return error_set(
-		error, -E2BIG,
-		"one recorder can select at most %d sites in its life; select fewer, or attach afresh",
-		MAX_SLOTS);
+	return error_set(error, -E2BIG,
+			 "one recorder can select at most %d sites at once; select fewer",
+			 MAX_SLOTS);
 }
 
 int slots_check_room(const struct slots *slots, const struct site *const *sites, size_t count,
 		     struct error *error)
 {
-	size_t needed = slots->sites.count;
+	size_t needed = slots->sites.count - slots->free_sites.count;
 
 	for (size_t i = 0; i < count; i++)
 		needed += index_get(&slots->of_site, sites[i]->index) == NO_SLOT;
@@ -56,10 +55,11 @@ static uint32_t span_number(const struct tracepoint *tracepoint, const char *spa
 	return crc32(sum, (const Bytef *)span, strlen(span)) | SPAN_NUMBER_BIT;
 }
 
-static void write_config(struct slots *slots, uint32_t slot, const struct tracepoint *tracepoint,
-			 const struct capture_plan *plan)
+static void write_config(const struct slots *slots, const struct tracepoint *tracepoint,
+			 struct tracepoint_counts *counts)
 {
-	struct tracepoint_config *config = &slots->program->tracepoints[slot];
+	const struct capture_plan *plan = &slots->plans.items[tracepoint->index].plan;
+	struct tracepoint_config *config = &slots->program->tracepoints[counts->slot];
 	const bool flips_bank = (config->flags & TO_ANY) != plan->destinations;
 	const bool second_bank = (bool)(config->flags & FLAG_SECOND_BANK) != flips_bank;
 	uint32_t flags = plan->destinations | (second_bank ? FLAG_SECOND_BANK : 0) |
@@ -72,47 +72,54 @@ static void write_config(struct slots *slots, uint32_t slot, const struct tracep
 		for (size_t i = 0; i < tracepoint->spans.count && i < MAX_CLOSED_SPANS; i++)
 			config->spans[i] = span_number(tracepoint, tracepoint->spans.items[i]);
 	}
-	hit_counts_set_destinations(slots->counts, slot, second_bank, plan->destinations);
+	counts->banks[second_bank].destinations = plan->destinations;
 	config->triggers = plan->triggers;
 	config->slow_triggers = plan->slow_triggers;
 	/* Last, since the program reads it first. */
 	__atomic_store_n(&config->flags, flags, __ATOMIC_SEQ_CST);
 }
 
-int slots_set_plan(struct slots *slots, const struct tracepoint *tracepoint,
-		   const struct capture_plan *plan, struct error *error)
+void slots_set_plan(struct slots *slots, const struct tracepoint *tracepoint,
+		    const struct capture_plan *plan)
 {
-	const bool is_on = plan->destinations || plan->triggers || plan->slow_triggers ||
-			   plan->is_runtime_call || plan->only_raises_semaphore;
-	uint32_t slot = slots_find(slots, tracepoint);
+	struct tracepoint_counts *counts = hit_counts_find(slots->counts, tracepoint);
 
-	if (slot == NO_SLOT) {
-		if (!is_on)
-			return 0;
-		slot = slots->is_on.count;
-		if (slot == MAX_SLOTS)
-			return fail_full(error);
-		index_set(&slots->of_tracepoint, tracepoint->index, slot);
-		vector_push(&slots->is_on, true);
-	}
-	slots->is_on.items[slot] = is_on;
-	write_config(slots, slot, tracepoint, plan);
-	return 0;
+	if (!counts && !plan_is_on(plan))
+		return;
+	counts = counts ? counts : hit_counts_add(slots->counts, tracepoint);
+	counts->has_counted |= plan->destinations != 0;
+	slots->counts->destinations |= plan->destinations;
+	vector_reach(&slots->plans, tracepoint->index);
+	slots->plans.items[tracepoint->index].plan = *plan;
+	if (counts->slot != NO_SLOT)
+		write_config(slots, tracepoint, counts);
 }
 
-/* NO_SLOT if all are taken. */
-static uint32_t find_or_add_site(struct slots *slots, const struct site *site,
-				 uint32_t tracepoint_slot)
+/* A slot that has been freed, or else `next`. */
+static uint32_t take_slot(slot_vector *freed, uint32_t next)
 {
+	return freed->count ? freed->items[--freed->count] : next;
+}
+
+/* NO_SLOT if all are taken. Tracepoints cannot run out first, as each has a site. */
+static uint32_t find_or_add_site(struct slots *slots, const struct site *site)
+{
+	struct tracepoint_counts *counts = hit_counts_find(slots->counts, site->tracepoint);
 	uint32_t slot = index_get(&slots->of_site, site->index);
 
-	if (slot != NO_SLOT || slots->sites.count == MAX_SLOTS)
+	if (slot != NO_SLOT || slots->sites.count - slots->free_sites.count == MAX_SLOTS)
 		return slot;
-	slot = slots->sites.count;
-	site_config_fill(&slots->program->sites[slot], site, slots->features);
-	vector_push(&slots->sites,
-		    (struct site_slot){ site, &slots->counts->tracepoints[tracepoint_slot],
-					.packing = packing_for_site(site) });
+	if (!slots->plans.items[site->tracepoint->index].site_slots++) {
+		hit_counts_take_slot(
+			slots->counts, counts,
+			take_slot(&slots->free_tracepoints, slots->counts->by_slot.count));
+		write_config(slots, site->tracepoint, counts);
+	}
+	slot = take_slot(&slots->free_sites, slots->sites.count);
+	site_config_fill(&slots->program->sites[slot], site);
+	vector_reach(&slots->sites, slot);
+	slots->sites.items[slot] =
+		(struct site_slot){ site, counts, .packing = packing_for_site(site) };
 	index_set(&slots->of_site, site->index, slot);
 	return slot;
 }
@@ -139,33 +146,66 @@ int slots_add_points(struct slots *slots, const struct object *object, point_vec
 {
 	for (size_t i = 0; i < object->sites.count; i++) {
 		const struct site *site = object->sites.items[i];
-		const uint32_t tracepoint_slot = slots_find(slots, site->tracepoint);
 		uint32_t slot;
 
 		if (!slots_is_on(slots, site->tracepoint))
 			continue;
-		slot = find_or_add_site(slots, site, tracepoint_slot);
+		slot = find_or_add_site(slots, site);
 		if (slot == NO_SLOT)
 			return fail_full(error);
-		if (slots->program->tracepoints[tracepoint_slot].flags & FLAG_CALLER)
+		if (slots->plans.items[site->tracepoint->index].plan.records_caller)
 			plan_caller(slots, slot);
-		points_add_site(points, slots->features, site, site_cookie(tracepoint_slot, slot));
+		points_add_site(points, slots->features, site,
+				site_cookie(slots->sites.items[slot].counts->slot, slot));
 	}
 	return 0;
 }
 
+void slots_retire(struct slots *slots, const struct object *object)
+{
+	slots->retirements++;
+	vector_for_each(site, &object->sites) {
+		const uint32_t slot = index_get(&slots->of_site, (*site)->index);
+
+		if (slot != NO_SLOT)
+			slots->sites.items[slot].retired_at = slots->retirements;
+	}
+}
+
+static void free_site_slot(struct slots *slots, struct site_slot *slot)
+{
+	slot->is_free = true;
+	vector_push(&slots->free_sites, slot - slots->sites.items);
+	slots->of_site.items[slot->site->index] = 0;
+	if (--slots->plans.items[slot->site->tracepoint->index].site_slots)
+		return;
+	slots->program->tracepoints[slot->counts->slot] = (struct tracepoint_config){ 0 };
+	vector_push(&slots->free_tracepoints, slot->counts->slot);
+	hit_counts_give_up_slot(slots->counts, slot->counts);
+}
+
+/* An object that has been loaded again in the meantime goes on with the same slots. */
+void slots_release(struct slots *slots, uint64_t retirements)
+{
+	vector_for_each(slot, &slots->sites) {
+		if (!slot->is_free && slot->site->object->fd < 0 && slot->retired_at <= retirements)
+			free_site_slot(slots, slot);
+	}
+}
+
 void slots_turn_all_off(struct slots *slots)
 {
-	for (size_t slot = 0; slot < slots->is_on.count; slot++) {
-		slots->program->tracepoints[slot] = (struct tracepoint_config){ 0 };
-		slots->is_on.items[slot] = false;
-	}
+	memset(slots->program->tracepoints, 0,
+	       slots->counts->by_slot.count * sizeof(struct tracepoint_config));
+	vector_for_each(each, &slots->plans)
+		each->plan = (struct capture_plan){ 0 };
 }
 
 void slots_free(struct slots *slots)
 {
-	vector_free(&slots->is_on);
+	vector_free(&slots->plans);
 	vector_free(&slots->sites);
-	vector_free(&slots->of_tracepoint);
+	vector_free(&slots->free_sites);
+	vector_free(&slots->free_tracepoints);
 	vector_free(&slots->of_site);
 }

@@ -1,6 +1,7 @@
 /*
  * Tells the capture program what each tracepoint's hits do, and how to read each site. A slot is
- * the index of a tracepoint or a site in the program's arrays, and is never reused.
+ * the index of a tracepoint or a site in the program's arrays. A site gets one as it is attached,
+ * and gives it up after its file is retired. A tracepoint has one while any of its sites has.
  */
 #pragma once
 
@@ -8,8 +9,6 @@
 #include "capture/packing.h"
 #include "kernel/points.h"
 #include "symbolize/stacks.h"
-
-#define NO_SLOT UINT32_MAX
 
 /* What a tracepoint's hits do. With nothing set, it is not attached. */
 struct capture_plan {
@@ -29,10 +28,18 @@ struct site_slot {
 	const struct frame *inlined_at;
 	struct packing packing;
 	bool has_caller_plan;
+	bool is_free;
+	uint64_t retired_at; /* slots.retirements, when its file was last retired */
+};
+
+struct tracepoint_plan {
+	struct capture_plan plan;
+	uint32_t site_slots; /* how many its sites have */
 };
 
 /* By index in the catalog: the slot plus one, or 0. */
 typedef VECTOR(uint32_t) slot_index;
+typedef VECTOR(uint32_t) slot_vector;
 
 /* Set the first four, which are borrowed, and zero the rest. */
 struct slots {
@@ -40,23 +47,28 @@ struct slots {
 	const struct features *features;
 	struct hit_counts *counts;
 	struct stacks *stacks;
-	VECTOR(bool) is_on;             /* by tracepoint slot */
-	VECTOR(struct site_slot) sites; /* by site slot */
-	slot_index of_tracepoint;
+	VECTOR(struct tracepoint_plan) plans; /* by index in the catalog */
+	VECTOR(struct site_slot) sites;       /* by site slot */
 	slot_index of_site;
+	slot_vector free_sites;
+	slot_vector free_tracepoints;
+	uint64_t retirements;
 };
 
 void slots_free(struct slots *slots);
 
-/* NO_SLOT for one that has never been on. */
-uint32_t slots_find(const struct slots *slots, const struct tracepoint *tracepoint);
 bool slots_is_on(const struct slots *slots, const struct tracepoint *tracepoint);
 /* As capture_check_room and capture_set_plan. */
 int slots_check_room(const struct slots *slots, const struct site *const *sites, size_t count,
 		     struct error *error);
-int slots_set_plan(struct slots *slots, const struct tracepoint *tracepoint,
-		   const struct capture_plan *plan, struct error *error);
+void slots_set_plan(struct slots *slots, const struct tracepoint *tracepoint,
+		    const struct capture_plan *plan);
 /* Gives a slot to each of the object's sites that is on, and appends the points to probe. */
 int slots_add_points(struct slots *slots, const struct object *object, point_vector *points,
 		     struct error *error);
 void slots_turn_all_off(struct slots *slots);
+
+/* Notes that the object's links are being closed, and adds one to `retirements`. */
+void slots_retire(struct slots *slots, const struct object *object);
+/* Frees the slots of the first `retirements`, whose links are closed and whose hits are drained. */
+void slots_release(struct slots *slots, uint64_t retirements);

@@ -296,3 +296,9 @@ bool catalog_has_own_tracepoints(const struct catalog *catalog)
 	}
 	return false;
 }
+
+void catalog_avoid_long_nops(struct catalog *catalog, const struct object *object)
+{
+	vector_for_each(site, &catalog->objects.items[object->index]->sites)
+		(*site)->has_long_nop = false;
+}

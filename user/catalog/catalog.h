@@ -1,7 +1,7 @@
 /*
  * What can be traced: objects (ELF files), their sites (probed instructions), and tracepoints (all
- * the sites of one name). It only grows, and an entry never moves or changes once it has been
- * added, whether it came from a note, a template file or a trace.
+ * the sites of one name). It only grows, and an entry never moves once it has been
+ * added, nor does a site change, whether it came from a note, a template file or a trace.
  */
 #pragma once
 
@@ -126,7 +126,8 @@ struct site {
 	uint64_t semaphore_address;
 	bool has_doubled_semaphore; /* its page of the file is mapped twice, writable */
 	bool has_doubled_code;      /* it has a semaphore, and the kernel patches it twice */
-	bool has_long_nop;          /* a 10-byte nop follows the one at `offset` */
+	bool has_long_nop;  /* a 10-byte nop follows the one at `offset`, and may be probed */
+	bool is_scope_exit; /* it is in a stub, which the function that has the TN_SCOPE calls */
 	uint8_t operand_count;
 	struct operand *operands;
 	struct guard *guard; /* for a function's site, whose last operand it tests; else NULL */
@@ -136,7 +137,7 @@ struct object {
 	const struct catalog *catalog;
 	uint32_t index; /* in catalog.objects */
 	char *path;
-	int fd;                 /* owned; -1 if it came from a trace */
+	int fd;                 /* owned; -1 if it came from a trace, or while it is retired */
 	uint64_t code_skew;     /* address minus file offset, for its code */
 	uint64_t entry_offset;  /* of a program's entry point, or 0 */
 	uint64_t runtime_state; /* as in struct notes */
@@ -204,3 +205,6 @@ bool tracepoint_is_reserved(const struct tracepoint *tracepoint);
 bool component_is_runtime(const char *component);
 /* Whether there is anything that `all` would select. */
 bool catalog_has_own_tracepoints(const struct catalog *catalog);
+
+/* From now on, each of the object's sites is probed on its 1-byte nop. */
+void catalog_avoid_long_nops(struct catalog *catalog, const struct object *object);

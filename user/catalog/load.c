@@ -5,14 +5,17 @@
 
 #include "catalog/own.h"
 #include "catalog/plain.h"
+#include "catalog/reuse.h"
 #include "elf/notes.h"
 #include "elf/reading.h"
+#include "elf/registers.h"
 #include "elf/symbols.h"
 #include "util/text.h"
 
 #define MAX_WARNINGS 10
 #define X86_PAGE_SIZE 4096
 #define X86_NOP 0x90
+#define STUB_MARKER_SIZE 4
 #define SEMAPHORE_SIZE sizeof(uint16_t)
 
 struct loading {
@@ -52,6 +55,21 @@ static const char *check_nop(const struct elf_file *file, struct site *site)
 	if (memcmp(code, x86_five, sizeof(x86_five)) == 0)
 		return "its site is a 5-byte nop, which some kernels patch unsafely; rebuild with a 1-byte nop first";
 	return "its site is not a nop, so probing it could crash the program; rebuild the file";
+}
+
+/* Only a stub has a branch target's marker just before its nop, and a return just after. */
+static bool is_in_stub(const struct elf_file *file, const struct site *site)
+{
+	static const uint8_t x86[] = { 0xf3, 0x0f, 0x1e, 0xfa, X86_NOP, 0x66, 0x2e, 0x0f,
+				       0x1f, 0x84, 0,    0,    0,       0,    0,    0xc3 };
+	static const uint8_t arm64[] = { 0x5f, 0x24, 0x03, 0xd5, 0x1f, 0x20,
+					 0x03, 0xd5, 0xc0, 0x03, 0x5f, 0xd6 };
+	const bool is_x86 = file->machine == EM_X86_64;
+	const size_t size = is_x86 ? sizeof(x86) : sizeof(arm64);
+	uint8_t code[sizeof(x86)];
+
+	return read_exactly_without_lock(file->fd, code, size, site->offset - STUB_MARKER_SIZE) &&
+	       memcmp(code, is_x86 ? x86 : arm64, size) == 0;
 }
 
 static bool find_symbol(void *file, const char *name, uint64_t *address)
@@ -111,6 +129,11 @@ static const char *locate(struct loading *loading, const struct probe_note *note
 	site->address = note->address;
 	site->operand_count = operands_parse(note->operands, &context, operands);
 	site->operands = memory_copy(operands, site->operand_count * sizeof(*operands));
+	/* Such an operand would be off by one on the long nop, and a site may have to leave that.
+	 */
+	for (size_t i = 0; i < site->operand_count; i++)
+		site->has_long_nop &= operands[i].base != REGISTER_X86_IP;
+
 	return NULL;
 }
 
@@ -137,6 +160,9 @@ static void add_draft(struct loading *loading, const struct probe_note *note)
 	problem = string_copy(locate(loading, note, &draft.site));
 	if (!problem && note->is_ours)
 		problem = own_describe(note, &draft);
+	draft.site.is_scope_exit =
+		!problem && note->is_ours && draft.id < 0 && draft.tracepoint.type == TYPE_EXIT &&
+		!draft.site.operand_count && is_in_stub(&loading->file, &draft.site);
 	if (problem)
 		leave_out(loading, &draft, problem);
 	else
@@ -259,21 +285,26 @@ static int add_object(struct catalog *catalog, struct loading *loading, uint64_t
 		return error_set(error, errno_code(),
 				 "cannot keep %s open: %m; raise the limit with ulimit -n",
 				 loading->file.path);
-	object = *added = catalog_add_object(catalog, loading->file.path, fd);
-	object->runtime_state = runtime_state;
-	object->code_skew = first->site.address - first->site.offset;
-	object->is_library = loading->file.is_library;
-	if (!object->is_library)
-		elf_file_offset(&loading->file, loading->file.entry, 1, PF_X,
-				&object->entry_offset);
-	object->is_registered = first->id >= 0;
 	vector_sort(&loading->drafts, compare_places);
 	plain_describe(&loading->drafts, loading->request->descriptions);
 	check_references(loading);
 	merge_same_names(&loading->drafts);
-	drop_taken_ids(catalog, &loading->drafts);
-	vector_for_each(draft, &loading->drafts)
-		catalog_add_site(catalog, object, draft);
+	object = catalog_find_reusable(catalog, loading->file.path, &loading->drafts);
+	if (!object) {
+		object = catalog_add_object(catalog, loading->file.path, -1);
+		object->code_skew = first->site.address - first->site.offset;
+		object->is_registered = first->id >= 0;
+		drop_taken_ids(catalog, &loading->drafts);
+		vector_for_each(draft, &loading->drafts)
+			catalog_add_site(catalog, object, draft);
+	}
+	object->fd = fd;
+	object->runtime_state = runtime_state;
+	object->is_library = loading->file.is_library;
+	if (!object->is_library)
+		elf_file_offset(&loading->file, loading->file.entry, 1, PF_X,
+				&object->entry_offset);
+	*added = object;
 	return 0;
 }
 

@@ -10,3 +10,6 @@ command_function command_set, command_suspend, command_resume, command_snap, com
 command_function command_status, command_tail, command_detach, command_recover;
 command_function command_format, command_info, command_report, command_export, command_query,
 	command_doctor;
+
+/* For a flag that several commands have. */
+#define NO_LONG_NOP_HELP "probe with a trap, which Syscall User Dispatch cannot intercept"

@@ -210,6 +210,8 @@ int command_query(const struct command_kind *kind, int count, char **arguments)
 		  "the longest string (default: 256 for args.NAME, 63 for str())" },
 		{ "map-keys", 0, FLAG_SIZE, &request.map_keys, "COUNT",
 		  "keys in each map (default: 4096)" },
+		{ "no-long-nop", 0, FLAG_SWITCH, &options->avoids_long_nop, NULL,
+		  NO_LONG_NOP_HELP },
 	};
 	const struct operands operands =
 		arguments_parse(kind, flags, ARRAY_SIZE(flags), count, arguments);

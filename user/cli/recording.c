@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/commands.h"
 #include "control/server.h"
 #include "os/file.h"
 #include "store/history.h"
@@ -34,6 +35,8 @@ void recording_list_flags(struct recording *recording, struct flag flags[RECORDE
 		  "refuse the program's calls to libtracenote" },
 		{ "unsafe", 0, FLAG_SWITCH, &options->allows_unsafe, NULL,
 		  "allow abort and segv triggers, and a command that moves its code" },
+		{ "no-long-nop", 0, FLAG_SWITCH, &options->avoids_long_nop, NULL,
+		  NO_LONG_NOP_HELP },
 	};
 
 	memcpy(flags, list, sizeof(list));

@@ -4,7 +4,7 @@
 #include "cli/arguments.h"
 #include "recorder/recorder.h"
 
-#define RECORDER_FLAG_COUNT 10
+#define RECORDER_FLAG_COUNT 11
 
 struct recording {
 	/* From the command line. */

@@ -2,16 +2,18 @@
 
 #include <dwarf.h>
 
-/* The frame and stack pointers have DWARF's numbers, and the program counter pt_regs'. */
+/* The frame and stack pointers have DWARF's numbers, and the other two those of struct pt_regs. */
 #ifdef __x86_64__
 #define FRAME_POINTER 6
 #define STACK_POINTER 7
 #define PROGRAM_COUNTER REGISTER_X86_IP
+#define SAVED_STACK_POINTER REGISTER_X86_SP
 #define ADDRESS_BITS UINT64_MAX
 #else
 #define FRAME_POINTER 29
 #define STACK_POINTER 31
 #define PROGRAM_COUNTER REGISTER_ARM64_PC
+#define SAVED_STACK_POINTER REGISTER_ARM64_SP
 /* Pointer authentication keeps a signature in a return address's other bits. */
 #define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
 #endif
@@ -53,7 +55,12 @@ uint64_t call_before(uint64_t return_address)
 	return (return_address & ADDRESS_BITS) - 1;
 }
 
-struct unwinding unwind_start(const struct stack_copy *stack)
+uint64_t stack_copy_pointer(const struct stack_copy *stack)
+{
+	return stack->registers[SAVED_STACK_POINTER];
+}
+
+struct unwinding unwind_start(struct stack_copy *stack)
 {
 	struct unwinding unwinding = { stack, .address = stack->registers[PROGRAM_COUNTER] };
 #ifdef __x86_64__
@@ -71,13 +78,16 @@ struct unwinding unwind_start(const struct stack_copy *stack)
 #else
 	memcpy(unwinding.registers, stack->registers, sizeof(unwinding.registers));
 #endif
+	stack->needed = stack_copy_pointer(stack) - stack->start;
 	return unwinding;
 }
 
-static bool load(const struct stack_copy *stack, uint64_t address, uint64_t *value)
+static bool load(struct stack_copy *stack, uint64_t address, uint64_t *value)
 {
 	const uint64_t offset = address - stack->start;
 
+	if (offset < STACK_COPY_SIZE && offset + sizeof(*value) > stack->needed)
+		stack->needed = offset + sizeof(*value);
 	if (offset >= stack->bytes.length || stack->bytes.length - offset < sizeof(*value))
 		return false;
 	memcpy(value, stack->bytes.data + offset, sizeof(*value));
@@ -194,6 +204,21 @@ static enum unwind_result follow_frame_pointer(struct unwinding *unwinding)
 	    !load(unwinding->stack, record, &registers[FRAME_POINTER]))
 		return UNWIND_STUCK;
 	registers[STACK_POINTER] = record + 2 * sizeof(record);
+	unwinding->address = call_before(return_address);
+	return UNWOUND;
+}
+
+enum unwind_result unwind_leaf(struct unwinding *unwinding)
+{
+	uint64_t *registers = unwinding->registers, return_address;
+
+#ifdef __x86_64__
+	if (!load(unwinding->stack, registers[STACK_POINTER], &return_address))
+		return UNWIND_STUCK;
+	registers[STACK_POINTER] += sizeof(return_address);
+#else
+	return_address = registers[REGISTER_ARM64_LINK];
+#endif
 	unwinding->address = call_before(return_address);
 	return UNWOUND;
 }

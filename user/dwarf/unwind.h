@@ -17,10 +17,12 @@ struct stack_copy {
 	uint64_t registers[SAVED_REGISTER_COUNT];
 	uint64_t start;
 	struct buffer bytes;
+	uint64_t needed; /* how far from `start` unwinding has tried to read, within STACK_COPY_SIZE
+			  */
 };
 
 struct unwinding {
-	const struct stack_copy *stack;
+	struct stack_copy *stack;
 	uint64_t registers[DWARF_REGISTER_COUNT];
 	uint64_t address; /* within the instruction that this frame is at */
 };
@@ -34,7 +36,10 @@ enum unwind_result {
 /* How to find the caller's registers at `address`, or NULL. The caller frees it. */
 struct call_frame *code_file_frame(struct code_file *code, uint64_t address);
 
-struct unwinding unwind_start(const struct stack_copy *stack);
+uint64_t stack_copy_pointer(const struct stack_copy *stack);
+struct unwinding unwind_start(struct stack_copy *stack);
+/* Moves to the caller of code that has not touched the stack, or the link register. */
+enum unwind_result unwind_leaf(struct unwinding *unwinding);
 /* Moves to the caller. `frame` is for the current address, or NULL. */
 enum unwind_result unwind_step(struct unwinding *unwinding, const struct call_frame *frame);
 

@@ -285,3 +285,17 @@ bool elf_file_find_export(struct elf_file *file, const char *name, uint64_t *add
 	}
 	return false;
 }
+
+size_t elf_file_find_import(struct elf_file *file, const char *name)
+{
+	const struct symbol_walk walk = walk_table(file, ".dynsym");
+
+	for (size_t i = 1; i < walk.left; i++) {
+		const Elf64_Sym *symbol = &walk.next[i];
+
+		if (symbol->st_shndx == SHN_UNDEF && symbol->st_name < walk.names_size &&
+		    (!name || strcmp(walk.names + symbol->st_name, name) == 0))
+			return i;
+	}
+	return 0;
+}

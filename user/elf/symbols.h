@@ -52,3 +52,6 @@ enum contents elf_file_contents_at(struct elf_file *file, uint64_t address);
 bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address);
 /* Searches the dynamic symbols only, which is quick. */
 bool elf_file_find_export(struct elf_file *file, const char *name, uint64_t *address);
+
+/* The index among the dynamic symbols of that undefined one, or with NULL of any. 0 if none. */
+size_t elf_file_find_import(struct elf_file *file, const char *name);

@@ -28,8 +28,9 @@ struct follower_events {
 	 */
 	bool (*mapped)(void *context, pid_t pid, const mapped_vector *objects);
 	/*
-	 * Detach from this object for good: its file is being overwritten, or nobody uses it. Keep
-	 * the read lease until the links are closed (process/guard.h).
+	 * Detach from this object: its file is being overwritten, or nobody uses it. Keep
+	 * the read lease until the links are closed (process/guard.h). The object may later come
+	 * back in `mapped`, for another file with the same sites.
 	 */
 	void (*retired)(void *context, const struct object *object, int lease);
 	bool (*is_on)(void *context, const struct site *site);

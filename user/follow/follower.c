@@ -2,6 +2,7 @@
 #include "follow/follower.h"
 
 #include "follow/discovery.h"
+#include "follow/dispatch.h"
 #include "follow/moved_code.h"
 #include "follow/ptrace_stops.h"
 
@@ -26,6 +27,7 @@ static void end_process(struct follower *follower, struct followed_process *proc
 {
 	scan_leave_program(process->scan, UINT64_MAX);
 	moved_code_explain_death(&follower->options, process->pid, status);
+	dispatch_explain_death(&follower->options, process->pid, status);
 	follower_emit(&follower->options, ended, process->pid, status);
 	ptrace_stops_unhook(&follower->stops, process->pid);
 	process_table_remove(&follower->processes, process);
@@ -58,8 +60,8 @@ static void handle_fork(struct follower *follower, const struct process_change *
 	struct followed_process *child = process_table_add_child(
 		&follower->processes, (pid_t)change->pid, parent, change->time);
 
-	if (child->tracee.is_detached)
-		ptrace_stops_hook_detached(&follower->stops, &child->tracee);
+	if (!change->status)
+		ptrace_stops_hook_unheld(&follower->stops, &child->tracee, true);
 	report_started(follower, child, parent, change->time);
 }
 
@@ -70,15 +72,13 @@ static void handle_exec(struct follower *follower, const struct process_change *
 	struct tracee *tracee = &process->tracee;
 
 	if (change->kind == CHANGE_THREAD_EXECUTED)
-		drop_pid_filter(follower, change, !tracee->ptracer->pid);
+		drop_pid_filter(follower, change, !tracee_stops_at_exec(tracee));
 	string_replace(&process->command, process_command(process->pid));
 	scan_enter_program(process->scan, change->other, change->time);
 	report_started(follower, process, 0, change->time);
-	tracee->is_starting =
-		tracee_stops_at_exec(tracee) &&
-		process_status_field(process->pid, "TracerPid") == tracee->ptracer->pid;
+	tracee->is_starting = tracee_stops_at_exec(tracee);
 	if (!tracee->is_starting) {
-		ptrace_stops_hook_detached(&follower->stops, tracee);
+		ptrace_stops_hook_unheld(&follower->stops, tracee, false);
 		scan_run_or_warn(process->scan, SCAN_LATER);
 	}
 	/* Its libraries are about to be mapped. */
@@ -177,8 +177,8 @@ int follower_new(const struct follower_options *options, struct follower **made,
 	follower->options = *options;
 	objects_init(&follower->objects, &follower->options);
 	follower->mmap_events = (struct mmap_events){ &follower->lifecycle, &follower->objects };
-	follower->scanner =
-		(struct scanner){ &follower->options, &follower->objects, &follower->mmap_events };
+	follower->scanner = (struct scanner){ &follower->options, &follower->objects,
+					      &follower->mmap_events, &follower->lifecycle };
 	follower->processes =
 		(struct process_table){ &follower->scanner, &follower->stops.ptracer };
 	discovery_init(&follower->discovery, &follower->options, &follower->lifecycle,

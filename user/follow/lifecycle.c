@@ -5,33 +5,18 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "kernel/array.h"
 #include "kernel/kernel_types.h"
 #include "kernel/skeletons.h"
+#include "os/clock.h"
 #include "os/file.h"
 
+/* How long a fork or an exec may be under way, and so still need ptrace, after its call. */
+#define PROCESS_CALL_TIME (40 * MILLISECOND)
 #define LONGEST_MESSAGE sizeof(struct mapping_notice)
 /* A walk of a BPF hash map starts again whenever its current key is deleted, so it needs a limit.
  */
 #define MAX_LISTED (4 * MAX_PROCESSES)
-
-static size_t array_size(const struct bpf_map *map)
-{
-	return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
-}
-
-void *array_map(const struct bpf_map *map)
-{
-	void *memory = mmap(NULL, array_size(map), PROT_READ | PROT_WRITE, MAP_SHARED,
-			    bpf_map__fd(map), 0);
-
-	return memory == MAP_FAILED ? NULL : memory;
-}
-
-void array_unmap(const struct bpf_map *map, void *memory)
-{
-	if (memory)
-		munmap(memory, array_size(map));
-}
 
 static int open_ring(struct ring *ring, const struct bpf_map *map)
 {
@@ -42,7 +27,7 @@ static int open_ring(struct ring *ring, const struct bpf_map *map)
 static void leave_out_unneeded(const struct lifecycle_bpf *skeleton, struct lifecycle_needs needs)
 {
 	bpf_program__set_autoload(skeleton->progs.on_fork, needs.has_many_processes);
-	bpf_program__set_autoload(skeleton->progs.hold_loader, needs.uses_ptrace);
+	bpf_program__set_autoload(skeleton->progs.hold_thread, needs.uses_ptrace);
 	bpf_program__set_autoload(skeleton->progs.hold_mapping, needs.uses_ptrace);
 	bpf_program__set_autoload(skeleton->progs.on_mapping, !needs.uses_ptrace);
 	if (!needs.has_many_processes)
@@ -63,10 +48,13 @@ static int load_programs(struct lifecycle *lifecycle, const struct features *fea
 	result = skeleton ? kernel_types_write_mirror(bpf_object__btf(skeleton->obj), types)
 			  : errno_code();
 	if (skeleton && !result) {
-		features_prepare_uprobe(features, skeleton->progs.hold_loader);
+		features_prepare_uprobe(features, skeleton->progs.hold_thread);
 		bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
 		bpf_program__set_autoattach(skeleton->progs.on_mapping, false);
 		bpf_program__set_autoattach(skeleton->progs.hold_mapping, false);
+		bpf_program__set_autoattach(skeleton->progs.find_dispatch, false);
+		bpf_program__set_autoload(skeleton->progs.find_dispatch,
+					  features->long_nop && !needs.uses_ptrace);
 		leave_out_unneeded(skeleton, needs);
 		skeleton->rodata->is_in_first_namespace = pid_namespace == FIRST_PID_NAMESPACE;
 		result = lifecycle_bpf__load(skeleton);
@@ -87,7 +75,7 @@ static int load(struct lifecycle *lifecycle, const struct features *features,
 	if (result)
 		return result;
 	skeleton = lifecycle->skeleton;
-	lifecycle->shared = array_map(skeleton->maps.shared);
+	lifecycle->shared = mapped_array_open(skeleton->maps.shared);
 	if (!lifecycle->shared)
 		return errno_code();
 	*lifecycle->shared =
@@ -95,7 +83,7 @@ static int load(struct lifecycle *lifecycle, const struct features *features,
 	lifecycle->processes_map = bpf_map__fd(skeleton->maps.processes);
 	lifecycle->shared_map = bpf_map__fd(skeleton->maps.shared);
 	lifecycle->stop_requests_map = bpf_map__fd(skeleton->maps.held);
-	lifecycle->hold_program = bpf_program__fd(skeleton->progs.hold_loader);
+	lifecycle->hold_program = bpf_program__fd(skeleton->progs.hold_thread);
 	result = open_ring(&lifecycle->changes, skeleton->maps.changes);
 	if (!result)
 		result = open_ring(&lifecycle->mappings, skeleton->maps.mappings);
@@ -128,7 +116,7 @@ void lifecycle_close(struct lifecycle *lifecycle)
 	ring_close(&lifecycle->changes);
 	ring_close(&lifecycle->mappings);
 	ring_close(&lifecycle->spinners);
-	array_unmap(lifecycle->skeleton->maps.shared, lifecycle->shared);
+	mapped_array_close(lifecycle->skeleton->maps.shared, lifecycle->shared);
 	lifecycle_bpf__destroy(lifecycle->skeleton);
 	lifecycle->skeleton = NULL;
 }
@@ -203,6 +191,17 @@ void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 			       &options);
 }
 
+bool lifecycle_uses_dispatch(const struct lifecycle *lifecycle, pid_t pid)
+{
+	const struct bpf_program *program = lifecycle->skeleton->progs.find_dispatch;
+	const uint64_t argument = pid;
+	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument,
+		    .ctx_size_in = sizeof(argument));
+
+	return bpf_program__autoload(program) &&
+	       (bpf_prog_test_run_opts(bpf_program__fd(program), &options) || options.retval);
+}
+
 void lifecycle_watch_exe(const struct lifecycle *lifecycle, uint64_t inode, int64_t size)
 {
 	lifecycle->shared->exe_size = size;
@@ -221,11 +220,23 @@ static bool claim_thread(void *context, pid_t tid)
 	return bpf_map_delete_elem(lifecycle->stop_requests_map, &tid) == 0;
 }
 
-static bool next_spinner(void *context, pid_t *tid)
+static bool next_spinner(void *context, struct spinner *spinner)
 {
 	struct lifecycle *lifecycle = context;
 
-	return take_message(&lifecycle->spinners, tid, sizeof(*tid));
+	return take_message(&lifecycle->spinners, spinner, sizeof(*spinner));
+}
+
+static bool set_leaving(void *context, bool is_leaving)
+{
+	const struct lifecycle *lifecycle = context;
+	pid_t tid;
+
+	__atomic_store_n(&lifecycle->shared->holder_is_leaving, is_leaving, __ATOMIC_SEQ_CST);
+	return bpf_map_get_next_key(lifecycle->stop_requests_map, NULL, &tid) != 0 &&
+	       __atomic_load_n(&lifecycle->shared->last_process_call, __ATOMIC_SEQ_CST) +
+			       PROCESS_CALL_TIME <
+		       clock_now();
 }
 
 static void end_requests(void *context)
@@ -235,10 +246,9 @@ static void end_requests(void *context)
 
 struct stop_requests lifecycle_stop_requests(struct lifecycle *lifecycle)
 {
-	return (struct stop_requests){ claim_thread,
-				       next_spinner,
-				       end_requests,
-				       lifecycle,
-				       lifecycle->stop_requests_map,
-				       lifecycle->spinners.fd };
+	return (struct stop_requests){
+		claim_thread,          next_spinner, set_leaving,
+		end_requests,          lifecycle,    lifecycle->stop_requests_map,
+		lifecycle->spinners.fd
+	};
 }

@@ -53,6 +53,8 @@ void lifecycle_advance_epoch(const struct lifecycle *lifecycle);
  */
 void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 			       const struct process_state *remembered);
+/* Whether a thread has Syscall User Dispatch on, where that matters. True if it cannot be told. */
+bool lifecycle_uses_dispatch(const struct lifecycle *lifecycle, pid_t pid);
 /* Makes the kernel add each process that executes this file. */
 void lifecycle_watch_exe(const struct lifecycle *lifecycle, uint64_t inode, int64_t size);
 /* Names the process that answers requests for ptrace stops. With 0, none are made. */
@@ -61,5 +63,3 @@ struct stop_requests lifecycle_stop_requests(struct lifecycle *lifecycle);
 
 /* Maps all of an array that was made with BPF_F_MMAPABLE. NULL on failure. */
 struct bpf_map;
-void *array_map(const struct bpf_map *map);
-void array_unmap(const struct bpf_map *map, void *memory);

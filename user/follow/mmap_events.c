@@ -108,7 +108,7 @@ bool mmap_queue_stops_for(const struct mmap_queue *queue, const struct object *o
 			return leads_to_stop(queue, event);
 	}
 	/* A scan can fall inside an exec, which sends no mmap events and has yet to stop. */
-	if (tracee_stops_at_exec(queue->tracee) && !object->is_library &&
+	if (!object->is_library && tracee_stops_at_exec(queue->tracee) &&
 	    process_runs_file(queue->pid, object->fd))
 		return true;
 	return !queue->owner->lifecycle->has_mmap_events && tracee_has_hook(queue->tracee);

@@ -16,7 +16,8 @@ void objects_init(struct followed_objects *objects, const struct follower_option
 	*objects = (struct followed_objects){ options,
 					      { options->catalog, options->descriptions,
 						options->events.warn, options->events.context,
-						options->events.opened } };
+						options->events.opened,
+						.seeks_dispatch = options->features->long_nop } };
 }
 
 void objects_free(struct followed_objects *objects)
@@ -70,6 +71,8 @@ static void retire(struct followed_objects *objects, struct stale_object *stale)
 {
 	follower_emit(objects->options, retired, stale->object, stale->lease);
 	file_close(&stale->lease);
+	if (stale->object->index < objects->attached_at.count)
+		objects->attached_at.items[stale->object->index] = 0;
 	file_close(&objects->options->catalog->objects.items[stale->object->index]->fd);
 }
 
@@ -94,11 +97,10 @@ static bool is_unused(void *context, const struct object *object, uint64_t inode
 {
 	const struct unused_search *search = context;
 	struct stat status;
-	const bool is_memfd =
-		object->is_registered && fstat(object->fd, &status) == 0 && !status.st_nlink;
+	const bool is_deleted = fstat(object->fd, &status) == 0 && !status.st_nlink;
 
-	return (is_memfd || (object->is_library && !search->loads_stop &&
-			     semaphores_are_at_risk(search->options, object))) &&
+	return (is_deleted || (object->is_library && !search->loads_stop &&
+			       semaphores_are_at_risk(search->options, object))) &&
 	       !search->is_mapped(search->context, inode);
 }
 

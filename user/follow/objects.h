@@ -26,9 +26,9 @@ bool objects_was_attached_after(const struct followed_objects *objects, const st
 /* Retires one object whose file is being overwritten. Returns false if there is none. */
 bool objects_retire_changed(struct followed_objects *objects);
 /*
- * Retires the temporary objects that no process maps any more: the memfds of tn_register and,
- * unless loads stop for ptrace, libraries whose semaphores are at risk. Attaching those again after
- * each load is the only way to raise the right semaphores.
+ * Retires the temporary objects that no process maps any more: deleted files, such as
+ * tn_register's, and, unless loads stop for ptrace, libraries whose semaphores are at risk.
+ * Attaching those again after each load is the only way to raise the right semaphores.
  */
 void objects_retire_unused(struct followed_objects *objects, bool loads_stop,
 			   bool (*is_mapped)(void *context, uint64_t inode), void *context);

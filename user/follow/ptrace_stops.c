@@ -17,6 +17,7 @@ int ptrace_stops_start(struct ptrace_stops *stops, void (*on_stop)(void *context
 	const struct follower_options *options = stops->options;
 	const pid_t pid = options->scope.command->pid;
 	const struct ptracer_options ptracing = { pid, options->scope.follows,
+						  stops->lifecycle->has_mmap_events,
 						  lifecycle_stop_requests(stops->lifecycle) };
 	int result = ptracer_start(&stops->ptracer, &ptracing, error);
 
@@ -58,17 +59,19 @@ void ptrace_stops_free(struct ptrace_stops *stops)
 	attach_set_free(stops->hooks);
 }
 
-void ptrace_stops_hook_detached(struct ptrace_stops *stops, struct tracee *tracee)
+void ptrace_stops_hook_unheld(struct ptrace_stops *stops, struct tracee *tracee, bool is_forked)
 {
-	tracee->is_detached = true;
-	if (stops->ptracer.pid)
-		tracee_hook_loader(tracee, stops->hooks, process_live_thread(tracee->pid));
+	if (!stops->ptracer.pid)
+		return;
+	tracee_hook_loader(tracee, stops->hooks, process_live_thread(tracee->pid));
+	if (is_forked && !tracee->has_leak_checker)
+		tracee_hook_all(tracee, stops->hooks, stops->options->scope.follows);
 }
 
 void ptrace_stops_unhook(struct ptrace_stops *stops, pid_t pid)
 {
 	if (stops->hooks)
-		attach_set_remove(stops->hooks, pid);
+		tracee_remove_hooks(pid, stops->hooks);
 }
 
 /* For a thread that went on at `time`, before its process was scanned. */
@@ -99,7 +102,7 @@ static bool finish_starting(struct ptrace_stops *stops, struct followed_process 
 
 	process->tracee.is_starting = false;
 	scan_mark_program_done(process->scan);
-	process->tracee.is_detached = process_has_leak_checker(stop->tid);
+	process->tracee.has_leak_checker = process_has_leak_checker(stop->tid);
 	if (!stops->has_sent_ready) {
 		stops->has_sent_ready = true;
 		return follower_emit(stops->options, ready, result ? &error : NULL);
@@ -118,8 +121,7 @@ static bool scan_stopped(struct ptrace_stops *stops, struct followed_process *pr
 	if (stop->reason == STOP_AT_SYSCALL)
 		return true;
 	tracee->steps = 0;
-	if (stop->reason == STOP_AT_EXEC ||
-	    (stop->reason == STOP_AT_FORK && !tracee_has_hook(tracee)))
+	if (stop->reason == STOP_AT_EXEC || !tracee_has_hook(tracee))
 		tracee_hook_loader(tracee, stops->hooks, stop->tid);
 	if (stop->reason == STOP_AT_FORK)
 		return true;
@@ -156,7 +158,7 @@ static bool repair_semaphores(struct followed_process *process, const struct ptr
 	return repairs->pending.count;
 }
 
-void ptrace_stops_handle(struct ptrace_stops *stops, struct ptrace_stop *stop)
+static void handle_thread(struct ptrace_stops *stops, struct ptrace_stop *stop)
 {
 	const struct stall_check lookup = stalls_begin(0);
 	struct followed_process *process = process_table_find(
@@ -168,11 +170,37 @@ void ptrace_stops_handle(struct ptrace_stops *stops, struct ptrace_stop *stop)
 
 	if (process && resumes) {
 		stop->steps = repair_semaphores(process, stop);
-		stop->detaches = process->tracee.is_detached;
+		stop->detaches = process->tracee.has_leak_checker || process->tracee.has_all_hooks;
 	}
 	if (clock_now() > stop->deadline)
 		mark_missed(stops, process ? process->pid : 0, since, stop->deadline);
 	if (resumes)
 		ptracer_resume(&stops->ptracer, stop);
 	stalls_check(stops->options, process ? &process->stall : NULL, check);
+}
+
+/* A process that is starting has no C library yet. Its loader's hook will have it attached again.
+ */
+static void prepare_release(struct ptrace_stops *stops)
+{
+	process_table_for_each(process, stops->processes) {
+		struct tracee *tracee = &process->tracee;
+
+		if (tracee->has_all_hooks || tracee->is_starting || tracee->has_leak_checker ||
+		    process->stall.since)
+			continue;
+		tracee_hook_all(tracee, stops->hooks, stops->options->scope.follows);
+		/* It may have begun such a call before it had the hooks. */
+		stops->lifecycle->shared->last_process_call = clock_now();
+	}
+}
+
+void ptrace_stops_handle(struct ptrace_stops *stops, struct ptrace_stop *stop)
+{
+	if (stop->reason != STOP_TO_RELEASE) {
+		handle_thread(stops, stop);
+		return;
+	}
+	prepare_release(stops);
+	ptracer_resume(&stops->ptracer, stop);
 }

@@ -12,7 +12,7 @@ struct ptrace_stops {
 	struct process_table *processes;
 	struct ptracer ptracer;
 	struct watch watch;
-	struct attach_set *hooks; /* on the loader of each process, by pid */
+	struct attach_set *hooks; /* of all the processes */
 	uint64_t last_gap;        /* one gap covers all the stops that had timed out by then */
 	bool has_sent_ready;
 };
@@ -32,6 +32,6 @@ void ptrace_stops_handle(struct ptrace_stops *stops, struct ptrace_stop *stop);
 /* A thread passed the hook at `time` without stopping, and may have loaded and run a file. */
 void ptrace_stops_handle_missed(struct ptrace_stops *stops, struct followed_process *process,
 				uint64_t time);
-/* Hooks the loader of a process that has forked or executed with ptrace not attached. */
-void ptrace_stops_hook_detached(struct ptrace_stops *stops, struct tracee *tracee);
+/* Hooks a process that was forked, or has executed, with ptrace not attached. */
+void ptrace_stops_hook_unheld(struct ptrace_stops *stops, struct tracee *tracee, bool is_forked);
 void ptrace_stops_unhook(struct ptrace_stops *stops, pid_t pid);

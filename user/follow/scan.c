@@ -1,5 +1,6 @@
 #include "follow/scan.h"
 
+#include "follow/dispatch.h"
 #include "follow/moved_code.h"
 #include "helper/call.h"
 #include "os/file.h"
@@ -33,6 +34,7 @@ struct scan {
 
 	uint32_t program;        /* its program_number */
 	uint64_t unscanned_exec; /* when it began, until its start-up libraries are seen; then 0 */
+	bool uses_dispatch;      /* its program has turned on Syscall User Dispatch, or may */
 
 	struct mmap_queue *mmap_queue;
 	struct semaphore_repairs semaphores;
@@ -69,6 +71,7 @@ void scan_inherit(struct scan *child, const struct scan *parent)
 {
 	/* Whatever the parent had mapped unseen, the child has too. */
 	child->complete_until = parent->complete_until;
+	child->uses_dispatch = parent->uses_dispatch;
 	semaphores_inherit(&child->semaphores, &parent->semaphores);
 	vector_for_each(mapping, &parent->mappings)
 		vector_push(&child->mappings,
@@ -117,6 +120,7 @@ void scan_enter_program(struct scan *scan, uint32_t program, uint64_t time)
 	scan_leave_program(scan, time);
 	scan->complete_until = time;
 	scan->program = program;
+	scan->uses_dispatch = false;
 	if (*program_slot(scan) != program)
 		scan->unscanned_exec = time;
 }
@@ -190,6 +194,17 @@ static void complete(struct scan *scan, uint64_t start, enum scan_kind kind, boo
 	scan->complete_until = start;
 }
 
+static void check_dispatch(struct scan *scan, pid_t thread, enum scan_kind kind)
+{
+	const struct scanner *scanner = scan->scanner;
+
+	scan->uses_dispatch |=
+		scanner->objects->files.has_found_dispatch ||
+		(kind == SCAN_FIRST && lifecycle_uses_dispatch(scanner->lifecycle, scan->pid));
+	if (scan->uses_dispatch)
+		dispatch_avoid_long_nops(scanner->objects, thread, &scan->mappings);
+}
+
 int scan_run(struct scan *scan, enum scan_kind kind, struct error *error)
 {
 	const struct scanner *scanner = scan->scanner;
@@ -220,6 +235,7 @@ int scan_run(struct scan *scan, enum scan_kind kind, struct error *error)
 		scan_mark_program_done(scan);
 	scan->cpu_time = cpu_time;
 	scan->next_due = start + (found.count ? 0 : (clock_now() - start) * SCAN_PAUSE_FACTOR);
+	check_dispatch(scan, live.tid, kind);
 	has_missed = attach_found(scan, live.tid, &found, kind, &defers);
 	if (defers)
 		scan->deferred_since = scan->complete_until;
@@ -233,11 +249,12 @@ int scan_run(struct scan *scan, enum scan_kind kind, struct error *error)
 
 void scan_run_or_warn(struct scan *scan, enum scan_kind kind)
 {
+	const uint64_t since = scan->complete_until;
 	struct error error;
 
 	if (scan_run(scan, kind, &error)) {
 		follower_emit(scan->scanner->options, warn, error.text);
-		mark_gap(scan, clock_now(), "a file could not be read, and is not traced");
+		mark_gap(scan, since, "a file could not be read, and is not traced");
 	}
 }
 

@@ -10,11 +10,12 @@
 
 #define REMEMBERED_PROGRAMS 256
 
-/* What the scans of all processes share. Fill in the first three. */
+/* What the scans of all processes share. Fill in the first four. */
 struct scanner {
 	const struct follower_options *options;
 	struct followed_objects *objects;
 	struct mmap_events *mmap_events;
+	const struct lifecycle *lifecycle;
 	/* A cache of the program_numbers whose start-up libraries have all been attached. */
 	uint32_t scanned_programs[REMEMBERED_PROGRAMS];
 };

@@ -3,10 +3,13 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,7 +18,12 @@
 #include "os/file.h"
 #include "util/memory.h"
 
-#define UPROBE_SYSCALL 336 /* x86-64's; it is newer than the headers that we build with */
+/* x86-64's. They are newer than the headers that we build with. */
+#define URETPROBE_SYSCALL 335
+#define UPROBE_SYSCALL 336
+#define FIRST_WITH_URETPROBE_CALL "6.11"
+/* Such a child can be waited for even while SIGCHLD is ignored, and no other wait takes it. */
+#define NO_EXIT_SIGNAL 0
 #define PERF_EVENT_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
 #define MAX_TYPE_FILE_SIZE 32
 
@@ -27,6 +35,21 @@ static bool is_disabled(const char *feature)
 }
 
 #ifdef __x86_64__
+/* Returns the wait status. A child is for a trial that a seccomp filter may answer with death. */
+static int try_in_child(bool (*trial)(void))
+{
+	const pid_t child = (pid_t)syscall(SYS_clone, NO_EXIT_SIGNAL, 0, 0, 0, 0);
+	int status = -1;
+
+	if (child == 0) {
+		prctl(PR_SET_DUMPABLE, 0);
+		_exit(trial() ? EXIT_SUCCESS : EXIT_FAILURE);
+	}
+	while (child > 0 && waitpid(child, &status, __WALL) < 0 && errno == EINTR)
+		continue;
+	return status;
+}
+
 /*
  * From ordinary code this call always fails, and the error tells the kernels apart: EPROTO if the
  * 10-byte nop is optimised, ENXIO if only the unsafe 5-byte one is.
@@ -35,36 +58,72 @@ static bool try_uprobe_call(void)
 {
 	return syscall(UPROBE_SYSCALL) < 0 && errno == EPROTO;
 }
-#endif
 
-/* A seccomp filter may kill the caller, so with one a child makes the call. */
 static bool has_long_nop(void)
 {
-#ifdef __x86_64__
-	int answer[2];
-	bool found = false;
-	pid_t child;
-
-	if (prctl(PR_GET_SECCOMP) == 0)
-		return try_uprobe_call();
-	if (pipe2(answer, O_CLOEXEC))
-		return false;
-	child = fork();
-	if (child == 0) {
-		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-		found = try_uprobe_call();
-		_exit(file_write_all(answer[1], &found, sizeof(found)));
-	}
-	close(answer[1]);
-	file_read_fully(answer[0], &found, sizeof(found));
-	close(answer[0]);
-	if (child > 0)
-		waitpid(child, NULL, 0);
-	return found;
-#else
-	return false;
-#endif
+	return prctl(PR_GET_SECCOMP) ? try_in_child(try_uprobe_call) == 0 : try_uprobe_call();
 }
+
+static void exit_as_reached(int signal_number)
+{
+	(void)signal_number;
+	_exit(EXIT_SUCCESS);
+}
+
+/* From ordinary code, a kernel that has this call and lets it through sends SIGILL. */
+static bool try_uretprobe_call(void)
+{
+	sigset_t none;
+
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGILL, exit_as_reached);
+	syscall(URETPROBE_SYSCALL);
+	return false;
+}
+
+static bool try_filtered_uretprobe_call(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, URETPROBE_SYSCALL, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+	       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		     &(struct sock_fprog){ ARRAY_SIZE(code), code }) == 0 &&
+	       try_uretprobe_call();
+}
+
+/* A filter of our own may hide the call, and then only the kernel's version tells. */
+static bool has_uretprobe_call(void)
+{
+	struct utsname system = { 0 };
+
+	uname(&system);
+	return try_in_child(try_uretprobe_call) == 0 ||
+	       (prctl(PR_GET_SECCOMP) &&
+		strverscmp(system.release, FIRST_WITH_URETPROBE_CALL) >= 0);
+}
+
+bool features_can_replace_returns(void)
+{
+	return !is_disabled("return-probe") &&
+	       (try_in_child(try_filtered_uretprobe_call) == 0 || !has_uretprobe_call());
+}
+#else
+static bool has_long_nop(void)
+{
+	return false;
+}
+
+bool features_can_replace_returns(void)
+{
+	return !is_disabled("return-probe");
+}
+#endif
 
 int empty_program_load(unsigned int attach_type)
 {

@@ -14,10 +14,15 @@ struct features {
 };
 
 /*
- * Fails if nothing can be traced. $TRACENOTE_DISABLE may list multi-link, long-nop and
- * mapping-notices.
+ * Fails if nothing can be traced. $TRACENOTE_DISABLE may list multi-link, long-nop,
+ * mapping-notices and return-probe.
  */
 int features_detect(struct features *features, struct error *error);
+/*
+ * From Linux 6.11 the return probe makes a system call in the process. Until 6.12.14 and 6.13.3 a
+ * seccomp filter can refuse that call, which kills the process.
+ */
+bool features_can_replace_returns(void);
 /* What a uprobe program must be loaded with for an attach set to take it. */
 unsigned int features_attach_type(const struct features *features);
 struct bpf_program;

@@ -1,8 +1,9 @@
 #include "kernel/points.h"
 
-unsigned int site_probe_skew(const struct features *features, const struct site *site)
+/* The 10-byte nop follows the 1-byte one, whose address the note has. */
+static uint64_t probed_offset(const struct features *features, const struct site *site)
 {
-	return features->long_nop && site->has_long_nop;
+	return site->offset + (features->long_nop && site->has_long_nop);
 }
 
 /* The first site in the object that has a semaphore, and is of the probe that `site` needs. */
@@ -47,18 +48,16 @@ static void add_needed(point_vector *points, const struct features *features,
 	const struct site *needed = find_needed(site);
 
 	if (needed)
-		vector_push(points,
-			    (struct probe_point){
-				    uses_entry_point(needed)
-					    ? site->object->entry_offset
-					    : needed->offset + site_probe_skew(features, needed),
-				    needed->semaphore_offset, COOKIE_NONE });
+		vector_push(points, (struct probe_point){ uses_entry_point(needed)
+								  ? site->object->entry_offset
+								  : probed_offset(features, needed),
+							  needed->semaphore_offset, COOKIE_NONE });
 }
 
 void points_add_site(point_vector *points, const struct features *features, const struct site *site,
 		     uint32_t cookie)
 {
-	vector_push(points, (struct probe_point){ site->offset + site_probe_skew(features, site),
+	vector_push(points, (struct probe_point){ probed_offset(features, site),
 						  site->semaphore_offset, cookie });
 	if (site->tracepoint->needs)
 		add_needed(points, features, site);

@@ -20,7 +20,7 @@ static int check_effect(const struct settings *settings, const struct rule *rule
 			const struct catalog *catalog, struct error *error)
 {
 	const bool takes_stack = rule->bits & settings_stack_triggers(settings);
-	const struct selector *selector = &rule->selector;
+	const struct selector *selector = rule->selector;
 	uint64_t plans;
 
 	if (selector->removes || (!selector->function_ends && !takes_stack))
@@ -49,7 +49,7 @@ static int check_effect(const struct settings *settings, const struct rule *rule
 static int check_rule(const struct settings *settings, const struct rule *rule,
 		      const struct catalog *catalog, struct error *error)
 {
-	const struct selector *selector = &rule->selector;
+	const struct selector *selector = rule->selector;
 	const int result = selector->function_ends ? 0 : selector_check(selector, catalog, error);
 
 	/* Functions come with each file that loads, so a name that is missing may yet turn up. */
@@ -100,7 +100,7 @@ int settings_check(const struct settings *settings, uint64_t since, const struct
 		if (result == -ENOENT) {
 			warn_once(error, warnings);
 		} else if (result) {
-			underline_selector(settings, &rule->selector, error);
+			underline_selector(settings, rule->selector, error);
 			return result;
 		}
 	}

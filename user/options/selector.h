@@ -12,7 +12,7 @@ enum function_end {
 	END_BOTH = 3,
 };
 
-/* One item of a specification. It holds no pointers, so it can be copied and compared. */
+/* One item of a specification. It holds no pointers, so it can be copied. */
 struct selector {
 	char text[SELECTOR_MAX_LENGTH + 1];
 	/* Parts of the text, each ended by a NUL: the component, the name, and the groups. */
@@ -29,6 +29,7 @@ struct selector {
 	bool spans_only; /* the name is a span's */
 	/* If not 0, the parts are a file, which may be empty, and the name of a function. */
 	uint8_t function_ends;
+	uint32_t users; /* the rules that share it, if it is on the heap */
 };
 
 typedef VECTOR(struct selector) selector_vector;

@@ -17,6 +17,20 @@ struct settings *settings_new(void)
 	return settings;
 }
 
+static struct selector *keep_selector(const struct selector *selector)
+{
+	struct selector *kept = memory_copy(selector, sizeof(*selector));
+
+	kept->users = 1;
+	return kept;
+}
+
+static void release_selector(struct selector *selector)
+{
+	if (!--selector->users)
+		free(selector);
+}
+
 struct settings *settings_copy(const struct settings *settings)
 {
 	struct settings *copy = memory_copy(settings, sizeof(*settings));
@@ -24,6 +38,8 @@ struct settings *settings_copy(const struct settings *settings)
 	copy->rules.capacity = settings->rules.count;
 	copy->rules.items =
 		memory_copy(settings->rules.items, settings->rules.count * sizeof(struct rule));
+	vector_for_each(rule, &copy->rules)
+		rule->selector->users++;
 	copy->accepted = (string_vector){ 0 };
 	vector_for_each(option, &settings->accepted)
 		vector_push(&copy->accepted, string_copy(*option));
@@ -34,6 +50,8 @@ void settings_free(struct settings *settings)
 {
 	if (!settings)
 		return;
+	vector_for_each(rule, &settings->rules)
+		release_selector(rule->selector);
 	vector_free(&settings->rules);
 	string_vector_free(&settings->accepted);
 	free(settings);
@@ -42,7 +60,7 @@ void settings_free(struct settings *settings)
 bool settings_use(const struct settings *settings, uint64_t bits)
 {
 	vector_for_each(rule, &settings->rules) {
-		if (!rule->selector.removes && (rule->bits & bits & ~PLAN_METHOD))
+		if (!rule->selector->removes && (rule->bits & bits & ~PLAN_METHOD))
 			return true;
 	}
 	return false;
@@ -51,7 +69,7 @@ bool settings_use(const struct settings *settings, uint64_t bits)
 bool settings_name_component(const struct settings *settings)
 {
 	vector_for_each(rule, &settings->rules) {
-		if (!rule->selector.removes && selector_names_component(&rule->selector))
+		if (!rule->selector->removes && selector_names_component(rule->selector))
 			return true;
 	}
 	return false;
@@ -75,15 +93,18 @@ bool settings_add_rule(struct settings *settings, const struct selector *selecto
 
 	/* Without this, weeks of switching one tracepoint on and off would fill the list. */
 	vector_for_each(rule, &settings->rules) {
-		if (covers(selector, &rule->selector))
+		if (covers(selector, rule->selector))
 			rule->bits &= ~bits;
 		if (rule->bits)
 			settings->rules.items[kept++] = *rule;
+		else
+			release_selector(rule->selector);
 	}
 	settings->rules.count = kept;
 	if (kept >= SETTINGS_MAX_RULES)
 		return false;
-	vector_push(&settings->rules, (struct rule){ *selector, bits, ++settings->serial });
+	vector_push(&settings->rules,
+		    (struct rule){ keep_selector(selector), bits, ++settings->serial });
 	for (size_t slot = 0; slot < MAX_TRIGGERS && (bits & PLAN_TRIGGERS); slot++) {
 		if (!settings_use(settings, UINT64_C(1) << (PLAN_TRIGGER_SHIFT + slot)))
 			settings->triggers[slot].serial = 0;
@@ -93,12 +114,12 @@ bool settings_add_rule(struct settings *settings, const struct selector *selecto
 
 static uint64_t apply_rule(const struct rule *rule, uint64_t bits)
 {
-	return rule->selector.removes ? bits & ~rule->bits : bits | rule->bits;
+	return rule->selector->removes ? bits & ~rule->bits : bits | rule->bits;
 }
 
 static bool adds_functions(const struct rule *rule)
 {
-	return rule->selector.function_ends && !rule->selector.removes;
+	return rule->selector->function_ends && !rule->selector->removes;
 }
 
 bool settings_name_function(const struct settings *settings, uint64_t since)
@@ -113,7 +134,7 @@ bool settings_name_function(const struct settings *settings, uint64_t since)
 bool settings_search_file(const struct settings *settings, const char *path)
 {
 	vector_for_each(rule, &settings->rules) {
-		if (adds_functions(rule) && method_searches(selector_method(&rule->selector), path))
+		if (adds_functions(rule) && method_searches(selector_method(rule->selector), path))
 			return true;
 	}
 	return false;
@@ -124,8 +145,8 @@ bool settings_want_function(const struct settings *settings, const char *path, c
 	uint64_t bits = 0;
 
 	vector_for_each(rule, &settings->rules) {
-		if (rule->selector.function_ends &&
-		    method_matches(selector_method(&rule->selector), path, name))
+		if (rule->selector->function_ends &&
+		    method_matches(selector_method(rule->selector), path, name))
 			bits = apply_rule(rule, bits);
 	}
 	return bits;
@@ -141,7 +162,7 @@ static uint64_t function_plan_mask(const struct settings *settings,
 	uint64_t own = 0;
 
 	vector_for_each(rule, &settings->rules) {
-		const struct selector *selector = &rule->selector;
+		const struct selector *selector = rule->selector;
 
 		if (selector->function_ends
 			    ? method_matches_tracepoint(selector_method(selector), tracepoint)
@@ -156,7 +177,7 @@ uint64_t settings_plan(const struct settings *settings, const struct tracepoint 
 	uint64_t plan = 0;
 
 	vector_for_each(rule, &settings->rules) {
-		if (selector_matches(&rule->selector, tracepoint))
+		if (selector_matches(rule->selector, tracepoint))
 			plan = apply_rule(rule, plan);
 	}
 	return tracepoint->is_function ? plan & function_plan_mask(settings, tracepoint)
@@ -196,12 +217,13 @@ void settings_remember(struct settings *settings, struct piece option)
 static void insert_default(struct settings *settings, const char *option,
 			   enum destination destination)
 {
-	struct rule rule = { .bits = destination };
+	struct selector selector;
 	struct error unused;
 
 	selector_parse(&(struct syntax){ option, &unused }, piece_of(strchr(option, '=') + 1),
-		       &rule.selector);
-	vector_insert(&settings->rules, 0, rule);
+		       &selector);
+	vector_insert(&settings->rules, 0,
+		      ((struct rule){ keep_selector(&selector), destination }));
 	vector_insert(&settings->accepted, 0, string_copy(option));
 }
 

@@ -22,7 +22,9 @@
 #define PLAN_METHOD (UINT64_C(1) << 31)
 
 struct rule {
-	struct selector selector; /* which says whether the bits are set or removed */
+	/* It says whether the bits are set or removed. It is large, so copies of a rule share it.
+	 */
+	struct selector *selector;
 	uint64_t bits;
 	uint64_t serial;
 };

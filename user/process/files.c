@@ -4,10 +4,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "elf/dispatch.h"
 #include "helper/untrusted.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "process/guard.h"
+#include "util/number.h"
 #include "util/text.h"
 
 #define MAX_OBJECTS 4096
@@ -26,6 +28,7 @@ struct known_file {
 	const struct object *object;
 	uint64_t mapped_inode; /* as /proc/PID/maps has it, which on overlayfs may differ */
 	int lease;
+	bool enables_dispatch;
 	UT_hash_handle hh;
 	UT_hash_handle by_inode;
 };
@@ -43,9 +46,14 @@ static struct file_identity identify(int fd)
 }
 
 static void remember(struct file_set *set, struct file_identity identity,
-		     const struct object *object)
+		     const struct object *object, int fd)
 {
+	const bool enables_dispatch = set->seeks_dispatch && elf_enables_dispatch(fd);
 	struct known_file *file;
+
+	set->has_found_dispatch |= enables_dispatch;
+	if (enables_dispatch && object)
+		catalog_avoid_long_nops(set->catalog, object);
 
 	/* Past the limit, such files are just read again each time. */
 	if (!object && set->without_probes++ >= MAX_FILES_WITHOUT_PROBES)
@@ -53,6 +61,7 @@ static void remember(struct file_set *set, struct file_identity identity,
 	file = memory_zeroed(1, sizeof(*file));
 	file->identity = identity;
 	file->object = object;
+	file->enables_dispatch = enables_dispatch;
 	file->mapped_inode = identity.inode;
 	file->lease = object && !object->is_registered ? guard_open(object->fd) : -1;
 	HASH_ADD(hh, set->files, identity, sizeof(identity), file);
@@ -93,6 +102,7 @@ static int load(struct file_set *set, int fd, const char *path, const char *root
 	HASH_FIND(hh, set->files, &identity, sizeof(identity), known);
 	if (known) {
 		*object = known->object;
+		set->has_found_dispatch |= known->enables_dispatch;
 		return 0;
 	}
 	*object = NULL;
@@ -105,7 +115,7 @@ static int load(struct file_set *set, int fd, const char *path, const char *root
 			error, -E2BIG,
 			"%s is not traced, as %d files with probes already are; attach afresh",
 			path, MAX_OBJECTS);
-	remember(set, identity, loaded);
+	remember(set, identity, loaded, fd);
 	*object = loaded;
 	return result;
 }
@@ -145,7 +155,7 @@ int file_set_adopt(struct file_set *set, int fd, const char *path, struct object
 		free(known);
 	}
 	*object = catalog_add_object(set->catalog, path, fd);
-	remember(set, identity, *object);
+	remember(set, identity, *object, fd);
 	return 0;
 }
 
@@ -210,12 +220,16 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 		  struct error *error)
 {
 	mapping_vector now = { 0 };
-	int failure = 0;
+	int failure = check_time(set) ?: process_read_mappings(thread, &now);
 
-	set->awaits_writer = false;
-	/* A process that has just exited has nothing new to show. */
-	if (check_time(set) || process_read_mappings(thread, &now))
-		return 0;
+	set->awaits_writer = set->has_found_dispatch = false;
+	if (failure == -EFBIG)
+		error_describe(
+			error,
+			"/proc/%d/maps is longer than the limit of %d MiB, so files at higher addresses are not traced; map fewer files, or give them shorter paths",
+			thread, (int)(MAX_MAPS_SIZE / MIB));
+	else if (failure)
+		return 0; /* a process that has just exited has nothing new to show */
 	vector_for_each(mapping, &now) {
 		struct error problem;
 		int result;
@@ -246,7 +260,16 @@ bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
 	memcpy(key, &identity, sizeof(key));
 	HASH_FIND(by_inode, set->files_by_inode, key, sizeof(key), known);
 	*object = known ? known->object : NULL;
-	return known;
+	return known && !known->enables_dispatch;
+}
+
+const struct object *file_set_object_of(const struct file_set *set, const struct mapping *mapping)
+{
+	vector_for_each(file, &set->with_probes) {
+		if (mapping->inode && mapping->inode == (*file)->mapped_inode)
+			return (*file)->object;
+	}
+	return NULL;
 }
 
 static bool has_offset(const mapping_vector *pieces, uint64_t offset)

@@ -23,7 +23,7 @@ struct stale_object {
 	int lease; /* its read lease, for the caller to close; may be negative */
 };
 
-/* Fill in the first six, and zero the rest. */
+/* Fill in the first seven, and zero the rest. */
 struct file_set {
 	struct catalog *catalog;
 	const struct descriptions *descriptions;
@@ -35,13 +35,15 @@ struct file_set {
 	 */
 	void (*opened)(void *context, int fd, const char *path, const char *root);
 	bool is_for_listing; /* as in struct load_request */
+	bool seeks_dispatch; /* as elf/dispatch.h does */
 	struct known_file *files;
 	struct known_file *files_by_inode;
 	VECTOR(struct known_file *) with_probes;
 	size_t without_probes;
 	VECTOR(struct rewritten_file) rewritten;
-	uint64_t deadline;  /* past it, scans time out as a helper call would; or 0 */
-	bool awaits_writer; /* the last scan skipped a file that is being written */
+	uint64_t deadline;       /* past it, scans time out as a helper call would; or 0 */
+	bool awaits_writer;      /* the last scan skipped a file that is being written */
+	bool has_found_dispatch; /* it found a file that turns on Syscall User Dispatch */
 };
 
 /*
@@ -61,7 +63,12 @@ int file_set_adopt(struct file_set *set, int fd, const char *path, struct object
  */
 int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapped_vector *found,
 		  struct error *error);
-/* Whether such a file has been read. `*object` is NULL unless it has probes. */
+/* The object that a scan has found in that mapping, or NULL. */
+const struct object *file_set_object_of(const struct file_set *set, const struct mapping *mapping);
+/*
+ * Whether such a file has been read, and mapping it changes nothing for the process's other files.
+ * `*object` is NULL unless it has probes.
+ */
 bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
 		    const struct object **object);
 /* A site that is on and outside `mappings`, though other code of its file is in them; or NULL. */

@@ -6,6 +6,17 @@
 #include "helper/untrusted.h"
 #include "os/file.h"
 #include "process/process.h"
+#include "util/units.h"
+
+#define MAX_LOADER_CODE_SIZE (4 * MIB)
+#define X86_CALL 0xe8
+#define X86_JUMP 0xe9
+#define X86_CALL_SIZE 5
+#define ARM64_INSTRUCTION_SIZE 4
+/* B and BL differ in the top bit, and have a distance in words below these. */
+#define ARM64_BRANCH_MASK 0x7c000000
+#define ARM64_BRANCH 0x14000000
+#define ARM64_DISTANCE_MASK 0x03ffffff
 
 static bool read_interface(struct loader *loader, uint64_t base)
 {
@@ -43,6 +54,46 @@ void loader_find(struct loader *loader, pid_t thread)
 	if (loader->fd < 0 || !read_interface(loader, base))
 		file_close(&loader->fd);
 	mappings_free(&mappings);
+}
+
+/* Whether these bytes call, or jump to, the place `distance` from them. */
+static bool branches_by(const uint8_t *code, int64_t distance)
+{
+	const bool is_x86 = HOST_MACHINE == EM_X86_64;
+	int32_t word;
+
+	memcpy(&word, code + is_x86, sizeof(word));
+	if (is_x86)
+		return (*code == X86_CALL || *code == X86_JUMP) && word == distance - X86_CALL_SIZE;
+	return distance % ARM64_INSTRUCTION_SIZE == 0 &&
+	       (word & ARM64_BRANCH_MASK) == ARM64_BRANCH &&
+	       ((word ^ distance / ARM64_INSTRUCTION_SIZE) & ARM64_DISTANCE_MASK) == 0;
+}
+
+/* Only glibc's loader is known to reach its hook by direct branches alone. */
+void loader_find_hook_calls(const struct loader *loader, offset_vector *offsets)
+{
+	struct elf_file file;
+	struct error unused;
+	uint64_t address;
+
+	if (elf_file_open(&file, loader->fd, "", &unused) == 0) {
+		struct elf_section *text = elf_file_find_export(&file, "_rtld_global", &address)
+						   ? elf_file_section(&file, ".text")
+						   : NULL;
+		const uint8_t *code =
+			(const uint8_t *)elf_section_read(&file, text, MAX_LOADER_CODE_SIZE);
+
+		for (uint64_t at = 0; code && at + X86_CALL_SIZE <= text->header.sh_size; at++) {
+			const uint64_t offset = text->header.sh_offset + at;
+
+			if (branches_by(code + at, (int64_t)(loader->hook_offset - offset)))
+				vector_push(offsets, offset);
+		}
+		elf_file_close(&file);
+	}
+	if (!offsets->count)
+		vector_push(offsets, loader->hook_offset);
 }
 
 bool loader_is_consistent(const struct loader *loader, pid_t thread)

@@ -15,7 +15,6 @@
 #include "util/text.h"
 
 #define MAX_COMMAND_LENGTH 512
-#define MAX_MAPS_SIZE (512 * MIB)
 
 struct proc_path {
 	char text[96];
@@ -332,16 +331,18 @@ static bool parse_mapping(char *line, char permission, struct mapping *mapping)
 int process_read_mappings_with(pid_t thread, char permission, mapping_vector *mappings)
 {
 	struct buffer maps = { 0 };
-	const int result = process_read_file(thread, "maps", MAX_MAPS_SIZE, &maps);
+	const int result = process_read_file(thread, "maps", MAX_MAPS_SIZE + 1, &maps);
+	const bool is_cut = maps.length > MAX_MAPS_SIZE;
 	char *rest = buffer_string(&maps);
 	struct mapping mapping;
 
-	for (char *line; !result && (line = strsep(&rest, "\n"));) {
+	/* What follows the last newline is no whole line. */
+	for (char *line; !result && (line = strsep(&rest, "\n")) && rest;) {
 		if (parse_mapping(line, permission, &mapping))
 			vector_push(mappings, mapping);
 	}
 	buffer_free(&maps);
-	return result;
+	return is_cut && !result ? -EFBIG : result;
 }
 
 int process_read_mappings(pid_t thread, mapping_vector *mappings)

@@ -10,6 +10,8 @@
 #include "util/error.h"
 #include "util/vector.h"
 
+#define MAX_MAPS_SIZE ((size_t)512 << 20) /* of the text in /proc/PID/maps */
+
 /* A private mapping of a file. */
 struct mapping {
 	uint64_t start;
@@ -58,7 +60,7 @@ int process_open_memory(pid_t thread);
 /* Sets a semaphore through that descriptor. */
 bool process_write_count(pid_t thread, int memory, uint64_t address, uint16_t count);
 bool process_maps_file(pid_t thread, const struct mapping *mapping, int fd);
-/* The executable ones. */
+/* The executable ones. Past MAX_MAPS_SIZE it gives the first of them, and -EFBIG. */
 int process_read_mappings(pid_t thread, mapping_vector *mappings);
 /* Those with a permission, such as 'w'. */
 int process_read_mappings_with(pid_t thread, char permission, mapping_vector *mappings);

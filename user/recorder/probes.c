@@ -5,7 +5,6 @@ struct probes {
 	bool is_enabled;
 	bool has_applied; /* the settings, while enabled */
 	size_t planned_sites;
-	VECTOR(bool) retired; /* by object */
 };
 
 struct probes *probes_new(const struct probes_deps *deps)
@@ -15,8 +14,6 @@ struct probes *probes_new(const struct probes_deps *deps)
 
 void probes_free(struct probes *probes)
 {
-	if (probes)
-		vector_free(&probes->retired);
 	free(probes);
 }
 
@@ -95,28 +92,21 @@ static struct capture_plan make_plan(const struct probes_deps *deps,
 	return plan;
 }
 
-/* Goes on after a failure, and returns the last one. */
-static int write_plans(const struct probes *probes, struct error *error)
+static void write_plans(const struct probes *probes)
 {
 	const struct probes_deps *deps = &probes->deps;
 	const struct trigger_kinds kinds = find_trigger_kinds(selection_settings(deps->selection));
-	int failure = 0;
 
 	vector_for_each(each, &deps->catalog->tracepoints) {
 		const struct capture_plan plan = make_plan(deps, *each, kinds);
-		const int result = probes->is_enabled || tracepoint_is_reserved(*each)
-					   ? capture_set_plan(deps->capture, *each, &plan, error)
-					   : 0;
 
-		if (result) {
-			failure = result;
-		} else if (plan.destinations & TO_HISTORY) {
-			vector_for_each(site, &(*each)->sites)
-				store_declare_site(deps->store, *site);
-		}
+		if (probes->is_enabled || tracepoint_is_reserved(*each))
+			capture_set_plan(deps->capture, *each, &plan);
+		for (size_t i = 0; (plan.destinations & TO_HISTORY) && i < (*each)->sites.count;
+		     i++)
+			store_declare_site(deps->store, (*each)->sites.items[i]);
 	}
 	store_flush_definitions(deps->store);
-	return failure;
 }
 
 int probes_apply(struct probes *probes, struct error *error)
@@ -124,7 +114,7 @@ int probes_apply(struct probes *probes, struct error *error)
 	const struct probes_deps *deps = &probes->deps;
 	const struct settings *settings = selection_settings(deps->selection);
 	bool spans_have_changed;
-	int result;
+	int result = 0;
 
 	/* So that the losses so far are charged to the destinations that they were meant for. */
 	router_drain(deps->router);
@@ -135,7 +125,7 @@ int probes_apply(struct probes *probes, struct error *error)
 	triggers_write(deps->triggers);
 	spans_have_changed = selection_update(deps->selection) || !probes->has_applied;
 	probes->has_applied = probes->is_enabled;
-	result = write_plans(probes, error);
+	write_plans(probes);
 	if (spans_have_changed)
 		thread_states_break(deps->threads, 0);
 	thread_states_prune_spans(deps->threads);
@@ -149,26 +139,14 @@ int probes_apply(struct probes *probes, struct error *error)
 
 void probes_plan_new_sites(struct probes *probes)
 {
-	struct error error;
-
 	if (probes->planned_sites == probes->deps.catalog->sites.count)
 		return;
 	selection_extend(probes->deps.selection);
-	if (write_plans(probes, &error))
-		console_warn(probes->deps.console, error.text);
+	write_plans(probes);
 	probes->planned_sites = probes->deps.catalog->sites.count;
 }
 
 int probes_attach(const struct probes *probes, const struct object *object, struct error *error)
 {
-	if (object->index < probes->retired.count && probes->retired.items[object->index])
-		return 0;
-	return capture_attach(probes->deps.capture, object, error);
-}
-
-void probes_retire(struct probes *probes, const struct object *object)
-{
-	vector_reach(&probes->retired, object->index);
-	probes->retired.items[object->index] = true;
-	capture_detach(probes->deps.capture, object);
+	return object->fd < 0 ? 0 : capture_attach(probes->deps.capture, object, error);
 }

@@ -33,5 +33,3 @@ int probes_apply(struct probes *probes, struct error *error);
 void probes_plan_new_sites(struct probes *probes);
 /* Returns as capture_attach does: positive if it turned anything on. */
 int probes_attach(const struct probes *probes, const struct object *object, struct error *error);
-/* Detaches the object, and never attaches it again. */
-void probes_retire(struct probes *probes, const struct object *object);

@@ -221,7 +221,7 @@ static void make_parts(struct recorder *recorder)
 
 	recorder->code = code_watch_new(&(struct code_watch_deps){
 		&options->scope, follower, &capture_stacks(capture)->spaces, console });
-	recorder->threads = thread_states_new(capture, store_history(store), selection);
+	recorder->threads = thread_states_new(capture, store, selection);
 	recorder->counts = (struct counts){ catalog, capture, options->name };
 	recorder->router = router_new(
 		&(struct router_deps){ capture, store_history(store), selection, recorder->threads,
@@ -294,6 +294,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **made,
 	recorder->selection = selection_new(recorder->catalog, options->settings);
 	recorder->targets = targets_new();
 	result = features_detect(&recorder->features, error);
+	recorder->features.long_nop &= !options->avoids_long_nop;
 	setpriority(PRIO_PROCESS, 0, TRACER_NICENESS);
 	result = result ? result : console_new(options->print_fd, &recorder->console, error);
 	result = result ? result : open_store(recorder, error);

@@ -31,6 +31,7 @@ struct recorder_options {
 	int print_fd;
 	bool allows_app_control;
 	bool allows_unsafe;
+	bool avoids_long_nop;
 };
 
 /* The parts that commands use. They last as long as the recorder. */

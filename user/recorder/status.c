@@ -217,7 +217,7 @@ static void add_text(const struct status *status, struct buffer *out)
 		       (size_t)(history_bytes_used(store_history(status->store)) / KIB),
 		       (unsigned long long)(history_size_limit(store_history(status->store)) / KIB),
 		       (size_t)(capture_ring_size(status->capture) / KIB),
-		       capture_cpu_count(status->capture));
+		       capture_ring_count(status->capture));
 	text_add_field(out, "snaps", "%llu", (unsigned long long)snaps_written(status->snaps));
 	if (router_gaps(status->router))
 		text_add_field(out, "gaps", "%llu",

@@ -267,7 +267,7 @@ static void object_retired(void *context, const struct object *object, int guard
 {
 	const struct targets *targets = context;
 
-	probes_retire(targets->deps.probes, object);
+	capture_retire(targets->deps.capture, object);
 	capture_when_closed(targets->deps.capture, guard_release, guard_keep(guard));
 }
 

@@ -11,15 +11,15 @@ struct ended_thread {
 
 struct thread_states {
 	const struct capture *capture;
-	struct history *history;
+	struct store *store;
 	const struct selection *selection;
 	VECTOR(struct ended_thread) ended; /* oldest first */
 };
 
-struct thread_states *thread_states_new(const struct capture *capture, struct history *history,
+struct thread_states *thread_states_new(const struct capture *capture, struct store *store,
 					const struct selection *selection)
 {
-	return memory_copy(&(struct thread_states){ capture, history, selection },
+	return memory_copy(&(struct thread_states){ capture, store, selection },
 			   sizeof(struct thread_states));
 }
 
@@ -40,12 +40,13 @@ void thread_states_free(struct thread_states *states)
 }
 
 /* A thread starts with a break, since its tid may be reused, or it may have called exec. */
-static struct thread_state *state_of(struct live_thread *thread)
+static struct thread_state *state_of(const struct thread_states *states, struct live_thread *thread)
 {
-	if (!thread->data)
-		thread->data = memory_copy(&(struct thread_state){ .pending_break = TO_HISTORY },
-					   sizeof(struct thread_state));
-	return thread->data;
+	if (thread->data)
+		return thread->data;
+	store_note_records(states->store, (pid_t)thread->identity.pid);
+	return thread->data = memory_copy(&(struct thread_state){ .pending_break = TO_HISTORY },
+					  sizeof(struct thread_state));
 }
 
 /*
@@ -67,7 +68,7 @@ static void mark_break(struct thread_state *state, struct record *hit, unsigned 
 struct chain *thread_states_take_hit(const struct thread_states *states, struct live_thread *thread,
 				     struct record *hit, unsigned int destinations)
 {
-	struct thread_state *state = state_of(thread);
+	struct thread_state *state = state_of(states, thread);
 
 	mark_break(state, hit, destinations);
 	if ((destinations & TO_HISTORY) &&
@@ -82,7 +83,7 @@ void thread_states_end(struct thread_states *states, struct live_thread *thread)
 
 	if (!state)
 		return;
-	history_retire(states->history, &state->chain);
+	history_retire(store_history(states->store), &state->chain);
 	if (state->spans.depth)
 		vector_push(&states->ended,
 			    (struct ended_thread){ thread->identity, state->spans, clock_now() });

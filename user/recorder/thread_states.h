@@ -7,7 +7,7 @@
 #include "capture/capture.h"
 #include "recorder/selection.h"
 #include "spans/stack.h"
-#include "store/history.h"
+#include "store/store.h"
 #include "trace/summary.h"
 
 /* The `data` of a struct live_thread, from its first record on. */
@@ -19,7 +19,7 @@ struct thread_state {
 
 struct thread_states;
 
-struct thread_states *thread_states_new(const struct capture *capture, struct history *history,
+struct thread_states *thread_states_new(const struct capture *capture, struct store *store,
 					const struct selection *selection);
 /* After the capture, which ends the threads that are left. */
 void thread_states_free(struct thread_states *states);

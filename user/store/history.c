@@ -235,14 +235,15 @@ void history_add(struct history *history, struct chain *chain, const struct reco
 		 unsigned int destinations)
 {
 	if (record->kind == RECORD_LOSS) {
-history->header->lost += record->loss.count;
-history->thread_totals.lost += destinations & TO_BUFFER ? record->loss.count : 0;
-history->exception_totals.lost += destinations & TO_EXCEPTION ? record->loss.count : 0;
-}
-if (record->kind != RECORD_HIT) {
-append(history, chain ? chain : &history->losses, record);
-return;
-}
+		history->header->lost += record->loss.count;
+		history->thread_totals.lost += destinations & TO_BUFFER ? record->loss.count : 0;
+		history->exception_totals.lost +=
+			destinations & TO_EXCEPTION ? record->loss.count : 0;
+	}
+	if (record->kind != RECORD_HIT) {
+		append(history, chain ? chain : &history->losses, record);
+		return;
+	}
 	if (destinations & TO_MAXIMAL)
 		history_add_maximal(history, chain, record);
 	else

@@ -77,7 +77,8 @@ static bool advance(struct chain_reader *reader, const struct snapshot *snapshot
 
 		reader->next.site =
 			index < snapshot->sites.count ? snapshot->sites.items[index] : NULL;
-		if (entry_is_record(&entry) && (reader->next.site || reader->next.kind != RECORD_HIT) &&
+		if (entry_is_record(&entry) &&
+		    (reader->next.site || reader->next.kind != RECORD_HIT) &&
 		    reader->next.time >= snapshot->since)
 			return true;
 	}
@@ -91,6 +92,23 @@ static bool advance(struct chain_reader *reader, const struct snapshot *snapshot
 static uint64_t order_of(const struct record *record)
 {
 	return record->time << 1 | (record->flags & RECORD_MINIMAL);
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+	return compare_numbers(((const struct traced_process *)left)->pid,
+			       ((const struct traced_process *)right)->pid);
+}
+
+static void name_if_ended(const process_vector *ended, uint32_t pid, struct trace_writer *writer)
+{
+	struct traced_process *found = bsearch(&(struct traced_process){ pid }, ended->items,
+					       ended->count, sizeof(*found), compare_processes);
+
+	if (!found || !found->command)
+		return;
+	trace_writer_add_process(writer, pid, found->command);
+	string_replace(&found->command, NULL);
 }
 
 static void write_records(const struct snapshot *snapshot, struct trace_writer *writer)
@@ -115,6 +133,8 @@ static void write_records(const struct snapshot *snapshot, struct trace_writer *
 	while (heap.count) {
 		struct chain_reader *reader = heap.items[0].stream;
 
+		if (snapshot->ended.count && reader->next.kind == RECORD_HIT)
+			name_if_ended(&snapshot->ended, reader->next.thread->pid, writer);
 		if (reader->next.time != last_time)
 			trace_writer_add(writer, &reader->next);
 		last_time = reader->next.time;
@@ -142,6 +162,7 @@ static int write_trace(struct snapshot *snapshot, int fd)
 			trace_writer_declare(writer, *site);
 	}
 	trace_writer_flush(writer);
+	vector_sort(&snapshot->ended, compare_processes);
 	write_records(snapshot, writer);
 	summary->lost = snapshot->image.lost;
 	summary->overwritten = snapshot->image.records - trace_writer_records(writer);
@@ -194,6 +215,9 @@ void snapshot_free(struct snapshot *snapshot)
 	vector_free(&snapshot->sites);
 	vector_free(&snapshot->frames);
 	facts_free(&snapshot->facts);
+	vector_for_each(process, &snapshot->ended)
+		free(process->command);
+	vector_free(&snapshot->ended);
 }
 
 char *snapshot_choose_path(const char *directory, uint32_t pid, unsigned int *sequence)

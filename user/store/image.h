@@ -21,7 +21,8 @@ struct snapshot {
 	site_vector sites; /* by index; NULL for those that were never selected */
 	frame_vector frames;
 	struct trace_facts facts;
-	uint64_t since; /* older records are left out, and count as overwritten */
+	process_vector ended; /* each is named in the file only if it has a record there */
+	uint64_t since;       /* older records are left out, and count as overwritten */
 };
 
 /* `memory` is a history file, which may be damaged. Returns false if it is not one at all. */

@@ -4,11 +4,13 @@
 #include <unistd.h>
 
 #include "os/file.h"
+#include "store/process_names.h"
 
 struct store {
 	struct store_options options;
 	struct session session;
 	char *command;
+	struct process_names names;
 	struct runtime_dir dir;
 	bool has_moved_old_history;
 	struct history *history;
@@ -126,6 +128,7 @@ void store_free(struct store *store)
 	file_close(&store->definitions_fd);
 	vector_free(&store->declared);
 	free(store->command);
+	process_names_free(&store->names);
 	session_free(&store->session);
 	free(store);
 }
@@ -168,6 +171,7 @@ void store_set_options(struct store *store, const struct settings *settings)
 void store_add_process(struct store *store, pid_t pid, const char *command)
 {
 	runtime_dir_list_pid(&store->dir, pid, true);
+	process_names_set(&store->names, pid, command);
 	output_add_process(&store->output, pid, command);
 	output_add_process(&store->exception_output, pid, command);
 	if (pid != store->options.pid)
@@ -181,8 +185,15 @@ void store_add_process(struct store *store, pid_t pid, const char *command)
 /* The named process stays listed, so that `recover -p PID` still finds the folder. */
 void store_remove_process(struct store *store, pid_t pid)
 {
-	if (pid != store->options.pid)
-		runtime_dir_list_pid(&store->dir, pid, false);
+	if (pid == store->options.pid)
+		return;
+	runtime_dir_list_pid(&store->dir, pid, false);
+	process_names_end(&store->names, pid);
+}
+
+void store_note_records(struct store *store, pid_t pid)
+{
+	process_names_use(&store->names, pid);
 }
 
 void store_declare_site(struct store *store, const struct site *site)
@@ -233,6 +244,7 @@ size_t store_fill_snapshot(const struct store *store, struct snapshot *snapshot,
 	history_image_take(&snapshot->image, memory, size);
 	vector_for_each(site, &store->declared)
 		vector_push(&snapshot->sites, *site);
+	process_names_add_ended(&store->names, &snapshot->ended);
 	snapshot->facts.session = session_copy(&store->session, reason);
 	return size;
 }

@@ -51,6 +51,8 @@ const char *store_command(const struct store *store);
 void store_set_options(struct store *store, const struct settings *settings);
 void store_add_process(struct store *store, pid_t pid, const char *command);
 void store_remove_process(struct store *store, pid_t pid);
+/* A thread of the process has its first record, so snaps will need its name after it has ended. */
+void store_note_records(struct store *store, pid_t pid);
 /* Follow it with store_flush_definitions, before the site's first record. */
 void store_declare_site(struct store *store, const struct site *site);
 void store_flush_definitions(struct store *store);

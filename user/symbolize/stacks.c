@@ -4,6 +4,8 @@
 #include "util/text.h"
 
 #define MAX_KNOWN_PLACES 65536
+/* The function that tracenote.h inlines where a TN_SCOPE ends. */
+#define SCOPE_CLEANUP "tn_i_leave"
 
 /* It is the table's first frame, so that it exists even when the table is full. */
 static const struct frame *incomplete(struct stacks *stacks)
@@ -95,8 +97,13 @@ static struct call_frame *add_frames_at(struct stacks *stacks, const struct reco
 			    add_frame(stacks, &(struct frame){ .offset = address }));
 		return NULL;
 	}
-	for (size_t i = is_boundary ? place->frames.count - 1 : 0; i < place->frames.count; i++)
-		vector_push(&stacks->walked, place->frames.items[i]);
+	for (size_t i = is_boundary ? place->frames.count - 1 : 0; i < place->frames.count; i++) {
+		const struct frame *frame = place->frames.items[i];
+
+		if (i + 1 == place->frames.count || !frame->function ||
+		    strcmp(frame->function, SCOPE_CLEANUP) != 0)
+			vector_push(&stacks->walked, frame);
+	}
 	if (!place->has_sought_unwinding)
 		place->unwinding = code_file_frame(file->code, place->address);
 	place->has_sought_unwinding = true;
@@ -117,7 +124,8 @@ static const struct frame *with_line_of(struct stacks *stacks, const struct fram
 	return add_frame(stacks, &corrected);
 }
 
-void stacks_walk(struct stacks *stacks, const struct stack_copy *copy, struct record *record)
+void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
+		 struct record *record)
 {
 	const bool is_limited = stacks->depth && stacks->depth < MAX_STACK_DEPTH;
 	const size_t limit = is_limited ? stacks->depth : MAX_STACK_DEPTH - 1;
@@ -127,10 +135,13 @@ void stacks_walk(struct stacks *stacks, const struct stack_copy *copy, struct re
 	bool is_whole;
 
 	walked->count = 0;
+	if (record->site->is_scope_exit)
+		unwind_leaf(&unwinding);
 	do
 		result = unwind_step(&unwinding, add_frames_at(stacks, record, unwinding.address));
-	while (result == UNWOUND && walked->count < limit);
-	walked->items[0] = with_line_of(stacks, walked->items[0], record->site);
+	while (result == UNWOUND && walked->count < (finds_end ? MAX_STACK_DEPTH : limit));
+	if (!record->site->is_scope_exit)
+		walked->items[0] = with_line_of(stacks, walked->items[0], record->site);
 	is_whole = (result == UNWIND_AT_END && walked->count <= limit) ||
 		   (is_limited && walked->count >= limit);
 	if (walked->count > limit)

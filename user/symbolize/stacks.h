@@ -26,8 +26,12 @@ struct caller_plan stacks_plan_caller(struct stacks *stacks, const struct site *
 /* The call that `return_address` follows, at the time of the record. NULL if that is unknown. */
 const struct frame *stacks_find_caller(struct stacks *stacks, const struct record *record,
 				       uint64_t return_address);
-/* Gives the record its stack, which lasts until the next call. */
-void stacks_walk(struct stacks *stacks, const struct stack_copy *copy, struct record *record);
+/*
+ * Gives the record its stack, which lasts until the next call. With `finds_end` it unwinds past
+ * `depth` too, so that copy.needed covers the whole stack.
+ */
+void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
+		 struct record *record);
 void stacks_free(struct stacks *stacks);
 
 /* Takes in a MESSAGE_STACK. */

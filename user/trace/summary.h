@@ -23,6 +23,8 @@ struct traced_process {
 	char *command;
 };
 
+typedef VECTOR(struct traced_process) process_vector;
+
 struct hit_count {
 	char *name;
 	uint64_t hits;
@@ -48,7 +50,7 @@ struct summary {
 /* All of the above, as read from a file. */
 struct trace_facts {
 	struct session session;
-	VECTOR(struct traced_process) processes;
+	process_vector processes;
 	struct summary summary;
 	bool has_summary;
 	struct latest_command *commands; /* by pid; only facts_decode adds to it */

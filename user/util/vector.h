@@ -29,7 +29,7 @@
 /* Adds zeroed items until there is one at `index`. */
 #define vector_reach(vector, index)                            \
 	while (!(vector)->items || (vector)->count <= (index)) \
-	vector_push(vector, 0)
+	vector_push(vector, (typeof(*(vector)->items)){ 0 })
 
 /* These two keep the order of the other items. */
 #define vector_insert(vector, index, ...)                                            \

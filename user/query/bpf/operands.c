@@ -5,19 +5,6 @@
 #include "os/clock.h"
 #include "query/bpf/memory.h"
 
-/* Registers, by their place in struct pt_regs. */
-enum {
-	X86_R9 = 8,
-	X86_R8 = 9,
-	X86_AX = 10,
-	X86_CX = 11,
-	X86_DX = 12,
-	X86_SI = 13,
-	X86_DI = 14,
-	ARM64_X0 = 0,
-	ARM64_LINK = 30,
-};
-
 #define IS_X86 (HOST_MACHINE == EM_X86_64)
 #define INSTRUCTION_POINTER (IS_X86 ? REGISTER_X86_IP : REGISTER_ARM64_PC)
 #define STACK_POINTER (IS_X86 ? REGISTER_X86_SP : REGISTER_ARM64_SP)
@@ -34,16 +21,13 @@ static void extend(struct emitter *emitter, int value, unsigned int size, bool i
 		  constant(WORD_BITS - 8 * size));
 }
 
-/* `skew` is how far the probe is past the site, and so how far the instruction pointer is off. */
-static void load_register(struct emitter *emitter, int to, uint8_t number, unsigned int skew)
+static void load_register(struct emitter *emitter, int to, uint8_t number)
 {
 	if (number == REGISTER_NONE) {
 		emit_term(emitter->out, to, constant(0));
 		return;
 	}
 	emit_load(emitter->out, to, CONTEXT, number * WORD);
-	if (skew && number == INSTRUCTION_POINTER)
-		emit_math(emitter->out, BPF_SUB, to, constant(skew));
 }
 
 /* r0 = the `size` bytes at r0. */
@@ -56,8 +40,7 @@ static void follow(struct emitter *emitter, uint32_t slot, uint32_t size)
 }
 
 /* r0 = the operand's value. This may overwrite `slot`. */
-static void fetch(struct emitter *emitter, const struct operand *operand, unsigned int skew,
-		  uint32_t slot)
+static void fetch(struct emitter *emitter, const struct operand *operand, uint32_t slot)
 {
 	if (!operand || operand->form == OPERAND_UNREADABLE ||
 	    (operand->is_thread_local && emitter->kernel->thread_pointer <= 0)) {
@@ -65,11 +48,11 @@ static void fetch(struct emitter *emitter, const struct operand *operand, unsign
 		emit_term(emitter->out, R0, constant(0));
 		return;
 	}
-	load_register(emitter, R0, operand->base, skew);
+	load_register(emitter, R0, operand->base);
 	if (operand->base_shift)
 		emit_math(emitter->out, BPF_RSH, R0, constant(operand->base_shift));
 	if (operand->index != REGISTER_NONE) {
-		load_register(emitter, R1, operand->index, skew);
+		load_register(emitter, R1, operand->index);
 		extend(emitter, R1, operand->index_width == INDEX_64 ? WORD : 4,
 		       operand->index_width == INDEX_SIGNED_32);
 		emit_math(emitter->out, BPF_LSH, R1, constant(operand->index_shift));
@@ -91,15 +74,18 @@ static void fetch(struct emitter *emitter, const struct operand *operand, unsign
 /* An integer argument at a function's first instruction, or its result, by the C convention. */
 static struct operand function_operand(unsigned int input)
 {
-	static const uint8_t x86_registers[] = { X86_DI, X86_SI, X86_DX, X86_CX, X86_R8, X86_R9 };
+	static const uint8_t x86_registers[] = {
+		REGISTER_X86_DI, REGISTER_X86_SI, REGISTER_X86_DX,
+		REGISTER_X86_CX, REGISTER_X86_R8, REGISTER_X86_R9
+	};
 	const unsigned int in_registers =
 		IS_X86 ? ARRAY_SIZE(x86_registers) : ARM64_ARGUMENT_REGISTERS;
 	struct operand operand = { OPERAND_VALUE, .size = WORD, .index = REGISTER_NONE };
 
 	if (input == INPUT_RETVAL) {
-		operand.base = IS_X86 ? X86_AX : ARM64_X0;
+		operand.base = IS_X86 ? REGISTER_X86_AX : 0;
 	} else if (input < in_registers) {
-		operand.base = IS_X86 ? x86_registers[input] : ARM64_X0 + input;
+		operand.base = IS_X86 ? x86_registers[input] : input;
 	} else {
 		operand.form = OPERAND_MEMORY;
 		operand.base = STACK_POINTER;
@@ -119,7 +105,7 @@ void emit_function_inputs(struct emitter *emitter, const struct probe_site *site
 		if (!inputs[i] || input_is_name(i))
 			continue;
 		operand = function_operand(i);
-		fetch(emitter, &operand, 0, inputs[i]);
+		fetch(emitter, &operand, inputs[i]);
 		emit_store(emitter->out, inputs[i], R0);
 	}
 }
@@ -127,16 +113,16 @@ void emit_function_inputs(struct emitter *emitter, const struct probe_site *site
 void emit_return_address(struct emitter *emitter, uint32_t slot)
 {
 	const struct operand place = { IS_X86 ? OPERAND_MEMORY : OPERAND_VALUE, .size = WORD,
-				       .base = IS_X86 ? STACK_POINTER : ARM64_LINK,
+				       .base = IS_X86 ? STACK_POINTER : REGISTER_ARM64_LINK,
 				       .index = REGISTER_NONE };
 
-	fetch(emitter, &place, 0, slot);
+	fetch(emitter, &place, slot);
 	emit_store(emitter->out, slot, R0);
 }
 
 void emit_instruction_pointer(struct emitter *emitter, uint32_t slot)
 {
-	load_register(emitter, R0, INSTRUCTION_POINTER, 0);
+	load_register(emitter, R0, INSTRUCTION_POINTER);
 	emit_store(emitter->out, slot, R0);
 }
 
@@ -147,8 +133,7 @@ static void fetch_from_site(struct emitter *emitter, const struct site *site, un
 		input >= INPUT_DECLARED ? &site->arguments[input - INPUT_DECLARED] : NULL;
 	const unsigned int index = argument ? argument->operand : input;
 
-	fetch(emitter, index < site->operand_count ? &site->operands[index] : NULL,
-	      site_probe_skew(&emitter->kernel->features, site), slot);
+	fetch(emitter, index < site->operand_count ? &site->operands[index] : NULL, slot);
 	if (argument && argument->follows) {
 		emit_math(emitter->out, BPF_ADD, R0, constant(argument->follow_offset));
 		follow(emitter, slot, argument_follow_size(argument));

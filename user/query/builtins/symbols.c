@@ -36,7 +36,10 @@ static void lower_func(struct lowering *lowering, const struct node *node, uint3
 
 static void emit_func(struct emitter *emitter, const struct instruction *step)
 {
-	emit_instruction_pointer(emitter, step->to);
+	if (emitter->sites[0]->has_no_frame)
+		emit_return_address(emitter, step->to);
+	else
+		emit_instruction_pointer(emitter, step->to);
 }
 
 static const struct type *check_usym(struct checker *checker, struct node *call)
@@ -89,8 +92,7 @@ static void emit_ustack(struct emitter *emitter, const struct instruction *step)
 	emit_term(emitter->out, R3, constant(step->size));
 	emit_term(emitter->out, R4, constant(BPF_F_USER_STACK));
 	emit_call(emitter->out, BPF_FUNC_get_stack);
-	/* It starts in the caller, as it does under the kernel's return probe. */
-	if (emitter->sites[0]->is_return_instruction)
+	if (emitter->sites[0]->has_no_frame)
 		emit_return_address(emitter, step->to);
 }
 

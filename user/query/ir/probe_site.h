@@ -11,6 +11,9 @@ struct probe_site {
 	block_vector blocks;
 	const struct routine *routine; /* NULL until it is compiled, or if that failed */
 
+	bool has_no_frame; /* it is on a return instruction or in a stub, so its stack starts in the
+			      caller */
+
 	/* For a tracepoint. */
 	const struct site *site;
 	struct span_duties duties;
@@ -20,7 +23,6 @@ struct probe_site {
 	char *function;       /* shorter than NAME_SIZE */
 	uint64_t offset;      /* in its file */
 	bool replaces_return; /* it is the kernel's return probe */
-	bool is_return_instruction;
 
 	/* For a timer. */
 	uint64_t period;

@@ -9,6 +9,7 @@ struct query_options {
 	const struct descriptions *descriptions;
 	bool as_json;
 	bool is_quiet;
+	bool avoids_long_nop;
 	/* Writes the text and empties it. A failure ends the query. */
 	int (*write)(struct buffer *text);
 	/* Snaps the recorder of that process. */

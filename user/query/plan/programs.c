@@ -14,6 +14,11 @@ static int load_some(struct query_programs *programs, struct probed_file *file,
 	const struct features *features = &programs->kernel->features;
 	struct attached_program program = { -E2BIG, file, .unattached = file ? NULL : sites[0] };
 
+	if (sites[0]->replaces_return && !features_can_replace_returns())
+		return error_set(
+			error, -ENOTSUP,
+			"the return of %s needs the kernel's return probe, which on this kernel kills a process that has a seccomp filter; probe the function that it calls last, or use Linux 6.12.14, 6.13.3 or later",
+			sites[0]->function);
 	if (count <= (file ? SITES_PER_PROGRAM : 1))
 		program.fd = query_load_sites(programs->kernel, sites, count, programs->next_cookie,
 					      error);
@@ -26,14 +31,9 @@ static int load_some(struct query_programs *programs, struct probed_file *file,
 	}
 	if (program.fd < 0)
 		return program.fd;
-	for (size_t i = 0; file && i < count; i++, programs->next_cookie++) {
-		if (sites[i]->site)
-			points_add_site(&program.points, features, sites[i]->site,
-					programs->next_cookie);
-		else
-			vector_push(&program.points, (struct probe_point){ sites[i]->offset, 0,
-									   programs->next_cookie });
-	}
+	program.first_cookie = programs->next_cookie;
+	for (size_t i = 0; file && i < count; i++, programs->next_cookie++)
+		vector_push(&program.sites, sites[i]);
 	if (file)
 		program.set = attach_set_new(programs->loop, features, program.fd,
 					     sites[0]->replaces_return);
@@ -68,6 +68,33 @@ int programs_load(struct query_programs *programs, struct probed_file *file,
 	return result;
 }
 
+static int attach_to_file(const struct query_programs *programs, struct attached_program *program,
+			  pid_t pid_filter, struct error *error)
+{
+	struct attach_request request = { 0, program->file->fd, program->file->path, pid_filter };
+	uint32_t cookie = program->first_cookie;
+	uint64_t offset_sum = 0;
+	int result;
+
+	vector_for_each(site, &program->sites) {
+		if ((*site)->site)
+			points_add_site(&request.points, &programs->kernel->features, (*site)->site,
+					cookie++);
+		else
+			vector_push(&request.points,
+				    (struct probe_point){ (*site)->offset, 0, cookie++ });
+	}
+	vector_for_each(point, &request.points)
+		offset_sum += point->offset;
+	if (program->offset_sum && program->offset_sum != offset_sum)
+		notice("warning: the probes in %s have left the 10-byte nop for Syscall User Dispatch, and a hit at that moment may count twice; --no-long-nop avoids that",
+		       request.path);
+	program->offset_sum = offset_sum;
+	result = attach_set_update(program->set, &request, error);
+	vector_free(&request.points);
+	return result;
+}
+
 int programs_attach(struct query_programs *programs, pid_t pid_filter, struct error *error)
 {
 	int adds = 0, failure = 0;
@@ -81,14 +108,9 @@ int programs_attach(struct query_programs *programs, pid_t pid_filter, struct er
 			failure = site->type->attach(programs, site, program->fd, error);
 	}
 	vector_for_each(program, &programs->items) {
-		int result = 0;
+		const int result =
+			program->file ? attach_to_file(programs, program, pid_filter, error) : 0;
 
-		if (program->file)
-			result = attach_set_update(
-				program->set,
-				&(struct attach_request){ 0, program->file->fd, program->file->path,
-							  pid_filter, program->points },
-				error);
 		if (result < 0) {
 			failure = result;
 			program->file = NULL;
@@ -123,7 +145,7 @@ void programs_free(struct query_programs *programs)
 	}
 	vector_for_each(program, &programs->items) {
 		attach_set_free(program->set);
-		vector_free(&program->points);
+		vector_free(&program->sites);
 		close(program->fd);
 	}
 	vector_free(&programs->events);

@@ -9,7 +9,9 @@ struct attached_program {
 	int fd;
 	struct probed_file *file; /* NULL if its site is in none */
 	struct attach_set *set;
-	point_vector points;
+	probe_site_vector sites;
+	uint32_t first_cookie;
+	uint64_t offset_sum; /* of its points as last attached, to see if they have moved */
 	const struct probe_site *unattached; /* such a site, until its type has attached it */
 };
 

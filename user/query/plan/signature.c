@@ -41,7 +41,8 @@ char *signature_of_site(const struct script *script, const struct probe_site *si
 {
 	struct buffer out = { 0 };
 
-	buffer_printf(&out, "%s %d", site->type->name, site->replaces_return);
+	buffer_printf(&out, "%s %d %d", site->type->name, site->replaces_return,
+		      site->has_no_frame);
 	add_blocks(&out, script, &site->blocks, site->site);
 	add_duties(&out, &site->duties);
 	return buffer_string(&out);

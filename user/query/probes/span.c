@@ -67,6 +67,7 @@ static void bind_span(struct plan *plan, struct probe_site **made, const struct 
 	number = span_names_find(&plan->spans, site->tracepoint->component, span);
 	plan_make_site(plan, made, &probe_type_usdt, "");
 	(*made)->site = site;
+	(*made)->has_no_frame = site->is_scope_exit;
 	(*made)->at = (*made)->at.length ? (*made)->at : first->at;
 	(*made)->duties.has_stack_pointer = site->has_stack_pointer;
 	(*made)->duties.fails = site->type == TYPE_EXCEPTION_EXIT;

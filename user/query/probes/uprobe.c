@@ -82,7 +82,7 @@ static void bind_place(const struct function_search *search, const char *name, u
 		return;
 	(*site)->offset = offset;
 	(*site)->replaces_return = replaces_return;
-	(*site)->is_return_instruction = search->is_return && !replaces_return;
+	(*site)->has_no_frame = search->is_return && !replaces_return;
 	(*site)->function = demangle_symbol(name, true);
 	(*site)->function[strnlen((*site)->function, NAME_SIZE - 1)] = '\0';
 	vector_push(&binding->file->sites, *site);

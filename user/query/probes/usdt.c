@@ -32,6 +32,7 @@ static void bind_tracepoint(struct plan *plan, struct probe_site **made, const s
 			continue;
 		plan_bind(plan, made, probe, probe_name_site(probe, site, name));
 		(*made)->site = site;
+		(*made)->has_no_frame = site->is_scope_exit;
 	}
 }
 

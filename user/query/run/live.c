@@ -353,6 +353,7 @@ static int start(struct live *live, struct error *error)
 
 	if (live->is_in_kernel)
 		result = query_kernel_open(&live->kernel, live->engine.plan.script, error);
+	live->kernel.features.long_nop &= !options->avoids_long_nop;
 	if (!result && query_has_processes(options))
 		result = follower_new(&following, &live->follower, error);
 	if (!result && live->follower) {
