@@ -68,8 +68,11 @@ $(BUILD)/user/catalog/descriptions.o: COMPILE += -Wa,-I$(BUILD)
 $(BUILD)/built-in.templates: $(sort $(wildcard templates/*.templates))
 	$(Q)mkdir -p $(@D) && cat /dev/null $^ >$@
 
+$(BUILD)/dependencies-checked: scripts/check-dependencies
+	$(Q)$< $(CLANG) $(BPFTOOL) $(CC) $(CPPFLAGS) && mkdir -p $(@D) && touch $@
+
 # bpftool's link step drops the DWARF and keeps the BTF.
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c Makefile
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c Makefile | $(BUILD)/dependencies-checked
 	$(call say,BPF,$<)
 	$(Q)mkdir -p $(@D) && $(CLANG) $(BPF_FLAGS) $(filter -Werror,$(EXTRA_CFLAGS)) -O2 -g \
 		-fdebug-prefix-map=$(CURDIR)=. -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<

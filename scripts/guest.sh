@@ -1,27 +1,12 @@
 # shellcheck shell=bash
 # Functions for running a command in a QEMU guest. The caller sets $build.
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/tracenote
+# shellcheck source=scripts/apt.sh
+source scripts/apt.sh
+
 # In loading order. Those that a kernel has built in, or lacks, are left out.
 guest_modules='virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
 	netfs fscache 9pnet 9pnet_virtio 9p overlay fuse'
-
-# Runs an apt command against package lists of our own, for any architecture and as any user.
-private_apt() {
-	local architecture=$1 command=$2 state=$cache/apt-$1
-	shift 2
-	local options=(-o "APT::Architecture=$architecture" -o "APT::Architectures::=$architecture"
-		-o "Dir::State=$state" -o "Dir::State::Status=$state/status" -o "Dir::Cache=$state"
-		-o APT::Sandbox::User=root -o Debug::NoLocking=1)
-
-	if [[ ! $(find "$state/status" -mmin -600 2>/dev/null) ]]; then
-		mkdir -p "$state/lists/partial" "$state/archives/partial"
-		touch -d 2000-01-01 "$state/status"
-		apt-get "${options[@]}" -qq update >&2 || return
-		touch "$state/status"
-	fi
-	"$command" "${options[@]}" "$@"
-}
 
 # Prints a folder that holds vmlinuz and the modules, downloading them the first time.
 fetch_kernel() {
@@ -99,6 +84,7 @@ boot_guest() {
 	EOF
 	(cd "$work/root" && find . | cpio --quiet -o -H newc) >"$work/initramfs"
 	rm -f "$status_file"
+	# With norandmaps, QEMU can reuse the code that it has translated for an earlier process.
 	"${qemu[@]}" -accel tcg,thread=multi -smp 2 -m 3G -nic none -display none -monitor none \
 		-serial stdio -no-reboot -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
 		-append "console=$console loglevel=4 panic=-1 mitigations=off no_timer_check norandmaps init_on_alloc=0" \

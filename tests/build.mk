@@ -7,7 +7,7 @@ TEST_LIBRARIES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/programs/plugins
 PERFETTO_SQL ?= scripts/perfetto-sql
 
 .PHONY: demo test test-programs test-faults test-install test-kernels test-real test-interop \
-	test-browser build-arm64 test-arm64 lint
+	test-browser test-compilers test-debian-13 build-old-glibc build-arm64 test-arm64 lint
 
 demo:
 	$(call prepare,,all)
@@ -42,6 +42,23 @@ test-browser:
 	$(Q)tsc --noEmit --strict --allowJs --checkJs --target es2021 --lib es2021,dom,dom.iterable \
 		--typeRoots user/report user/report/page.js
 	$(Q)BUILD=$(BUILD) scripts/run-tests browser
+
+test-compilers:
+	$(call prepare,test,all)
+	$(Q)BUILD=$(BUILD) scripts/run-tests compilers
+
+test-debian-13:
+	$(Q)scripts/install-packages chroot
+	$(Q)BUILD=$(BUILD) scripts/debian-chroot trixie make demo test
+
+# The oldest of each that the manual names. Debian's headers and libraries fill in for the rest.
+OLDEST := gcc=11 sysroot_linux-64=2.34 elfutils=0.186 zstd=1.5 zlib=1.2
+build-old-glibc:
+	$(Q)scripts/install-packages build
+	$(Q)prefix=$$(scripts/conda-prefix $(OLDEST)) && $(MAKE) $(JOBS) BUILD=$(BUILD)/variants/old-glibc \
+		CC=$$prefix/bin/gcc TRIPLET=$(TRIPLET) CFLAGS=-O0 \
+		CPPFLAGS="-isystem $$prefix/include -idirafter /usr/include" \
+		LDFLAGS="-L$$prefix/lib -L$$prefix/x86_64-conda-linux-gnu/sysroot/usr/lib64 -L/usr/lib/$(TRIPLET) -Wl,--allow-shlib-undefined"
 
 build-arm64:
 	$(Q)scripts/install-packages build arm64

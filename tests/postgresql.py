@@ -19,16 +19,22 @@ CLIENTS, TRANSACTIONS = 3, 200
 class Server:
     """It runs a copy of the binary, because --follow puts probes on the file itself."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, root=Path("/")):
+        """`root` may hold another Debian release's packages, whose C library the server then uses."""
         self.folder = folder
-        home = folder / INSTALLED.relative_to("/usr")
+        installed = INSTALLED if root == Path("/") else next(root.glob("usr/lib/postgresql/*"))
+        self.version = int(installed.name)
+        home = folder / installed.relative_to(root / "usr")
         (home / "bin").mkdir(parents=True)
-        (home / "lib").symlink_to(INSTALLED / "lib")
-        (folder / "share").symlink_to("/usr/share")
-        self.binary = shutil.copy(INSTALLED / "bin/postgres", home / "bin")
+        (home / "lib").symlink_to(installed / "lib")
+        (folder / "share").symlink_to(root / "usr/share")
+        self.binary, initdb = (shutil.copy(installed / "bin" / name, home / "bin") for name in ("postgres", "initdb"))
+        for loader in root.glob("usr/lib/*/ld-linux-*") if installed != INSTALLED else []:
+            search = ["--force-rpath", "--set-rpath", loader.parent]
+            run("patchelf", "--set-interpreter", loader, *search, self.binary, initdb)
         os.chown(folder, NOBODY.pw_uid, NOBODY.pw_gid)
         flags = "--no-sync --no-locale --auth=trust --username=test".split()
-        run(INSTALLED / "bin/initdb", *flags, "data", cwd=folder, **AS_OWNER)
+        run(initdb, *flags, "data", cwd=folder, **AS_OWNER)
         flags = "--listen_addresses= --autovacuum=off --fsync=off --shared_buffers=16MB --jit=off"
         with open(folder / "log", "w") as log:
             self.postmaster = subprocess.Popen(

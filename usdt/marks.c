@@ -19,7 +19,7 @@ static int clock_of(const struct tn_mark *mark)
 	return mark->at_ns ? CLOCK_MONOTONIC : NO_CLOCK;
 }
 
-static char *append(char *end, const char *limit, const char *text)
+static char *append(char *end, char *limit, const char *text)
 {
 	return mempcpy(end, text, strnlen(text, limit - end));
 }
@@ -30,7 +30,7 @@ static __attribute__((noinline)) void fire_joined(mark_function *fire, const cha
 {
 	/* One more than can be recorded, so that the tracer sees a cut. */
 	char joined[STRING_MAX_LENGTH + 2];
-	const char *limit = joined + STRING_MAX_LENGTH + 1;
+	char *const limit = joined + STRING_MAX_LENGTH + 1;
 
 	*append(append(append(joined, limit, name), limit, "."), limit, mark->sub_name) = '\0';
 	fire(joined, mark);

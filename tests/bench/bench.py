@@ -13,7 +13,8 @@ from attaching import attach, query_start
 from figures import Table, markdown, replace_table
 from harness import Lab, run
 from hits import hit_cost, site_off, two_threads
-from reading import formatting, scaling
+from lasting import fork_cost, soak
+from reading import formatting, scaling, seeking
 from recording import flood, idle, pgbench
 from tracers import CORES
 
@@ -25,7 +26,8 @@ PARTS: dict[str, Part] = {
         *(site_off, hit_cost, two_threads),
         *(flood, idle, pgbench),
         *(query_start, attach),
-        *(formatting, scaling),
+        *(formatting, scaling, seeking),
+        *(soak, fork_cost),
     )
 }
 

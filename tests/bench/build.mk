@@ -4,7 +4,7 @@ BENCH := $(BUILD)/tests/bench
 
 # ONLY names the parts to run. PAGE is a Markdown file whose tables are replaced by the new ones.
 bench:
-	$(call prepare,test real bench,bench-programs $(BENCH)/workload-lttng $(BENCH)/many-sites)
+	$(call prepare,test real bench,test-programs bench-programs $(BENCH)/workload-lttng $(BENCH)/many-sites)
 	$(Q)BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests tests/bench/bench.py \
 		$(addprefix --page=,$(PAGE)) $(ONLY)
 

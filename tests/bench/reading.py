@@ -3,6 +3,7 @@
 import re
 import resource
 import subprocess
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from tracers import Workload, lttng_daemon
 FORMAT_ROUNDS = 7
 SCALING_ROUNDS = 3
 MILLION = 1000000
+LARGE_SIZE = 1000 * MILLION
 RECORDS_IN_A_PASS = {"string": 1, "spans": 5}
 # What still counts as linear time and as flat memory, over ten times the records.
 MOST_GROWTH = 1.2
@@ -106,3 +108,25 @@ def scaling(lab: Lab) -> Iterator[Table]:
         growth.add(f"`{name}`, memory", ratios(big, small), "×", ("at most", MOST_GROWTH))
     yield large
     yield growth
+
+
+def seeking(lab: Lab) -> Iterator[Table]:
+    """One second of a flood has millions of records, so a filter keeps them from being printed."""
+    trace, workload = Path("large.tn"), Workload(lab)
+    recorder = lab.attach(workload.pid, "-o", trace, small=False)
+    workload.fire_for_ever("string")
+    while trace.stat().st_size < LARGE_SIZE:
+        time.sleep(1)
+    recorder.interrupt()
+    workload.process.popen.kill()
+    command = [TRACENOTE, "format", "--threads", "none", trace]
+    jobs = {
+        "all of it": partial(measure, *command),
+        "one second of it": partial(measure, *command, "--since", "20s", "--until", "21s"),
+    }
+    times = {name: [each.cpu_seconds for each in usages] for name, usages in take_turns(SCALING_ROUNDS, jobs).items()}
+    table = Table("Reading a trace of 1 GB")
+    table.add("all of it", times["all of it"], " s")
+    table.add("one second of it", times["one second of it"], " s", ("under", 0.2))
+    table.add("all ÷ one second", ratios(*times.values()), "×")
+    yield table

@@ -32,11 +32,13 @@ def printed(options, hits):
     ]
 
 
+@pytest.mark.heavy
 def test_21_print_turns_indenting_off():
     lines = run_hits("iprint=net,print=db", "net.0 db.0 net.2").splitlines()[:3]
     assert len({line.rindex(mark) for line, mark in zip(lines, ">>-")}) == 1
 
 
+@pytest.mark.heavy
 def test_26_nothing_of_a_bad_string_is_applied(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "none")
@@ -71,6 +73,7 @@ def test_38_generations_take_turns(lab):
     assert kept == list(range(info(names[0])["overwritten"], 20000))
 
 
+@pytest.mark.heavy
 def test_a_size_alone_gives_two_halves():
     result = tracenote("run", "-X", "output={t,32k}", PROGRAMS / "puppet", "each tick 20000;exit 0")
     assert re.search(r"written to \S*t.1 and \S*t$", result.stderr)
@@ -79,6 +82,7 @@ def test_a_size_alone_gives_two_halves():
     assert kept == list(range(info("t.1")["overwritten"], 20000))
 
 
+@pytest.mark.heavy
 def test_42_tokens_in_the_file_name(lab):
     pid = tracenote("run", "-X", "output=t.%p.%d.%t", PROGRAMS / "puppet").stdout.strip()
     [path] = lab.folder.glob(f"t.{pid}.????????.??????")
@@ -124,6 +128,7 @@ def test_delay_and_match(lab, limits, last_hits):
     assert [texts(snap)[-1] for snap in lab.snaps()] == last_hits
 
 
+@pytest.mark.heavy
 def test_56_both_boundary_hits_are_recorded():
     assert printed(
         "print=all,suspend,trigger={tpnid{db.0,resume},tpnid{db.1,suspend}}",

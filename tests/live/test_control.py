@@ -73,6 +73,7 @@ def test_changing_one_tracepoint_neither_drops_nor_doubles_another(lab, monkeypa
     assert counts["load.tick"] == hits and 0 < counts["load.tock"] < hits
 
 
+@pytest.mark.heavy
 def test_each_destination_gets_its_own(lab):
     puppet = lab.start()
     tracer = lab.attach(
@@ -132,6 +133,7 @@ def test_suspending_everyone_is_a_flag_and_a_thread_a_count(lab):
     assert_one_line_error(tracer.command("suspend", "--tid", os.getpid(), status=1), "not a thread")
 
 
+@pytest.mark.heavy
 def test_a_count_set_later_is_for_new_threads_only(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net")
@@ -157,6 +159,7 @@ def test_counts_in_each_form(lab):
     )
 
 
+@pytest.mark.heavy
 def test_status_what_and_warnings(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net.read,trigger=tpnid{net.2,resume,1}")
@@ -179,6 +182,7 @@ def test_status_what_and_warnings(lab):
     assert "did you mean net?" in tracer.set("print=nte").stderr
 
 
+@pytest.mark.heavy
 def test_two_recorders_on_one_process(lab):
     puppet = lab.start()
     one, two = lab.attach(puppet, "-X", "count=net"), lab.attach(puppet, "-X", "count=net.2")
@@ -203,6 +207,7 @@ def connect(lab, tracer):
     return client
 
 
+@pytest.mark.heavy
 def test_clients_that_hang_or_babble_delay_nobody(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "count=net.2")
@@ -245,6 +250,7 @@ def test_a_stalled_tail_loses_only_its_own_lines_and_is_told(lab):
     assert {line["cause"] for line in seen if "cause" in line} == {"reader too slow"}
 
 
+@pytest.mark.heavy
 def test_a_tail_is_told_when_its_recorder_dies(lab):
     tracer = lab.attach(lab.start(), "-X", "count=net.2")
     tail = lab.keep(Process(TRACENOTE, "tail", "--name", tracer.name, stderr=subprocess.PIPE))
@@ -253,6 +259,7 @@ def test_a_tail_is_told_when_its_recorder_dies(lab):
     assert "ended before" in tail.finish(1)[1]
 
 
+@pytest.mark.heavy
 def test_another_user_is_turned_away(lab):
     tracer = lab.attach(lab.start(), "-X", "count=net.2")
     command = shutil.copy(TRACENOTE, lab.folder)
@@ -270,6 +277,7 @@ def test_another_user_is_turned_away(lab):
     assert tracer.status()["state"] == "running"
 
 
+@pytest.mark.heavy
 def test_many_clients_at_once_under_load(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=load.tick", "--ring-size", "64k")
@@ -294,6 +302,7 @@ def test_many_clients_at_once_under_load(lab):
         assert_accounted_for(info(path))
 
 
+@pytest.mark.heavy
 def test_a_file_that_is_being_written_is_not_taken_over(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn")
@@ -305,3 +314,18 @@ def test_a_file_that_is_being_written_is_not_taken_over(lab):
     assert_one_line_error(tracenote(*second, "pipe", status=1), "nothing is reading")
     tracer.interrupt()
     assert texts("t.tn") == ["read 1"]
+
+
+@pytest.mark.heavy
+def test_tail_and_format_can_show_threads_as_ps_does(lab):
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=net")
+    flags = ["--thread-names", "--decimal-tids"]
+    tail = lab.keep(Process(TRACENOTE, "tail", "--name", tracer.name, *flags, stderr=subprocess.PIPE))
+    assert "nothing goes to tail yet" in tail.line(tail.popen.stderr)
+    tracer.set("external=net")
+    shown = rf"\*{puppet.ask('on 1 tid')} +worker-1 +net\.2 "
+    puppet.ask("on 1 hit net.2")
+    assert re.search(shown, tail.line())
+    tracer.interrupt()
+    assert re.search(shown, tracenote("format", *flags, "t.tn").stdout)

@@ -68,6 +68,7 @@ def test_a_disk_that_fills(lab, disk, is_freed):
         assert_accounted_for(info(trace))
 
 
+@pytest.mark.heavy
 def test_a_full_runtime_directory(lab, disk, monkeypatch):
     monkeypatch.setenv("TRACENOTE_RUNTIME_DIR", str(disk))
     puppet = lab.start()

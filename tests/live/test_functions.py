@@ -52,6 +52,7 @@ def test_every_way_out_of_a_function_is_seen_once():
     assert_accounted_for(info("t.tn"))
 
 
+@pytest.mark.heavy
 def test_data_among_a_functions_instructions_is_never_probed():
     commands = "holds_table 1\nends_in_data 0\ndata_after_call 0\nborrows_data 0\n"
     doubtful = ["holds_table", "ends_in_data", "data_after_call", "lends_data"]
@@ -104,6 +105,7 @@ def test_a_method_trigger_opens_a_window_with_no_records_of_its_own():
     assert {hit["component"] for hit in hits} == {"calls"}
 
 
+@pytest.mark.heavy
 def test_a_method_trigger_that_matches_nothing_warns_once():
     result = trace("maximal=all,trigger=method{nosuch,resumethis,suspendthis}", "")
     assert result.stderr.count("matches nosuch") == 1
@@ -133,6 +135,7 @@ def test_a_library_that_is_overwritten_gets_new_probes(lab):
     assert flow("t.tn") == ">visit <visit >visit <visit"
 
 
+@pytest.mark.heavy
 def test_a_library_that_loads_unheld_is_traced_or_marked_as_a_gap(lab):
     """The call races with the attach, so what it leaves out must be inside a gap."""
     program = lab.start("calls/calls")
@@ -151,6 +154,7 @@ def test_a_library_that_loads_unheld_is_traced_or_marked_as_a_gap(lab):
     assert flow("t.tn").startswith(">visit") or program.pid in covering
 
 
+@pytest.mark.heavy
 def test_children_are_followed(lab):
     trace(
         "methods=calls/leaf,maximal=mt", "child 1\nchild 2\n", lab.private_copy(CALLS), "--follow"
@@ -158,6 +162,7 @@ def test_children_are_followed(lab):
     assert list(Counter(hit["pid"] for hit in records("t.tn")).values()) == [2, 2]
 
 
+@pytest.mark.heavy
 def test_a_file_is_attached_before_any_process_runs_it(lab):
     program = lab.private_copy(CALLS)
     tracer = lab.attach(program, "-X", "methods=calls/main,maximal=mt", "-o", "t.tn")

@@ -1,5 +1,6 @@
 """The flight recorder: history, snaps, triggers and recovery."""
 
+import json
 import os
 import random
 import re
@@ -45,6 +46,7 @@ def test_a_busy_thread_pushes_out_only_its_own_records(lab):
     assert records(tracer.snap("-o", "again.tn")) == found, "a snap leaves the history in place"
 
 
+@pytest.mark.heavy
 def test_a_span_whose_exit_cannot_be_seen_is_not_called_open(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal={net,db}")
@@ -54,6 +56,7 @@ def test_a_span_whose_exit_cannot_be_seen_is_not_called_open(lab):
     assert open_spans(tracer.snap()) == [("puppet", "net.call", "open 1")]
 
 
+@pytest.mark.heavy
 def test_only_the_last_moments(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net")
@@ -64,6 +67,7 @@ def test_only_the_last_moments(lab):
     assert_accounted_for(info(snap))
 
 
+@pytest.mark.heavy
 def test_a_snap_that_cannot_be_written_spoils_nothing(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net")
@@ -91,6 +95,7 @@ def test_a_death_is_snapped_down_to_the_last_hit(lab, verb, number):
     assert open_spans(snap) == [("worker-1", "db.query", "query 1")]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("ending", ["exit 139", f"raise {signal.SIGTERM:d}"])
 def test_an_ordinary_end_is_not_snapped(lab, ending):
     puppet = lab.start()
@@ -100,6 +105,7 @@ def test_an_ordinary_end_is_not_snapped(lab, ending):
     assert lab.snaps() == []
 
 
+@pytest.mark.heavy
 def test_the_history_stays_if_the_snap_of_a_death_fails(lab):
     os.mkdir("snaps")
     puppet = lab.start()
@@ -110,6 +116,7 @@ def test_the_history_stays_if_the_snap_of_a_death_fails(lab):
     assert texts(tracer.command("recover").stdout.strip()) == ["sync 1"]
 
 
+@pytest.mark.heavy
 def test_a_storm_of_triggers_is_coalesced(lab):
     tracenote(
         "run",
@@ -174,6 +181,7 @@ def test_a_span_that_hangs_fires_once_too(lab):
     assert slow_firings(tracer) == 1
 
 
+@pytest.mark.heavy
 def test_a_hanging_span_can_suspend_its_thread(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net,trigger=slow{db.query,1ms,suspendthis}")
@@ -219,6 +227,7 @@ def test_a_killed_tracers_history_is_recovered_and_never_overwritten(lab):
     assert list((lab.folder / "runtime").iterdir()) == []
 
 
+@pytest.mark.heavy
 def test_killing_the_tracer_at_any_moment_harms_nothing(lab):
     chance = random.Random(8)
     puppet = lab.start()
@@ -268,6 +277,26 @@ def test_spans_are_timed_past_unclosed_entries_and_stray_exits(lab):
     assert slow_firings(tracer) == 2
 
 
+@pytest.mark.heavy
 def test_the_default_selection_keeps_history_for_a_snap_trigger(lab):
     tracenote("run", "-X", "trigger=tpnid{net.3,snap}", PROGRAMS / "puppet", "hit net.2 net.3")
     assert [texts(snap) for snap in lab.snaps()] == [["read 1", "timeout 2"]]
+
+
+@pytest.mark.heavy
+def test_a_snap_names_a_process_that_has_ended(lab):
+    tracer = lab.launch("--follow", "-X", "maximal=net", lab.private_copy())
+    child = tracer.ask(f"fork exec {lab.private_copy(name='resize')} hit")
+    other = int(tracer.ask("fork hit net.2"))
+    wait_until(lambda: len(tracer.status()["processes"]) == 1)
+    named = {each["pid"] for each in info(tracer.snap())["processes"]}
+    assert other in named and int(child) not in named
+
+
+@pytest.mark.heavy
+def test_a_threads_first_exception_cuts_no_span(lab):
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-X", "maximal=net,exception=net.timeout")
+    puppet.ask("hit net.0 net.3 net.1")
+    [call] = json.loads(tracenote("report", "--json", tracer.snap()).stdout)
+    assert (call["count"], call["cut"]) == (1, 0)

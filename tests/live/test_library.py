@@ -25,6 +25,7 @@ def failure(name):
     return str(-getattr(errno, name))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "command",
     [
@@ -59,6 +60,7 @@ def test_every_kind_of_argument():
     assert [r["type"] for r in found[7:]] == ["exception", "event", "entry", "exception_exit"]
 
 
+@pytest.mark.heavy
 def test_with_no_tracer(lab):
     app = lab.start("app")
     assert [app.ask(call) for call in ("set print=all", "snap")] == [failure("ENOTCONN")] * 2
@@ -83,12 +85,14 @@ def with_library(lines):
     return ["/usr/bin/python3", "-S", "program.py"]
 
 
+@pytest.mark.heavy
 def test_a_stray_write_cannot_reach_registered_code():
     lines = ["os.close(1)", "register()", "assert not os.path.exists('/proc/self/fd/1')"]
     lines += ["try: os.pwrite(3, bytes(4096), 0)", "except PermissionError: trace()"]
     assert "1 hit, 0 lost" in tracenote("run", "-X", "count=a", *with_library(lines)).stderr
 
 
+@pytest.mark.heavy
 def test_a_limit_on_file_size_does_not_kill_a_program_that_registers():
     lines = ["signal.signal(signal.SIGXFSZ, signal.SIG_DFL)"]
     lines += ["resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))", "print(register())"]
@@ -125,6 +129,7 @@ def test_set_register_and_snap_are_done_when_they_return(lab):
     assert tracer.status()["gaps"] == 0
 
 
+@pytest.mark.heavy
 def test_a_count_resets_the_caller_only(lab):
     app = lab.start("app")
     tracer = lab.attach(app, "-X", "maximal=net")
@@ -134,6 +139,7 @@ def test_a_count_resets_the_caller_only(lab):
     assert texts(tracer.snap()) == ["read 1", "read 3", "read 4"]
 
 
+@pytest.mark.heavy
 def test_a_program_may_change_only_its_own_tracing(lab):
     app = lab.start("app")
     tracer = lab.attach(app, "--unsafe", "-X", "none,maxstringlength=10")
@@ -168,6 +174,7 @@ def test_a_followed_child_may_suspend_itself_but_not_select_for_all(lab, monkeyp
     wait_until(lambda: len(os.listdir(f"/proc/{tracer.pid}/fd")) <= files)
 
 
+@pytest.mark.heavy
 def test_no_app_control_refuses_everything(lab):
     app = lab.start("app")
     app.ask("suspend-this")
@@ -231,3 +238,12 @@ def test_temporaries_live_until_they_are_traced(compiler):
     run(compiler, "-O2", "-I", ROOT / "include", "-xc++", "-", "-xnone", library, input=source)
     tracenote("run", "-o", "t.tn", "./a.out")
     assert texts("t.tn") == ["x" * 40 + " 2"]
+
+
+@pytest.mark.heavy
+def test_workers_that_come_and_go_never_use_up_the_sites(lab):
+    """Together they register more sites than there are slots."""
+    tracer = lab.launch("--follow", "-X", "count=worker", PROGRAMS / "app")
+    for _ in range(36):
+        assert tracer.ask("ask-child work 500") == "0"
+    assert list(tracer.counts().values()) == [36] * 500

@@ -62,6 +62,7 @@ def test_the_library_makes_every_mark():
     }
 
 
+@pytest.mark.heavy
 def test_wrong_counters_are_refused_traced_or_not():
     refused = f"4 {-errno.EINVAL} {-errno.EINVAL} {-errno.EINVAL} 0"
     assert run(MARKS, input="refusals\n").stdout.endswith(f"{refused} 1 ok\n")
@@ -126,6 +127,7 @@ def test_no_span_is_paired_across(lab, cause):
         assert sorted(span["text"] for span in report(trace, "--slowest", 9)) == ["0", "3"]
 
 
+@pytest.mark.heavy
 def test_a_change_to_other_tracepoints_cuts_nothing(lab):
     program = lab.start("marks")
     tracer = lab.attach(program, "-o", "t.tn")
@@ -146,13 +148,17 @@ def test_no_span_is_paired_across_a_full_ring(lab):
     ask_all(program, "leave")
     tracer.interrupt()
     result = tracenote("report", "--json", "t.tn")
-    assert by_path(json.loads(result.stdout), "count", "cut")["app.outer"] == (0, 2)
+    # A small record may still fit in a ring that has no room for a large one.
+    ends = [each for each in records("t.tn") if each.get("name", "").startswith("outer__")]
+    assert len(ends) in (2, 3)
+    assert by_path(json.loads(result.stdout), "count", "cut")["app.outer"] == (0, len(ends))
     assert "lost records" in result.stderr
     events = json.loads(export("chrome", "t.tn"))["traceEvents"]
     lost = sum(event["args"]["count"] for event in events if event["name"].startswith("lost "))
     assert lost == sum(each.get("count", 0) for each in records("t.tn")) > 0
 
 
+@pytest.mark.heavy
 def test_spans_at_the_edges_of_a_snap_are_shown_as_cut(lab):
     program = lab.start("marks")
     ask_all(program, "enter 1", "start early")
@@ -167,7 +173,10 @@ def test_spans_at_the_edges_of_a_snap_are_shown_as_cut(lab):
         "app.outer/late": (0, 1),
         "early": (0, 1),
     }
-    [whole] = [span for span in report(snap, "--slowest", 9) if span["name"] == "app.outer"]
+    slowest = {(span["name"], span["open"]): span for span in report(snap, "--slowest", 9)}
+    assert sorted(slowest) == [("app.outer", False), ("app.outer", True), ("inner", False), ("late", True)]
+    assert "late  [still open]" in tracenote("report", "--slowest", 9, snap).stdout
+    whole = slowest["app.outer", False]
     assert tree[0]["self_ns"] == tree[0]["mean_ns"] == tree[0]["max_ns"] == whole["duration_ns"]
     assert tree[0]["value_ns"] == whole["duration_ns"] + tree[0]["children"][0]["value_ns"]
     assert "app.outer  [and 2 cut]" in tracenote("report", snap).stdout
@@ -184,6 +193,7 @@ def test_spans_at_the_edges_of_a_snap_are_shown_as_cut(lab):
     assert slices[0]["args"]["who"] == "ada"
 
 
+@pytest.mark.heavy
 def test_an_exit_leaves_the_spans_inside_it_unfinished():
     record("enter 1", "start left", "leave", "tag stray 1", "send 1", "enter 2", "stop", "leave")
     assert by_path(report("t.tn"), "count", "cut") == {
@@ -203,14 +213,21 @@ def test_a_span_with_no_start_keeps_its_allocations_and_a_stray_exit_is_counted(
     assert "exits that closed no span: 1;" in tracenote("report", "t.tn").stderr
 
 
-def test_two_snaps_of_a_process_are_kept_apart(lab):
+@pytest.mark.heavy
+def test_snaps_of_one_recorder_are_one_trace(lab):
     program = lab.start("marks")
-    tracer = lab.attach(program, "-X", "maximal=all")
-    ask_all(program, "enter 1", "leave")
-    result = tracenote("export", "--to", "chrome", "-o", "-", tracer.snap(), tracer.snap())
+    tracer, other = (lab.attach(program, "-X", "maximal=all") for _ in range(2))
+    ask_all(program, "enter 1", "leave", "enter 2")
+    first = tracer.snap()
+    ask_all(program, "start inner", "stop", "leave", "enter 3", "leave")
+    second = tracer.snap()
+    for files in ((first, second), (second, first)):
+        assert records(*files) == records(second)
+        assert by_path(report(*files), "count", "cut") == {"app.outer": (3, 0), "app.outer/inner": (1, 0)}
+    result = tracenote("export", "--to", "chrome", "-o", "-", second, other.snap())
     events = json.loads(result.stdout)["traceEvents"]
     assert len({(each["pid"], each["tid"]) for each in events if each["ph"] == "X"}) == 2
-    assert "same process and time as another: 1;" in result.stderr
+    assert "same process and time as another recorder's: 1;" in result.stderr
 
 
 def flows(*traces):
@@ -250,6 +267,7 @@ def test_links_join_processes_in_separate_files(lab):
     assert "links in with no link out: 1;" in notes
 
 
+@pytest.mark.heavy
 def test_one_pid_on_two_hosts_is_two_processes(lab):
     for host in ("east", "west"):
         script = f'hostname {host} && exec "$@"'

@@ -23,6 +23,7 @@ def test_a_site_in_moved_code_is_a_gap(lab, selection):
     assert bool(info("t.tn")["gaps"]) == (selection == "mover.work")
 
 
+@pytest.mark.heavy
 def test_a_query_warns_of_a_site_in_moved_code(lab):
     program = lab.start(MOVER)
     assert program.ask("move") == "1"

@@ -82,6 +82,7 @@ def test_a_query_reads_every_form_as_a_recording_does():
     assert all("arguments could not be read" in each.stderr for each in (live, replayed))
 
 
+@pytest.mark.heavy
 def test_symbols_in_a_program_that_loads_at_its_own_address():
     found = values(PLAIN / "operands-fixed")
     assert found["symbols"] == SYMBOLS
@@ -115,6 +116,7 @@ def test_a_debug_file_counts_only_if_it_is_the_programs_own(lab, own, other):
     assert values(program, "forms.symbols") == {"symbols": SYMBOLS}
 
 
+@pytest.mark.heavy
 def test_a_debug_file_is_found_by_build_id_in_the_processs_own_root(lab):
     program = lab.private_copy("plain/operands-split")
     [build_id] = re.findall(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)
@@ -145,6 +147,7 @@ def assert_agrees_with_the_program(program):
     assert asked.stdout.split()[-3:] == ["-11", "-13", "14"], listed
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("level", ["O0", "O2"])
 def test_what_the_compiler_chooses(level):
     assert_agrees_with_the_program(PLAIN / f"compiled-{level}")
@@ -193,6 +196,7 @@ def test_each_site_has_its_own_semaphore_and_operands(lab, program):
     ]
 
 
+@pytest.mark.heavy
 def test_a_faulty_note_costs_only_its_site():
     result, found = record(OPERANDS, "notes")
     assert sorted((each["name"], each["text"]) for each in found) == [
@@ -250,6 +254,7 @@ def test_such_a_semaphore_under_attach(lab):
     assert texts("t.tn") == ["1", "2"] and "semaphores" in records("t.tn")[-1]["cause"]
 
 
+@pytest.mark.heavy
 def test_such_a_semaphore_in_a_library_that_a_query_names(lab):
     library = lab.private_copy("plain/guarded.so")
     script = "usdt:./guarded.so:guarded:work { @ = sum(arg0); }"

@@ -60,6 +60,7 @@ def test_follow_takes_in_children_old_and_new_and_nobody_else(lab):
     assert len(hits("t.tn")) == 51 and info("t.tn")["gaps"] == 0
 
 
+@pytest.mark.heavy
 def test_a_child_that_crashes_is_snapped_and_the_rest_go_on(lab):
     puppet = lab.start(lab.private_copy())
     tracer = lab.attach(puppet, "--follow", "-X", "maximal=db,trigger=tpnid{net.2,snap}")
@@ -116,6 +117,7 @@ def test_a_library_that_came_and_went_between_two_looks_is_a_gap(lab):
     assert [(r["pid"], r["count"]) for r in records("t.tn")] == [(puppet.pid, 0)]
 
 
+@pytest.mark.heavy
 def test_each_process_that_loaded_a_library_before_it_was_attached_has_a_gap(lab):
     plugin = lab.private_copy("plugins/plugin.so")
     puppet = lab.start(lab.private_copy())
@@ -131,6 +133,7 @@ def test_each_process_that_loaded_a_library_before_it_was_attached_has_a_gap(lab
     assert sorted(record["pid"] for record in records("t.tn")) == sorted(children)
 
 
+@pytest.mark.heavy
 def test_a_query_gives_way_to_the_writer_of_a_file_that_it_names(lab):
     plugin = lab.private_copy("plugins/plugin.so")
     script = f"usdt:{plugin}:plugin:work {{ @ = count(); }}"
@@ -282,6 +285,7 @@ def test_a_pid_that_is_used_again_is_not_traced(lab):
     assert first == second and hits("t.tn") == [(int(first), "sync 1")]
 
 
+@pytest.mark.heavy
 def test_bad_targets(lab):
     gone = subprocess.Popen(["true"])
     gone.wait()
@@ -298,6 +302,7 @@ def test_bad_targets(lab):
     assert list((lab.folder / "runtime").iterdir()) == [] and puppet.ask("enabled") == "0"
 
 
+@pytest.mark.heavy
 def test_a_later_note_version_is_refused_before_anything_is_attached(lab):
     program = lab.private_copy()
     note = b"tracenote\0\0\0"
@@ -356,6 +361,7 @@ def test_a_program_that_came_and_went_unseen_is_a_gap(lab):
     assert [(r["pid"], r["count"], r["gap_ns"] > 0) for r in records("t.tn")] == [(child, 0, True)]
 
 
+@pytest.mark.heavy
 def test_exe_moves_on_to_a_rebuilt_file(lab):
     program = lab.private_copy()
     tracer = lab.attach(program, "-o", "t.tn", "-X", "maximal=net")

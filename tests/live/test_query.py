@@ -163,6 +163,7 @@ def test_exit_stops_at_once_with_its_status():
     ) == ["@: 5"]
 
 
+@pytest.mark.heavy
 def test_a_status_outlasts_a_probe_that_never_matched():
     assert "waiting" in query("usdt:late:word { } usdt:shop:order { exit(3); }", status=3).stderr
 
@@ -207,6 +208,7 @@ def query_late(script, **options):
     return tracenote("query", "-q", "-c", command, "-e", script, **options)
 
 
+@pytest.mark.heavy
 def test_maps_that_a_later_library_gives_their_types():
     script = """usdt:late:work__entry { @words[args.word] = 1; @values[1] = args.value;
             @raw[1] = str(arg0); @open[tid] = args.word; }
@@ -216,6 +218,7 @@ def test_maps_that_a_later_library_gives_their_types():
     assert lines(query_late(script)) == ["a word from a library", "(1, 1, a word from a library)"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "late, early, words",
     [
@@ -267,6 +270,7 @@ def test_snap(lab):
     assert lines(replay("usdt:shop:refund { @ = count(); }", *lab.snaps())) == ["@: 6"]
 
 
+@pytest.mark.heavy
 def test_recorded_time_drives_intervals():
     result = replay(
         "usdt:shop:order { @last = elapsed; } interval:us:10 { @ticks = elapsed; }"
@@ -291,6 +295,7 @@ def test_what_was_not_recorded_is_an_error(options, script):
     assert "not recorded" in replay(script, record(options=options), status=1).stderr
 
 
+@pytest.mark.heavy
 def test_mistakes_are_found_before_the_command_runs():
     assert (
         "-e:1:27: no argument `nmae`; shop:refund has id, name"
@@ -359,6 +364,7 @@ def test_a_uretprobe_lets_an_exception_pass():
     assert "if an exception passes" in ask('uretprobe:"shop::passes_on" { }', status=1).stderr
 
 
+@pytest.mark.heavy
 def test_a_uretprobe_on_setjmp_is_refused():
     result = query("uretprobe:libc:_setjmp { }", status=1)
     assert "returns a second time" in result.stderr
@@ -375,6 +381,7 @@ def test_a_function_that_starts_with_a_vector_instruction_runs_as_before():
     assert "1 function in" in result.stderr and "some kernels run wrongly" in result.stderr
 
 
+@pytest.mark.heavy
 def test_children_that_are_not_followed_are_named(lab):
     puppet = lab.start()
     child = lab.keep_pid(int(puppet.ask("spawn pause")))
@@ -382,6 +389,7 @@ def test_children_that_are_not_followed_are_named(lab):
     assert f"such as {child}; add --follow" in tracer.line(tracer.popen.stderr)
 
 
+@pytest.mark.heavy
 def test_many_gaps_are_summed_up(lab):
     puppet, brief = lab.start(lab.private_copy()), lab.private_copy(name="brief")
     tracer = start(lab, "usdt:net:read { }", "-p", puppet.pid, "--follow")
@@ -395,6 +403,7 @@ def test_many_gaps_are_summed_up(lab):
     assert errors.count("may have been missed for") == 10 and "missed 15 more times" in errors
 
 
+@pytest.mark.heavy
 def test_a_trace_is_queried_without_privileges(lab):
     os.chmod(record(), 0o644)
     command = lab.private_copy(TRACENOTE)

@@ -3,7 +3,9 @@
 import os
 import signal
 
-from harness import TRACENOTE, Process
+import pytest
+
+from harness import ROOT, TRACENOTE, Process, run, tracenote
 
 
 def test_a_query_adds_up_what_each_cpu_counted(lab):
@@ -21,3 +23,29 @@ def test_a_query_adds_up_what_each_cpu_counted(lab):
     query.signal(signal.SIGINT)
     shown = set(filter(None, query.finish()[0].split("\n")))
     assert shown == {"@count[1]: 3", "@count[7]: 1", "@mean: 3", "@read: 3", "@last: 3"}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "statement, value",
+    [("= count()", "6"), ("+= 2", "12"), ("= max(args.n)", "3"), ("= stats(args.n)", "count 6, average 2, total 12")],
+)
+def test_a_text_is_one_key_whichever_site_made_it(statement, value):
+    source = """#include <tracenote.h>
+        int main(void)
+        {
+            for (int n = 1; n <= 3; n++) {
+                TN_EVENT(app, again, "retry%.*s", n, "");
+                TN_EVENT(app, other, "%.5s%.*s", "retry", n, "");
+            }
+            for (int n = 1; n <= 2; n++) {
+                TN_EVENT(app, twice, "same");
+                TN_EVENT(app, twice, "same");
+            }
+        }"""
+    run("gcc", "-I", ROOT / "include", "-xc", "-", "-o", "app", input=source)
+    tracenote("run", "-o", "t.tn", "./app")
+    script = f"usdt:app:again, usdt:app:other {{ @a[text] {statement}; }} usdt:app:twice {{ @b[text] = 7; }}"
+    for target in (["-c", "./app"], ["-r", "t.tn"]):
+        shown = tracenote("query", "-q", *target, "-e", script).stdout
+        assert [line for line in shown.split("\n") if line] == [f"@a[retry]: {value}", "@b[same]: 7"]

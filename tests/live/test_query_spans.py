@@ -99,6 +99,7 @@ def test_a_return_on_another_stack_closes_no_call():
     assert lines(replay("span:mt:step { @ = count(); }")) == ["@: 1"]
 
 
+@pytest.mark.heavy
 def test_totals_agree_with_the_report():
     script = "span:job:a { @n = count(); @ns = sum(duration); }"
     assert both(script, "spell ABbCcaAaABba") == ["@n: 3", "@ns: 9"]
@@ -130,6 +131,7 @@ def test_spans_that_cannot_be_kept_are_counted():
     assert "601 spans were left out, as too many were open" in result.stderr
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("cause", ["suspension", "gap"])
 def test_a_span_in_a_trace_is_not_paired_across(lab, cause):
     workload = lab.start(lab.private_copy("query_spans"), "serve")
@@ -176,6 +178,7 @@ def test_a_failure_probe_closes_each_span_that_it_names(lab):
     assert lines(answer) == lines(replay(script)) == ["(inner, 1)", "(outer, 1)"]
 
 
+@pytest.mark.heavy
 def test_a_span_in_a_library_that_is_loaded_later():
     command = f"{PROGRAMS}/puppet 'each dlopen {PROGRAMS}/plugins/span_plugin.so;plugin 7'"
     script = "span:late:work { @[args.word] = sum(args.value); }"

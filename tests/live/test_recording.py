@@ -122,6 +122,7 @@ def test_a_stopped_tracer_blocks_nobody_and_counts_what_it_lost(lab, verb):
     assert printed.count(" tick ") + sum(map(int, re.findall(r"\* lost (\d+)", printed))) == 20000
 
 
+@pytest.mark.heavy
 def test_a_trace_reads_the_same_with_the_binary_gone(lab):
     program = lab.private_copy()
     tracenote("run", "-o", "t.tn", program, "hit net.0 db.2 net.1")
@@ -189,6 +190,7 @@ def test_long_strings_from_many_threads_do_not_mix(lab):
     assert set(texts("t.tn")) == {" ".join(chr(97 + i) * 999 + chr(65 + i) for i in range(12))}
 
 
+@pytest.mark.heavy
 def test_traced_text_stays_text(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=text,print=text")
@@ -203,6 +205,7 @@ def test_traced_text_stays_text(lab):
     assert "\x1b" not in status + tracenote("format", "t.tn").stdout
 
 
+@pytest.mark.heavy
 def test_live_printing_has_the_layout_and_the_order(lab):
     puppet = lab.start()
     main, worker = puppet.pid, int(puppet.ask("on 1 tid"))
@@ -236,6 +239,7 @@ def test_attach_for_a_while_and_no_other_process_appears(lab):
     assert puppet.ask("enabled") == "0"
 
 
+@pytest.mark.heavy
 def test_the_file_can_be_read_while_it_grows_and_after_a_kill(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn")
@@ -248,6 +252,7 @@ def test_the_file_can_be_read_while_it_grows_and_after_a_kill(lab):
     assert [record["text"] for record in records("t.tn", status=1)] == ["read 1"]
 
 
+@pytest.mark.heavy
 def test_a_failed_write_is_counted_and_leaves_the_rest_readable(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn")
@@ -282,6 +287,7 @@ def test_writes_that_fail_behind_a_flood_are_counted(lab):
     assert sum(map(int, re.findall(r"\* lost (\d+)", lines))) == summary["lost"]
 
 
+@pytest.mark.heavy
 def test_a_closed_pipe_ends_a_tracer_that_only_prints(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet)

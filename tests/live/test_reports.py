@@ -118,6 +118,7 @@ def test_coarser_levels_merge_neighbours():
     assert by_path(files, "count", "self_ns") == {"tests/programs/marks.c": (6, total)}
 
 
+@pytest.mark.heavy
 def test_callers_split_a_node_by_line():
     record("known", flags=["-X", "callers"])
     [request] = [root for root in report("t.tn") if root["name"] == "app.request"]
@@ -138,6 +139,7 @@ def test_a_scope_ends_within_its_function_and_a_task_has_no_line():
     assert by_path(report("t.tn"), "line")["rpc.call"] is None
 
 
+@pytest.mark.heavy
 def test_the_slowest_spans_have_their_arguments_and_tags():
     record("known")
     every = sorted(sum(durations_by_path().values(), []), reverse=True)
@@ -233,6 +235,7 @@ def attributes(owner):
     return {each["key"]: next(iter(each["value"].items())) for each in owner["attributes"]}
 
 
+@pytest.mark.heavy
 def test_otlp_spans():
     record("known")
     [request] = json_lines(export("otlp", "t.tn"))

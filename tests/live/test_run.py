@@ -58,6 +58,7 @@ def test_the_command_inherits_nothing_of_ours():
     assert tracenote("run", "sh", "-c", script).stdout == run("sh", "-c", script).stdout
 
 
+@pytest.mark.heavy
 def test_as_another_user(lab):
     result = tracenote(
         "run", "--user", "nobody", "-o", "t.tn", lab.private_copy(), input="uid\nhit net.2\n"
@@ -208,6 +209,7 @@ def test_a_program_that_checks_for_leaks_still_can(lab):
     ]
 
 
+@pytest.mark.heavy
 def test_a_command_that_cannot_run(lab):
     assert_one_line_error(tracenote("run", "./absent", status=127), "./absent")
     (lab.folder / "plain").write_text("")
@@ -225,6 +227,7 @@ def test_a_command_whose_loader_fails_has_missed_nothing(lab, wrapper):
     assert wrapper or "no tracepoints" not in result.stderr
 
 
+@pytest.mark.heavy
 def test_a_snap_is_completed_though_the_command_is_refused(lab):
     tracer = lab.launch("-X", "print=net.raed", build_slow_starter("read(0, &(char){0}, 1);"))
     with socket.socket(socket.AF_UNIX) as client:
@@ -256,10 +259,12 @@ def test_a_command_is_served_where_only_its_ancestors_may_look_into_it(lab, yama
     assert tracer.ask("set count=net") == "0"
 
 
+@pytest.mark.heavy
 def test_a_command_with_no_probes_is_said_to_have_none():
     assert "had no tracepoints" in tracenote("run", "sh", "-c", "exit 3", status=3).stderr
 
 
+@pytest.mark.heavy
 def test_a_wrong_name_stops_the_command_before_it_runs_and_spoils_no_file(lab):
     (lab.folder / "old.tn").write_text("precious")
     for output in ("old.tn", "new.tn"):

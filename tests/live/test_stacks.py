@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    IN_VM,
     PROGRAMS,
     ROOT,
     assert_accounted_for,
@@ -105,6 +106,7 @@ def test_a_slow_span_ends_with_its_stack():
     assert functions(hits[3]) == ["naps", "main", "_start"]
 
 
+@pytest.mark.heavy
 def test_stacks_reach_every_destination_and_outlive_the_tracer(lab):
     copy = lab.private_copy(CALLS)
     program = lab.start(copy)
@@ -127,6 +129,7 @@ def test_stacks_reach_every_destination_and_outlive_the_tracer(lab):
         assert "\n".join(shown) in text and f"<- main (main.c:{FIRST_CALL[4][1]})\n" in text
 
 
+@pytest.mark.heavy
 def test_a_listener_gets_stacks_as_json(lab):
     program = lab.start("calls/calls")
     tracer = lab.attach(program, "-X", "methods=outer,external=mt,trigger=method{outer,stacktrace}")
@@ -178,6 +181,7 @@ def test_a_hit_whose_stack_does_not_fit_is_counted_as_lost(lab):
     assert {tuple(functions(hit)) for hit in hits} == {("leaf", "repeat", "main", "_start")}
 
 
+@pytest.mark.heavy
 def test_without_debug_information_frames_are_offsets(lab):
     shutil.copy(PROGRAMS / "calls/calls-split", "bare")
     frames = own_frames(trace(AT_LEAF, "outer 1\n", "./bare")[0])
@@ -225,3 +229,30 @@ def test_damaged_debug_information_costs_only_names(lab):
         assert [bool(hit["stack"]) for hit in hits] == [True] * 3
         os.unlink("damaged")
     assert len(sections) > 6
+
+
+AT_STEP = "maximal=stacks.step,trigger=tpnid{stacks.step,stacktrace}"
+
+
+@pytest.mark.parametrize("command, caller", [("coroutine", "in_coroutine"), ("timer", "in_handler")])
+def test_a_stack_in_the_heap_is_copied_only_to_its_end(lab, command, caller):
+    """A copy of all that can be read above it would overflow the ring while the tracer is stopped."""
+    if IN_VM and command == "timer":
+        pytest.skip("under emulation, a signal takes longer than the timer's period")
+    program = lab.start("stacks")
+    tracer = lab.attach(program, "-o", "t.tn", "-X", AT_STEP)
+    program.ask(f"{command} 1")
+    tracer.snap()
+    tracer.pause()
+    program.ask(f"{command} 200")
+    tracer.unpause()
+    tracer.interrupt()
+    assert [functions(hit)[:2] for hit in records("t.tn")] == [["step", caller]] * 201
+
+
+def test_a_scopes_exit_has_the_stack_of_its_function():
+    options = "maximal=stacks,trigger=slow{stacks.scope,1ns,stacktrace}"
+    _, end = trace(options, "scope\n", PROGRAMS / "stacks")
+    assert functions(end)[0] == "in_scope" and functions(end)[-1] == "_start"
+    shown = tracenote("report", "--slowest", 1, "t.tn").stdout
+    assert re.search(r"exit_stack:\n +in_scope \(.*stacks.c:\d+\)\n", shown) and "\\n" not in shown

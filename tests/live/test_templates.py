@@ -35,10 +35,30 @@ def test_arguments():
         ([0], "new"),
         ([1], "on sale"),
         ([2], "2"),
-        ([5000000000, None], "5000000000 bytes, and (unreadable)"),
+        ([5000000000], "5000000000 bytes"),
     ]
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "block, template",
+    [
+        ("operands 1\ntemplate fits %d", "fits %ld"),
+        ("operands 2\ntemplate other version %d", "%lu"),
+        ("template %d and %d", "%lu"),
+        ("template %d\narg second arg1", "%lu"),
+        ("template fits %d\nprobe store:size\ntemplate %d and %d", "fits %ld"),
+    ],
+)
+def test_a_template_that_does_not_fit_is_never_applied(block, template):
+    Path("file").write_text(f"probe store:size\n{block}\n")
+    result = listing("file")
+    [size] = [each for each in json_lines(result.stdout) if each["name"] == "size"]
+    assert size["sites"][0]["template"] == template
+    assert ("store.size has 1 operand" in result.stderr) == (template == "%lu")
+
+
+@pytest.mark.heavy
 def test_levels_and_groups_select():
     for selection in ("store{level1}", "store{door}"):
         _, found = record(selection)
@@ -47,6 +67,7 @@ def test_levels_and_groups_select():
         ]
 
 
+@pytest.mark.heavy
 def test_an_explicit_pair_and_a_probe_that_fails_it():
     _, found = record("{store.visit,store.read}")
     assert [(each["name"], each["type"]) for each in found] == [
@@ -84,12 +105,14 @@ def test_needs_raises_the_other_semaphore_without_recording_that_probe(lab):
     ]
 
 
+@pytest.mark.heavy
 def test_a_hint_is_shown_only_for_a_selected_probe_that_stayed_silent():
     assert "store.never never fired: start the store with --never" in record("store")[0].stderr
     Path("more").write_text("probe store:open\nhint use the door\n")
     assert "never fired" not in record("store.open", TEMPLATES, "more")[0].stderr
 
 
+@pytest.mark.heavy
 def test_a_later_file_changes_only_what_it_says():
     Path("more").write_text("probe store:op*\ntemplate now at %.3s\n")
     _, found = record("store{door}", TEMPLATES, "more")
@@ -99,6 +122,7 @@ def test_a_later_file_changes_only_what_it_says():
     ]
 
 
+@pytest.mark.heavy
 def test_a_file_as_people_save_it_reads_like_a_clean_one():
     text = TEMPLATES.read_text(encoding="utf-8")
     clean = listing(TEMPLATES).stdout
@@ -121,6 +145,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one():
         assert listing("saved").stdout == clean
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "content, words",
     [
@@ -140,6 +165,7 @@ def test_a_bad_file_stops_the_command_from_starting(content, words):
     assert not Path("t.tn").exists()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("keyword", ["needs", "label-from"])
 def test_a_reference_to_a_missing_probe_is_reported(keyword):
     Path("typo").write_text(f"probe store:item\n{keyword} verbos\n")

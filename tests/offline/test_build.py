@@ -15,7 +15,10 @@ COMPILERS = {
     "clang++": ["clang++", "-std=c++20", "-xc++"],
 }
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
-every_compiler = pytest.mark.parametrize("compiler", COMPILERS)
+
+
+def every_compiler(test):
+    return pytest.mark.every_compiler(pytest.mark.parametrize("compiler", COMPILERS)(test))
 
 
 def compile_body(compiler, body, *flags, status=0, header="tracenote.h"):
@@ -25,7 +28,6 @@ def compile_body(compiler, body, *flags, status=0, header="tracenote.h"):
         "-I",
         ROOT / "include",
         "-",
-        "-xnone",
         "-o",
         "program",
         *flags,
@@ -108,7 +110,7 @@ def test_the_librarys_header_is_silent_and_links_statically(compiler):
         TN_EVENT(own, site, "");
         return tn_trace(handle, 0, n, *v, 0.5F, v, sizeof(n)) | tn_trace(handle, 1);"""
     compile_body(
-        compiler, body, BUILD / "libtracenote.a", "-O2", *STRICT, header="tracenote/runtime.h"
+        compiler, body, "-xnone", BUILD / "libtracenote.a", "-O2", *STRICT, header="tracenote/runtime.h"
     )
     run("./program")
 
@@ -119,6 +121,14 @@ def test_a_site_that_is_off_is_two_instructions(compiler):
     compile_body(compiler, 'TN_EVENT(a, b, "%d %s", n * 3, v[n]); return 0;', "-O2")
     code = run("objdump", "--disassemble=main", "--no-show-raw-insn", "program").stdout
     assert re.findall(r"^ +\w+:\t(\w+)", code, re.M)[:4] == ["cmpw", "jne", "xor", "ret"]
+
+
+@every_compiler
+def test_every_macro_compiles_without_a_warning(compiler):
+    sources = [ROOT / "tests/programs/matrix" / name for name in ("main.c", "other.c")]
+    sdt = ["-idirafter", f"/usr/include/{os.uname().machine}-linux-gnu"]
+    run(*COMPILERS[compiler], *STRICT, *sdt, "-O2", "-I", ROOT / "include", *sources, "-o", "program")
+    assert tracenote("list", "program").stderr == ""
 
 
 def test_the_loader_refuses_what_the_compiler_lets_by():
@@ -185,3 +195,11 @@ def test_no_bpf_frame_is_large_enough_for_a_per_cpu_stack():
     )
     offsets = re.findall(r"r10 - (\w+)\)", code) + re.findall(r"= r10\n.*\+= -(\w+)", code)
     assert len(offsets) > 20 and max(int(offset, 0) for offset in offsets) <= 48
+
+
+def test_the_build_names_a_dependency_that_is_too_old(lab):
+    (lab.folder / "bpf").mkdir()
+    (lab.folder / "bpf/libbpf_version.h").write_text("#define LIBBPF_MAJOR_VERSION 0\n#define LIBBPF_MINOR_VERSION 8\n")
+    flags = [f"BUILD={lab.folder}/build", f"CPPFLAGS=-I{lab.folder}", "BPFTOOL=absent"]
+    errors = run("make", "-C", ROOT, *flags, status=2).stderr
+    assert re.findall(r"(\w+) is missing, or older than ([\d.]+);", errors) == [("libbpf", "1.1"), ("bpftool", "7.0")]

@@ -77,7 +77,8 @@ def test_bad_files(lab):
         ("absent", "No such file"),
         ("text", "not an ELF file"),
         (".", "not a regular file"),
-        ("bare", "no tracepoints"),
+        ("bare", "notes were removed"),
+        ("/bin/true", "add TN_EVENT lines"),
         ("cut", "cut"),
         (BUILD / "examples/shop.o", "not linked"),
     ]:

@@ -98,8 +98,8 @@ def test_dates_outside_the_range_of_a_time_ns():
     )
 
 
-def test_files_merge_and_a_pipe_reads():
-    assert records(KEPT, KEPT) == [record for record in records(KEPT) for _ in range(2)]
+def test_a_file_given_twice_counts_once_and_a_pipe_reads():
+    assert records(KEPT, KEPT) == records(KEPT)
     piped = tracenote("format", "--json", "-", input=KEPT.read_bytes(), text=False).stdout
     assert json_lines(piped.decode()) == records(KEPT)
 

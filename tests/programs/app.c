@@ -15,6 +15,21 @@ static long register_templates(char *rest)
 	return tn_register(name, templates, count);
 }
 
+/* As a server's worker would: registers that many templates, and fires each once. */
+static long register_and_fire(char *rest)
+{
+	const char *templates[1000];
+	const int count = (int)number_from(&rest);
+	int handle, result = 0;
+
+	for (size_t i = 0; i < sizeof(templates) / sizeof(*templates); i++)
+		templates[i] = "0 step %d";
+	handle = tn_register("worker", templates, count);
+	for (int i = 0; i < count; i++)
+		result |= tn_trace(handle, i, i);
+	return result;
+}
+
 /* Each kind of argument that OpenJ9's Trace class takes, and the longest list that we do. */
 static long trace_every_kind(void)
 {
@@ -93,6 +108,8 @@ static long call_library(const char *name, char *rest)
 		return tn_resume_this();
 	if (!strcmp(name, "micros"))
 		return (long)tn_micros();
+	if (!strcmp(name, "work"))
+		return register_and_fire(rest);
 	if (!strcmp(name, "register"))
 		return register_templates(rest);
 	if (!strcmp(name, "every-kind"))

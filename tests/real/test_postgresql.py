@@ -9,23 +9,29 @@ from pathlib import Path
 import pytest
 
 from harness import (
+    ROOT,
     TRACENOTE,
     Process,
     assert_accounted_for,
     info,
     json_lines,
     records,
+    run,
     tracenote,
     wait_until,
 )
 from marks import report
-from postgresql import CLIENTS, INSTALLED, TRANSACTIONS, Server
+from postgresql import CLIENTS, TRANSACTIONS, Server
 
 
-@pytest.fixture(scope="module")
-def server():
+@pytest.fixture(scope="module", params=["installed", "trixie", "forky"])
+def server(request):
+    """conda-forge's builds have no probes, so newer versions come from newer Debian releases."""
+    root = "/"
+    if request.param != "installed":
+        root = run(ROOT / "scripts/debian-root", request.param, "postgresql", timeout=900).stdout.strip()
     with tempfile.TemporaryDirectory(prefix="tracenote-postgresql-") as folder:
-        made = Server(Path(folder))
+        made = Server(Path(folder), Path(root))
         try:
             wait_until(made.is_ready)
             made.sql(
@@ -186,8 +192,35 @@ def test_storage_probes_agree_with_the_server(lab, server):
     assert not [each for each in found if "unreadable" in each.get("arg_status", [])]
 
 
-def test_every_argument_has_a_name():
-    listed = json_lines(tracenote("list", "--json", INSTALLED / "bin/postgres").stdout)
+def test_buffer_reads_and_extensions_agree_with_the_server(lab, server):
+    """The table is larger than the shared buffers, so reading it gives both hits and misses."""
+    statements = [
+        "CREATE TABLE large (n int, padding text)",
+        "INSERT INTO large SELECT n, repeat('x', 1000) FROM generate_series(1, 20000) n",
+        "SET max_parallel_workers_per_gather = 0",
+        "SELECT count(*) FROM large",
+        "SELECT pg_stat_force_next_flush()",
+    ]
+    found = record(lab, server, "postgresql{buffer}", lambda: server.sql(*statements))
+    relation, blocks, read, hit = map(
+        int,
+        server.sql(
+            "SELECT pg_relation_filenode(relid), pg_relation_size(relid) / 8192, heap_blks_read, heap_blks_hit "
+            "FROM pg_statio_user_tables WHERE relname = 'large'"
+        ).split("|"),
+    )
+    own = [each for each in found if f"/{relation}, " in each["text"]]
+    results = Counter(text.rpartition(", ")[2] for text in texts_of(own, "buffer__read__done"))
+    assert read > 100 and results == {"miss": read, "hit": hit}
+    if server.version > 15:
+        added = re.findall(r"^main .* by (\d+) blocks", "\n".join(texts_of(own, "buffer__extend__done")), re.M)
+        assert sum(map(int, added)) == blocks
+
+
+def test_every_argument_has_a_name(server):
+    result = tracenote("list", "--json", server.binary)
+    assert result.stderr == ""
+    listed = json_lines(result.stdout)
     names = {
         argument["name"]
         for tracepoint in listed
@@ -219,7 +252,7 @@ def test_spans_in_a_query_agree_live_and_over_the_trace(lab, server):
 
 @pytest.mark.parametrize("protocol", ["simple", "prepared"])
 def test_a_report_names_statements_by_their_text(lab, server, protocol):
-    statements = ["BEGIN;", "SELECT pg_sleep(0.001);", "SELECT count(*) FROM stock;", "END;"]
+    statements = ["BEGIN;", "SELECT pg_sleep(0.001);", "UPDATE stock SET id = id WHERE id = 1;", "END;"]
     record(lab, server, "all{level5}", lambda: server.pgbench(protocol, *statements))
     hot = {each["name"]: each for each in report("trace.tn", "--hot")}
     span = "postgresql.query" if protocol == "simple" else "postgresql.query__execute"
@@ -241,3 +274,10 @@ def test_a_report_counts_a_statement_that_failed(lab, server):
         "postgresql.query: SELECT 1 / amount FROM stock WHERE id = 1;": (1, 1),
         "postgresql.query: SELECT 2;": (1, 0),
     }
+
+
+def test_a_statement_that_executes_another_counts_once(lab, server):
+    statements = ["PREPARE touch AS UPDATE stock SET id = id", "EXECUTE touch"]
+    record(lab, server, "postgresql{statement}", lambda: server.sql(*statements))
+    counts = {each["name"]: each["count"] for each in report("trace.tn", "--hot")}
+    assert counts["postgresql.query__execute: EXECUTE touch"] == 1

@@ -114,10 +114,13 @@ def test_a_report_names_functions(lab, script):
     python = lab.start(PYTHON, "-IS", script)
     tracer = lab.attach(python, "-o", "trace.tn", "-X", "maximal=python.function")
     python.ask("work()")
+    python.ask("exec(compile('def work(): pass\\nwork()', 'other.py', 'exec'), {})")
     tracer.interrupt()
     hot = {
-        each["name"].removeprefix("python.function: "): each for each in report("trace.tn", "--hot")
+        each["name"].removeprefix("python.function: ").removesuffix(f" ({script})"): each
+        for each in report("trace.tn", "--hot")
     }
+    assert hot["work (other.py)"]["count"] == 1
     assert [hot[name]["count"] for name in ("work", "fibonacci", "countdown", "échoue")] == [
         1,
         1973,

@@ -142,8 +142,15 @@ void counters_take(struct counters *counters, const struct mark *mark)
 		emit(counters, &sample);
 }
 
-void counters_finish(struct counters *counters, string_vector *notes)
+void counters_finish(struct counters *counters, bool starts_late, string_vector *notes)
 {
+	uint64_t restarted = 0;
+
+	for (const struct track *track = counters->tracks; starts_late && track;
+	     track = track->hh.next)
+		restarted += track->is_incremental;
+	notes_add(notes, restarted, "incremental counters that start again from 0",
+		  "what they gained before the first record shown is not in their totals");
 	notes_add(notes, counters->without_room, "counter values past the limit on tracks",
 		  "choose some with --only");
 	notes_add(notes, counters->without_value, "counter records with no value",

@@ -51,4 +51,4 @@ void counters_take(struct counters *counters, const struct mark *mark);
 /* Gives the samples that are still waiting. */
 void counters_flush(struct counters *counters);
 /* Adds notes of what was left out, and frees it. */
-void counters_finish(struct counters *counters, string_vector *notes);
+void counters_finish(struct counters *counters, bool starts_late, string_vector *notes);

@@ -11,7 +11,8 @@ static struct slow_span *copy_span(const struct span *span)
 	struct slow_span *copy = memory_zeroed(1, sizeof(*copy));
 
 	copy->thread = *span->thread;
-	copy->exit = record_copy(span->exit, &copy->exit_storage);
+	if (span->exit)
+		copy->exit = record_copy(span->exit, &copy->exit_storage);
 	copy->span = (struct span){ .thread = &copy->thread,
 				    .name = copy_of(&span->name),
 				    .kind_length = span->kind_length,
@@ -21,7 +22,7 @@ static struct slow_span *copy_span(const struct span *span)
 				    .tags = copy_of(&span->tags),
 				    .tag_count = span->tag_count,
 				    .end = span->end,
-				    .exit = &copy->exit,
+				    .exit = span->exit ? &copy->exit : NULL,
 				    .has_failed = span->has_failed };
 	copy->span.entry = record_copy(&span->entry, &copy->span.entry_storage);
 	copy->span.entry.thread = copy->exit.thread = &copy->thread.identity;
@@ -41,12 +42,29 @@ static void free_copy(struct slow_span *copy)
 	free(copy);
 }
 
+/*
+ * Then its duration is a lower bound. A span is also cut at the trace's end if its thread has died,
+ * but the summary does not list that thread.
+ */
+static bool is_still_open(const struct span *span)
+{
+	if (!span->has_entry || !span->is_cut_by_end)
+		return false;
+	vector_for_each(open, &span->thread->source->facts->summary.open_spans) {
+		if (open->thread.pid == span->thread->key.pid &&
+		    open->thread.tid == span->thread->key.tid)
+			return true;
+	}
+	return false;
+}
+
 static void take_span(struct span_sink *sink, struct span *span)
 {
 	struct slowest *slowest = container_of(sink, struct slowest, sink);
 	const bool is_full = slowest->kept.count == slowest->limit;
 
-	if (span->cut || (is_full && span_duration(span) <= slowest->kept.items[0].time))
+	if ((is_full && span_duration(span) <= slowest->kept.items[0].time) ||
+	    (span->cut && !is_still_open(span)))
 		return;
 	if (is_full) {
 		free_copy(slowest->kept.items[0].stream);

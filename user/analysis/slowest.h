@@ -1,4 +1,4 @@
-/* Keeps the whole spans that took longest. The list can be read at any time. */
+/* Keeps the spans that took longest, whole or still open. The list can be read at any time. */
 #pragma once
 
 #include "spans/span.h"
@@ -10,7 +10,7 @@
 struct slow_span {
 	struct span span;
 	struct span_thread thread;
-	struct record exit;
+	struct record exit; /* unused if it is still open */
 	struct buffer exit_storage;
 	VECTOR(struct buffer) callers; /* the names of the spans around it, nearest first */
 };

@@ -302,3 +302,30 @@ void catalog_avoid_long_nops(struct catalog *catalog, const struct object *objec
 	vector_for_each(site, &catalog->objects.items[object->index]->sites)
 		(*site)->has_long_nop = false;
 }
+
+static bool have_same_template(const struct site *a, const struct site *b)
+{
+	bool is_same = strcmp(a->text, b->text) == 0;
+
+	for (size_t i = 0; is_same && i < a->parsed.argument_count; i++)
+		is_same = a->arguments[i].kind == b->arguments[i].kind;
+	return is_same;
+}
+
+const struct site *site_first_with_template(const struct site *site)
+{
+	vector_for_each(other, &site->tracepoint->sites) {
+		if (*other == site || have_same_template(*other, site))
+			return *other;
+	}
+	return site;
+}
+
+const char *catalog_advise_on_no_sites(const struct catalog *catalog, const char *otherwise)
+{
+	if (catalog->has_left_out_sites)
+		return "those that it has were left out, so do as the warnings above say";
+	if (catalog->has_stripped_notes)
+		return "their notes were removed from the file, so keep .note.stapsdt and .note.tracenote when it is stripped";
+	return otherwise;
+}

@@ -154,6 +154,8 @@ struct catalog {
 	struct tracepoint *by_name;
 	size_t longest_name;
 	size_t longest_component; /* as in site_component_length */
+	bool has_left_out_sites;  /* a file had probes that could not be used */
+	bool has_stripped_notes;  /* a file was built with probes, and has no notes for them */
 };
 
 /* A site that is not in a catalog yet, with the fields of its tracepoint. It owns all of them. */
@@ -208,3 +210,8 @@ bool catalog_has_own_tracepoints(const struct catalog *catalog);
 
 /* From now on, each of the object's sites is probed on its 1-byte nop. */
 void catalog_avoid_long_nops(struct catalog *catalog, const struct object *object);
+
+/* The first of its tracepoint's sites that formats arguments as this one does. */
+const struct site *site_first_with_template(const struct site *site);
+/* What to do about finding no tracepoints: the known cause's next step, or else `otherwise`. */
+const char *catalog_advise_on_no_sites(const struct catalog *catalog, const char *otherwise);

@@ -57,13 +57,22 @@ static char *next_word(char **rest)
 	return word;
 }
 
-static bool has_argument(const struct description *description, const char *name)
+static bool has_arguments(const struct description *description, const char *list)
 {
-	vector_for_each(argument, &description->arguments) {
-		if (strcmp(argument->name, name) == 0)
-			return true;
+	string_vector names = { 0 };
+	size_t found = 0, wanted;
+
+	names_add_list(&names, list);
+	wanted = names.count;
+	vector_for_each(name, &names) {
+		bool has = false;
+
+		vector_for_each(argument, &description->arguments)
+			has |= strcmp(argument->name, *name) == 0;
+		found += has;
 	}
-	return false;
+	string_vector_free(&names);
+	return wanted && found == wanted;
 }
 
 static int finish_block(const struct parser *parser)
@@ -92,7 +101,7 @@ static int finish_block(const struct parser *parser)
 				    "`%s` is shown as text; give it %%s in the template",
 				    argument->name);
 	}
-	if (block->label && !has_argument(block, block->label))
+	if (block->label && !has_arguments(block, block->label))
 		return fail(
 			parser, parser->block_start,
 			"the label `%s` is not one of this probe's `arg` names; name one that is",
@@ -110,7 +119,7 @@ static int parse_probe(struct parser *parser, char *value)
 {
 	const size_t provider_length = strcspn(value, ":.");
 	const int result = finish_block(parser);
-	struct description block = { .type = -1, .level = -1 };
+	struct description block = { .operand_count = -1, .type = -1, .level = -1 };
 
 	if (result)
 		return result;
@@ -216,6 +225,27 @@ static int parse_type(struct parser *parser, char *value)
 		    "unknown type; use event, exception, entry, exit or exception_exit");
 }
 
+/* Stores the list with no spaces. */
+static int parse_label(struct parser *parser, char *value)
+{
+	struct buffer list = { 0 };
+
+	for (char *name; (name = strsep(&value, ","));)
+		buffer_printf(&list, "%s%s", list.length ? "," : "", text_trim(name));
+	string_replace(&parser->current->label, buffer_string(&list));
+	return 0;
+}
+
+static int parse_operands(struct parser *parser, char *value)
+{
+	int64_t count;
+
+	if (!number_parse(value, 0, MAX_OPERANDS, &count))
+		return fail(parser, value, "this is not a number of operands; use 0 to 12");
+	parser->current->operand_count = (int)count;
+	return 0;
+}
+
 static int parse_level(struct parser *parser, char *value)
 {
 	int64_t level;
@@ -232,13 +262,14 @@ static const struct keyword {
 	size_t field; /* with no `parse`, the string that the value goes to */
 } keywords[] = {
 	{ "probe", parse_probe },
+	{ "operands", parse_operands },
 	{ "template", parse_template },
 	{ "arg", parse_argument },
 	{ "type", parse_type },
 	{ "level", parse_level },
 	{ "groups", .field = offsetof(struct description, groups) },
 	{ "span", .field = offsetof(struct description, spans) },
-	{ "label", .field = offsetof(struct description, label) },
+	{ "label", parse_label },
 	{ "label-from", .field = offsetof(struct description, label_probe) },
 	{ "needs", .field = offsetof(struct description, needs) },
 	{ "hint", .field = offsetof(struct description, hint) },
@@ -271,7 +302,7 @@ static int parse_line(struct parser *parser, char *line)
 		return fail(parser, word, "unknown keyword; did you mean `%s`?", suggestion.best);
 	return fail(
 		parser, word,
-		"unknown keyword; use probe, template, arg, type, level, groups, span, label, label-from, needs or hint");
+		"unknown keyword; use probe, operands, template, arg, type, level, groups, span, label, label-from, needs or hint");
 }
 
 int descriptions_parse(struct descriptions *descriptions, const char *origin, const char *text,

@@ -7,6 +7,7 @@
 struct description {
 	char *provider;
 	char *pattern;
+	int operand_count; /* the block is only for a site that has so many */
 	char *text;
 	VECTOR(struct argument) arguments;
 	int type;

@@ -277,7 +277,7 @@ static void drop_taken_ids(const struct catalog *catalog, site_draft_vector *dra
 static int add_object(struct catalog *catalog, struct loading *loading, uint64_t runtime_state,
 		      struct object **added, struct error *error)
 {
-	const struct site_draft *first = loading->drafts.items;
+	const struct site_draft *first = loading->drafts.items, *misfit;
 	const int fd = fcntl(loading->file.fd, F_DUPFD_CLOEXEC, 0);
 	struct object *object;
 
@@ -286,7 +286,14 @@ static int add_object(struct catalog *catalog, struct loading *loading, uint64_t
 				 "cannot keep %s open: %m; raise the limit with ulimit -n",
 				 loading->file.path);
 	vector_sort(&loading->drafts, compare_places);
-	plain_describe(&loading->drafts, loading->request->descriptions);
+	misfit = plain_describe(&loading->drafts, loading->request->descriptions);
+	if (misfit)
+		warn(loading,
+		     string_format(
+			     "%s: %s.%s has %u operand%s, which no template for it fits, so it and any like it are shown as numbers; give --templates a file for this version",
+			     loading->file.path, misfit->component, misfit->name,
+			     misfit->site.operand_count,
+			     misfit->site.operand_count == 1 ? "" : "s"));
 	check_references(loading);
 	merge_same_names(&loading->drafts);
 	object = catalog_find_reusable(catalog, loading->file.path, &loading->drafts);
@@ -348,6 +355,9 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 		     string_format(
 			     "%s: skipped %zu damaged probe note%s; rebuild or reinstall the file",
 			     request->path, notes.damaged, notes.damaged == 1 ? "" : "s"));
+	catalog->has_left_out_sites |= loading.left_out || notes.damaged;
+	catalog->has_stripped_notes |=
+		!notes.probes.count && elf_file_section(&loading.file, ".stapsdt.base");
 	if (loading.drafts.count)
 		result = add_object(catalog, &loading, notes.runtime_state, object, error);
 	vector_for_each(draft, &loading.drafts)

@@ -71,7 +71,7 @@ static uint8_t choose_kind(const struct site *site, size_t index)
 		wanted = CLASS_SIGNED + sizeof(int32_t);
 	else if (conversion && kind_is_integer(wanted))
 		wanted = kind_class(wanted) + (conversion->letter == 'c' ? 1 : conversion->size);
-	if (argument->operand >= site->operand_count || argument->follows)
+	if (argument->follows)
 		return wanted;
 	operand = &site->operands[argument->operand];
 	if (kind_is_integer(wanted))
@@ -154,32 +154,64 @@ static void apply(const struct description *description, struct tracepoint *trac
 	}
 	override_names(&tracepoint->groups, description->groups);
 	override_names(&tracepoint->spans, description->spans);
-	/* A label is one of its own template's arguments. */
-	if (description->text)
-		string_replace(&tracepoint->label, NULL);
-	override_string(&tracepoint->label, description->label);
 	override_string(&tracepoint->label_probe, description->label_probe);
 	override_string(&tracepoint->needs, description->needs);
 	override_string(&tracepoint->hint, description->hint);
 }
 
-void plain_describe(site_draft_vector *drafts, const struct descriptions *descriptions)
+/* Whether the site has every operand that the block's template would read. */
+static bool has_operands(const struct site *site, const struct description *description)
 {
-	vector_for_each(draft, drafts) {
-		const struct description *with_template = NULL;
+	struct parsed_template parsed;
 
+	vector_for_each(argument, &description->arguments) {
+		if (argument->operand >= site->operand_count)
+			return false;
+	}
+	template_parse(&parsed, description->text);
+	return description->arguments.count || parsed.argument_count <= site->operand_count;
+}
+
+/* Returns false if there are templates for the probe, and none of them fits. */
+static bool describe(struct site_draft *draft, const struct descriptions *descriptions)
+{
+	const struct description *with_template = NULL;
+	bool has_misfit = false;
+
+	vector_for_each(description, &descriptions->probes) {
+		const bool is_for_site = description->operand_count < 0 ||
+					 description->operand_count == draft->site.operand_count;
+		bool fits;
+
+		if (strcmp(description->provider, draft->component) != 0 ||
+		    !text_matches(description->pattern, draft->name))
+			continue;
+		fits = is_for_site && description->text && has_operands(&draft->site, description);
+		has_misfit |= description->text && !fits;
+		if (is_for_site)
+			apply(description, &draft->tracepoint);
+		if (fits) {
+			with_template = description;
+			/* A label is made of its own template's arguments. */
+			string_replace(&draft->tracepoint.label, string_copy(description->label));
+		}
+	}
+	describe_arguments(draft, with_template);
+	return with_template || !has_misfit;
+}
+
+const struct site_draft *plain_describe(site_draft_vector *drafts,
+					const struct descriptions *descriptions)
+{
+	const struct site_draft *misfit = NULL;
+
+	vector_for_each(draft, drafts) {
 		if (draft->site.text)
 			continue;
 		draft->tracepoint.level = DEFAULT_LEVEL;
 		find_span(drafts, draft);
-		vector_for_each(description, &descriptions->probes) {
-			if (strcmp(description->provider, draft->component) != 0 ||
-			    !text_matches(description->pattern, draft->name))
-				continue;
-			apply(description, &draft->tracepoint);
-			if (description->text)
-				with_template = description;
-		}
-		describe_arguments(draft, with_template);
+		if (!describe(draft, descriptions) && !misfit)
+			misfit = draft;
 	}
+	return misfit;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/arguments.h"
+#include "records/layout.h"
 
 typedef int command_function(const struct command_kind *kind, int count, char **arguments);
 
@@ -13,3 +14,21 @@ command_function command_format, command_info, command_report, command_export, c
 
 /* For a flag that several commands have. */
 #define NO_LONG_NOP_HELP "probe with a trap, which Syscall User Dispatch cannot intercept"
+
+struct thread_flags {
+	bool shows_names;
+	bool shows_decimal;
+};
+
+/* clang-format off */
+#define THREAD_FLAGS(flags) \
+	{ "thread-names", 0, FLAG_SWITCH, &(flags).shows_names, NULL, "show each thread's name" }, \
+	{ "decimal-tids", 0, FLAG_SWITCH, &(flags).shows_decimal, NULL, \
+	  "show thread ids in decimal, as ps does" }
+/* clang-format on */
+
+static inline unsigned int thread_display_of(struct thread_flags flags)
+{
+	return (flags.shows_names ? SHOW_THREAD_NAMES : 0) |
+	       (flags.shows_decimal ? SHOW_DECIMAL_TIDS : 0);
+}

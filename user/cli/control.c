@@ -213,10 +213,9 @@ static int show_every_status(const struct control_request *request)
 	return output_finish_with(&out);
 }
 
-static int ask_with_format(const struct command_kind *kind, enum control_command command, int count,
-			   char **arguments)
+int command_status(const struct command_kind *kind, int count, char **arguments)
 {
-	struct control_request request = { command };
+	struct control_request request = { CONTROL_STATUS };
 	struct who who = { 0 };
 	bool as_json = false;
 	const struct flag flag = { "json", 0, FLAG_SWITCH, &as_json, NULL, "as lines of JSON" };
@@ -226,14 +225,20 @@ static int ask_with_format(const struct command_kind *kind, enum control_command
 	return who.name || who.pid ? ask(&who, &request) : show_every_status(&request);
 }
 
-int command_status(const struct command_kind *kind, int count, char **arguments)
-{
-	return ask_with_format(kind, CONTROL_STATUS, count, arguments);
-}
-
 int command_tail(const struct command_kind *kind, int count, char **arguments)
 {
-	return ask_with_format(kind, CONTROL_TAIL, count, arguments);
+	struct thread_flags threads = { 0 };
+	struct who who = { 0 };
+	bool as_json = false;
+	const struct flag flags[] = {
+		{ "json", 0, FLAG_SWITCH, &as_json, NULL, "as lines of JSON" },
+		THREAD_FLAGS(threads),
+	};
+
+	parse_with_who(kind, &who, flags, ARRAY_SIZE(flags), count, arguments);
+	return ask(&who,
+		   &(struct control_request){ CONTROL_TAIL, as_json ? REPORT_JSON : REPORT_TEXT,
+					      .thread_display = thread_display_of(threads) });
 }
 
 int command_detach(const struct command_kind *kind, int count, char **arguments)

@@ -46,7 +46,8 @@ static int print_traces(struct tn_reader *reader, const struct record_filter *fi
 		buffer_add_char(&out, '\n');
 	}
 	if (as_text)
-		layout_add_heading(printer->indent, sources->items[0]->catalog, &out);
+		layout_add_heading(printer->indent, printer->layout.thread_display,
+				   sources->items[0]->catalog, &out);
 	if (print_records(reader, filter, printer, &out)) {
 		buffer_free(&out);
 		return EXIT_FAILURE;
@@ -60,11 +61,13 @@ int command_format(const struct command_kind *kind, int count, char **arguments)
 {
 	struct traces traces = { 0 };
 	struct printer printer = { 0 };
+	struct thread_flags threads = { 0 };
 	bool as_json = false;
 	const struct flag flags[] = {
 		{ "json", 0, FLAG_SWITCH, &as_json, NULL, "a line of JSON for each record" },
 		{ "indent", 0, FLAG_SWITCH, &printer.indent, NULL,
 		  "indent what happens inside spans" },
+		THREAD_FLAGS(threads),
 		FILTER_FLAGS(traces.filter),
 	};
 	const struct operands operands =
@@ -77,6 +80,7 @@ int command_format(const struct command_kind *kind, int count, char **arguments)
 	if (status)
 		return status;
 	printer.style = as_json ? PRINT_JSON : PRINT_FORMATTED;
+	printer.layout.thread_display = thread_display_of(threads);
 	status = print_traces(traces.reader, &traces.filter, &printer);
 	printer_free(&printer);
 	return traces_close(&traces, status);

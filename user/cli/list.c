@@ -186,9 +186,10 @@ static int show(const struct catalog *catalog, const char *subject, const char *
 			subject, pattern);
 	else
 		error_describe(
-			error,
-			"%s has no tracepoints; add TN_EVENT lines to it, and build it without -DTN_DISABLE",
-			subject);
+			error, "%s has no tracepoints; %s", subject,
+			catalog_advise_on_no_sites(
+				catalog,
+				"list the library or the program that has them, or add TN_EVENT lines and build without -DTN_DISABLE"));
 	return failure(error);
 }
 

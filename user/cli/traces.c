@@ -8,16 +8,22 @@
 
 int traces_open(struct traces *traces, struct operands paths)
 {
+	struct record_filter *filter = &traces->filter;
 	struct error error;
 
 	file_raise_limit();
 	if (tn_reader_open_all((const char *const *)paths.items, paths.count, &traces->reader))
 		return failure(reader_failure());
-	if (record_filter_prepare(&traces->filter, sources_first_time(&traces->reader->source_list),
-				  &error) == 0)
-		return EXIT_SUCCESS;
-	error_print(&error);
-	return traces_close(traces, EXIT_USAGE);
+	if (record_filter_prepare(filter, sources_first_time(&traces->reader->source_list),
+				  &error)) {
+		error_print(&error);
+		return traces_close(traces, EXIT_USAGE);
+	}
+	vector_for_each(file, &traces->reader->sources) {
+		if (filter->since || filter->until)
+			trace_reader_narrow(file->reader, filter->first_time, filter->last_time);
+	}
+	return EXIT_SUCCESS;
 }
 
 /* A misspelt name would otherwise just show nothing. */
@@ -30,8 +36,9 @@ static void check_names(const struct traces *traces)
 		int result = -ENOENT;
 
 		for (size_t i = 0; result && i < reader->sources.count; i++)
-			result = selector_check(selector, reader->source_list.items[i]->catalog,
-						&error);
+			result = selector_check(
+				selector, trace_reader_catalog(reader->sources.items[i].reader),
+				&error);
 		if (result)
 			notice("warning: nothing in the trace matches %s; `tracenote info` shows what is there",
 			       selector->text);
@@ -96,8 +103,8 @@ static struct pairing_totals pair_records(const struct traces *traces, const str
 
 static bool overlap(const struct trace_source *a, const struct trace_source *b)
 {
-	return sources_share_process(a, b) && a->first_time && a->first_time <= b->last_time &&
-	       b->first_time && b->first_time <= a->last_time;
+	return a->index != b->index && sources_share_process(a, b) && a->first_time &&
+	       a->first_time <= b->last_time && b->first_time && b->first_time <= a->last_time;
 }
 
 static uint64_t count_overlaps(const source_vector *sources)
@@ -125,7 +132,7 @@ static void note_totals(string_vector *notes, const struct tn_reader *reader,
 			      file->source.facts->summary.recovered;
 	notes_add(notes, incomplete, "incomplete files", "what is intact is shown");
 	notes_add(notes, count_overlaps(&reader->source_list),
-		  "files that cover the same process and time as another",
+		  "files that cover the same process and time as another recorder's",
 		  "a hit that is in both counts twice");
 	notes_add(notes, tn_reader_lost(reader), "lost records", "no span is paired across one");
 	notes_add(notes, tn_reader_overwritten(reader), "overwritten records",
@@ -162,6 +169,8 @@ static int write_view(const struct traces *traces, view_function *make_view,
 	view = make_view(request);
 	totals = pair_records(traces, view);
 	note_totals(&request->notes, traces->reader, &totals);
+	request->starts_late = traces->filter.first_time > sources_first_time(request->sources) ||
+			       tn_reader_overwritten(traces->reader);
 	view->finish(view);
 	result = file_out_close(request->out, &error);
 	for (size_t i = 0; !result && i < request->notes.count; i++)

@@ -43,6 +43,7 @@ void control_request_encode(const struct control_request *request, struct buffer
 	wire_add_number(out, request->last);
 	add_text(out, request->text);
 	add_text(out, request->reason);
+	wire_add_number(out, request->thread_display);
 	end_message(out, start);
 }
 
@@ -57,6 +58,8 @@ int control_request_decode(struct cursor message, struct control_request *reques
 	request->last = cursor_number(&message);
 	request->text = take_text(&message);
 	request->reason = take_text(&message);
+	/* Older commands do not send it. */
+	request->thread_display = cursor_left(&message) ? cursor_number(&message) : 0;
 	if (message.failed || version != CONTROL_VERSION || command >= CONTROL_COMMAND_COUNT ||
 	    format >= REPORT_FORMAT_COUNT)
 		return error_set(

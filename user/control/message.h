@@ -35,8 +35,9 @@ struct control_request {
 	bool per_cpu;
 	uint32_t tid;
 	uint64_t last;
-	const char *text;   /* the options, or a snap's absolute path; may be NULL */
-	const char *reason; /* for a snap; may be NULL */
+	const char *text;        /* the options, or a snap's absolute path; may be NULL */
+	const char *reason;      /* for a snap; may be NULL */
+	uint32_t thread_display; /* for tail, as in struct line_layout */
 };
 
 /* What the command should print and exit with. */

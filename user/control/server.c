@@ -99,8 +99,9 @@ static void send_reply(void *context, const struct error *failure)
 	write_some(connection);
 }
 
-static void start_tail(struct connection *connection, enum print_style style)
+static void start_tail(struct connection *connection, const struct control_request *request)
 {
+	const enum print_style style = request->format == REPORT_JSON ? PRINT_JSON : PRINT_LIVE;
 	struct control_server *server = connection->server;
 	struct error error;
 
@@ -115,6 +116,7 @@ static void start_tail(struct connection *connection, enum print_style style)
 		return;
 	}
 	server->tail_count++;
+	connection->tail->printer.layout.thread_display = request->thread_display;
 	encode_reply(connection, NULL);
 	stream_add_text(connection->tail, &connection->bytes);
 	router_add_sink(recorder_controls(server->recorder).router, &connection->tail->sink,
@@ -129,7 +131,7 @@ static void serve(struct connection *connection, const struct control_request *r
 	case OUTCOME_CALLS_DONE:
 		break;
 	case OUTCOME_STARTS_TAIL:
-		start_tail(connection, request->format == REPORT_JSON ? PRINT_JSON : PRINT_LIVE);
+		start_tail(connection, request);
 		break;
 	case OUTCOME_AWAITS_FINISH:
 		connection->state = CONNECTION_DETACHING;

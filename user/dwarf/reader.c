@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <spawn.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include "dwarf/child/server.h"
 #include "os/child.h"
 #include "os/file.h"
+#include "os/pidfd.h"
 
 /* Requests may take this long at a stretch, and half of the time in the long run. */
 #define MAX_TIME (10 * SECOND)
@@ -65,7 +65,7 @@ static bool start_child(struct dwarf_child *child)
 	pid = spawn_child(ends[1]);
 	close(ends[1]);
 	if (pid)
-		*child = (struct dwarf_child){ pid, pidfd_open(pid, 0), ends[0] };
+		*child = (struct dwarf_child){ pid, sys_pidfd_open(pid, 0), ends[0] };
 	else
 		close(ends[0]);
 	return pid;
@@ -78,7 +78,7 @@ void dwarf_reader_stop(struct dwarf_reader *reader)
 
 	if (!child->pid)
 		return;
-	pidfd_send_signal(child->pidfd, SIGKILL, NULL, 0);
+	sys_pidfd_send_signal(child->pidfd, SIGKILL);
 	file_close(&child->pidfd);
 	file_close(&child->channel);
 	child_reap(child->pid, REAP_TIMEOUT);

@@ -274,7 +274,7 @@ static void finish(struct view *view)
 		  "they are left out, so check the hosts' clocks");
 	notes_add(&view->request->notes, timeline->early_times,
 		  "explicit times from before this format's time 0", "they are shown at 0");
-	counters_finish(&timeline->counters, &view->request->notes);
+	counters_finish(&timeline->counters, view->request->starts_late, &view->request->notes);
 	annotations_free(&timeline->annotations);
 	buffer_free(&timeline->name);
 	free(timeline->hosts);

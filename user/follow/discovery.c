@@ -1,11 +1,11 @@
 #include "follow/discovery.h"
 
 #include <poll.h>
-#include <sys/pidfd.h>
 #include <unistd.h>
 
 #include "helper/untrusted.h"
 #include "os/file.h"
+#include "os/pidfd.h"
 
 #define SEARCH_RETRY_DELAY SECOND
 
@@ -27,7 +27,7 @@ void discovery_free(struct discovery *discovery)
  */
 static pid_t add_to_kernel(const struct lifecycle *lifecycle, pid_t pid)
 {
-	struct pollfd ended = { pidfd_open(pid, 0), POLLIN };
+	struct pollfd ended = { sys_pidfd_open(pid, 0), POLLIN };
 	const int result = ended.fd < 0 ? -ESRCH : lifecycle_add(lifecycle, pid);
 	const pid_t thread = result || poll(&ended, 1, 0) > 0 ? 0 : process_live_thread(pid);
 

@@ -3,12 +3,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/mount.h>
 #include <linux/nsfs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -32,9 +33,10 @@ static DIR *open_connections(void)
 	struct statfs system;
 
 	if (statfs(CONNECTIONS, &system) == 0 && system.f_type != FUSECTL_MAGIC)
-		context = fsopen("fusectl", FSOPEN_CLOEXEC);
-	if (context >= 0 && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
-		mounted = fsmount(context, FSMOUNT_CLOEXEC, 0);
+		context = (int)syscall(SYS_fsopen, "fusectl", FSOPEN_CLOEXEC);
+	if (context >= 0 &&
+	    (int)syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+		mounted = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
 	if (mounted >= 0)
 		list = openat(mounted, ".", O_RDONLY | O_CLOEXEC);
 	file_close(&mounted);

@@ -163,8 +163,32 @@ static uint32_t read_perf_event_type(void)
 	return type;
 }
 
+/* lockdown=confidentiality takes this helper away, so a load fails as if the program were wrong. */
+static bool is_locked_down(void)
+{
+	static const struct bpf_insn read_nothing[] = {
+		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_1, BPF_REG_10 },
+		{ BPF_ALU64 | BPF_ADD | BPF_K, BPF_REG_1, .imm = -(int)sizeof(uint64_t) },
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_2 },
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_3 },
+		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel },
+		{ BPF_JMP | BPF_EXIT },
+	};
+	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, "tracenote_probe", "Dual MIT/GPL",
+				    read_nothing, ARRAY_SIZE(read_nothing), NULL);
+	const bool is_refused = program == -EINVAL;
+
+	file_close(&program);
+	return is_refused;
+}
+
 int features_explain(int code, const char *what, struct error *error)
 {
+	if (code == -EINVAL && is_locked_down())
+		return error_set(
+			error, code,
+			"cannot %s: the kernel is in lockdown=confidentiality, which forbids BPF to read its memory; boot with lockdown=integrity",
+			what);
 	/* EACCES means that the verifier refused the program, and not a lack of permission. */
 	if (code != -EPERM)
 		return error_set(
@@ -174,7 +198,7 @@ int features_explain(int code, const char *what, struct error *error)
 	if (has_capability(CAP_SYS_ADMIN))
 		return error_set(
 			error, code,
-			"no permission to %s, even with CAP_SYS_ADMIN; run outside this container, seccomp filter or kernel lockdown",
+			"no permission to %s, even with CAP_SYS_ADMIN; run outside this container or seccomp filter",
 			what);
 	if (has_capability(CAP_BPF) && has_capability(CAP_PERFMON))
 		return error_set(

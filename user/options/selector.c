@@ -114,7 +114,7 @@ int selector_parse(const struct syntax *syntax, struct piece item, struct select
 		return result;
 	if (piece_is(head, "tpnid"))
 		return syntax_fail(syntax, item,
-				   "tpnid takes braces, as in tpnid{shop.1,shop.3-4}");
+				   "tpnid takes a list in brackets, as in tpnid{shop.1,shop.3-4}");
 	if (selector->has_ids)
 		return syntax_fail(syntax, filter,
 				   "an id cannot also have a level or a group; remove this");
@@ -183,11 +183,10 @@ int selectors_parse(const struct syntax *syntax, struct piece specification,
 		struct piece ids = item;
 		const bool negated = piece_skip(&ids, "!") || all_negated;
 
-		if (!piece_skip(&ids, "tpnid") || piece_unwrap(ids).start == ids.start) {
+		if (!piece_skip(&ids, "tpnid") || !piece_take_brackets(&ids)) {
 			result = add_item(syntax, item, negated, selectors);
 			continue;
 		}
-		ids = piece_unwrap(ids);
 		while (!result && piece_next(&ids, ',', &item))
 			result = add_item(syntax, item, negated, selectors);
 	}

@@ -39,12 +39,24 @@ bool piece_skip(struct piece *piece, const char *prefix)
 	return true;
 }
 
+/* From tpnid( to its ), or 0. Other parentheses need no partner, as in a file's name. */
+static size_t length_of_id_list(struct piece piece)
+{
+	struct piece rest = piece;
+	const char *end = piece_skip(&rest, "tpnid") && piece_skip(&rest, "(")
+				  ? memchr(rest.start, ')', rest.length)
+				  : NULL;
+
+	return end ? end - piece.start : 0;
+}
+
 /* The offset of the first `wanted` outside braces, or the length. */
 static size_t find_outside_braces(struct piece piece, char wanted)
 {
 	size_t depth = 0, offset = 0;
 
 	for (; offset < piece.length && (depth || piece.start[offset] != wanted); offset++) {
+		offset += length_of_id_list(piece_after(piece, offset));
 		if (piece.start[offset] == '{')
 			depth++;
 		else if (piece.start[offset] == '}' && depth)
@@ -59,6 +71,17 @@ struct piece piece_unwrap(struct piece piece)
 	    find_outside_braces(piece_after(piece, 1), '}') != piece.length - 2)
 		return piece;
 	return piece_trim((struct piece){ piece.start + 1, piece.length - 2 });
+}
+
+bool piece_take_brackets(struct piece *piece)
+{
+	const struct piece whole = *piece;
+
+	if (whole.length >= 2 && *whole.start == '(' && whole.start[whole.length - 1] == ')')
+		*piece = piece_trim((struct piece){ whole.start + 1, whole.length - 2 });
+	else
+		*piece = piece_unwrap(whole);
+	return piece->start != whole.start;
 }
 
 bool piece_next(struct piece *list, char separator, struct piece *item)

@@ -25,6 +25,8 @@ bool piece_is(struct piece piece, const char *word);
 bool piece_skip(struct piece *piece, const char *prefix);
 /* Drops one pair of braces that encloses all of it. */
 struct piece piece_unwrap(struct piece piece);
+/* The same for braces or parentheses. Returns whether there were any. */
+bool piece_take_brackets(struct piece *piece);
 /* Cuts off what comes before the first `separator` outside braces. False when nothing is left. */
 bool piece_next(struct piece *list, char separator, struct piece *item);
 /* Splits at commas. Returns how many fields there are, which may be more than were stored. */

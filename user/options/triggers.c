@@ -203,12 +203,11 @@ static int parse_trigger(const struct option_parser *parser, struct piece clause
 	if (!is_group && !is_slow && piece_skip(&body, "method") &&
 	    piece_unwrap(body).start != body.start)
 		return parse_method(parser, clause, body, removes);
-	if ((!is_group && !is_slow && !piece_skip(&body, "tpnid")) ||
-	    piece_unwrap(body).start == body.start)
+	if ((!is_group && !is_slow && !piece_skip(&body, "tpnid")) || !piece_take_brackets(&body))
 		return parser_fail(
 			parser, clause,
 			"expected tpnid{TRACEPOINT,ACTION}, group{GROUP,ACTION}, method{FUNCTION,ACTION} or slow{SPAN,DURATION,ACTION}");
-	count = piece_split(piece_unwrap(body), fields, ARRAY_SIZE(fields));
+	count = piece_split(body, fields, ARRAY_SIZE(fields));
 	result = is_group ? parse_group(parser, fields[0], &selector)
 			  : selector_parse(&parser->syntax, fields[0], &selector);
 	if (result)

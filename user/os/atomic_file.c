@@ -1,6 +1,7 @@
 #include "os/atomic_file.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -9,8 +10,10 @@
 
 static void choose_temporary(struct atomic_file *file)
 {
-	snprintf(file->temporary, sizeof(file->temporary), ".tracenote-%08x%08x", arc4random(),
-		 arc4random());
+	uint64_t number = 0;
+
+	getentropy(&number, sizeof(number));
+	snprintf(file->temporary, sizeof(file->temporary), ".tracenote-%016" PRIx64, number);
 }
 
 int atomic_file_open(struct atomic_file *file, const char *path, bool is_generated)

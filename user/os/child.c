@@ -4,12 +4,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "os/file.h"
+#include "os/pidfd.h"
 #include "util/number.h"
 #include "util/vector.h"
 
@@ -43,7 +43,7 @@ void child_stand_apart(const char *name, int *kept, size_t count)
 
 bool child_reap(pid_t pid, uint64_t timeout)
 {
-	struct pollfd ended = { pidfd_open(pid, 0), POLLIN };
+	struct pollfd ended = { sys_pidfd_open(pid, 0), POLLIN };
 
 	if (ended.fd >= 0)
 		poll(&ended, 1, (int)(timeout / MILLISECOND));

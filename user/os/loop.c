@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "os/clock.h"
@@ -67,8 +68,9 @@ static void run_round(struct loop *loop, uint64_t wait, bool is_nested)
 	const struct timespec timeout = { (time_t)(wait / SECOND), (long)(wait % SECOND) };
 	struct round round = { .is_nested = is_nested, .outer = loop->round };
 
-	round.ready_count =
-		epoll_pwait2(loop->epoll, round.ready, ARRAY_SIZE(round.ready), &timeout, NULL);
+	/* glibc has a function for it only from 2.35. */
+	round.ready_count = (int)syscall(SYS_epoll_pwait2, loop->epoll, round.ready,
+					 ARRAY_SIZE(round.ready), &timeout, NULL, 0);
 	loop->round = &round;
 	for (int i = 0; i < round.ready_count; i++) {
 		const struct watch *watch = round.ready[i].data.ptr;

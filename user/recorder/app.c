@@ -1,13 +1,13 @@
 #include "recorder/app.h"
 
 #include <fcntl.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "helper/call.h"
 #include "helper/closing.h"
 #include "os/file.h"
+#include "os/pidfd.h"
 #include "store/throttle.h"
 #include "util/text.h"
 
@@ -82,10 +82,10 @@ static int take_socket(const struct request_message *request)
 
 	if (!is_socket_in_proc(request))
 		return -1;
-	process = pidfd_open((pid_t)request->message.tid, PIDFD_FOR_THREAD);
+	process = sys_pidfd_open((pid_t)request->message.tid, PIDFD_FOR_THREAD);
 	if (process < 0)
-		process = pidfd_open((pid_t)request->message.pid, 0);
-	socket = process < 0 ? -1 : pidfd_getfd(process, (int)request->socket, 0);
+		process = sys_pidfd_open((pid_t)request->message.pid, 0);
+	socket = process < 0 ? -1 : sys_pidfd_getfd(process, (int)request->socket);
 	file_close(&process);
 	if (socket < 0 || is_own_pair(socket, (pid_t)request->message.pid))
 		return socket;

@@ -6,6 +6,9 @@
 #include "process/guard.h"
 #include "process/remappers.h"
 
+#define NO_SITES_ADVICE \
+	"trace its functions with -X methods=NAME, or add TN_EVENT lines and build without -DTN_DISABLE"
+
 struct targets {
 	struct targets_deps deps;
 	bool has_been_ready; /* the command has been held at its start, and released or refused */
@@ -81,9 +84,12 @@ void targets_check_names_late(struct targets *targets)
 	    (!deps->catalog->objects.count ||
 	     (!catalog_has_own_tracepoints(deps->catalog) && !settings_name_component(settings))))
 		console_notice(
-			deps->console,
-			"warning: %s had no tracepoints; add TN_EVENT lines to it, or --follow if a child has them",
-			command);
+			deps->console, "warning: %s had no tracepoints; %s", command,
+			catalog_advise_on_no_sites(
+				deps->catalog,
+				deps->scope->follows
+					? NO_SITES_ADVICE
+					: "add --follow if a child has them, " NO_SITES_ADVICE));
 	else if (check_names(targets, &error))
 		console_warn(deps->console, error.text);
 }
@@ -118,8 +124,10 @@ static int check_for_tracepoints(const struct targets_deps *deps, struct error *
 	if (scope->pid && process_check(scope->pid, error))
 		return -ESRCH;
 	error_describe(
-		error,
-		"has no tracepoints; add TN_EVENT lines to it, or name a component that it will load, as in -X print=NAME");
+		error, "has no tracepoints; %s",
+		catalog_advise_on_no_sites(
+			deps->catalog,
+			"name a component that it will load, as in -X print=NAME, " NO_SITES_ADVICE));
 	if (scope->exe)
 		error_prefix(error, "%s ", scope->exe);
 	else

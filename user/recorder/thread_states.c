@@ -45,20 +45,22 @@ static struct thread_state *state_of(const struct thread_states *states, struct 
 	if (thread->data)
 		return thread->data;
 	store_note_records(states->store, (pid_t)thread->identity.pid);
-	return thread->data = memory_copy(&(struct thread_state){ .pending_break = TO_HISTORY },
+	return thread->data = memory_copy(&(struct thread_state){ .pending_break = TO_BUFFER },
 					  sizeof(struct thread_state));
 }
 
 /*
  * The first hit after a break may only be printed, or go to only one of the history's two buffers.
- * So the break stays pending for each buffer until a hit has gone there.
+ * So the break stays pending for each buffer until a hit has gone there. The exception buffer needs
+ * none while it has no record of the thread, and one there would cut the main buffer's spans.
  */
 static void mark_break(struct thread_state *state, struct record *hit, unsigned int destinations)
 {
 	if (hit->flags & RECORD_AFTER_BREAK) {
 		state->spans.depth = 0;
-		state->pending_break = TO_HISTORY;
+		state->pending_break = TO_BUFFER | (state->used_destinations & TO_HISTORY);
 	}
+	state->used_destinations |= destinations;
 	if (state->pending_break & destinations)
 		hit->flags |= RECORD_AFTER_BREAK;
 	state->pending_break &=

@@ -15,6 +15,7 @@ struct thread_state {
 	struct chain chain;
 	struct span_stack spans;
 	unsigned int pending_break; /* the destinations whose next record must be marked */
+	unsigned int used_destinations;
 };
 
 struct thread_states;

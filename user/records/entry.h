@@ -19,7 +19,8 @@ enum entry_kind {
 	ENTRY_OPEN_SPAN = 8,
 	ENTRY_SUMMARY = 9,
 	ENTRY_FRAME = 11,
-	ENTRY_ORIGIN = 12,    /* the caller and the stack of the next hit */
+	ENTRY_ORIGIN = 12, /* the caller and the stack of the next hit */
+	ENTRY_INDEX = 13,
 	ENTRY_FIRST_HIT = 32, /* a hit's kind is this plus its site's index */
 };
 

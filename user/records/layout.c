@@ -6,6 +6,7 @@
 
 #define MAX_SHOWN_DEPTH 100
 #define FORMATTED_TID_DIGITS 16
+#define DECIMAL_TID_WIDTH 9 /* as wide as its title */
 #define NAME_WIDTH 20
 #define LIVE_COMPONENT_WIDTH 15
 #define FORMATTED_COMPONENT_WIDTH 12
@@ -36,10 +37,21 @@ static void add_thread(struct line_layout *layout, const struct record *record, 
 	const struct printed_thread thread = { record->site->object->catalog, record->thread->pid,
 					       record->thread->tid };
 
-	buffer_add_string(out,
-			  memcmp(&thread, &layout->last_thread, sizeof(thread)) ? "*0x" : " 0x");
-	buffer_add_hex(out, thread.tid, digits);
+	buffer_add_char(out, memcmp(&thread, &layout->last_thread, sizeof(thread)) ? '*' : ' ');
+	if (layout->thread_display & SHOW_DECIMAL_TIDS) {
+		buffer_printf(out, "%-*u", DECIMAL_TID_WIDTH, thread.tid);
+	} else {
+		buffer_add_string(out, "0x");
+		buffer_add_hex(out, thread.tid, digits);
+	}
 	buffer_add_char(out, ' ');
+	if (layout->thread_display & SHOW_THREAD_NAMES) {
+		const size_t start = out->length;
+
+		text_escape_string(out, record->thread->name);
+		buffer_pad(out, start, THREAD_NAME_SIZE - 1);
+		buffer_add_char(out, ' ');
+	}
 	layout->last_thread = thread;
 }
 
@@ -139,13 +151,19 @@ void layout_add_columns(struct line_layout *layout, const struct record *hit, st
 	(layout->style == PRINT_LIVE ? add_live_columns : add_formatted_columns)(layout, hit, out);
 }
 
-void layout_add_heading(bool indent, const struct catalog *catalog, struct buffer *out)
+void layout_add_heading(bool indent, unsigned int thread_display, const struct catalog *catalog,
+			struct buffer *out)
 {
 	const size_t component =
 		column_width(indent, FORMATTED_COMPONENT_WIDTH, catalog->longest_component);
 
-	buffer_printf(out, "%-19s %-18s %-*s %-*s %-11s %s\n", "Time (UTC)", "Thread ID",
-		      (int)component + ID_WIDTH, "Tracepoint ID",
+	buffer_printf(out, "%-19s %-*s ", "Time (UTC)",
+		      thread_display & SHOW_DECIMAL_TIDS ? DECIMAL_TID_WIDTH
+							 : (int)strlen("0x") + FORMATTED_TID_DIGITS,
+		      "Thread ID");
+	if (thread_display & SHOW_THREAD_NAMES)
+		buffer_printf(out, "%-*s", THREAD_NAME_SIZE, "Thread name");
+	buffer_printf(out, "%-*s %-*s %-11s %s\n", (int)component + ID_WIDTH, "Tracepoint ID",
 		      (int)column_width(indent, NAME_WIDTH, catalog->longest_name), "Name", "Type",
 		      "Tracepoint Data");
 }

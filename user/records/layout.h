@@ -9,6 +9,12 @@ enum print_style {
 	PRINT_JSON,
 };
 
+/* Part of the control protocol. */
+enum thread_display {
+	SHOW_DECIMAL_TIDS = 1,
+	SHOW_THREAD_NAMES = 2,
+};
+
 /* Traces that are merged may use the same numbers for different threads. */
 struct printed_thread {
 	const struct catalog *catalog;
@@ -16,9 +22,10 @@ struct printed_thread {
 	uint32_t tid;
 };
 
-/* Set the first three for each line, zero the rest, and free `scratch` at the end. */
+/* Set the first four, zero the rest, and free `scratch` at the end. */
 struct line_layout {
 	enum print_style style;
+	unsigned int thread_display;
 	bool indent;
 	size_t depth;                      /* in spans, if it indents */
 	struct printed_thread last_thread; /* a line from another thread is marked with * */
@@ -26,5 +33,6 @@ struct line_layout {
 };
 
 /* The column titles of PRINT_FORMATTED. */
-void layout_add_heading(bool indent, const struct catalog *catalog, struct buffer *out);
+void layout_add_heading(bool indent, unsigned int thread_display, const struct catalog *catalog,
+			struct buffer *out);
 void layout_add_columns(struct line_layout *layout, const struct record *hit, struct buffer *out);

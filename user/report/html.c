@@ -168,7 +168,7 @@ static void add_data(struct page *page)
 	add_traces(&json, request->sources);
 	json_bool(&json, "showsBytes", request->measure == TN_MEASURE_ALLOCATIONS);
 	add_profile(page, &json);
-	plots_finish(&page->plots, &json, "counters", (int64_t)page->first_time, &request->notes);
+	plots_finish(&page->plots, &json, "counters", (int64_t)page->first_time, request);
 	json_open_array(&json, "notes");
 	vector_for_each(note, &request->notes)
 		json_string(&json, NULL, *note);

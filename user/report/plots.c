@@ -93,7 +93,7 @@ static void add_plot(struct json *json, const struct plot *plot, int64_t epoch)
 }
 
 void plots_finish(struct plots *plots, struct json *json, const char *key, int64_t epoch,
-		  string_vector *notes)
+		  struct view_request *request)
 {
 	size_t count = 0;
 
@@ -104,8 +104,8 @@ void plots_finish(struct plots *plots, struct json *json, const char *key, int64
 		free(plots->by_track[count]);
 	}
 	json_close_array(json);
-	notes_add(notes, HASH_COUNT(plots->counters.tracks) - count,
+	notes_add(&request->notes, HASH_COUNT(plots->counters.tracks) - count,
 		  "counter tracks past the page's limit",
 		  "choose some with --only, or export them");
-	counters_finish(&plots->counters, notes);
+	counters_finish(&plots->counters, request->starts_late, &request->notes);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/counters.h"
+#include "analysis/view.h"
 #include "util/json.h"
 
 #define PLOTS_MAX 200
@@ -15,4 +16,4 @@ struct plots {
 void plots_take(struct plots *plots, const struct mark *mark);
 /* Writes them as an array, notes what was left out, and frees them. Times are ms since `epoch`. */
 void plots_finish(struct plots *plots, struct json *json, const char *key, int64_t epoch,
-		  string_vector *notes);
+		  struct view_request *request);

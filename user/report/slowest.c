@@ -30,8 +30,9 @@ static void add_text_of(struct slowest_view *slowest, struct json *json, const c
 			const struct record *record)
 {
 	slowest->value.length = 0;
-	record_add_text(record, &slowest->value);
-	json_bytes(json, key, slowest->value.data, slowest->value.length);
+	if (record)
+		record_add_text(record, &slowest->value);
+	json_bytes(json, key, buffer_string(&slowest->value), slowest->value.length);
 }
 
 static void describe_as_json(struct slowest_view *slowest, const struct slow_span *slow)
@@ -47,6 +48,7 @@ static void describe_as_json(struct slowest_view *slowest, const struct slow_spa
 	json_string(&json, "host", span->thread->source->facts->session.host);
 	thread_add_json(&json, &span->thread->identity);
 	json_bool(&json, "failed", span->has_failed);
+	json_bool(&json, "open", !span->exit);
 	add_text_of(slowest, &json, "text", &span->entry);
 	add_text_of(slowest, &json, "exit_text", span->exit);
 	add_members(&json, "args", &slowest->annotations, false);
@@ -68,6 +70,15 @@ static void add_detail(struct buffer *out, const char *kind, const char *key,
 	buffer_add_char(out, '\n');
 }
 
+static void add_stack(struct buffer *out, const char *key, struct buffer *frames)
+{
+	char *rest = buffer_string(frames);
+
+	buffer_printf(out, "%*s    %s:\n", WIDE, "", key);
+	for (char *frame; (frame = strsep(&rest, "\n"));)
+		add_detail(out, "    ", "", &(struct buffer){ frame, strlen(frame) });
+}
+
 static void describe_as_text(struct slowest_view *slowest, const struct slow_span *slow)
 {
 	struct buffer *out = &slowest->text;
@@ -76,7 +87,9 @@ static void describe_as_text(struct slowest_view *slowest, const struct slow_spa
 	column_microseconds(out, WIDE, span_duration(span));
 	buffer_add_string(out, "  ");
 	text_escape_string(out, span->name.data);
-	buffer_add_string(out, span->has_failed ? "  [failed]  at " : "  at ");
+	buffer_add_string(out, !span->exit        ? "  [still open]  at "
+			       : span->has_failed ? "  [failed]  at "
+						  : "  at ");
 	clock_add_timestamp(out, span->start);
 	buffer_printf(out, "  on %u/%u (", span->thread->key.pid, span->thread->key.tid);
 	text_escape_string(out, span->thread->identity.name);
@@ -84,8 +97,11 @@ static void describe_as_text(struct slowest_view *slowest, const struct slow_spa
 	vector_for_each(annotation, &slowest->annotations.list) {
 		slowest->value.length = 0;
 		annotation_add_text(annotation, &slowest->value);
-		add_detail(out, annotation->is_tag ? "  tag " : "  ", annotation->key,
-			   &slowest->value);
+		if (annotation->is_stack)
+			add_stack(out, annotation->key, &slowest->value);
+		else
+			add_detail(out, annotation->is_tag ? "  tag " : "  ", annotation->key,
+				   &slowest->value);
 	}
 	vector_for_each(caller, &slow->callers)
 		add_detail(out, "  within ", "", caller);

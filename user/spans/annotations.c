@@ -240,7 +240,7 @@ static void add_text(struct annotations *annotations, const char *key, const str
 
 static void add_stack(struct annotations *annotations, const char *key, const struct record *record)
 {
-	const size_t start = annotations->texts.length;
+	const size_t start = annotations->texts.length, count = annotations->list.count;
 
 	for (size_t i = 0; i < record->stack_depth; i++) {
 		const struct frame *frame = record->stack[i];
@@ -252,6 +252,8 @@ static void add_stack(struct annotations *annotations, const char *key, const st
 	}
 	if (record->stack_depth)
 		keep_text(annotations, key, start);
+	if (annotations->list.count > count)
+		annotations->list.items[count].is_stack = true;
 }
 
 static void point_into_texts(struct annotations *annotations)

@@ -18,6 +18,7 @@ struct annotation {
 	size_t key_length; /* without the number that tells repeats apart */
 	bool is_argument;
 	bool is_tag;
+	bool is_stack; /* its text has a line for each frame */
 };
 
 /* Zeroed, it is ready, and each call replaces what it held. */

@@ -76,13 +76,29 @@ size_t naming_keep_label(const struct span_names *names, label_vector *labels,
 	return growth;
 }
 
+/* For `a,b,c` that is: a (b, c). */
+static void add_label_arguments(const struct record *hit, const char *names, struct buffer *out)
+{
+	char *list = string_copy(names), *rest = list;
+	const size_t start = out->length;
+	size_t count = 0;
+
+	for (const char *name; (name = strsep(&rest, ",")) && (!count || out->length > start);
+	     count++) {
+		buffer_add_string(out, !count ? "" : count == 1 ? " (" : ", ");
+		argument_add_text(hit, argument_find(hit->site, name), out);
+	}
+	buffer_add_string(out, count > 1 ? ")" : "");
+	free(list);
+}
+
 static void add_label(const struct span_names *names, const label_vector *labels, struct span *span,
 		      const struct record *hit)
 {
 	const struct tracepoint *tracepoint = hit->site->tracepoint;
 
 	if (tracepoint->label) {
-		argument_add_text(hit, argument_find(hit->site, tracepoint->label), &span->name);
+		add_label_arguments(hit, tracepoint->label, &span->name);
 		return;
 	}
 	for (size_t i = 0; i < names->labelled.count && i < labels->count; i++) {

@@ -25,11 +25,24 @@ struct step {
 	int64_t time;
 };
 
+/*
+ * A span that takes its label from another probe stands for the work that the probe announced. So
+ * one just inside it with the same name is the same work, as in PostgreSQL's query__execute.
+ */
+static bool repeats_outer(const struct span *span, const struct span *outer,
+			  const struct record *hit)
+{
+	return hit->site->tracepoint->label_probe && outer &&
+	       outer->site->tracepoint == hit->site->tracepoint &&
+	       strcmp(outer->name.data, span->name.data) == 0;
+}
+
 static void push_span(const struct step *step, struct span *span, int64_t start)
 {
-	span->is_chosen = step->choice == CHOSEN;
 	span->start = start;
 	naming_name_span(step->names, &step->thread->labels, span, step->hit);
+	span->is_chosen =
+		step->choice == CHOSEN && !repeats_outer(span, step->thread->innermost, step->hit);
 	threads_push(step->threads, step->thread, span, step->hit);
 }
 
@@ -218,9 +231,12 @@ struct pairing_totals pairing_finish(struct pairing *pairing, uint64_t latest)
 {
 	struct pairing_totals totals;
 
-	for (struct paired_thread *thread; (thread = threads_oldest(&pairing->threads));)
+	for (struct paired_thread *thread; (thread = threads_oldest(&pairing->threads));) {
+		for (struct span *span = thread_innermost_chosen(thread); span; span = span->parent)
+			span->is_cut_by_end = true;
 		threads_forget(&pairing->threads, thread,
 			       end_of_trace(pairing, thread->common.source, latest));
+	}
 	totals = pairing->threads.totals;
 	threads_free(&pairing->threads);
 	vector_for_each(state, &pairing->sources)

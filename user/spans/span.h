@@ -55,6 +55,7 @@ struct span {
 	const struct record *exit; /* or NULL */
 	enum span_cut cut;
 	bool has_failed;
+	bool is_cut_by_end; /* of the trace, and not by a break or an outer exit */
 
 	/* For the sink to use, and zero at first. */
 	void *data;

@@ -136,9 +136,9 @@ struct paired_thread *threads_find(struct thread_set *set, const struct trace_so
 		thread = memory_zeroed(1, sizeof(*thread));
 		thread->node.key = key;
 		thread->common.key = key.thread;
-		thread->common.source = source;
 		span_table_add(&set->table, &thread->node);
 	}
+	thread->common.source = source;
 	thread->common.identity = *hit->thread;
 	if (hit->flags & RECORD_AFTER_BREAK)
 		end_stretch(set, thread, thread->last_time);

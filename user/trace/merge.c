@@ -1,5 +1,7 @@
 #include "trace/merge.h"
 
+#include <sys/param.h>
+
 struct error *reader_failure(void)
 {
 	static __thread struct error failure;
@@ -34,16 +36,46 @@ static int add_source(struct tn_reader *reader, const char *path)
 	return 0;
 }
 
-/* Once every file has been added, as they then no longer move. */
-static void start_source(struct tn_reader *reader, struct merge_source *file)
+/* Files of one recording are one source to pairing, so they share an index and a catalog. */
+static void join_recording(const struct tn_reader *reader, struct merge_source *file)
 {
-	vector_push(&reader->source_list, &file->source);
-	file->source.has_records = trace_reader_next(file->reader, &file->next);
-	if (!file->source.has_records)
+	struct merge_source *first = reader->sources.items;
+
+	while (first < file && !(first->source.has_records &&
+				 facts_share_recording(first->source.facts, file->source.facts)))
+		first++;
+	file->first = first;
+	if (first == file)
 		return;
-	file->source.first_time = record_wall_time(&file->next);
-	file->source.wall_offset = file->next.wall_offset;
-	heap_add(&reader->heap, file->source.first_time, file);
+	first->overlap = first->overlap ? first->overlap : overlap_new(first->reader);
+	file->source.index = first->source.index;
+	file->source.catalog = first->source.catalog;
+	file->source.wall_offset = first->source.wall_offset;
+}
+
+/* Two files may give one record different wall-clock times, and its copies must be neighbours. */
+static uint64_t merge_time(const struct merge_source *file)
+{
+	return file->first->overlap ? file->next.time + (uint64_t)file->source.wall_offset
+				    : record_wall_time(&file->next);
+}
+
+/* Once every file has been added, as they then no longer move. */
+static void start_sources(struct tn_reader *reader)
+{
+	vector_for_each(file, &reader->sources) {
+		vector_push(&reader->source_list, &file->source);
+		file->source.has_records = trace_reader_next(file->reader, &file->next);
+		if (file->source.has_records) {
+			file->source.first_time = record_wall_time(&file->next);
+			file->source.wall_offset = file->next.wall_offset;
+		}
+		join_recording(reader, file);
+	}
+	vector_for_each(file, &reader->sources) {
+		if (file->source.has_records)
+			heap_add(&reader->heap, merge_time(file), file);
+	}
 }
 
 int tn_reader_open_all(const char *const *paths, size_t count, struct tn_reader **opened)
@@ -60,11 +92,33 @@ int tn_reader_open_all(const char *const *paths, size_t count, struct tn_reader 
 		tn_reader_close(reader);
 		return result;
 	}
-	vector_for_each(file, &reader->sources)
-		start_source(reader, file);
+	start_sources(reader);
 	reader->current.storage = &reader->storage;
 	*opened = reader;
 	return 0;
+}
+
+static void advance(struct tn_reader *reader)
+{
+	struct merge_source *file = reader->heap.items[0].stream;
+
+	if (!trace_reader_next(file->reader, &file->next))
+		heap_remove_first(&reader->heap);
+	else if (reader->heap.count > 1)
+		heap_update_first(&reader->heap, merge_time(file));
+}
+
+/* The file whose record is next, or NULL. */
+static struct merge_source *skip_repeats(struct tn_reader *reader)
+{
+	for (; reader->heap.count; advance(reader)) {
+		struct merge_source *file = reader->heap.items[0].stream;
+
+		if (!file->first->overlap ||
+		    overlap_take(file->first->overlap, file->reader, &file->next))
+			return file;
+	}
+	return NULL;
 }
 
 const struct tn_record *reader_next(struct tn_reader *reader)
@@ -72,17 +126,12 @@ const struct tn_record *reader_next(struct tn_reader *reader)
 	struct merge_source *file;
 	uint64_t damage;
 
-	if (reader->current.record) {
-		file = reader->heap.items[0].stream;
-		if (!trace_reader_next(file->reader, &file->next))
-			heap_remove_first(&reader->heap);
-		else if (reader->heap.count > 1)
-			heap_update_first(&reader->heap, record_wall_time(&file->next));
-	}
+	if (reader->current.record)
+		advance(reader);
 	reader->current.record = NULL;
-	if (!reader->heap.count)
+	file = skip_repeats(reader);
+	if (!file)
 		return NULL;
-	file = reader->heap.items[0].stream;
 	reader->current.record = &file->next;
 	reader->current.source = &file->source;
 	damage = trace_reader_damage(file->reader);
@@ -90,7 +139,7 @@ const struct tn_record *reader_next(struct tn_reader *reader)
 	file->damage = damage;
 	file->source.last_time = record_wall_time(&file->next);
 	if (file->next.kind == RECORD_LOSS)
-		file->lost += file->next.loss.count;
+		file->first->lost += file->next.loss.count;
 	return &reader->current;
 }
 
@@ -113,34 +162,46 @@ int tn_reader_check(const struct tn_reader *reader)
 	return result;
 }
 
+/* A summary counts from the recording's start, so of a recording's files the largest counts. */
+static struct summary sum_summaries(const struct tn_reader *reader)
+{
+	struct summary sum = { 0 };
+
+	vector_for_each(first, &reader->sources) {
+		/* A summary also knows of losses whose own records were overwritten. */
+		uint64_t lost = first->lost, overwritten = 0;
+
+		vector_for_each(file, &reader->sources) {
+			if (file->first != first)
+				continue;
+			lost = MAX(lost, file->source.facts->summary.lost);
+			overwritten = MAX(overwritten, file->source.facts->summary.overwritten);
+		}
+		sum.lost += lost;
+		sum.overwritten += overwritten;
+	}
+	return sum;
+}
+
 uint64_t tn_reader_lost(const struct tn_reader *reader)
 {
-	uint64_t lost = 0;
-
-	/* The summary also knows of losses whose own records were overwritten. */
-	vector_for_each(source, &reader->sources) {
-		const uint64_t summed = trace_reader_facts(source->reader)->summary.lost;
-
-		lost += summed > source->lost ? summed : source->lost;
-	}
-	return lost;
+	return sum_summaries(reader).lost;
 }
 
 uint64_t tn_reader_overwritten(const struct tn_reader *reader)
 {
-	uint64_t overwritten = 0;
-
-	vector_for_each(source, &reader->sources)
-		overwritten += trace_reader_facts(source->reader)->summary.overwritten;
-	return overwritten;
+	return sum_summaries(reader).overwritten;
 }
 
 void tn_reader_close(struct tn_reader *reader)
 {
 	if (!reader)
 		return;
-	vector_for_each(source, &reader->sources)
+	vector_for_each(source, &reader->sources) {
 		trace_reader_close(source->reader);
+		if (source->overlap)
+			overlap_free(source->overlap);
+	}
 	vector_free(&reader->source_list);
 	vector_free(&reader->sources);
 	vector_free(&reader->heap);

@@ -3,6 +3,7 @@
 
 #include <tracenote/reader.h>
 
+#include "trace/overlap.h"
 #include "trace/reader.h"
 #include "trace/source.h"
 #include "util/heap.h"
@@ -13,6 +14,9 @@ struct merge_source {
 	struct record next;
 	uint64_t damage; /* the reader's count, at the latest record */
 	uint64_t lost;   /* by its loss records */
+	/* The first file of the same recording, which may be this one. */
+	struct merge_source *first;
+	struct overlap *overlap; /* in such a first file, if there are others */
 };
 
 /* Where the accessors keep what they return. */

@@ -10,6 +10,8 @@ struct trace_reader;
 int trace_reader_open(const char *path, struct trace_reader **reader, struct error *error);
 void trace_reader_close(struct trace_reader *reader);
 
+/* Lets it leave out records outside these wall-clock times. It may still give some. */
+void trace_reader_narrow(struct trace_reader *reader, uint64_t since, uint64_t until);
 /* Records come in time order. Returns false at the end. */
 bool trace_reader_next(struct trace_reader *reader, struct record *record);
 
@@ -22,6 +24,10 @@ const frame_vector *trace_reader_frames(const struct trace_reader *reader);
 /* Sites by the index that the file gives them, which is below the end. Some may be NULL. */
 size_t trace_reader_site_end(const struct trace_reader *reader);
 const struct site *trace_reader_site(const struct trace_reader *reader, uint64_t index);
+
+/* For two files of one recording: `reader`'s own site for `other`'s latest hit. */
+const struct site *trace_reader_share_site(struct trace_reader *reader,
+					   const struct trace_reader *other);
 
 const char *trace_reader_path(const struct trace_reader *reader);
 /* How many damaged places have been passed, and how many bytes read. */

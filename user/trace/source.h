@@ -7,7 +7,7 @@
 #include "trace/summary.h"
 
 struct trace_source {
-	uint32_t index; /* from 0, among the sources that are read together */
+	uint32_t index; /* among those read together; files of one recording share the first's */
 	const char *path;
 	const struct catalog *catalog;
 	const struct trace_facts *facts;

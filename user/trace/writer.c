@@ -1,5 +1,6 @@
 #include "trace/writer.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -8,6 +9,7 @@
 #include "records/codec.h"
 #include "trace/backlog.h"
 #include "trace/chunk.h"
+#include "trace/index.h"
 #include "trace/site_entry.h"
 
 #define CHUNK_TARGET_SIZE (256 << 10)
@@ -43,6 +45,8 @@ struct trace_writer {
 	uint32_t attempt;            /* counts chunks, written or not, from 1 */
 	VECTOR(uint32_t) defined_in; /* the attempt that last defined each site */
 	VECTOR(uint32_t) frame_defined_in;
+	struct chunk_run run; /* of `entries` alone */
+	trace_index index;
 	struct codec codec;
 	struct thread threads[CODEC_MAX_THREADS];
 	ZSTD_CCtx *compressor;
@@ -55,6 +59,7 @@ static void start_chunk(struct trace_writer *writer)
 	writer->chunk_lost = 0;
 	writer->chunk_start = writer->latest.time;
 	writer->attempt++;
+	writer->run = EMPTY_CHUNK_RUN;
 	codec_reset(&writer->codec);
 	if (!writer->sequence)
 		buffer_add(&writer->entries, writer->session.data, writer->session.length);
@@ -95,6 +100,7 @@ void trace_writer_free(struct trace_writer *writer)
 	buffer_free(&writer->entries);
 	buffer_free(&writer->chunk);
 	vector_free(&writer->defined_in);
+	vector_free(&writer->index);
 	vector_free(&writer->frame_defined_in);
 	free(writer);
 }
@@ -215,6 +221,9 @@ static void write_chunk(struct trace_writer *writer, bool is_busy)
 	if (!result) {
 		writer->size += tally.size;
 		writer->sequence++;
+		writer->run.size = tally.size;
+		writer->run.chunks = 1;
+		index_add(&writer->index, writer->run);
 	}
 	start_chunk(writer);
 	if (result) {
@@ -247,6 +256,7 @@ static bool is_defined(const struct trace_writer *writer, const struct site *sit
 static void define(struct trace_writer *writer, const struct site *site)
 {
 	vector_reach(&writer->defined_in, site->index);
+	writer->run.has_facts |= !writer->defined_in.items[site->index];
 	writer->defined_in.items[site->index] = writer->attempt;
 	site_entry_encode(site, &writer->entries);
 }
@@ -286,6 +296,8 @@ void trace_writer_add(struct trace_writer *writer, const struct record *record)
 		encode_other(writer, record);
 	writer->latest.time = record->time;
 	writer->latest.wall_offset = record->wall_offset;
+	writer->run.earliest = MIN(writer->run.earliest, record_wall_time(record));
+	writer->run.latest = MAX(writer->run.latest, record_wall_time(record));
 	flush_if_full(writer);
 }
 
@@ -296,10 +308,16 @@ void trace_writer_declare(struct trace_writer *writer, const struct site *site)
 	flush_if_full(writer);
 }
 
+static void end_fact(struct trace_writer *writer)
+{
+	writer->run.has_facts = true;
+	flush_if_full(writer);
+}
+
 void trace_writer_add_process(struct trace_writer *writer, uint32_t pid, const char *command)
 {
 	process_encode(pid, command, &writer->entries);
-	flush_if_full(writer);
+	end_fact(writer);
 }
 
 int trace_writer_finish(struct trace_writer *writer, struct summary *summary)
@@ -308,14 +326,17 @@ int trace_writer_finish(struct trace_writer *writer, struct summary *summary)
 	trace_writer_flush(writer);
 	vector_for_each(count, &summary->counts) {
 		count_encode(count, &writer->entries);
-		flush_if_full(writer);
+		end_fact(writer);
 	}
 	vector_for_each(span, &summary->open_spans) {
 		open_span_encode(span, &writer->entries);
-		flush_if_full(writer);
+		end_fact(writer);
 	}
 	summary->records = writer->records;
 	summary->lost += writer->failed_records;
+	/* A failed write may have taken chunks back out of the file. */
+	if (!writer->failure)
+		index_encode(&writer->index, &writer->entries);
 	totals_encode(summary, &writer->entries);
 	return trace_writer_flush(writer);
 }

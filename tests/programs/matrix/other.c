@@ -5,6 +5,10 @@
 
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wgnu-zero-variadic-macro-arguments" /* in STAP_PROBE1 */
+#if __clang_major__ >= 19
+#pragma clang diagnostic ignored "-Wc23-extensions" /* the same, by its later names */
+#pragma clang diagnostic ignored "-Wc++20-extensions"
+#endif
 #endif
 
 void never_called(int value);

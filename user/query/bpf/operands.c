@@ -186,7 +186,8 @@ void emit_tracepoint_inputs(struct emitter *emitter, const struct probe_site *si
 	const uint32_t *inputs = site->routine->inputs;
 
 	if (inputs[INPUT_SITE])
-		emit_set(emitter->out, inputs[INPUT_SITE], constant(site->site->index + 1));
+		emit_set(emitter->out, inputs[INPUT_SITE],
+			 constant(site_first_with_template(site->site)->index + 1));
 	for (unsigned int i = INPUT_RAW; i < INPUT_DECLARED + MAX_INPUT_ARGUMENTS; i++) {
 		if (!inputs[i])
 			continue;

@@ -86,7 +86,8 @@ static void get_elapsed(const struct hit *hit, uint64_t *to)
 static void get_rand(const struct hit *hit, uint64_t *to)
 {
 	(void)hit;
-	*to = arc4random();
+	*to = 0;
+	getentropy(to, sizeof(uint32_t));
 }
 
 const struct builtin thread_builtins[] = {

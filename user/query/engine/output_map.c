@@ -1,6 +1,9 @@
 #include "query/engine/output_map.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
+
+#include "util/hash.h"
 
 #define BAR_WIDTH 52
 #define LABEL_WIDTH 16
@@ -250,12 +253,72 @@ static void add_text_rows(struct query_output *output, const struct map *map,
 	buffer_add_string(&output->text, map_keeps_average(map) ? "\n\n" : "\n");
 }
 
+/* Whether it is formatted only when it is printed, so that different values may look the same. */
+static bool is_formatted_late(const struct type *type)
+{
+	bool is_late = type->form == FORM_TEXT || type->form == FORM_TIME ||
+		       type->form == FORM_SYMBOL || type->form == FORM_STACK;
+
+	for (uint32_t i = 0; type->form == FORM_TUPLE && i < type->count; i++)
+		is_late |= is_formatted_late(type->fields[i].type);
+	return is_late;
+}
+
+static void combine_values(const struct map *map, char *total, const char *value)
+{
+	for (uint32_t at = 0; at < map_value_size(map); at += WORD) {
+		const uint64_t old = word_at(total + at), added = word_at(value + at);
+		const uint64_t word = map_keeps_extreme(map) && !at ? MAX(old, added) : old + added;
+
+		memcpy(total + at, &word, WORD);
+	}
+}
+
+struct shown_key {
+	size_t offset; /* of its entry */
+	UT_hash_handle hh;
+	char text[];
+};
+
+/* Makes one entry of those whose keys look the same. */
+static struct buffer merge_entries(struct query_output *output, const struct map *map,
+				   const struct buffer *entries)
+{
+	const size_t key_size = map_key_size(map), size = key_size + map_value_size(map);
+	struct buffer merged = { 0 }, text = { 0 };
+	struct shown_key *keys = NULL, *key;
+
+	for (size_t at = 0; at < entries->length; at += size, text.length = 0) {
+		add_key(output, &text, map->key, entries->data + at);
+		HASH_FIND(hh, keys, buffer_string(&text), text.length, key);
+		if (key) {
+			combine_values(map, merged.data + key->offset + key_size,
+				       entries->data + at + key_size);
+			continue;
+		}
+		key = memory_zeroed(1, sizeof(*key) + text.length);
+		key->offset = merged.length;
+		memcpy(key->text, text.data, text.length);
+		HASH_ADD(hh, keys, text, text.length, key);
+		buffer_add(&merged, entries->data + at, size);
+	}
+	hash_release_all(keys, free);
+	buffer_free(&text);
+	return merged;
+}
+
 void output_map(struct query_output *output, const struct map *map, const struct buffer *entries,
 		uint64_t top, uint64_t divisor)
 {
 	static const char zeros[WORD];
 	VECTOR(struct row) rows = { 0 };
+	struct buffer merged = { 0 };
 	size_t skipped;
+
+	if (!map->is_overwritten && is_formatted_late(map->key)) {
+		merged = merge_entries(output, map, entries);
+		entries = &merged;
+	}
 
 	for (size_t at = 0; at < entries->length; at += map_key_size(map) + map_value_size(map)) {
 		const char *key = entries->data + at, *value = key + map_key_size(map);
@@ -274,4 +337,5 @@ void output_map(struct query_output *output, const struct map *map, const struct
 	else if (rows.count)
 		add_json_rows(output, rows.items + skipped, rows.count - skipped, divisor);
 	vector_free(&rows);
+	buffer_free(&merged);
 }

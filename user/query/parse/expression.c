@@ -291,5 +291,9 @@ struct node *parse_simple_statement(struct parser *parser)
 		node.right->map = node.left->map;
 	}
 	note_assignment(parser, node.left, aggregation);
+	if (node.left->kind == NODE_MAP && !aggregation)
+		node.left->map->is_overwritten |=
+			!compound ||
+			(node.operation != OPERATOR_ADD && node.operation != OPERATOR_SUBTRACT);
 	return parser_make_node(parser, start, node);
 }

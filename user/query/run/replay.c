@@ -160,7 +160,9 @@ static int run_record(struct engine *engine, const struct probe_site *site,
 			engine->frame[inputs[i] / WORD] =
 				input_of(engine, from, hit.values, i, &unreadable);
 	}
-	engine->frame[inputs[INPUT_SITE] / WORD] = (from->index + 1) | unreadable;
+	if (inputs[INPUT_SITE])
+		engine->frame[inputs[INPUT_SITE] / WORD] =
+			(site_first_with_template(from)->index + 1) | unreadable;
 	if (site->duties.names.count) {
 		engine->frame[inputs[INPUT_SPAN] / WORD] = site->duties.names.items[0];
 		engine->frame[inputs[INPUT_TIME] / WORD] = record_event_time(record);

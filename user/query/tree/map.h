@@ -31,7 +31,8 @@ struct map {
 	const char *name;
 	struct location first_use;
 	bool is_assigned;
-	bool is_hidden; /* the compiler added it, for spans */
+	bool is_overwritten; /* by anything but an aggregation, an addition or a subtraction */
+	bool is_hidden;      /* the compiler added it, for spans */
 	enum aggregation aggregation;
 	bool is_emptied; /* by clear() or zero(), while probes may be firing */
 	/* NULL until it is inferred. With no key it is type_none, and stored as a word of zero. */
