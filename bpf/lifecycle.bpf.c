@@ -85,7 +85,7 @@ static __noinline void report(enum change_kind kind, uint32_t pid, uint32_t othe
 static __always_inline bool is_under_ptracer(const struct task_struct *task,
 					     const struct shared_state *state)
 {
-	return state->holder && process_number(BPF_CORE_READ(task, parent)) == state->holder;
+	return state->ptracer && process_number(BPF_CORE_READ(task, parent)) == state->ptracer;
 }
 
 /* This runs before the child does, so the child's first hit is already traced. */
@@ -202,7 +202,7 @@ __noinline int signal_for_ptracer(uint32_t tid)
 	if (!state || (BPF_CORE_READ(task, blocked.sig[0]) & (1UL << (SIGURG - 1))) ||
 	    bpf_map_update_elem(&held, &tid, &tid, BPF_ANY))
 		return false;
-	if (!READ_ONCE(state->holder_is_leaving) && is_under_ptracer(task, state) &&
+	if (!READ_ONCE(state->ptracer_is_leaving) && is_under_ptracer(task, state) &&
 	    bpf_send_signal_thread(SIGURG) == 0)
 		return true;
 	bpf_map_delete_elem(&held, &tid);
@@ -224,7 +224,7 @@ static long spin_once(uint32_t round, struct spin *spin)
 	/* Unlike other helpers, this one lets the scheduler run another task, on every kernel. */
 	bpf_copy_from_user_task(&byte, 1, (const void *)instruction_pointer(user_registers()),
 				bpf_get_current_task_btf(), 0);
-	if (state && state->holder && bpf_map_lookup_elem(&held, &tid) &&
+	if (state && state->ptracer && bpf_map_lookup_elem(&held, &tid) &&
 	    bpf_ktime_get_ns() < spin->deadline)
 		return 0;
 	spin->is_over = true;
@@ -256,12 +256,12 @@ int hold_thread(const void *context)
 	const uint32_t pid = process_number(task), tid = task_number((uint64_t)task);
 	struct shared_state *state = shared_state();
 
-	if (!state || !state->holder || !lookup_by_number(&processes, pid))
+	if (!state || !state->ptracer || !lookup_by_number(&processes, pid))
 		return 0;
 	if ((uint32_t)bpf_get_attach_cookie((void *)context) == HOOK_PROCESS_CALL) {
 		/* As in signal_for_ptracer, it writes before it reads, and the ptracer likewise. */
 		__sync_lock_test_and_set(&state->last_process_call, bpf_ktime_get_ns());
-		if (READ_ONCE(state->holder_is_leaving) || !is_under_ptracer(task, state))
+		if (READ_ONCE(state->ptracer_is_leaving) || !is_under_ptracer(task, state))
 			spin_for_ptracer(tid, HOOK_PROCESS_CALL);
 	} else if (!signal_for_ptracer(tid) && !spin_for_ptracer(tid, HOOK_LOADER)) {
 		report(CHANGE_NOT_HELD, pid, 0, 0);

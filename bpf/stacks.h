@@ -59,10 +59,11 @@ __noinline int send_stack_piece(struct thread_state *thread, uint64_t address)
  */
 __noinline int measure_own_stack(uint64_t start, uint64_t pointer)
 {
-	const uint64_t to_thread_pointer = read_thread_pointer() - start;
-	const uint64_t to_first_frame = BPF_CORE_READ(current_task(), mm, start_stack) - start;
 	const struct task_struct *task = bpf_get_current_task_btf();
-	uint64_t size = to_thread_pointer < to_first_frame ? to_thread_pointer : to_first_frame;
+	const uint64_t end = task->pid == task->tgid
+				     ? BPF_CORE_READ(current_task(), mm, start_stack)
+				     : read_thread_pointer();
+	uint64_t size = end - start;
 
 	if (pointer - task->sas_ss_sp < task->sas_ss_size)
 		size = task->sas_ss_sp + task->sas_ss_size - start;

@@ -60,10 +60,13 @@ build-old-glibc:
 		CPPFLAGS="-isystem $$prefix/include -idirafter /usr/include" \
 		LDFLAGS="-L$$prefix/lib -L$$prefix/x86_64-conda-linux-gnu/sysroot/usr/lib64 -L/usr/lib/$(TRIPLET) -Wl,--allow-shlib-undefined"
 
+# Building alone is quicker unoptimised, but tests under emulation are not.
+ARM64_OPTIMISATION = $(if $(filter test-arm64,$(MAKECMDGOALS)),-O2,-O0)
 build-arm64:
+
 	$(Q)scripts/install-packages build arm64
 	$(Q)root=$$(scripts/vm-arm64 --print-root) && $(MAKE) $(JOBS) BUILD=$(BUILD)/variants/arm64 \
-		CC="aarch64-linux-gnu-gcc --sysroot=$$root" AR=aarch64-linux-gnu-ar test-programs
+		CC="aarch64-linux-gnu-gcc --sysroot=$$root" AR=aarch64-linux-gnu-ar CFLAGS=$(ARM64_OPTIMISATION) test-programs
 
 test-arm64: build-arm64
 	$(Q)scripts/install-packages arm64-vm

@@ -286,6 +286,11 @@ class Lab:
         copy.chmod(0o755)
         return copy
 
+    def private_app(self):
+        """The same for `app` and its libtracenote. Returns a command that runs it."""
+        self.private_copy(BUILD / "libtracenote.so.0")
+        return ["env", f"LD_LIBRARY_PATH={self.folder}", self.private_copy("app")]
+
     def tracer(self, verb, *arguments, name=None, small=True, prefix=(), **options):
         name = name or f"recorder{len(self.processes)}"
         sizes = ["--history-max", "8m", "--ring-size", "2m"] if small else []

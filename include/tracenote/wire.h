@@ -41,8 +41,8 @@ struct shared_state {
 	uint32_t follows;        /* forked children are traced too */
 	uint64_t exe_inode;      /* with --exe, these two identify the file at exec */
 	uint64_t exe_size;
-	uint32_t holder;            /* the pid of the process that ptraces `run`'s command, or 0 */
-	uint32_t holder_is_leaving; /* so a signal may no longer stop a thread */
+	uint32_t ptracer;            /* the pid of the process that ptraces `run`'s command, or 0 */
+	uint32_t ptracer_is_leaving; /* so a signal may no longer stop a thread */
 	uint64_t
 		last_process_call; /* when a thread last called a function that forks or executes */
 };

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from figures import Table, ratios, take_turns
-from harness import PROGRAMS, TRACENOTE, Lab, Process, private_memory, wait_until
+from harness import TRACENOTE, Lab, Process, private_memory, wait_until
 
 WARM_UP_ROUNDS = 400
 SOAK_ROUNDS = 1600
@@ -15,7 +15,7 @@ FORK_ROUNDS = 7
 
 
 def soak(lab: Lab) -> Iterator[Table]:
-    tracer = lab.launch("--follow", "-X", "maximal=all", PROGRAMS / "app")
+    tracer = lab.launch("--follow", "-X", "maximal=all", *lab.private_app())
 
     def churn(rounds: int) -> tuple[float, float]:
         """Gives the recorder's own memory in MiB, and its descriptors, once it is idle again."""

@@ -1,4 +1,4 @@
-"""What follows when a file takes the tracer too long to open. Each waits out its patience."""
+"""What follows when a file takes the tracer too long to open. Each waits out its timeout."""
 
 import os
 import struct

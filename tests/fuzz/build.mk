@@ -25,6 +25,6 @@ $(FUZZERS): %: %.o $(CORE)
 
 test-sanitizers:
 	$(Q)scripts/install-packages build test
-	$(Q)$(MAKE) $(JOBS) test-programs BUILD=$(BUILD)/variants/sanitized MATRIX= \
+	$(Q)$(MAKE) $(JOBS) test-programs BUILD=$(BUILD)/variants/sanitized MATRIX= CFLAGS='-O1 -g' \
 		TRACER_CFLAGS='$(SANITIZE)'
 	$(Q)BUILD=$(BUILD)/variants/sanitized scripts/run-tests unit sanitized

@@ -16,6 +16,7 @@ GUIDE_OUTPUT = {
         '    "%s at %.1f degrees"  string what, double 180.5  at oven.c:7\n',
         "- bread at 180.5 degrees",
         "snapped      trigger slow{oven.bake",
+        "open span    oven.bake",
         "\n@[",
     ],
     "slow-request": [

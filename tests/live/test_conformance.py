@@ -115,6 +115,7 @@ def test_thread_counts(options, hits, expected):
     assert printed(f"print=net,{options}", hits) == expected
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "limits, last_hits",
     [
@@ -136,6 +137,7 @@ def test_56_both_boundary_hits_are_recorded():
     ) == ["query 2", "write 3", "rows 4"]
 
 
+@pytest.mark.heavy
 def test_57_groups_resume_and_suspend_a_thread():
     summary = run_hits(
         "count=net,resumecount=1,trigger={group{entry,resumethis},group{exit,suspendthis}}",

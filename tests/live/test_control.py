@@ -45,6 +45,7 @@ def test_the_background_story(lab):
     )
 
 
+@pytest.mark.heavy
 def test_what_is_not_selected_is_not_attached(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "count=net.read")
@@ -143,6 +144,7 @@ def test_a_count_set_later_is_for_new_threads_only(lab):
     assert texts(tracer.snap()) == ["read 1"]
 
 
+@pytest.mark.heavy
 def test_counts_in_each_form(lab):
     puppet = lab.start()
     cpu = max(os.sched_getaffinity(0))
@@ -263,13 +265,13 @@ def test_a_tail_is_told_when_its_recorder_dies(lab):
 def test_another_user_is_turned_away(lab):
     tracer = lab.attach(lab.start(), "-X", "count=net.2")
     command = shutil.copy(TRACENOTE, lab.folder)
-    home = lab.folder / "runtime" / tracer.name
-    assert {path.stat().st_mode & 0o077 for path in [home.parent, home, *home.iterdir()]} == {0}
+    runtime_dir = lab.folder / "runtime" / tracer.name
+    assert {path.stat().st_mode & 0o077 for path in [runtime_dir.parent, runtime_dir, *runtime_dir.iterdir()]} == {0}
     assert_one_line_error(
         run(command, "detach", "--name", tracer.name, user="nobody", status=1), "root"
     )
     # Even if the modes were wrong.
-    for path in (home.parent, home, home / "control"):
+    for path in (runtime_dir.parent, runtime_dir, runtime_dir / "control"):
         path.chmod(0o777)
     assert_one_line_error(
         run(command, "detach", "--name", tracer.name, user="nobody", status=1), "no permission"

@@ -174,6 +174,7 @@ def test_a_stalled_standard_output_loses_only_lines_and_says_how_many(lab):
     assert output.count(" twelve ") + lost == hits and f"{lost} not printed" in errors
 
 
+@pytest.mark.heavy
 def test_two_recorders_and_a_query_each_see_every_hit(lab):
     puppet = lab.start()
     one = lab.attach(puppet, "-o", "one.tn", "-X", "maximal=load")

@@ -71,6 +71,7 @@ def test_returns_are_found_in_cases_and_handlers_but_not_in_data(lab, build):
     assert sorted(info("t.tn")["counts"].values()) == [2, 2, 8, 8]
 
 
+@pytest.mark.heavy
 def test_functions_are_switched_on_and_off_in_a_stripped_program(lab):
     program = lab.start("calls/calls-split")
     tracer = lab.attach(program, "-X", "maximal=calls.leaf", "-o", "t.tn")
@@ -111,12 +112,14 @@ def test_a_method_trigger_that_matches_nothing_warns_once():
     assert result.stderr.count("matches nosuch") == 1
 
 
+@pytest.mark.heavy
 def test_a_slow_function_is_a_slow_span(lab):
     trace("methods=naps,maximal=mt,trigger=slow{mt.naps,300ms,snap}", "nap 0\nnap 400\n")
     (snap,) = lab.snaps()
     assert "mt.naps" in info(snap)["snap_reason"] and flow(snap).startswith(">naps <naps >naps")
 
 
+@pytest.mark.heavy
 def test_a_library_is_traced_each_time_that_it_is_loaded():
     result = trace("methods={libvisitor/*,leaf},maximal=mt", "plugin 1\nplugin 2\n")
     assert flow("t.tn") == " ".join([">visit >leaf <leaf <visit"] * 2)
@@ -171,6 +174,7 @@ def test_a_file_is_attached_before_any_process_runs_it(lab):
     assert flow("t.tn") == ">main <main"
 
 
+@pytest.mark.heavy
 def test_a_longjmp_leaves_a_function_with_no_exit():
     assert trace("methods={catches,jumps_out}", "longjmp 3\n").stdout == "ready\n3\n"
     assert flow("t.tn") == ">catches >jumps_out <catches"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,6 @@ from harness import (
     ROOT,
     Process,
     assert_one_line_error,
-    info,
     records,
     run,
     texts,
@@ -19,19 +19,25 @@ from harness import (
     wait_until,
 )
 
-PUPPET, PLUGIN = PROGRAMS / "puppet", PROGRAMS / "plugins/plugin.so"
+PLUGIN = PROGRAMS / "plugins/plugin.so"
 CALLS = {
     "prctl": "prctl(PR_SET_SYSCALL_USER_DISPATCH, 1, 0, 0, selector)",
     "syscall": "syscall(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, 1, 0, 0, selector)",
     "computed": "prctl(({ static volatile int option = 59; option; }), 1, 0, 0, selector)",
+    "wrapper": "wrapper(PR_SET_SYSCALL_USER_DISPATCH, 1, 0, 0, selector)",
     "unrelated": 'prctl(PR_SET_NAME, "name") + (putc(59, stderr) < 0)',
 }
 HEADERS = "#include <stdio.h>\n#include <sys/prctl.h>\n#include <sys/syscall.h>\n#include <unistd.h>\n"
+WRAPPER = """__attribute__((noipa)) int wrapper(int option, long a, long b, long c, volatile char *d)
+    { return prctl(option, a, b, c, d); }\n"""
 # Each line makes 100 hits with system calls blocked.
 PROGRAM = r"""
     #include <dlfcn.h>
     #include <string.h>
     #include <tracenote.h>
+    #ifndef WORK
+    #define WORK NULL
+    #endif
     static volatile char selector;
     int enable(volatile char *selector);
     int main(void)
@@ -39,9 +45,13 @@ PROGRAM = r"""
         for (char line[99]; puts("ready"), fflush(stdout), fgets(line, sizeof(line), stdin);) {
             if (*line == 'e' && ENABLE(&selector))
                 return 2;
+            int (*work)(int) = WORK;
             selector = SYSCALL_DISPATCH_FILTER_BLOCK;
-            for (int i = 0; i < 100; i++)
+            for (int i = 0; i < 100; i++) {
                 TN_EVENT(app, step, "%d", i);
+                if (work && !work(i))
+                    return 3;
+            }
             selector = SYSCALL_DISPATCH_FILTER_ALLOW;
         }
     }""".replace("    #", "#")
@@ -55,7 +65,7 @@ def long_nop():
 
 
 def build(call, *flags, compiler="gcc", in_library=False):
-    enable = HEADERS + f"int enable(volatile char *selector) {{ return {CALLS[call]}; }}\n"
+    enable = HEADERS + WRAPPER + f"int enable(volatile char *selector) {{ return {CALLS[call]}; }}\n"
     if in_library:
         run("gcc", "-O2", "-shared", "-fPIC", "-xc", "-", "-o", "enable.so", input=enable)
     name = f"-DENABLE={FROM_LIBRARY if in_library else 'enable'}"
@@ -82,6 +92,23 @@ class TestSyscallUserDispatch:
         tracer = lab.attach(program, "-X", "count=app")
         assert [program.ask(line) for line in ("hits", "enable")] == ["ready"] * 2
         assert tracer.counts() == {"app.step": 200}
+
+    @pytest.mark.parametrize(
+        "call, flags",
+        [("wrapper", "-O0"), ("prctl", "-mcmodel=large"), ("prctl", "-fsanitize=address -static-libasan")]
+    )
+    def test_the_call_is_indirect(self, lab, call, flags):
+        program = lab.start(build(call, *flags.split()))
+        tracer = lab.attach(program, "-X", "count=app")
+        assert program.ask("enable") == "ready" and tracer.counts() == {"app.step": 100}
+
+    def test_an_untraced_process_shares_a_library_that_has_no_pid_filter(self, lab):
+        plugin = lab.private_copy(PLUGIN)
+        work = f'-DWORK=((int (*)(int))dlsym(dlopen("{plugin}", RTLD_NOW), "plugin_work"))'
+        bystander = lab.start(build("prctl", work))
+        tracer = lab.launch("--follow", "-X", "count=plugin", lab.private_copy())
+        tracer.ask(f"dlopen {plugin}")
+        assert bystander.ask("enable") == "ready"
 
     def test_it_is_on_already_whatever_turned_it_on(self, lab):
         program = lab.start(build("computed"))
@@ -146,7 +173,7 @@ def ptracer_of(pid):
 
 
 def launch_until_released(lab, *flags):
-    tracer = lab.launch(*flags, "-o", "t.tn", PUPPET)
+    tracer = lab.launch(*flags, "-o", "t.tn", lab.private_copy(name="first"))
     pid = lab.keep_pid(int(tracer.greeting))
     wait_until(lambda: not ptracer_of(pid))
     return tracer, pid
@@ -154,8 +181,8 @@ def launch_until_released(lab, *flags):
 
 def test_a_released_command_is_still_held_at_a_load_a_fork_and_an_exec(lab):
     tracer, pid = launch_until_released(lab, "--follow")
-    second, other = lab.private_copy(), lab.private_copy("plugins/plugin.so")
-    for line in (f"dlopen {PLUGIN}", f"fork dlopen {other}", f"exec {second}", "hit net.2"):
+    one, other = (lab.private_copy(PLUGIN, name) for name in ("one.so", "other.so"))
+    for line in (f"dlopen {one}", f"fork dlopen {other}", f"exec {lab.private_copy()}", "hit net.2"):
         tracer.ask(line)
         wait_until(lambda: not ptracer_of(pid))
     tracer.finish()
@@ -172,12 +199,16 @@ def test_gdb_attaches_to_a_command(lab):
     assert [each.get("text") for each in records("t.tn")] == ["read 1", "loaded"]
 
 
+@pytest.mark.heavy
 def test_a_load_under_strace_is_recorded_or_else_a_gap(lab):
     tracer, pid = launch_until_released(lab)
     strace = lab.keep(Process("strace", "-qq", "-o", "calls", "-p", pid))
     wait_until(lambda: ptracer_of(pid) == strace.pid)
+    began = time.time_ns()
     tracer.ask(f"each hit net.2;dlopen {PLUGIN}")
+    ended = time.time_ns()
     tracer.finish()
     strace.finish()
     assert "plugin.so" in Path("calls").read_text() and texts("t.tn")[0] == "read 1"
-    assert "loaded" in texts("t.tn") or info("t.tn")["gaps"]
+    gaps = [(int(each["time_ns"]), each["gap_ns"]) for each in records("t.tn") if each["type"] == "lost"]
+    assert "loaded" in texts("t.tn") or any(end - length < ended and end > began for end, length in gaps)

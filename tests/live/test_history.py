@@ -28,6 +28,7 @@ def open_spans(path):
     return [(span["thread"], span["name"], span["text"]) for span in info(path)["open_spans"]]
 
 
+@pytest.mark.heavy
 def test_a_busy_thread_pushes_out_only_its_own_records(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "buffers=16k,maximal=all,exception=net.timeout")
@@ -167,6 +168,7 @@ def test_a_slow_span_fires_once_as_it_ends(lab):
     assert [trigger["fired"] for trigger in tracer.status()["triggers"]] == [1, 0]
 
 
+@pytest.mark.heavy
 def test_a_span_that_hangs_fires_once_too(lab):
     puppet = lab.start()
     limit = "2s" if IN_VM else "300ms"
@@ -191,6 +193,7 @@ def test_a_hanging_span_can_suspend_its_thread(lab):
     assert texts(tracer.snap()) == ["timeout 3"]
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("action, number", [("abort", signal.SIGABRT), ("segv", signal.SIGSEGV)])
 def test_unsafe_actions(lab, action, number):
     command = [
@@ -265,6 +268,7 @@ def test_memory_is_flat_over_hits_and_threads(lab):
     assert status["threads"] == []
 
 
+@pytest.mark.heavy
 def test_spans_are_timed_past_unclosed_entries_and_stray_exits(lab):
     puppet = lab.start()
     limit = 2000 if IN_VM else 200
@@ -300,3 +304,15 @@ def test_a_threads_first_exception_cuts_no_span(lab):
     puppet.ask("hit net.0 net.3 net.1")
     [call] = json.loads(tracenote("report", "--json", tracer.snap()).stdout)
     assert (call["count"], call["cut"]) == (1, 0)
+
+
+@pytest.mark.heavy
+def test_the_slowest_span_is_the_open_one_though_its_entry_was_overwritten(lab):
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-X", "buffers=8k,maximal={db,load,net}")
+    puppet.ask("each hit db.0;tick 5000;hit net.0 net.1 net.0")
+    snap = tracer.snap()
+    slowest = json.loads(tracenote("report", "--slowest", 9, "--json", snap, snap).stdout)
+    assert (slowest[0]["text"], slowest[0]["open"]) == ("query 1", True)
+    assert sorted((each["text"], each["open"]) for each in slowest[1:]) == [("open 2", False), ("open 4", True)]
+    assert "still open" in tracenote("report", "--slowest", 9, "--only", "net", snap).stderr

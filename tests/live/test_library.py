@@ -99,6 +99,7 @@ def test_a_limit_on_file_size_does_not_kill_a_program_that_registers():
     assert run(*with_library(lines)).stdout.strip() == failure("E2BIG")
 
 
+@pytest.mark.heavy
 def test_registrations_and_suspensions_wait_for_a_tracer(lab):
     app = lab.start("app")
     app.ask(
@@ -156,6 +157,7 @@ def test_a_program_may_change_only_its_own_tracing(lab):
     assert [app.ask("snap") for _ in range(33)] == ["0"] * 32 + [failure("EAGAIN")]
 
 
+@pytest.mark.heavy
 def test_a_followed_child_may_suspend_itself_but_not_select_for_all(lab, monkeypatch):
     (lab.folder / "libtracenote.so.0").write_bytes((BUILD / "libtracenote.so").read_bytes())
     monkeypatch.setenv("LD_LIBRARY_PATH", str(lab.folder))
@@ -201,6 +203,7 @@ def test_a_forked_child_is_not_connected(lab):
     assert tracer.status()["selected"] == {"net.read": ["count"]}
 
 
+@pytest.mark.heavy
 def test_no_call_hangs_on_a_tracer_that_stalls_or_dies(lab):
     app = lab.start("app")
     tracer = lab.attach(app, "-X", "none")
@@ -243,7 +246,7 @@ def test_temporaries_live_until_they_are_traced(compiler):
 @pytest.mark.heavy
 def test_workers_that_come_and_go_never_use_up_the_sites(lab):
     """Together they register more sites than there are slots."""
-    tracer = lab.launch("--follow", "-X", "count=worker", PROGRAMS / "app")
+    tracer = lab.launch("--follow", "-X", "count=worker", *lab.private_app())
     for _ in range(36):
         assert tracer.ask("ask-child work 500") == "0"
     assert list(tracer.counts().values()) == [36] * 500

@@ -110,6 +110,7 @@ BREAKS = {
 }
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "cause",
     [pytest.param(name, marks=[] if "_" in name else [pytest.mark.heavy]) for name in BREAKS],
@@ -223,6 +224,7 @@ def test_snaps_of_one_recorder_are_one_trace(lab):
     second = tracer.snap()
     for files in ((first, second), (second, first)):
         assert records(*files) == records(second)
+        assert {each["pid"] for each in json.loads(export("chrome", *files))["traceEvents"]} == {program.pid}
         assert by_path(report(*files), "count", "cut") == {"app.outer": (3, 0), "app.outer/inner": (1, 0)}
     result = tracenote("export", "--to", "chrome", "-o", "-", second, other.snap())
     events = json.loads(result.stdout)["traceEvents"]

@@ -31,6 +31,7 @@ def test_a_query_warns_of_a_site_in_moved_code(lab):
     assert "no longer has mover.work" in tracenote("query", "-p", program.pid, "-e", script).stderr
 
 
+@pytest.mark.heavy
 def test_death_by_a_copied_breakpoint_is_explained():
     result = tracenote(
         "run", "-X", "count=mover", MOVER, input="move\nwork\n", status=128 + signal.SIGTRAP

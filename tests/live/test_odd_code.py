@@ -12,7 +12,6 @@ from harness import PROGRAMS, run, tracenote
 ONLY_X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is x86-64 assembly")
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("name", ["calls", "calls-split"])
 def test_data_that_only_other_code_reads_is_never_probed(name):
     program, commands = PROGRAMS / "calls" / name, "borrows_data 0\ncomputed 0\n"

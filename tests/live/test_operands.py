@@ -65,6 +65,7 @@ def test_every_form_has_its_value():
     assert values(OPERANDS) == expected
 
 
+@pytest.mark.heavy
 def test_an_unreadable_operand_costs_only_itself():
     _, [found] = record(OPERANDS, "forms.unreadable")
     assert found["arg_status"] == ["unreadable", "ok", *["unreadable"] * 4, "ok"]
@@ -178,6 +179,7 @@ def test_what_other_compilers_and_linkers_choose(command):
     assert_agrees_with_the_program("./compiled")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("program", [OPERANDS, PLAIN / "operands-fixed"], ids=["pie", "fixed"])
 def test_each_site_has_its_own_semaphore_and_operands(lab, program):
     process = lab.start(program)
@@ -234,6 +236,7 @@ def test_a_semaphore_in_a_page_that_is_mapped_twice(lab):
     assert [each.get("text") for each in records("t.tn")] == ["", "1", "", "2"]
 
 
+@pytest.mark.heavy
 def test_such_a_semaphore_under_attach(lab):
     library = lab.private_copy("plain/guarded.so")
     process = lab.start()

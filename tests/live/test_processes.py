@@ -34,6 +34,7 @@ def hits(path):
     return [(r["pid"], r["text"]) for r in records(path) if r["type"] != "lost"]
 
 
+@pytest.mark.heavy
 def test_a_forked_child_is_left_out_and_that_is_said(lab):
     puppet = lab.start()
     child = lab.keep_pid(int(puppet.ask("spawn pause")))
@@ -105,6 +106,7 @@ def test_a_library_is_picked_up_and_the_gap_marked(lab):
     assert texts("t.tn")[-3:] == ["work 1", "loaded", "work 2"]
 
 
+@pytest.mark.heavy
 def test_a_library_that_came_and_went_between_two_looks_is_a_gap(lab):
     plugin = lab.private_copy("plugins/plugin.so")
     puppet = lab.start()
@@ -214,6 +216,7 @@ def only_child(process):
     return int(run("pgrep", "-P", process.pid).stdout)
 
 
+@pytest.mark.heavy
 def test_a_binary_that_was_replaced(lab):
     program = lab.private_copy()
     puppet = lab.start(program)
@@ -324,6 +327,7 @@ def unprivileged(lab, capabilities=None):
     return ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", *granted]
 
 
+@pytest.mark.heavy
 def test_no_privilege(lab):
     command = shutil.copy(TRACENOTE, lab.folder)
     own, roots = lab.start(*unprivileged(lab), lab.private_copy()), lab.start()
@@ -350,6 +354,7 @@ def test_capabilities_are_enough_where_the_kernel_allows(lab):
         assert_one_line_error(result, "more than CAP_BPF and CAP_PERFMON")
 
 
+@pytest.mark.heavy
 def test_a_program_that_came_and_went_unseen_is_a_gap(lab):
     puppet, brief = lab.start(lab.private_copy()), lab.private_copy(name="brief")
     tracer = lab.attach(puppet, "--follow", "-o", "t.tn", "-X", "maximal=net")
@@ -373,6 +378,7 @@ def test_exe_moves_on_to_a_rebuilt_file(lab):
     assert hits("t.tn") == [(puppet.pid, "read 1")]
 
 
+@pytest.mark.heavy
 def test_a_brief_process_records_its_librarys_hit_or_leaves_a_gap(lab):
     program, plugin = lab.private_copy(), lab.private_copy("plugins/plugin.so")
     tracer = lab.attach(program, "-X", "maximal=plugin", "-o", "t.tn")

@@ -67,6 +67,7 @@ def test_generated_programs_load_and_agree_with_replay():
         assert query(program).stdout == replay(program, trace).stdout, program
 
 
+@pytest.mark.heavy
 def test_arguments_by_name_and_text():
     script = """usdt:shop:order /args.total > 250.0 && args->ratio < 3/ { printf("%s\\n", text);
         print((args.name, args.delta / -10, args.ratio, (int64)args.total, args.arg5)); }"""
@@ -126,6 +127,7 @@ def test_full_maps_and_endless_loops_are_reported():
     assert "1 runs of a block were ended" in result.stderr
 
 
+@pytest.mark.heavy
 def test_lost_output_is_counted(lab):
     workload = lab.start("query_workload", "serve")
     tracer = start(
@@ -157,6 +159,7 @@ def test_the_deepest_loops_load():
     assert "in a loop over a map" in query(script.replace("[$s]", "[ustack]"), status=1).stderr
 
 
+@pytest.mark.heavy
 def test_exit_stops_at_once_with_its_status():
     assert lines(
         query("usdt:shop:order { @ = count(); if (arg0 == 4) { exit(3); } }", status=3)
@@ -168,6 +171,7 @@ def test_a_status_outlasts_a_probe_that_never_matched():
     assert "waiting" in query("usdt:late:word { } usdt:shop:order { exit(3); }", status=3).stderr
 
 
+@pytest.mark.heavy
 def test_a_status_outlasts_a_full_ring(lab):
     workload = lab.start("query_workload", "serve")
     script = "usdt:shop:refund { for ($i : 0..99999) { print(1); } if (arg0 == 20) { exit(3); } }"
@@ -184,6 +188,7 @@ def test_follow():
     assert lines(query(COUNT, mode="fork")) == ["@: 0"]
 
 
+@pytest.mark.heavy
 def test_exe_and_bare_path(lab):
     copy = lab.private_copy("query_workload")
     tracers = [
@@ -195,6 +200,7 @@ def test_exe_and_bare_path(lab):
     assert [stop(tracer) for tracer in tracers] == [["@: 48"]] * 2
 
 
+@pytest.mark.heavy
 def test_library_loaded_later(lab):
     workload = lab.start("query_workload", "serve")
     tracer = start(lab, "usdt:late:word { @[args.word] = 1; exit(); }", "-p", workload.pid)
@@ -260,6 +266,7 @@ def test_pids_are_those_of_the_tracers_namespace():
     assert lines(result) == ["@[3, 3]: 24"], "after the tracer and its helper"
 
 
+@pytest.mark.heavy
 def test_snap(lab):
     workload = lab.start("query_workload", "serve")
     lab.attach(workload, "-X", "maximal=shop.refund")

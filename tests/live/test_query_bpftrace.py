@@ -17,6 +17,8 @@ TOP = """ORDER { @top[str(arg1)] = sum(arg0); @gone[1] = count(); @zeroed[1] = s
 
 
 def compare(lab, script, form):
+    if "v0.17." not in run("bpftrace", "--version").stdout:
+        pytest.skip("queries print what bpftrace 0.17 does, and later versions differ from it")
     lab.private_copy("query_workload")
     script = STRUCT + script.replace("ORDER", "usdt:./query_workload:shop:order") \
         .replace("ITEM", "usdt:./query_workload:shop:item")

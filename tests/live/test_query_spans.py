@@ -85,6 +85,7 @@ def test_any_order_of_entries_and_exits(seed):
     assert both(SHOW, f"spell {letters}") == expected
 
 
+@pytest.mark.heavy
 def test_a_length_that_is_only_known_at_the_exit():
     script = "span:job:step { $n = 3; print(str(str(arg0), $n)); }"
     assert both(script, "nest") == ["sec", "cha"]
@@ -120,6 +121,7 @@ def test_a_span_does_not_cross_a_thread_a_fork_or_an_exec():
     assert lines(replay(SHOW)) == ["depth 0: 1", *NESTED]
 
 
+@pytest.mark.heavy
 def test_spans_that_cannot_be_kept_are_counted():
     script = "span:job:walk { @n = count(); @wrong = sum(duration != 2 * (1099 - arg0) + 1); }"
     record("deep 1100")

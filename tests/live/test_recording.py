@@ -166,6 +166,7 @@ def test_strings_of_every_length_up_to_each_limit(lab):
     assert [(r["args"], r.get("arg_status", ["ok"] * 12)) for r in records("t.tn")] == expected
 
 
+@pytest.mark.heavy
 def test_a_lone_string_around_the_size_that_one_read_takes(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn")
@@ -223,6 +224,7 @@ def test_live_printing_has_the_layout_and_the_order(lab):
     assert [int(tracer.line().split()[-1]) for _ in range(400)] == list(range(5, 405))
 
 
+@pytest.mark.heavy
 def test_attach_for_a_while_and_no_other_process_appears(lab):
     puppet, other = lab.start(), lab.start()
     puppet.ask("spin 1")
@@ -297,6 +299,7 @@ def test_a_closed_pipe_ends_a_tracer_that_only_prints(lab):
     assert tracer.popen.returncode == 0 and puppet.ask("enabled") == "0"
 
 
+@pytest.mark.heavy
 def test_random_templates_read_as_snprintf_prints_them():
     """The whole path this time: arguments go through a probe, the ring and the file."""
     script = os.path.join(os.path.dirname(__file__), "random_templates.py")

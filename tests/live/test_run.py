@@ -53,6 +53,7 @@ def test_output_and_status_are_the_commands(lab):
     assert list((lab.folder / "runtime").iterdir()) == []
 
 
+@pytest.mark.heavy
 def test_the_command_inherits_nothing_of_ours():
     script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd"
     assert tracenote("run", "sh", "-c", script).stdout == run("sh", "-c", script).stdout
@@ -67,6 +68,7 @@ def test_as_another_user(lab):
     assert texts("t.tn") == ["read 1"]
 
 
+@pytest.mark.heavy
 def test_a_signal_to_the_tracer_goes_to_the_command(lab):
     tracer = lab.launch("-o", "t.tn", PUPPET)
     tracer.ask("hit net.2")
@@ -254,6 +256,7 @@ def yama():
     scope.write_text(before)
 
 
+@pytest.mark.heavy
 def test_a_command_is_served_where_only_its_ancestors_may_look_into_it(lab, yama):
     tracer = lab.launch(PROGRAMS / "app", prefix=["setpriv", "--bounding-set=-sys_ptrace"])
     assert tracer.ask("set count=net") == "0"
@@ -274,6 +277,7 @@ def test_a_wrong_name_stops_the_command_before_it_runs_and_spoils_no_file(lab):
     assert not (lab.folder / "new.tn").exists()
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("disabled", ["", pytest.param("mapping-notices", marks=pytest.mark.heavy)])
 def test_a_load_that_is_held_is_never_taken_for_a_gap(lab, monkeypatch, disabled):
     """Enough loads in a row that the tracer's periodic look falls in the middle of one."""

@@ -100,6 +100,7 @@ def test_callers_are_the_lines_of_the_calls():
     ]
 
 
+@pytest.mark.heavy
 def test_a_slow_span_ends_with_its_stack():
     hits = trace("methods=naps,maximal=mt,trigger=slow{mt.naps,1s,stacktrace}", "nap 0\nnap 1200\n")
     assert ["stack" in hit for hit in hits] == [False, False, False, True]
@@ -139,6 +140,7 @@ def test_a_listener_gets_stacks_as_json(lab):
     assert functions(json_lines(tail.line())[0]) == ["outer", "main", "_start"]
 
 
+@pytest.mark.heavy
 def test_a_program_that_is_read_late_keeps_its_own_frames(lab):
     """By the time that the tracer runs again, the library is closed and the processes are gone."""
     shutil.copy(PROGRAMS / "calls/libvisitor.so", ".")
@@ -234,7 +236,14 @@ def test_damaged_debug_information_costs_only_names(lab):
 AT_STEP = "maximal=stacks.step,trigger=tpnid{stacks.step,stacktrace}"
 
 
-@pytest.mark.parametrize("command, caller", [("coroutine", "in_coroutine"), ("timer", "in_handler")])
+@pytest.mark.parametrize(
+    "command, caller",
+    [
+        ("coroutine", "in_coroutine"),
+        pytest.param("near", "in_coroutine", marks=pytest.mark.heavy),
+        ("timer", "in_handler"),
+    ],
+)
 def test_a_stack_in_the_heap_is_copied_only_to_its_end(lab, command, caller):
     """A copy of all that can be read above it would overflow the ring while the tracer is stopped."""
     if IN_VM and command == "timer":
@@ -250,6 +259,7 @@ def test_a_stack_in_the_heap_is_copied_only_to_its_end(lab, command, caller):
     assert [functions(hit)[:2] for hit in records("t.tn")] == [["step", caller]] * 201
 
 
+@pytest.mark.heavy
 def test_a_scopes_exit_has_the_stack_of_its_function():
     options = "maximal=stacks,trigger=slow{stacks.scope,1ns,stacktrace}"
     _, end = trace(options, "scope\n", PROGRAMS / "stacks")

@@ -32,8 +32,8 @@ def test_no_file_of_a_recorder_can_be_read_by_another_user(lab):
     puppet.ask("each tick 20000;hit net.2")
     tracer.snap()
     tracer.snap("-o", "named.tn")
-    home = lab.folder / "runtime" / tracer.name
-    for path in [*lab.folder.glob("*.tn"), home / "history", home / "definitions.tn"]:
+    runtime_dir = lab.folder / "runtime" / tracer.name
+    for path in [*lab.folder.glob("*.tn"), runtime_dir / "history", runtime_dir / "definitions.tn"]:
         assert stat.S_IMODE(path.stat().st_mode) == 0o600, path
         assert "Permission denied" in run("cat", path, user="nobody", status=1).stderr
     tracer.kill()

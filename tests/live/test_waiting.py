@@ -74,6 +74,7 @@ def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
     assert "a file could not be read, and is not traced" in gap_causes("t.tn")
 
 
+@pytest.mark.heavy
 def test_a_program_that_runs_from_a_stalled_server_holds_up_no_command(lab, fuse):
     theirs = fuse(NOBODY, "puppet")
     path = theirs.folder / "puppet"
@@ -122,6 +123,7 @@ def test_an_overlay_that_may_hide_a_server_is_not_touched(lab, fuse):
     assert "plugin." in tracenote("list", "-p", rootless.pid, env=trusting).stdout
 
 
+@pytest.mark.heavy
 def test_a_debug_file_behind_a_stalled_server_is_done_without(lab, fuse):
     program, theirs = lab.private_copy("witness"), fuse(NOBODY, name=".debug")
     Path("lost.debug").touch()
@@ -217,6 +219,7 @@ def test_a_hit_that_is_stuck_on_a_page_holds_up_nothing(lab):
     wait_until(lambda: witness.ask("enabled") == "0")
 
 
+@pytest.mark.heavy
 @in_vm
 def test_a_process_that_keeps_its_memory_locked_holds_up_nothing(lab, fuse):
     witness, theirs = lab.start("witness"), fuse(NOBODY)

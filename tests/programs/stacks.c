@@ -31,12 +31,12 @@ static void in_coroutine(void)
 		step();
 }
 
-static long run_coroutine(void)
+static long run_coroutine(stack_t stack)
 {
 	static ucontext_t scheduler, coroutine;
 
 	getcontext(&coroutine);
-	coroutine.uc_stack = coroutine.uc_stack.ss_sp ? coroutine.uc_stack : make_stack();
+	coroutine.uc_stack = stack;
 	coroutine.uc_link = &scheduler;
 	makecontext(&coroutine, in_coroutine, 0);
 	return swapcontext(&scheduler, &coroutine);
@@ -71,9 +71,17 @@ __attribute__((noinline)) static void in_scope(void)
 
 static long run_own_command(const char *name, char *rest)
 {
+	/* This is below the main thread's pointer, as the first stacks from mmap can be. */
+	static __thread char near_thread_pointer[7 * STACK_SIZE / 4];
+	static stack_t in_heap;
+
+	in_heap = in_heap.ss_sp ? in_heap : make_stack();
 	hits_left = number_from(&rest);
+	if (!strcmp(name, "near"))
+		return run_coroutine(
+			(stack_t){ .ss_sp = near_thread_pointer, .ss_size = STACK_SIZE / 4 });
 	if (!strcmp(name, "coroutine"))
-		return run_coroutine();
+		return run_coroutine(in_heap);
 	if (!strcmp(name, "timer"))
 		return run_timer();
 	in_scope();

@@ -39,13 +39,13 @@ static int wait_and_give(const struct helper_call *call)
 	return dup(call->fds.items[1]);
 }
 
-static int run_waiting(pid_t subject, int gate, int gift, uint64_t patience)
+static int run_waiting(pid_t subject, int gate, int gift, uint64_t timeout)
 {
 	return helper_call_run(&(struct helper_call){ wait_and_give,
 						      .subject = subject,
 						      .gives_descriptor = true,
 						      { 2, { gate, gift } },
-						      patience });
+						      timeout });
 }
 
 static bool open_gate(void *gate)
@@ -55,7 +55,7 @@ static bool open_gate(void *gate)
 	return true;
 }
 
-TEST(an_errand_runs_in_another_process)
+TEST(a_call_runs_in_another_process)
 {
 	const int pid = run_echo(1);
 
@@ -63,7 +63,7 @@ TEST(an_errand_runs_in_another_process)
 	assert_int_not_equal(pid, getpid());
 }
 
-TEST(other_work_goes_on_during_a_long_errand)
+TEST(other_work_goes_on_during_a_long_call)
 {
 	int gate[2], gift;
 
@@ -82,13 +82,13 @@ static int compute(const struct helper_call *call)
 	return (int)call->input_size;
 }
 
-TEST(time_on_a_cpu_is_not_held_against_an_errand)
+TEST(time_on_a_cpu_is_not_held_against_a_call)
 {
 	assert_int_equal(
 		helper_call_run(&(struct helper_call){ compute, .timeout = 50 * MILLISECOND }), 0);
 }
 
-TEST(an_errand_that_is_held_up_is_left_with_its_subject)
+TEST(a_call_that_is_held_up_is_left_with_its_subject)
 {
 	const uint64_t before = helper_call_timeouts();
 	int gate[2], gift[2];
@@ -107,7 +107,7 @@ TEST(an_errand_that_is_held_up_is_left_with_its_subject)
 	close(gate[0]);
 }
 
-TEST(only_so_many_errands_are_left_behind)
+TEST(only_so_many_calls_are_left_behind)
 {
 	size_t started = 0;
 	int gate[2];
@@ -193,7 +193,7 @@ TEST(a_scan_that_runs_out_of_time_is_taken_up_by_the_next)
 	catalog_free(files.catalog);
 }
 
-TEST(errands_go_on_when_the_helper_is_killed)
+TEST(calls_go_on_when_the_helper_is_killed)
 {
 	const int helper = run_echo(3);
 
@@ -207,14 +207,14 @@ TEST(errands_go_on_when_the_helper_is_killed)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(an_errand_runs_in_another_process),
-		cmocka_unit_test(other_work_goes_on_during_a_long_errand),
-		cmocka_unit_test(time_on_a_cpu_is_not_held_against_an_errand),
-		cmocka_unit_test(an_errand_that_is_held_up_is_left_with_its_subject),
-		cmocka_unit_test(only_so_many_errands_are_left_behind),
+		cmocka_unit_test(a_call_runs_in_another_process),
+		cmocka_unit_test(other_work_goes_on_during_a_long_call),
+		cmocka_unit_test(time_on_a_cpu_is_not_held_against_a_call),
+		cmocka_unit_test(a_call_that_is_held_up_is_left_with_its_subject),
+		cmocka_unit_test(only_so_many_calls_are_left_behind),
 		cmocka_unit_test(a_close_that_lingers_is_not_waited_for),
 		cmocka_unit_test(a_scan_that_runs_out_of_time_is_taken_up_by_the_next),
-		cmocka_unit_test(errands_go_on_when_the_helper_is_killed),
+		cmocka_unit_test(calls_go_on_when_the_helper_is_killed),
 	};
 
 	helper_start();

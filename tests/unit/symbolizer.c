@@ -17,25 +17,25 @@
 __asm__(".pushsection .text\n.balign 4\n.type unsized, %function\nunsized: .long 0\n.popsection");
 void unsized(void);
 
-static pid_t observe_a_child(struct address_spaces *spaces)
+static pid_t observe_a_child(struct address_spaces *address_spaces)
 {
 	const pid_t child = fork();
 
 	if (!child)
 		_exit(pause());
 	assert_true(child > 0);
-	address_spaces_replace(spaces, child, getpid(), clock_now());
-	address_spaces_read(spaces, child);
+	address_spaces_replace(address_spaces, child, getpid(), clock_now());
+	address_spaces_read(address_spaces, child);
 	kill(child, SIGKILL);
 	waitpid(child, NULL, 0);
 	return child;
 }
 
 /* With NULL, it must have no name. */
-static void assert_named(struct address_spaces *spaces, pid_t pid, uintptr_t address,
+static void assert_named(struct address_spaces *address_spaces, pid_t pid, uintptr_t address,
 			 const char *name)
 {
-	char *found = symbolize_address(spaces, pid, LATEST_MAPPINGS, address).name;
+	char *found = symbolize_address(address_spaces, pid, LATEST_MAPPINGS, address).name;
 
 	assert_string_equal(found ? found : "(none)", name ? name : "(none)");
 	free(found);
@@ -43,44 +43,44 @@ static void assert_named(struct address_spaces *spaces, pid_t pid, uintptr_t add
 
 TEST(forked_children_share_their_mappings)
 {
-	struct address_spaces spaces = { 0 };
+	struct address_spaces address_spaces = { 0 };
 	size_t before;
 	pid_t first;
 
-	address_spaces_read(&spaces, getpid());
-	first = observe_a_child(&spaces);
+	address_spaces_read(&address_spaces, getpid());
+	first = observe_a_child(&address_spaces);
 	before = mallinfo2().uordblks;
 	for (int i = 0; i < CHILDREN; i++)
-		observe_a_child(&spaces);
+		observe_a_child(&address_spaces);
 	assert_in_range(mallinfo2().uordblks, 0, before + (size_t)CHILDREN * 256);
-	assert_named(&spaces, first, (uintptr_t)observe_a_child, "observe_a_child");
-	address_spaces_free(&spaces);
-	assert_int_equal(spaces.size, 0);
+	assert_named(&address_spaces, first, (uintptr_t)observe_a_child, "observe_a_child");
+	address_spaces_free(&address_spaces);
+	assert_int_equal(address_spaces.size, 0);
 }
 
 TEST(the_processes_that_ended_first_are_forgotten)
 {
 	const uintptr_t address = (uintptr_t)observe_a_child;
-	struct address_spaces spaces = { 0 };
-	const pid_t first = observe_a_child(&spaces);
+	struct address_spaces address_spaces = { 0 };
+	const pid_t first = observe_a_child(&address_spaces);
 	pid_t last = 0;
 
-	spaces.size_limit = spaces.size + 1024;
+	address_spaces.size_limit = address_spaces.size + 1024;
 	for (int i = 0; i < CHILDREN; i++)
-		last = observe_a_child(&spaces);
-	assert_in_range(spaces.size, 1, spaces.size_limit);
-	assert_named(&spaces, first, address, NULL);
-	assert_named(&spaces, last, address, "observe_a_child");
-	address_spaces_free(&spaces);
+		last = observe_a_child(&address_spaces);
+	assert_in_range(address_spaces.size, 1, address_spaces.size_limit);
+	assert_named(&address_spaces, first, address, NULL);
+	assert_named(&address_spaces, last, address, "observe_a_child");
+	address_spaces_free(&address_spaces);
 }
 
 TEST(a_function_with_no_size_names_its_own_address)
 {
-	struct address_spaces spaces = { 0 };
+	struct address_spaces address_spaces = { 0 };
 
-	assert_named(&spaces, getpid(), (uintptr_t)unsized, "unsized");
-	assert_named(&spaces, getpid(), (uintptr_t)unsized + 1, NULL);
-	address_spaces_free(&spaces);
+	assert_named(&address_spaces, getpid(), (uintptr_t)unsized, "unsized");
+	assert_named(&address_spaces, getpid(), (uintptr_t)unsized + 1, NULL);
+	address_spaces_free(&address_spaces);
 }
 
 TEST(an_unmapped_file_is_found_for_earlier_times_until_they_are_forgotten)
@@ -88,19 +88,19 @@ TEST(an_unmapped_file_is_found_for_earlier_times_until_they_are_forgotten)
 	const int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	void *code = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
 	const uintptr_t address = (uintptr_t)code;
-	struct address_spaces spaces = { 0 };
+	struct address_spaces address_spaces = { 0 };
 	uint64_t while_mapped;
 
 	assert_ptr_not_equal(code, MAP_FAILED);
-	address_spaces_read(&spaces, getpid());
+	address_spaces_read(&address_spaces, getpid());
 	while_mapped = clock_now();
 	munmap(code, 1);
-	address_spaces_read(&spaces, getpid());
-	assert_non_null(address_spaces_find(&spaces, getpid(), while_mapped, address).file);
-	assert_null(address_spaces_find(&spaces, getpid(), clock_now(), address).path);
-	address_spaces_forget(&spaces, clock_now());
-	assert_null(address_spaces_find(&spaces, getpid(), while_mapped, address).path);
-	address_spaces_free(&spaces);
+	address_spaces_read(&address_spaces, getpid());
+	assert_non_null(address_spaces_find(&address_spaces, getpid(), while_mapped, address).file);
+	assert_null(address_spaces_find(&address_spaces, getpid(), clock_now(), address).path);
+	address_spaces_forget(&address_spaces, clock_now());
+	assert_null(address_spaces_find(&address_spaces, getpid(), while_mapped, address).path);
+	address_spaces_free(&address_spaces);
 	close(fd);
 }
 
@@ -118,13 +118,14 @@ static uint64_t count_reads(void)
 
 TEST(unknown_addresses_do_not_each_cost_a_read_of_the_mappings)
 {
-	struct address_spaces spaces = { 0 };
+	struct address_spaces address_spaces = { 0 };
 	const uint64_t before = count_reads();
 
 	for (uint64_t address = 1; address <= 1000; address++)
-		assert_null(address_spaces_find(&spaces, getpid(), LATEST_MAPPINGS, address).path);
+		assert_null(address_spaces_find(&address_spaces, getpid(), LATEST_MAPPINGS, address)
+				    .path);
 	assert_in_range(count_reads() - before, 2, 999);
-	address_spaces_free(&spaces);
+	address_spaces_free(&address_spaces);
 }
 
 int main(void)

@@ -1,5 +1,8 @@
 #include "analysis/slowest.h"
 
+/* The summary and the records are put on the wall clock at different moments. */
+#define CLOCK_TOLERANCE ((int64_t)MILLISECOND)
+
 static struct buffer copy_of(const struct buffer *buffer)
 {
 	return (struct buffer){ memory_copy(buffer->data ? buffer->data : "", buffer->length + 1),
@@ -58,19 +61,66 @@ static bool is_still_open(const struct span *span)
 	return false;
 }
 
-static void take_span(struct span_sink *sink, struct span *span)
+static bool is_slow_enough(const struct slowest *slowest, uint64_t duration)
 {
-	struct slowest *slowest = container_of(sink, struct slowest, sink);
-	const bool is_full = slowest->kept.count == slowest->limit;
+	return slowest->kept.count < slowest->limit || duration > slowest->kept.items[0].time;
+}
 
-	if ((is_full && span_duration(span) <= slowest->kept.items[0].time) ||
-	    (span->cut && !is_still_open(span)))
-		return;
-	if (is_full) {
+static void keep(struct slowest *slowest, struct slow_span *copy)
+{
+	if (slowest->kept.count == slowest->limit) {
 		free_copy(slowest->kept.items[0].stream);
 		heap_remove_first(&slowest->kept);
 	}
-	heap_add(&slowest->kept, span_duration(span), copy_span(span));
+	heap_add(&slowest->kept, span_duration(&copy->span), copy);
+}
+
+static void take_span(struct span_sink *sink, struct span *span)
+{
+	struct slowest *slowest = container_of(sink, struct slowest, sink);
+
+	if (span->is_cut_by_end)
+		vector_push(&slowest->open_starts,
+			    ((struct open_start){ span->thread->key, span->start }));
+	if (is_slow_enough(slowest, span_duration(span)) && (!span->cut || is_still_open(span)))
+		keep(slowest, copy_span(span));
+}
+
+static bool was_paired(const struct slowest *slowest, const struct slow_span *listed)
+{
+	vector_for_each(start, &slowest->open_starts) {
+		if (memcmp(&start->thread, &listed->thread.key, sizeof(start->thread)) == 0 &&
+		    start->time - CLOCK_TOLERANCE <= listed->span.start)
+			return true;
+	}
+	return false;
+}
+
+void slowest_add_listed(struct slowest *slowest, const struct trace_source *source)
+{
+	const struct summary *summary = &source->facts->summary;
+
+	vector_for_each(open, &summary->open_spans) {
+		struct slow_span *listed;
+
+		if (open->since > summary->end_time ||
+		    !is_slow_enough(slowest, summary->end_time - open->since))
+			continue;
+		listed = memory_zeroed(1, sizeof(*listed));
+		listed->thread =
+			(struct span_thread){ span_key_of(source->index, &open->thread).thread,
+					      open->thread, source };
+		listed->span = (struct span){ .thread = &listed->thread,
+					      .start = (int64_t)open->since,
+					      .end = (int64_t)summary->end_time };
+		buffer_add_string(&listed->span.name, open->name);
+		buffer_string(&listed->span.name);
+		listed->listed_text = open->text;
+		if (was_paired(slowest, listed))
+			free_copy(listed);
+		else
+			keep(slowest, listed);
+	}
 }
 
 void slowest_init(struct slowest *slowest, size_t limit)
@@ -100,4 +150,5 @@ void slowest_free(struct slowest *slowest)
 	vector_for_each(entry, &slowest->kept)
 		free_copy(entry->stream);
 	vector_free(&slowest->kept);
+	vector_free(&slowest->open_starts);
 }

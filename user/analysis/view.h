@@ -12,6 +12,7 @@ struct view_request {
 	enum tn_measure measure;
 	bool as_json;
 	size_t slowest;
+	bool is_filtered;
 	bool starts_late; /* earlier records were filtered out or overwritten; set before `finish`
 			   */
 	/* What is missing from the result. The caller adds its own notes before `finish`. */

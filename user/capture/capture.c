@@ -147,7 +147,7 @@ int capture_attach(struct capture *capture, const struct object *object, struct 
 {
 	struct attach_request request = { object->index, object->fd, object->path,
 					  follower_pid_filter(capture->follower) };
-	int result = slots_add_points(&capture->slots, object, &request.points, error);
+	int result = slots_add_points(&capture->slots, object, request.pid, &request.points, error);
 
 	if (!result)
 		result = attach_set_update(capture->links, &request, error);
@@ -269,7 +269,7 @@ void capture_tick(struct capture *capture)
 
 	if (llabs(wall_offset - stream->wall_offset) > (int64_t)CLOCK_STEP)
 		stream->wall_offset = wall_offset;
-	address_spaces_forget(&capture->origins.stacks.spaces, stream->complete_until);
+	address_spaces_forget(&capture->origins.stacks.address_spaces, stream->complete_until);
 	tick_triggers(capture);
 	add_rings_for_new_cpus(capture);
 }

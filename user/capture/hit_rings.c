@@ -11,7 +11,7 @@ static void close_ring(const struct hit_rings *rings, struct hit_ring *ring)
 	close(ring->watch.fd);
 }
 
-/* Takes over `fd` and returns it, or a negative errno. */
+/* Returns `fd`, which the ring then owns, or closes it and returns a negative errno. */
 static int add_ring(struct hit_rings *rings, int fd, size_t size, uint32_t cpu)
 {
 	struct hit_ring *ring = &rings->items[rings->count];

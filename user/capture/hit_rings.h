@@ -16,7 +16,7 @@ struct hit_ring {
 	struct watch watch;
 };
 
-/* Set the first three, and zero the rest. */
+/* Set the fields up to `events`, and zero the rest. */
 struct hit_rings {
 	struct loop *loop;
 	const struct capture_program *program;

@@ -4,7 +4,7 @@
 #include "capture/program.h"
 #include "capture/threads.h"
 
-/* Set the first two, and zero the rest. */
+/* Set `events` and `program`, and zero the rest. */
 struct origins {
 	const struct capture_events *events;
 	const struct capture_program *program;

@@ -342,7 +342,7 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 	if (!result && catalog->sites.count + notes.probes.count > CATALOG_MAX_SITES)
 		result = error_set(
 			error, -E2BIG,
-			"%s takes the number of sites past the limit of %d; build it with fewer",
+			"%s takes the number of sites seen so far past the limit of %d; attach afresh, or build it with fewer",
 			request->path, CATALOG_MAX_SITES);
 	for (size_t i = 0; !result && i < notes.probes.count; i++)
 		add_draft(&loading, &notes.probes.items[i]);

@@ -20,6 +20,8 @@ static bool is_alike(const struct site *site, const struct site_draft *draft)
 		site->counter.is_incremental == other->counter.is_incremental &&
 		are_same_text(site->file, other->file) &&
 		are_same_text(site->container, other->container) && site->line == other->line &&
+		/* All that struct site has under "Where it is", but the pointers. It starts zeroed.
+		 */
 		memcmp(&site->address, &other->address,
 		       offsetof(struct site, operands) - offsetof(struct site, address)) == 0;
 

@@ -7,6 +7,8 @@
 #include "util/number.h"
 #include "util/text.h"
 
+#define FLAG_COLUMN_WIDTH 26
+
 /* getopt's code for the flag at index 0, if it has no letter. */
 #define FIRST_LONG_CODE 256
 
@@ -62,7 +64,7 @@ static int show_help(const struct command_kind *kind, const struct flag *flags, 
 			buffer_printf(&out, "      --%s", flag->name);
 		if (flag->placeholder)
 			buffer_printf(&out, " %s", flag->placeholder);
-		buffer_pad(&out, start, 26);
+		buffer_pad(&out, start, FLAG_COLUMN_WIDTH);
 		buffer_printf(&out, " %s\n", flag->help);
 	}
 	buffer_printf(&out, "%sExample: %s\n", count ? "\n" : "", kind->example);

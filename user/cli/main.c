@@ -28,7 +28,7 @@ static const struct command_kind commands[] = {
 	  "Show how often each selected tracepoint was hit", "tracenote counts -p 812 --json" },
 	{ "status", command_status, "[--name NAME | -p PID] [--json]",
 	  "Show what a recorder, or every recorder, is doing", "tracenote status" },
-	{ "tail", command_tail, WHO " [--json]",
+	{ "tail", command_tail, WHO " [--json] [--thread-names] [--decimal-tids]",
 	  "Print the records selected with external= as they come",
 	  "tracenote tail -p 812 --json" },
 	{ "detach", command_detach, WHO, "End a recorder", "tracenote detach --name shop" },

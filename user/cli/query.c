@@ -12,6 +12,9 @@
 
 #define MAX_STRING_LENGTH 1024
 #define MAX_MAP_KEYS (1 << 24)
+#define DEFAULT_MAP_KEYS 4096
+#define DEFAULT_STRING_LENGTH 256 /* of args.NAME */
+#define DEFAULT_STR_SIZE 64       /* of str(), with its NUL, as in bpftrace */
 
 struct query_request {
 	struct query_options options;
@@ -136,12 +139,13 @@ static int run_request(struct query_request *request, struct operands operands, 
 		.parameter_count = operands.count - has_file,
 		.str_size = request->string_length
 				    ? request->string_length + 1
-				    : from_environment("BPFTRACE_STRLEN", MAX_STRING_LENGTH, 64),
-		.string_length =
-			request->string_length ? round_to_words(request->string_length) : 256,
-		.map_keys = request->map_keys
-				    ? request->map_keys
-				    : from_environment("BPFTRACE_MAP_KEYS_MAX", MAX_MAP_KEYS, 4096),
+				    : from_environment("BPFTRACE_STRLEN", MAX_STRING_LENGTH,
+						       DEFAULT_STR_SIZE),
+		.string_length = request->string_length ? round_to_words(request->string_length)
+							: DEFAULT_STRING_LENGTH,
+		.map_keys = request->map_keys ? request->map_keys
+					      : from_environment("BPFTRACE_MAP_KEYS_MAX",
+								 MAX_MAP_KEYS, DEFAULT_MAP_KEYS),
 		.is_replay = request->options.trace != NULL,
 	};
 	struct descriptions descriptions = { 0 };

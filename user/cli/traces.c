@@ -197,6 +197,8 @@ int traces_show(struct traces *traces, struct operands paths, view_function *mak
 	if (status)
 		return status;
 	request->out = &out;
+	request->is_filtered = traces->filter.threads || traces->filter.only ||
+			       traces->filter.since || traces->filter.until;
 	request->sources = &traces->reader->source_list;
 	status = write_view(traces, make_view, request, path);
 	request->out = NULL;

@@ -9,7 +9,7 @@ struct data_use {
 	bool is_read;
 };
 
-/* Set the first two, and zero the rest. It puts MARK_CASE on the parts' bytes. */
+/* Set `file` and `parts`, and zero the rest. It puts MARK_CASE on the parts' bytes. */
 struct jump_tables {
 	struct elf_file *file;
 	const struct parts *parts;

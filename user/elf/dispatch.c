@@ -7,6 +7,7 @@
 #define CHUNK_SIZE (ssize_t)(256 * KIB)
 /* How far apart the instructions that prepare one call may be, in bytes. */
 #define REACH 96
+#define NEIGHBOURS 16
 #define MAX_RELOCATIONS_SIZE (256 * MIB)
 #define ADDRESS_SIZE 4 /* of the displacement in a call or a jump */
 
@@ -18,6 +19,7 @@
 #define PUSH_AND_POP_RSI "\x6a\x3b\x5e"
 #define PRCTL_TO_EDI "\xbf\x9d\0\0\0"
 #define PRCTL_TO_EAX "\xb8\x9d\0\0\0"
+#define ON_TO_ESI "\xbe\x01\0\0\0"
 #define CALL "\xe8"
 #define JUMP "\xe9"
 #define CALL_THROUGH_SLOT "\xff\x15"
@@ -91,12 +93,23 @@ static bool calls_prctl(const struct search *search, const uint8_t *code, uint64
 	return false;
 }
 
+/* As with inline assembly. */
+static bool is_system_call(const uint8_t *code)
+{
+	return find(code - REACH, 2 * REACH, PRCTL_TO_EAX);
+}
+
+/* For a call that reaches prctl through a wrapper or a register: the next argument says "on". */
+static bool has_mode(const uint8_t *code)
+{
+	return find(code - NEIGHBOURS, 2 * NEIGHBOURS, ON_TO_ESI);
+}
+
 /* `code` is the byte before an OPTION, and has 2 * REACH bytes on each side. */
 static bool passes_option(const struct search *search, const uint8_t *code, uint64_t address)
 {
 	if (starts_with(code, MOVE_TO_EDI) || starts_with(code, PUSH_AND_POP_RDI))
-		return calls_prctl(search, code, address) ||
-		       find(code - REACH, 2 * REACH, PRCTL_TO_EAX);
+		return calls_prctl(search, code, address) || is_system_call(code) || has_mode(code);
 	return (starts_with(code, MOVE_TO_ESI) || starts_with(code, PUSH_AND_POP_RSI)) &&
 	       find(code - REACH, 2 * REACH, PRCTL_TO_EDI);
 }
@@ -134,9 +147,9 @@ bool elf_enables_dispatch(int fd)
 	if (elf_file_open(&search.file, fd, "", &unused))
 		return false;
 	search.prctl_symbol = elf_file_find_import(&search.file, "prctl");
-	/* A static program imports nothing, and has its own copy of both functions. */
-	may_call = search.prctl_symbol || elf_file_find_import(&search.file, "syscall") ||
-		   (!search.file.is_library && !elf_file_find_import(&search.file, NULL));
+	/* A program may have its own prctl, as when it is static or has a sanitizer linked in. */
+	may_call = !search.file.is_library || search.prctl_symbol ||
+		   elf_file_find_import(&search.file, "syscall");
 	vector_for_each(segment, &search.file.segments) {
 		if (may_call && !is_found && (segment->p_flags & PF_X))
 			is_found = search_segment(&search, segment);

@@ -22,6 +22,7 @@ enum x86_register {
 };
 
 /* On arm64, x0 to x30 have their own numbers. */
+#define REGISTER_ARM64_RESULT 0
 #define REGISTER_ARM64_LAST_GENERAL 30
 #define REGISTER_ARM64_LINK 30
 #define REGISTER_ARM64_SP 31

@@ -294,7 +294,7 @@ size_t elf_file_find_import(struct elf_file *file, const char *name)
 		const Elf64_Sym *symbol = &walk.next[i];
 
 		if (symbol->st_shndx == SHN_UNDEF && symbol->st_name < walk.names_size &&
-		    (!name || strcmp(walk.names + symbol->st_name, name) == 0))
+		    strcmp(walk.names + symbol->st_name, name) == 0)
 			return i;
 	}
 	return 0;

@@ -53,5 +53,5 @@ bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *add
 /* Searches the dynamic symbols only, which is quick. */
 bool elf_file_find_export(struct elf_file *file, const char *name, uint64_t *address);
 
-/* The index among the dynamic symbols of that undefined one, or with NULL of any. 0 if none. */
+/* The index among the dynamic symbols of that undefined one, or 0. */
 size_t elf_file_find_import(struct elf_file *file, const char *name);

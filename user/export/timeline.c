@@ -284,10 +284,7 @@ static void finish(struct view *view)
 /* Two snaps or recordings of a process may cover the same time, unlike the files of one output. */
 static bool may_overlap(const struct trace_source *a, const struct trace_source *b)
 {
-	const struct session *first = &a->facts->session, *second = &b->facts->session;
-
-	return sources_share_process(a, b) && (first->snap_reason || second->snap_reason ||
-					       first->start_time != second->start_time);
+	return sources_share_process(a, b) && a->index != b->index;
 }
 
 /* A file that may overlap another is set apart as if it were another host's. */
@@ -298,6 +295,8 @@ static void number_hosts(struct timeline *timeline, const source_vector *sources
 		const struct trace_source *source = sources->items[i], *neighbour = NULL;
 		bool is_apart = false;
 
+		if (source->index != i)
+			continue; /* it is of the same recording as an earlier one */
 		for (size_t earlier = i; earlier-- > 0;) {
 			const struct trace_source *other = sources->items[earlier];
 

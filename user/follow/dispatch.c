@@ -13,6 +13,7 @@ static void list_long_nops(const struct object *object, const struct mapping *ma
 			   address_vector *addresses)
 {
 	vector_for_each(site, &object->sites) {
+		/* The long nop is one byte after the site. */
 		const uint64_t distance = (*site)->offset + 1 - mapping->offset;
 
 		if ((*site)->has_long_nop && distance < mapping->end - mapping->start)
@@ -21,7 +22,7 @@ static void list_long_nops(const struct object *object, const struct mapping *ma
 }
 
 /* Links are closed by other threads, and the kernel restores the code early in a close. */
-static void wait_until_restored(pid_t thread, const address_vector *addresses)
+static bool wait_until_restored(pid_t thread, const address_vector *addresses)
 {
 	const uint64_t deadline = clock_now() + RESTORE_TIMEOUT;
 	uint8_t byte;
@@ -31,6 +32,7 @@ static void wait_until_restored(pid_t thread, const address_vector *addresses)
 		       byte != LONG_NOP_FIRST_BYTE)
 			nanosleep(&(struct timespec){ .tv_nsec = RESTORE_POLL_PERIOD }, NULL);
 	}
+	return clock_now() < deadline;
 }
 
 void dispatch_avoid_long_nops(const struct followed_objects *objects, pid_t thread,
@@ -53,7 +55,10 @@ void dispatch_avoid_long_nops(const struct followed_objects *objects, pid_t thre
 	}
 	if (attached.count) {
 		follower_emit(objects->options, mapped, 0, &attached);
-		wait_until_restored(thread, &addresses);
+		if (!wait_until_restored(thread, &addresses))
+			follower_emit(
+				objects->options, warn,
+				"a process may use Syscall User Dispatch, and still has a probe on a 10-byte nop, which can kill it; give every tracer on it --no-long-nop");
 	}
 	vector_free(&addresses);
 	vector_free(&attached);

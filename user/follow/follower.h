@@ -27,7 +27,10 @@ struct file_set *follower_files(struct follower *follower);
 int follower_load_file(struct follower *follower, int fd, const char *path,
 		       const struct object **object, struct error *error);
 
-/* The pid to attach with. When it turns to 0, `mapped` is called again for every object. */
+/*
+ * The pid that probes are limited to, or 0 for every process. It becomes 0 if the process's first
+ * thread ends, and `mapped` is then sent again for every object.
+ */
 pid_t follower_pid_filter(const struct follower *follower);
 const struct lifecycle *follower_lifecycle(const struct follower *follower);
 void follower_each_process(const struct follower *follower,

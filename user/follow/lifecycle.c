@@ -210,7 +210,7 @@ void lifecycle_watch_exe(const struct lifecycle *lifecycle, uint64_t inode, int6
 
 void lifecycle_set_ptracer(const struct lifecycle *lifecycle, pid_t pid)
 {
-	lifecycle->shared->holder = pid;
+	lifecycle->shared->ptracer = pid;
 }
 
 static bool claim_thread(void *context, pid_t tid)
@@ -232,7 +232,7 @@ static bool set_leaving(void *context, bool is_leaving)
 	const struct lifecycle *lifecycle = context;
 	pid_t tid;
 
-	__atomic_store_n(&lifecycle->shared->holder_is_leaving, is_leaving, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&lifecycle->shared->ptracer_is_leaving, is_leaving, __ATOMIC_SEQ_CST);
 	return bpf_map_get_next_key(lifecycle->stop_requests_map, NULL, &tid) != 0 &&
 	       __atomic_load_n(&lifecycle->shared->last_process_call, __ATOMIC_SEQ_CST) +
 			       PROCESS_CALL_TIME <

@@ -13,7 +13,7 @@
 
 typedef VECTOR(struct mapping_notice) mmap_event_vector;
 
-/* Sorts the kernel's events into a queue for each process. Fill in the first two. */
+/* Sorts the kernel's events into a queue for each process. Fill in `lifecycle` and `objects`. */
 struct mmap_events {
 	struct lifecycle *lifecycle;
 	const struct followed_objects *objects;

@@ -6,7 +6,7 @@
 
 #include "follow/events.h"
 
-/* One for each process. Fill in the first three, and zero the rest. */
+/* One for each process. Fill in the fields up to `pid`, and zero the rest. */
 struct moved_code {
 	const struct follower_options *options;
 	const struct file_set *files;

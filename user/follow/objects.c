@@ -6,7 +6,7 @@
 #include "os/file.h"
 #include "process/ptracer.h"
 
-/* A stopped thread waits no longer than this for a scan either. */
+/* A thread that is stopped for a scan is resumed after this long, so a longer scan is no use. */
 #define MAX_SCAN_TIME STOP_TIMEOUT
 /* In `attached_at`, for an attach that turned nothing on. It is before any real time. */
 #define NOTHING_TURNED_ON 1

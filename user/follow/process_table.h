@@ -13,7 +13,7 @@ struct followed_process {
 	UT_hash_handle hh;
 };
 
-/* Fill in the first two, which each new process is given. */
+/* Fill in `scanner` and `ptracer`, which each new process is given. */
 struct process_table {
 	struct scanner *scanner;
 	const struct ptracer *ptracer;

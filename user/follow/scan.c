@@ -289,7 +289,8 @@ static void poll_mappings(struct scan *scan)
 		poll_semaphores(scan);
 }
 
-/* Once a scan works again, a second takes every file as new: any step may have been skipped. */
+/* Any step may have been skipped in a stall, so after it every file is scanned as if it were new.
+ */
 static void retry_stalled(struct scan *scan, struct stall_check check)
 {
 	const struct follower_options *options = scan->scanner->options;

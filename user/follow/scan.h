@@ -10,7 +10,7 @@
 
 #define REMEMBERED_PROGRAMS 256
 
-/* What the scans of all processes share. Fill in the first four. */
+/* What the scans of all processes share. Fill in the fields up to `lifecycle`. */
 struct scanner {
 	const struct follower_options *options;
 	struct followed_objects *objects;
@@ -41,7 +41,7 @@ void scan_poll(struct scan *scan);
 void scan_assume_running(struct scan *scan);
 /* The next poll that finds it has run will scan it, however recent the last scan is. */
 void scan_make_due(struct scan *scan);
-/* Both of those, and that scan will take every file as new. */
+/* Makes the next poll scan the process, and take every file as new. */
 void scan_reset(struct scan *scan);
 
 /* At an exec of that program_number. It leaves the old program first. */

@@ -20,7 +20,7 @@ struct pending_repair {
 	uint64_t since; /* its semaphores may have been too low from then on */
 };
 
-/* The objects of one process that are still to be checked. Fill in the first two. */
+/* The objects of one process that are still to be checked. Fill in `options` and `pid`. */
 struct semaphore_repairs {
 	const struct follower_options *options;
 	pid_t pid;

@@ -10,6 +10,7 @@
 #include "options/selector.h"
 
 #define SETTINGS_MAX_RULES 4096
+#define TRIGGER_TEXT_SIZE (SELECTOR_MAX_LENGTH + 80) /* with room for its action and counts */
 #define SETTINGS_MAX_TEXT 65536
 
 /*
@@ -36,7 +37,7 @@ struct trigger {
 	uint8_t function_ends; /* method{} makes a trigger for each */
 	int64_t delay;
 	int64_t match; /* negative for no limit */
-	char text[SELECTOR_MAX_LENGTH + 80];
+	char text[TRIGGER_TEXT_SIZE];
 };
 
 struct output_setting {

@@ -23,7 +23,7 @@ struct stale_object {
 	int lease; /* its read lease, for the caller to close; may be negative */
 };
 
-/* Fill in the first seven, and zero the rest. */
+/* Fill in the fields up to `seeks_dispatch`, and zero the rest. */
 struct file_set {
 	struct catalog *catalog;
 	const struct descriptions *descriptions;

@@ -220,7 +220,7 @@ static void make_parts(struct recorder *recorder)
 	const pid_t pid = recorder->pid;
 
 	recorder->code = code_watch_new(&(struct code_watch_deps){
-		&options->scope, follower, &capture_stacks(capture)->spaces, console });
+		&options->scope, follower, &capture_stacks(capture)->address_spaces, console });
 	recorder->threads = thread_states_new(capture, store, selection);
 	recorder->counts = (struct counts){ catalog, capture, options->name };
 	recorder->router = router_new(

@@ -17,7 +17,7 @@ struct router_deps {
 struct router;
 
 struct router *router_new(const struct router_deps *deps);
-/* After the capture, which ends the threads that are left. */
+/* Free the capture first: that ends the remaining threads, which it reports to the router. */
 void router_free(struct router *router);
 
 /*

@@ -22,7 +22,7 @@ struct printed_thread {
 	uint32_t tid;
 };
 
-/* Set the first four, zero the rest, and free `scratch` at the end. */
+/* Set the fields up to `depth`, zero the rest, and free `scratch` at the end. */
 struct line_layout {
 	enum print_style style;
 	unsigned int thread_display;

@@ -49,7 +49,10 @@ static void describe_as_json(struct slowest_view *slowest, const struct slow_spa
 	thread_add_json(&json, &span->thread->identity);
 	json_bool(&json, "failed", span->has_failed);
 	json_bool(&json, "open", !span->exit);
-	add_text_of(slowest, &json, "text", &span->entry);
+	if (span->has_entry)
+		add_text_of(slowest, &json, "text", &span->entry);
+	else
+		json_string(&json, "text", slow->listed_text);
 	add_text_of(slowest, &json, "exit_text", span->exit);
 	add_members(&json, "args", &slowest->annotations, false);
 	add_members(&json, "tags", &slowest->annotations, true);
@@ -103,6 +106,10 @@ static void describe_as_text(struct slowest_view *slowest, const struct slow_spa
 			add_detail(out, annotation->is_tag ? "  tag " : "  ", annotation->key,
 				   &slowest->value);
 	}
+	if (!span->has_entry)
+		add_detail(
+			out, "  ", "text",
+			&(struct buffer){ (char *)slow->listed_text, strlen(slow->listed_text) });
 	vector_for_each(caller, &slow->callers)
 		add_detail(out, "  within ", "", caller);
 }
@@ -140,11 +147,47 @@ static size_t write_tied(struct slowest_view *slowest, const slow_span_vector *s
 	return end - first;
 }
 
+/* Whether no file of the same recording goes on for longer. */
+static bool is_last_file(const source_vector *sources, const struct trace_source *source)
+{
+	vector_for_each(other, sources) {
+		const uint64_t end = (*other)->facts->summary.end_time,
+			       own_end = source->facts->summary.end_time;
+
+		if ((*other)->index == source->index &&
+		    (end > own_end || (end == own_end && *other > source)))
+			return false;
+	}
+	return true;
+}
+
+/* A summary has too little of a span for a filter to choose by. */
+static void add_listed(struct slowest_view *slowest, struct view_request *request)
+{
+	uint64_t listed = 0;
+
+	vector_for_each(source, request->sources) {
+		if (!is_last_file(request->sources, *source))
+			continue;
+		listed += (*source)->facts->summary.open_spans.count;
+		if (!request->is_filtered && !(*source)->facts->summary.recovered)
+			slowest_add_listed(&slowest->list, *source);
+	}
+	if (request->is_filtered && listed > slowest->list.open_starts.count)
+		notes_add(
+			&request->notes, listed - slowest->list.open_starts.count,
+			"spans that were still open, and whose entries are not among the records chosen",
+			"leave the filters out to see them");
+}
+
 static void finish(struct view *view)
 {
 	struct slowest_view *slowest = container_of(view, struct slowest_view, view);
 	struct buffer *out = &view->request->out->pending;
-	slow_span_vector spans = slowest_list(&slowest->list);
+	slow_span_vector spans;
+
+	add_listed(slowest, view->request);
+	spans = slowest_list(&slowest->list);
 
 	if (view->request->as_json)
 		buffer_add_char(out, '[');

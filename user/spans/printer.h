@@ -5,7 +5,7 @@
 #include "spans/span.h"
 #include "spans/table.h"
 
-/* Set the first two, at any time, and layout.thread_display. Zero the rest. */
+/* Set `style` and `indent`, at any time, and layout.thread_display. Zero the rest. */
 struct printer {
 	enum print_style style;
 	bool indent;

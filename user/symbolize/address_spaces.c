@@ -37,10 +37,11 @@ struct address_space {
 	UT_hash_handle hh;
 };
 
-struct mapped_file *address_spaces_add_file(struct address_spaces *spaces, int fd, const char *path,
-					    const char *root)
+struct mapped_file *address_spaces_add_file(struct address_spaces *address_spaces, int fd,
+					    const char *path, const char *root)
 {
-	return mapped_files_add(&spaces->files, &spaces->code_files, fd, path, root);
+	return mapped_files_add(&address_spaces->files, &address_spaces->code_files, fd, path,
+				root);
 }
 
 static int compare_address(const void *key, const void *item)
@@ -79,7 +80,7 @@ static bool is_unchanged(const struct layout *layout, const mapping_vector *mapp
 	return layout && layout->count == mappings->count;
 }
 
-static struct mapped_file *open_mapping(struct address_spaces *spaces, pid_t thread,
+static struct mapped_file *open_mapping(struct address_spaces *address_spaces, pid_t thread,
 					const struct mapping *mapping)
 {
 	const int fd = mapping->path ? process_open_mapping(thread, mapping) : -1;
@@ -89,14 +90,15 @@ static struct mapped_file *open_mapping(struct address_spaces *spaces, pid_t thr
 	if (fd < 0)
 		return NULL;
 	root = string_format("/proc/%d/root", thread);
-	file = mapped_files_add(&spaces->files, &spaces->code_files, fd, mapping->path, root);
+	file = mapped_files_add(&address_spaces->files, &address_spaces->code_files, fd,
+				mapping->path, root);
 	free(root);
 	close(fd);
 	return file;
 }
 
 /* It opens only the files that `previous`, which may be NULL, does not have. */
-static struct layout *new_layout(struct address_spaces *spaces, pid_t thread,
+static struct layout *new_layout(struct address_spaces *address_spaces, pid_t thread,
 				 const mapping_vector *mappings, const struct layout *previous)
 {
 	const size_t size = sizeof(struct layout) + mappings->count * sizeof(struct region);
@@ -109,16 +111,16 @@ static struct layout *new_layout(struct address_spaces *spaces, pid_t thread,
 
 		region->mapping = *mapping;
 		region->mapping.path = string_copy(mapping->path);
-		region->file = known ? known->file : open_mapping(spaces, thread, mapping);
+		region->file = known ? known->file : open_mapping(address_spaces, thread, mapping);
 		if (region->file)
 			region->file->users++;
 		layout->size += mapping->path ? strlen(mapping->path) + 1 : 0;
 	}
-	spaces->size += layout->size;
+	address_spaces->size += layout->size;
 	return layout;
 }
 
-static void release_layout(struct address_spaces *spaces, struct layout *layout)
+static void release_layout(struct address_spaces *address_spaces, struct layout *layout)
 {
 	if (!layout || --layout->users)
 		return;
@@ -127,31 +129,31 @@ static void release_layout(struct address_spaces *spaces, struct layout *layout)
 			layout->regions[i].file->users--;
 		free(layout->regions[i].mapping.path);
 	}
-	spaces->size -= layout->size;
+	address_spaces->size -= layout->size;
 	free(layout);
 }
 
-static struct address_space *find_or_add_space(struct address_spaces *spaces, pid_t pid)
+static struct address_space *find_or_add_space(struct address_spaces *address_spaces, pid_t pid)
 {
 	struct address_space *space;
 
-	HASH_FIND_INT(spaces->processes, &pid, space);
+	HASH_FIND_INT(address_spaces->processes, &pid, space);
 	if (!space) {
 		space = memory_copy(&(struct address_space){ pid }, sizeof(*space));
-		HASH_ADD_INT(spaces->processes, pid, space);
-		spaces->size += sizeof(*space);
+		HASH_ADD_INT(address_spaces->processes, pid, space);
+		address_spaces->size += sizeof(*space);
 	}
 	return space;
 }
 
-static void remove_space(struct address_spaces *spaces, struct address_space *space)
+static void remove_space(struct address_spaces *address_spaces, struct address_space *space)
 {
 	vector_for_each(period, &space->past)
-		release_layout(spaces, period->layout);
+		release_layout(address_spaces, period->layout);
 	vector_free(&space->past);
-	release_layout(spaces, space->current.layout);
-	HASH_DEL(spaces->processes, space); // NOLINT(clang-analyzer-unix.Malloc)
-	spaces->size -= sizeof(*space);
+	release_layout(address_spaces, space->current.layout);
+	HASH_DEL(address_spaces->processes, space); // NOLINT(clang-analyzer-unix.Malloc)
+	address_spaces->size -= sizeof(*space);
 	free(space);
 }
 
@@ -164,17 +166,18 @@ static void end_current_period(struct address_space *space, uint64_t time)
 }
 
 /* Moves it to the end of the table, and drops others from the front to keep to the limit. */
-static void mark_updated(struct address_spaces *spaces, struct address_space *space)
+static void mark_updated(struct address_spaces *address_spaces, struct address_space *space)
 {
-	if (!spaces->size_limit)
+	if (!address_spaces->size_limit)
 		return;
-	HASH_DEL(spaces->processes, space);
-	HASH_ADD_INT(spaces->processes, pid, space);
-	while (spaces->size > spaces->size_limit && spaces->processes != space)
-		remove_space(spaces, spaces->processes);
+	HASH_DEL(address_spaces->processes, space);
+	HASH_ADD_INT(address_spaces->processes, pid, space);
+	while (address_spaces->size > address_spaces->size_limit &&
+	       address_spaces->processes != space)
+		remove_space(address_spaces, address_spaces->processes);
 }
 
-void address_spaces_update(struct address_spaces *spaces, pid_t pid, pid_t thread,
+void address_spaces_update(struct address_spaces *address_spaces, pid_t pid, pid_t thread,
 			   const mapping_vector *mappings)
 {
 	struct address_space *space;
@@ -182,31 +185,33 @@ void address_spaces_update(struct address_spaces *spaces, pid_t pid, pid_t threa
 	/* A process that is exiting shows none. */
 	if (!mappings->count)
 		return;
-	space = find_or_add_space(spaces, pid);
+	space = find_or_add_space(address_spaces, pid);
 	if (!is_unchanged(space->current.layout, mappings)) {
 		const uint64_t now = clock_now();
-		struct layout *layout = new_layout(spaces, thread, mappings, space->current.layout);
+		struct layout *layout =
+			new_layout(address_spaces, thread, mappings, space->current.layout);
 
 		end_current_period(space, now);
 		space->current = (struct period){ layout, now };
 	}
-	mark_updated(spaces, space);
+	mark_updated(address_spaces, space);
 }
 
-void address_spaces_read(struct address_spaces *spaces, pid_t pid)
+void address_spaces_read(struct address_spaces *address_spaces, pid_t pid)
 {
 	const pid_t thread = pid > 0 ? process_live_thread(pid) : 0;
 	mapping_vector mappings = { 0 };
 
 	if (thread && process_read_mappings(thread, &mappings) == 0)
-		address_spaces_update(spaces, pid, thread, &mappings);
+		address_spaces_update(address_spaces, pid, thread, &mappings);
 	mappings_free(&mappings);
 }
 
 /* The event can come late, so mappings that were first seen after `time` are the new program's. */
-void address_spaces_replace(struct address_spaces *spaces, pid_t pid, pid_t parent, uint64_t time)
+void address_spaces_replace(struct address_spaces *address_spaces, pid_t pid, pid_t parent,
+			    uint64_t time)
 {
-	struct address_space *space = find_or_add_space(spaces, pid);
+	struct address_space *space = find_or_add_space(address_spaces, pid);
 
 	vector_for_each(period, &space->past) {
 		if (period->first_seen < time && period->until > time)
@@ -216,11 +221,11 @@ void address_spaces_replace(struct address_spaces *spaces, pid_t pid, pid_t pare
 		end_current_period(space, time);
 	space->next_read = 0;
 	if (parent && parent != pid && !space->current.layout) {
-		space->current = find_or_add_space(spaces, parent)->current;
+		space->current = find_or_add_space(address_spaces, parent)->current;
 		if (space->current.layout)
 			space->current.layout->users++;
 	}
-	mark_updated(spaces, space);
+	mark_updated(address_spaces, space);
 }
 
 static const struct region *find_at(const struct address_space *space, uint64_t time,
@@ -236,15 +241,15 @@ static const struct region *find_at(const struct address_space *space, uint64_t 
 	return find_region(space->current.layout, address);
 }
 
-struct file_location address_spaces_find(struct address_spaces *spaces, pid_t pid, uint64_t time,
-					 uint64_t address)
+struct file_location address_spaces_find(struct address_spaces *address_spaces, pid_t pid,
+					 uint64_t time, uint64_t address)
 {
-	struct address_space *space = find_or_add_space(spaces, pid);
+	struct address_space *space = find_or_add_space(address_spaces, pid);
 	const struct region *region = find_at(space, time, address);
 	const uint64_t start = region ? 0 : clock_now();
 
 	if (!region && start >= space->next_read) {
-		address_spaces_read(spaces, pid);
+		address_spaces_read(address_spaces, pid);
 		space->next_read = start + (clock_now() - start) * REREAD_PAUSE_FACTOR;
 		region = find_at(space, time, address);
 	}
@@ -254,30 +259,31 @@ struct file_location address_spaces_find(struct address_spaces *spaces, pid_t pi
 				       address - region->mapping.start + region->mapping.offset };
 }
 
-void address_spaces_forget(struct address_spaces *spaces, uint64_t time)
+void address_spaces_forget(struct address_spaces *address_spaces, uint64_t time)
 {
 	struct address_space *space, *next;
 
-	HASH_ITER(hh, spaces->processes, space, next) {
+	HASH_ITER(hh, address_spaces->processes, space, next) {
 		size_t kept = 0;
 
 		vector_for_each(period, &space->past) {
 			if (period->until >= time)
 				space->past.items[kept++] = *period;
 			else
-				release_layout(spaces, period->layout);
+				release_layout(address_spaces, period->layout);
 		}
 		space->past.count = kept;
 		if (!kept && !space->current.layout)
-			remove_space(spaces, space);
+			remove_space(address_spaces, space);
 	}
-	mapped_files_close_idle(&spaces->files);
+	mapped_files_close_idle(&address_spaces->files);
 }
 
-void address_spaces_free(struct address_spaces *spaces)
+void address_spaces_free(struct address_spaces *address_spaces)
 {
-	while (spaces->processes)
-		remove_space(spaces, spaces->processes); // NOLINT(clang-analyzer-unix.Malloc)
-	mapped_files_free(&spaces->files);
-	code_files_free(&spaces->code_files);
+	while (address_spaces->processes)
+		remove_space(address_spaces,
+			     address_spaces->processes); // NOLINT(clang-analyzer-unix.Malloc)
+	mapped_files_free(&address_spaces->files);
+	code_files_free(&address_spaces->code_files);
 }

@@ -31,18 +31,19 @@ struct file_location {
 };
 
 /* As mapped_files_add. */
-struct mapped_file *address_spaces_add_file(struct address_spaces *spaces, int fd, const char *path,
-					    const char *root);
+struct mapped_file *address_spaces_add_file(struct address_spaces *address_spaces, int fd,
+					    const char *path, const char *root);
 /* `mappings` are the process's as of now. */
-void address_spaces_update(struct address_spaces *spaces, pid_t pid, pid_t thread,
+void address_spaces_update(struct address_spaces *address_spaces, pid_t pid, pid_t thread,
 			   const mapping_vector *mappings);
 /* The same, but it reads them. A process that is gone keeps those that it had. */
-void address_spaces_read(struct address_spaces *spaces, pid_t pid);
+void address_spaces_read(struct address_spaces *address_spaces, pid_t pid);
 /* At `time` the process was forked from `parent`. With 0, it executed a program, or ended. */
-void address_spaces_replace(struct address_spaces *spaces, pid_t pid, pid_t parent, uint64_t time);
+void address_spaces_replace(struct address_spaces *address_spaces, pid_t pid, pid_t parent,
+			    uint64_t time);
 /* What was at `address` at `time`. An unknown address makes it read the mappings again. */
-struct file_location address_spaces_find(struct address_spaces *spaces, pid_t pid, uint64_t time,
-					 uint64_t address);
+struct file_location address_spaces_find(struct address_spaces *address_spaces, pid_t pid,
+					 uint64_t time, uint64_t address);
 /* No search will be for a time before `time`. */
-void address_spaces_forget(struct address_spaces *spaces, uint64_t time);
-void address_spaces_free(struct address_spaces *spaces);
+void address_spaces_forget(struct address_spaces *address_spaces, uint64_t time);
+void address_spaces_free(struct address_spaces *address_spaces);

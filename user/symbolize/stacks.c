@@ -33,7 +33,7 @@ static struct known_place *find_place(struct stacks *stacks, struct mapped_file 
 	if (place || !elf_file_address(&file->code->elf, offset, &address))
 		return place;
 	if (stacks->place_count++ == MAX_KNOWN_PLACES) {
-		mapped_files_forget_places(stacks->spaces.files);
+		mapped_files_forget_places(stacks->address_spaces.files);
 		stacks->place_count = 0;
 	}
 	place = memory_copy(&(struct known_place){ offset, address }, sizeof(*place));
@@ -50,8 +50,8 @@ static struct known_place *find_place(struct stacks *stacks, struct mapped_file 
 
 struct caller_plan stacks_plan_caller(struct stacks *stacks, const struct site *site)
 {
-	struct mapped_file *file = address_spaces_add_file(&stacks->spaces, site->object->fd,
-							   site->object->path, NULL);
+	struct mapped_file *file = address_spaces_add_file(
+		&stacks->address_spaces, site->object->fd, site->object->path, NULL);
 	const struct known_place *place = file ? find_place(stacks, file, site->offset) : NULL;
 
 	/* A registered probe is called from libtracenote, whoever asked for it. */
@@ -66,7 +66,7 @@ static struct known_place *place_for(struct stacks *stacks, const struct record 
 				     uint64_t address, struct mapped_file **file)
 {
 	const struct file_location location = address_spaces_find(
-		&stacks->spaces, (pid_t)record->thread->pid, record->time, address);
+		&stacks->address_spaces, (pid_t)record->thread->pid, record->time, address);
 
 	*file = location.file;
 	return *file ? find_place(stacks, *file, location.offset) : NULL;
@@ -154,7 +154,7 @@ void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
 
 void stacks_free(struct stacks *stacks)
 {
-	address_spaces_free(&stacks->spaces);
+	address_spaces_free(&stacks->address_spaces);
 	frame_table_free(&stacks->frames);
 	vector_free(&stacks->walked);
 }

@@ -9,7 +9,7 @@
 
 /* Zeroed, it is empty. */
 struct stacks {
-	struct address_spaces spaces;
+	struct address_spaces address_spaces;
 	struct frame_table frames;
 	size_t place_count;  /* in the caches of all the files */
 	uint32_t depth;      /* 0 for as many frames as there are */

@@ -28,10 +28,11 @@ static const struct symbol *find_unsized_function(struct mapped_file *file, uint
 	return found ? *found : NULL;
 }
 
-struct symbolized symbolize_address(struct address_spaces *spaces, pid_t pid, uint64_t time,
+struct symbolized symbolize_address(struct address_spaces *address_spaces, pid_t pid, uint64_t time,
 				    uint64_t address)
 {
-	const struct file_location location = address_spaces_find(spaces, pid, time, address);
+	const struct file_location location =
+		address_spaces_find(address_spaces, pid, time, address);
 	const struct symbol *function = NULL;
 	uint64_t in_file = 0;
 

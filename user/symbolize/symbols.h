@@ -9,5 +9,5 @@ struct symbolized {
 	const char *path; /* as in struct file_location */
 };
 
-struct symbolized symbolize_address(struct address_spaces *spaces, pid_t pid, uint64_t time,
+struct symbolized symbolize_address(struct address_spaces *address_spaces, pid_t pid, uint64_t time,
 				    uint64_t address);

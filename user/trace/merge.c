@@ -138,6 +138,7 @@ const struct tn_record *reader_next(struct tn_reader *reader)
 	file->source.follows_damage = damage != file->damage;
 	file->damage = damage;
 	file->source.last_time = record_wall_time(&file->next);
+	file->first->hits += file->next.kind == RECORD_HIT;
 	if (file->next.kind == RECORD_LOSS)
 		file->first->lost += file->next.loss.count;
 	return &reader->current;
@@ -169,14 +170,20 @@ static struct summary sum_summaries(const struct tn_reader *reader)
 
 	vector_for_each(first, &reader->sources) {
 		/* A summary also knows of losses whose own records were overwritten. */
-		uint64_t lost = first->lost, overwritten = 0;
+		uint64_t lost = first->lost, overwritten = 0, recorded = 0;
 
 		vector_for_each(file, &reader->sources) {
+			const struct summary *summary = &file->source.facts->summary;
+
 			if (file->first != first)
 				continue;
-			lost = MAX(lost, file->source.facts->summary.lost);
-			overwritten = MAX(overwritten, file->source.facts->summary.overwritten);
+			lost = MAX(lost, summary->lost);
+			overwritten = MAX(overwritten, summary->overwritten);
+			recorded = MAX(recorded, summary->records + summary->overwritten);
 		}
+		/* One file may have what another says was overwritten. */
+		if (first->overlap)
+			overwritten = MIN(overwritten, recorded - MIN(recorded, first->hits));
 		sum.lost += lost;
 		sum.overwritten += overwritten;
 	}

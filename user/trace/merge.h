@@ -14,6 +14,7 @@ struct merge_source {
 	struct record next;
 	uint64_t damage; /* the reader's count, at the latest record */
 	uint64_t lost;   /* by its loss records */
+	uint64_t hits;   /* given so far; for a recording's files, both are kept in the first */
 	/* The first file of the same recording, which may be this one. */
 	struct merge_source *first;
 	struct overlap *overlap; /* in such a first file, if there are others */

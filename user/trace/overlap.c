@@ -2,8 +2,9 @@
 
 #include "util/hash.h"
 
-/* Past these, all are forgotten. That cuts open spans, or lets a repeat through. */
+/* Past this, all threads are taken for new, which cuts their open spans. */
 #define MAX_THREADS 262144
+/* Of more records than this in one nanosecond, a repeat may get through. */
 #define MAX_SIMULTANEOUS 1024
 
 struct file_thread {

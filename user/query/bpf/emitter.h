@@ -4,7 +4,7 @@
 #include "query/bpf/assembler.h"
 #include "query/bpf/kernel.h"
 
-/* Fill in the first six, and zero the rest. */
+/* Fill in the fields up to `frame_map`, and zero the rest. */
 struct emitter {
 	struct assembler *out;
 	const struct query_kernel *kernel;

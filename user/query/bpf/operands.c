@@ -83,7 +83,7 @@ static struct operand function_operand(unsigned int input)
 	struct operand operand = { OPERAND_VALUE, .size = WORD, .index = REGISTER_NONE };
 
 	if (input == INPUT_RETVAL) {
-		operand.base = IS_X86 ? REGISTER_X86_AX : 0;
+		operand.base = IS_X86 ? REGISTER_X86_AX : REGISTER_ARM64_RESULT;
 	} else if (input < in_registers) {
 		operand.base = IS_X86 ? x86_registers[input] : input;
 	} else {

@@ -16,7 +16,7 @@ void engine_free(struct engine *engine)
 {
 	engine->store->free(engine->store);
 	plan_free(&engine->plan);
-	address_spaces_free(&engine->output.spaces);
+	address_spaces_free(&engine->output.address_spaces);
 	buffer_free(&engine->output.text);
 	vector_free(&engine->intervals);
 }

@@ -49,9 +49,9 @@ static void add_bytes(struct buffer *out, const struct type *type, const char *v
 static void add_symbol(struct query_output *output, struct buffer *out, const char *value)
 {
 	const uint64_t address = word_at(value + WORD);
-	char *name =
-		symbolize_address(&output->spaces, (pid_t)word_at(value), LATEST_MAPPINGS, address)
-			.name;
+	char *name = symbolize_address(&output->address_spaces, (pid_t)word_at(value),
+				       LATEST_MAPPINGS, address)
+			     .name;
 
 	if (name)
 		text_escape_string(out, name);
@@ -72,8 +72,8 @@ static void add_stack(struct query_output *output, struct buffer *out, const str
 			buffer_printf(out, "%" PRIx64 "\n", address);
 			continue;
 		}
-		found = symbolize_address(&output->spaces, (pid_t)word_at(value), LATEST_MAPPINGS,
-					  address);
+		found = symbolize_address(&output->address_spaces, (pid_t)word_at(value),
+					  LATEST_MAPPINGS, address);
 		if (type->style == STACK_PERF)
 			buffer_printf(out, "\t%" PRIx64 " ", address);
 		else

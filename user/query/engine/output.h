@@ -8,7 +8,8 @@
 struct query_output {
 	const struct script *script;
 	const struct catalog *catalog; /* for `text` */
-	struct address_spaces spaces;  /* ended processes are kept, as maps are printed last */
+	struct address_spaces
+		address_spaces; /* ended processes are kept, as maps are printed last */
 	int64_t wall_offset;
 	bool as_json;
 	struct buffer text; /* not yet written */

@@ -287,10 +287,16 @@ static struct buffer merge_entries(struct query_output *output, const struct map
 	const size_t key_size = map_key_size(map), size = key_size + map_value_size(map);
 	struct buffer merged = { 0 }, text = { 0 };
 	struct shown_key *keys = NULL, *key;
+	bool has_repeats = false;
 
 	for (size_t at = 0; at < entries->length; at += size, text.length = 0) {
 		add_key(output, &text, map->key, entries->data + at);
 		HASH_FIND(hh, keys, buffer_string(&text), text.length, key);
+		if (key && map->is_overwritten) {
+			has_repeats = true;
+			buffer_add(&merged, entries->data + at, size);
+			continue;
+		}
 		if (key) {
 			combine_values(map, merged.data + key->offset + key_size,
 				       entries->data + at + key_size);
@@ -302,6 +308,9 @@ static struct buffer merge_entries(struct query_output *output, const struct map
 		HASH_ADD(hh, keys, text, text.length, key);
 		buffer_add(&merged, entries->data + at, size);
 	}
+	if (has_repeats && output->as_json)
+		notice("warning: %s has keys that print alike, and assigned values cannot be combined, so its JSON repeats a key; add probe or pid to the key, or use an aggregation",
+		       map->name);
 	hash_release_all(keys, free);
 	buffer_free(&text);
 	return merged;
@@ -315,7 +324,7 @@ void output_map(struct query_output *output, const struct map *map, const struct
 	struct buffer merged = { 0 };
 	size_t skipped;
 
-	if (!map->is_overwritten && is_formatted_late(map->key)) {
+	if (is_formatted_late(map->key)) {
 		merged = merge_entries(output, map, entries);
 		entries = &merged;
 	}

@@ -19,7 +19,7 @@ struct probed_file {
 	probe_site_vector sites;
 };
 
-/* Fill in the first five, and zero the rest. */
+/* Fill in the fields up to `is_for_listing`, and zero the rest. */
 struct probed_files {
 	struct plan *plan;
 	const struct query_options *options;

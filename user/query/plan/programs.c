@@ -78,8 +78,8 @@ static int attach_to_file(const struct query_programs *programs, struct attached
 
 	vector_for_each(site, &program->sites) {
 		if ((*site)->site)
-			points_add_site(&request.points, &programs->kernel->features, (*site)->site,
-					cookie++);
+			points_add_site(&request.points, &programs->kernel->features, pid_filter,
+					(*site)->site, cookie++);
 		else
 			vector_push(&request.points,
 				    (struct probe_point){ (*site)->offset, 0, cookie++ });
@@ -87,7 +87,7 @@ static int attach_to_file(const struct query_programs *programs, struct attached
 	vector_for_each(point, &request.points)
 		offset_sum += point->offset;
 	if (program->offset_sum && program->offset_sum != offset_sum)
-		notice("warning: the probes in %s have left the 10-byte nop for Syscall User Dispatch, and a hit at that moment may count twice; --no-long-nop avoids that",
+		notice("warning: the probes in %s had to leave the 10-byte nop, and a hit at that moment may count twice; --no-long-nop avoids that",
 		       request.path);
 	program->offset_sum = offset_sum;
 	result = attach_set_update(program->set, &request, error);

@@ -15,7 +15,7 @@ struct attached_program {
 	const struct probe_site *unattached; /* such a site, until its type has attached it */
 };
 
-/* Fill in the first two, and zero the rest. */
+/* Fill in `kernel` and `loop`, and zero the rest. */
 struct query_programs {
 	struct query_kernel *kernel;
 	struct loop *loop;

@@ -43,7 +43,7 @@ static void observe(void *context, pid_t pid, const char *command)
 
 	(void)command;
 	if (live->engine.plan.script->uses_symbols)
-		address_spaces_read(&live->engine.output.spaces, pid);
+		address_spaces_read(&live->engine.output.address_spaces, pid);
 }
 
 /* An exec or an exit changes nothing, as the process's addresses may still have to be named. */
@@ -52,7 +52,7 @@ static void on_memory_replaced(void *context, pid_t pid, pid_t parent, uint64_t 
 	struct live *live = context;
 
 	if (parent && live->engine.plan.script->uses_symbols)
-		address_spaces_replace(&live->engine.output.spaces, pid, parent, time);
+		address_spaces_replace(&live->engine.output.address_spaces, pid, parent, time);
 }
 
 static int load_new_files(struct live *live, struct error *error)
@@ -312,7 +312,7 @@ static void tick(void *context, uint64_t now)
 	live->next_observation = now + OBSERVE_PERIOD;
 	if (live->follower)
 		follower_each_process(live->follower, observe, live);
-	address_spaces_forget(&live->engine.output.spaces, LATEST_MAPPINGS);
+	address_spaces_forget(&live->engine.output.address_spaces, LATEST_MAPPINGS);
 }
 
 static bool is_done(void *context)
@@ -353,7 +353,8 @@ static int start(struct live *live, struct error *error)
 
 	if (live->is_in_kernel)
 		result = query_kernel_open(&live->kernel, live->engine.plan.script, error);
-	live->kernel.features.long_nop &= !options->avoids_long_nop;
+	/* With no process named, none is checked for Syscall User Dispatch. */
+	live->kernel.features.long_nop &= !options->avoids_long_nop && query_has_processes(options);
 	if (!result && query_has_processes(options))
 		result = follower_new(&following, &live->follower, error);
 	if (!result && live->follower) {
@@ -399,7 +400,7 @@ int query_run_live(struct script *script, const struct query_options *options, s
 		    live->is_in_kernel ? kernel_store_new(&live->kernel)
 				       : local_store_new(script->map_keys));
 	live->files = (struct probed_files){ &live->engine.plan, options, catalog_new() };
-	live->engine.output.spaces.size_limit = MAX_MAPPINGS_SIZE;
+	live->engine.output.address_spaces.size_limit = MAX_MAPPINGS_SIZE;
 	live->engine.output.catalog = live->files.catalog;
 	result = open_main_loop(live, error);
 	live->programs = (struct query_programs){ &live->kernel, live->main_loop.loop };
