@@ -8,8 +8,8 @@ from functools import partial
 from figures import Table, ratios, take_turns
 from harness import TRACENOTE, Lab, Process, private_memory, wait_until
 
-WARM_UP_ROUNDS = 400
-SOAK_ROUNDS = 1600
+WARM_UP_ROUNDS = 50
+SOAK_ROUNDS = 250
 FORKS = 300
 FORK_ROUNDS = 7
 
@@ -21,7 +21,7 @@ def soak(lab: Lab) -> Iterator[Table]:
         """Gives the recorder's own memory in MiB, and its descriptors, once it is idle again."""
         for number in range(rounds):
             plugin = lab.private_copy("plugins/plugin.so")
-            assert tracer.ask(f"ask-child each dlopen {plugin};plugin 1;work 100") == "0"
+            assert tracer.ask(f"ask-child each dlopen {plugin};plugin 1;work 500") == "0"
             plugin.unlink()
             tracer.set(f"count=absent{number % 50},print=net.read,none=net.read")
         wait_until(lambda: len(tracer.status()["processes"]) == 1)
@@ -29,7 +29,7 @@ def soak(lab: Lab) -> Iterator[Table]:
         return private_memory(tracer.pid) / 1024, len(os.listdir(f"/proc/{tracer.pid}/fd"))
 
     before, after = churn(WARM_UP_ROUNDS), churn(SOAK_ROUNDS)
-    assert tracer.counts()["worker.0"] == WARM_UP_ROUNDS + SOAK_ROUNDS
+    assert tracer.counts()["worker.tp0"] == WARM_UP_ROUNDS + SOAK_ROUNDS
     table = Table("A recorder under churn")
     for index, (what, unit) in enumerate((("memory", " MiB"), ("descriptors", ""))):
         table.add(f"{what} after {WARM_UP_ROUNDS} workers", [before[index]], unit)

@@ -147,7 +147,7 @@ int capture_attach(struct capture *capture, const struct object *object, struct 
 {
 	struct attach_request request = { object->index, object->fd, object->path,
 					  follower_pid_filter(capture->follower) };
-	int result = slots_add_points(&capture->slots, object, request.pid, &request.points, error);
+	int result = slots_add_points(&capture->slots, object, &request.points, error);
 
 	if (!result)
 		result = attach_set_update(capture->links, &request, error);

@@ -141,8 +141,8 @@ static void plan_caller(struct slots *slots, uint32_t slot)
 	__atomic_store_n((uint64_t *)&slots->program->sites[slot].caller, rule, __ATOMIC_RELEASE);
 }
 
-int slots_add_points(struct slots *slots, const struct object *object, pid_t pid,
-		     point_vector *points, struct error *error)
+int slots_add_points(struct slots *slots, const struct object *object, point_vector *points,
+		     struct error *error)
 {
 	for (size_t i = 0; i < object->sites.count; i++) {
 		const struct site *site = object->sites.items[i];
@@ -155,7 +155,7 @@ int slots_add_points(struct slots *slots, const struct object *object, pid_t pid
 			return fail_full(error);
 		if (slots->plans.items[site->tracepoint->index].plan.records_caller)
 			plan_caller(slots, slot);
-		points_add_site(points, slots->features, pid, site,
+		points_add_site(points, slots->features, site,
 				site_cookie(slots->sites.items[slot].counts->slot, slot));
 	}
 	return 0;

@@ -64,8 +64,8 @@ int slots_check_room(const struct slots *slots, const struct site *const *sites,
 void slots_set_plan(struct slots *slots, const struct tracepoint *tracepoint,
 		    const struct capture_plan *plan);
 /* Gives a slot to each of the object's sites that is on, and appends the points to probe. */
-int slots_add_points(struct slots *slots, const struct object *object, pid_t pid,
-		     point_vector *points, struct error *error);
+int slots_add_points(struct slots *slots, const struct object *object, point_vector *points,
+		     struct error *error);
 void slots_turn_all_off(struct slots *slots);
 
 /* Notes that the object's links are being closed, and adds one to `retirements`. */

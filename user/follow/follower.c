@@ -40,6 +40,7 @@ static void drop_pid_filter(struct follower *follower, const struct process_chan
 	if (!follower->pid_filter)
 		return;
 	follower->pid_filter = 0;
+	file_set_remove_filter(&follower->objects.files);
 	if (objects_attach_all(&follower->objects) && has_missed)
 		follower_emit(&follower->options, gap, (pid_t)change->pid, change->time,
 			      "the process's first thread ended");
@@ -176,6 +177,8 @@ int follower_new(const struct follower_options *options, struct follower **made,
 
 	follower->options = *options;
 	objects_init(&follower->objects, &follower->options);
+	if (needs.has_many_processes)
+		file_set_remove_filter(&follower->objects.files);
 	follower->mmap_events = (struct mmap_events){ &follower->lifecycle, &follower->objects };
 	follower->scanner = (struct scanner){ &follower->options, &follower->objects,
 					      &follower->mmap_events, &follower->lifecycle };
@@ -197,6 +200,16 @@ int follower_new(const struct follower_options *options, struct follower **made,
 	return 0;
 }
 
+static int start_on_running(struct follower *follower, struct error *error)
+{
+	const int result = discovery_find(&follower->discovery, &follower->pid_filter, error);
+
+	/* As when its first thread has ended already. */
+	if (!follower->pid_filter)
+		file_set_remove_filter(&follower->objects.files);
+	return result ? result : discovery_report(&follower->discovery, error);
+}
+
 int follower_start(struct follower *follower, struct error *error)
 {
 	const struct follower_scope *scope = &follower->options.scope;
@@ -208,8 +221,7 @@ int follower_start(struct follower *follower, struct error *error)
 				 strerror(-result));
 	follower->is_running = true;
 	if (!scope->command)
-		return discovery_find(&follower->discovery, &follower->pid_filter, error)
-			       ?: discovery_report(&follower->discovery, error);
+		return start_on_running(follower, error);
 	follower->pid_filter = scope->follows ? 0 : scope->command->pid;
 	return ptrace_stops_start(&follower->stops, take_ptrace_stop, follower, error);
 }

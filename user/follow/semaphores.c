@@ -128,7 +128,7 @@ static point_vector wanted_points(const struct follower_options *options,
 
 	vector_for_each(site, &object->sites) {
 		if (follower_emit(options, is_on, *site))
-			points_add_site(&wanted, options->features, 0, *site, 0);
+			points_add_site(&wanted, options->features, *site, 0);
 	}
 	vector_sort(&wanted, compare_points);
 	return wanted;

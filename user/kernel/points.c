@@ -1,14 +1,9 @@
 #include "kernel/points.h"
 
-/*
- * The 10-byte nop follows the 1-byte one, whose address the note has. With no pid filter, a
- * library's probes are also in programs that nobody has checked for Syscall User Dispatch.
- */
-static uint64_t probed_offset(const struct features *features, pid_t pid, const struct site *site)
+/* The 10-byte nop follows the 1-byte one, whose address the note has. */
+static uint64_t probed_offset(const struct features *features, const struct site *site)
 {
-	const bool is_shared = !pid && site->object->is_library && !site->object->is_registered;
-
-	return site->offset + (features->long_nop && site->has_long_nop && !is_shared);
+	return site->offset + (features->long_nop && site->has_long_nop);
 }
 
 /* The first site in the object that has a semaphore, and is of the probe that `site` needs. */
@@ -47,24 +42,23 @@ static bool uses_entry_point(const struct site *needed)
  * Only a uprobe can raise a semaphore so that the kernel lowers it again, but it need not be on the
  * probe itself. A program's entry point runs once, so one there costs nothing.
  */
-static void add_needed(point_vector *points, const struct features *features, pid_t pid,
+static void add_needed(point_vector *points, const struct features *features,
 		       const struct site *site)
 {
 	const struct site *needed = find_needed(site);
 
 	if (needed)
-		vector_push(points,
-			    (struct probe_point){ uses_entry_point(needed)
-							  ? site->object->entry_offset
-							  : probed_offset(features, pid, needed),
-						  needed->semaphore_offset, COOKIE_NONE });
+		vector_push(points, (struct probe_point){ uses_entry_point(needed)
+								  ? site->object->entry_offset
+								  : probed_offset(features, needed),
+							  needed->semaphore_offset, COOKIE_NONE });
 }
 
-void points_add_site(point_vector *points, const struct features *features, pid_t pid,
-		     const struct site *site, uint32_t cookie)
+void points_add_site(point_vector *points, const struct features *features, const struct site *site,
+		     uint32_t cookie)
 {
-	vector_push(points, (struct probe_point){ probed_offset(features, pid, site),
+	vector_push(points, (struct probe_point){ probed_offset(features, site),
 						  site->semaphore_offset, cookie });
 	if (site->tracepoint->needs)
-		add_needed(points, features, pid, site);
+		add_needed(points, features, site);
 }

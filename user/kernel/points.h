@@ -10,6 +10,6 @@
 
 typedef VECTOR(struct probe_point) point_vector;
 
-/* Adds the site, and a point for the semaphore of any probe that it needs. `pid` is the filter. */
-void points_add_site(point_vector *points, const struct features *features, pid_t pid,
-		     const struct site *site, uint32_t cookie);
+/* Adds the site, and a point for the semaphore of any probe that it needs. */
+void points_add_site(point_vector *points, const struct features *features, const struct site *site,
+		     uint32_t cookie);

@@ -45,6 +45,20 @@ static struct file_identity identify(int fd)
 						 status.st_mtim.tv_nsec) };
 }
 
+static bool is_shared(const struct object *object)
+{
+	return object->is_library && !object->is_registered;
+}
+
+void file_set_remove_filter(struct file_set *set)
+{
+	set->is_unfiltered = true;
+	vector_for_each(file, &set->with_probes) {
+		if (is_shared((*file)->object))
+			catalog_avoid_long_nops(set->catalog, (*file)->object);
+	}
+}
+
 static void remember(struct file_set *set, struct file_identity identity,
 		     const struct object *object, int fd)
 {
@@ -52,7 +66,7 @@ static void remember(struct file_set *set, struct file_identity identity,
 	struct known_file *file;
 
 	set->has_found_dispatch |= enables_dispatch;
-	if (enables_dispatch && object)
+	if (object && (enables_dispatch || (set->is_unfiltered && is_shared(object))))
 		catalog_avoid_long_nops(set->catalog, object);
 
 	/* Past the limit, such files are just read again each time. */

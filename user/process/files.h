@@ -41,8 +41,9 @@ struct file_set {
 	VECTOR(struct known_file *) with_probes;
 	size_t without_probes;
 	VECTOR(struct rewritten_file) rewritten;
-	uint64_t deadline;       /* past it, scans time out as a helper call would; or 0 */
-	bool awaits_writer;      /* the last scan skipped a file that is being written */
+	uint64_t deadline;  /* past it, scans time out as a helper call would; or 0 */
+	bool awaits_writer; /* the last scan skipped a file that is being written */
+	bool is_unfiltered;
 	bool has_found_dispatch; /* it found a file that turns on Syscall User Dispatch */
 };
 
@@ -63,6 +64,11 @@ int file_set_adopt(struct file_set *set, int fd, const char *path, struct object
  */
 int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapped_vector *found,
 		  struct error *error);
+/*
+ * Says that probes have no pid filter. A library's are then in programs that nobody has checked for
+ * Syscall User Dispatch, so they stay off the 10-byte nop.
+ */
+void file_set_remove_filter(struct file_set *set);
 /* The object that a scan has found in that mapping, or NULL. */
 const struct object *file_set_object_of(const struct file_set *set, const struct mapping *mapping);
 /*

@@ -78,8 +78,8 @@ static int attach_to_file(const struct query_programs *programs, struct attached
 
 	vector_for_each(site, &program->sites) {
 		if ((*site)->site)
-			points_add_site(&request.points, &programs->kernel->features, pid_filter,
-					(*site)->site, cookie++);
+			points_add_site(&request.points, &programs->kernel->features, (*site)->site,
+					cookie++);
 		else
 			vector_push(&request.points,
 				    (struct probe_point){ (*site)->offset, 0, cookie++ });
