@@ -2,7 +2,7 @@
 
 import os
 
-from harness import assert_one_line_error, build_plain_probes, capped, private_memory, texts
+from harness import assert_one_line_error, build_plain_probes, capped, private_memory, texts, tracenote
 
 
 def test_sites():
@@ -27,3 +27,26 @@ def test_a_flood_of_requests_does_not_grow_the_tracer(lab):
     assert len(lab.snaps()) <= 34
     app.ask("each set maximal=net;hit net.2")
     assert texts(tracer.snap()) == ["read 1"]
+
+
+# Each newline in a path takes four bytes in /proc/PID/maps, so each of these mappings takes 15 KB.
+LONG_MAPS = """
+import ctypes, os, sys
+folder = "/".join(["\\n" * 250] * 15)
+os.makedirs(folder)
+file = os.open(f"{folder}/file", os.O_CREAT | os.O_RDONLY)
+print(flush=True)
+sys.stdin.readline()
+for _ in range(37000):
+    ctypes.CDLL(None).mmap(None, 4096, 1, 2, file, 0)
+print(flush=True)
+sys.stdin.readline()
+"""
+
+
+def test_mappings_past_the_limit_are_a_gap_or_a_refusal(lab):
+    program = lab.start("/usr/bin/python3", "-c", LONG_MAPS)
+    tracer = lab.attach(program, "-X", "count=python.gc*")
+    program.ask("")
+    assert "512 MiB" in tracer.wait_for_message("longer than the limit") and tracer.status()["gaps"]
+    assert_one_line_error(tracenote("attach", "-p", program.pid, status=1), "512 MiB")

@@ -4,6 +4,8 @@ import pytest
 
 from harness import BUILD, light_form, records, tracenote
 
+# The sanitized build leaves these programs out, as they test the header and not the tracer.
+pytestmark = pytest.mark.unsanitized
 BUILDS = sorted(path for path in (BUILD / "tests/matrix").glob("*") if path.suffix != ".so")
 EXPECTED = [
     "before main",

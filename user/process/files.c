@@ -274,7 +274,7 @@ bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
 	memcpy(key, &identity, sizeof(key));
 	HASH_FIND(by_inode, set->files_by_inode, key, sizeof(key), known);
 	*object = known ? known->object : NULL;
-	return known && !known->enables_dispatch;
+	return known;
 }
 
 const struct object *file_set_object_of(const struct file_set *set, const struct mapping *mapping)

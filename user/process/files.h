@@ -71,10 +71,7 @@ int file_set_scan(struct file_set *set, pid_t thread, mapping_vector *seen, mapp
 void file_set_remove_filter(struct file_set *set);
 /* The object that a scan has found in that mapping, or NULL. */
 const struct object *file_set_object_of(const struct file_set *set, const struct mapping *mapping);
-/*
- * Whether such a file has been read, and mapping it changes nothing for the process's other files.
- * `*object` is NULL unless it has probes.
- */
+/* Whether such a file has been read. `*object` is NULL unless it has probes. */
 bool file_set_knows(const struct file_set *set, uint64_t inode, int64_t size,
 		    const struct object **object);
 /* A site that is on and outside `mappings`, though other code of its file is in them; or NULL. */

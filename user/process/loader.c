@@ -84,7 +84,8 @@ void loader_find_hook_calls(const struct loader *loader, offset_vector *offsets)
 		const uint8_t *code =
 			(const uint8_t *)elf_section_read(&file, text, MAX_LOADER_CODE_SIZE);
 
-		for (uint64_t at = 0; code && at + X86_CALL_SIZE <= text->header.sh_size; at++) {
+		for (uint64_t at = 0; text && code && at + X86_CALL_SIZE <= text->header.sh_size;
+		     at++) {
 			const uint64_t offset = text->header.sh_offset + at;
 
 			if (branches_by(code + at, (int64_t)(loader->hook_offset - offset)))

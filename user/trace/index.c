@@ -16,11 +16,13 @@ static struct chunk_run join(struct chunk_run a, struct chunk_run b)
 
 void index_add(trace_index *index, struct chunk_run chunk)
 {
-	struct chunk_run *last = index->count ? &index->items[index->count - 1] : NULL;
+	if (index->count) {
+		struct chunk_run *last = &index->items[index->count - 1];
 
-	if (last && last->size < RUN_SIZE && last->has_facts == chunk.has_facts) {
-		*last = join(*last, chunk);
-		return;
+		if (last->size < RUN_SIZE && last->has_facts == chunk.has_facts) {
+			*last = join(*last, chunk);
+			return;
+		}
 	}
 	if (index->count == MAX_RUNS) {
 		index->count /= 2;

@@ -138,7 +138,7 @@ void json_unsigned(struct json *json, const char *key, uint64_t value)
 
 static void add_real(struct json *json, const char *key, double value, bool single)
 {
-	char text[32];
+	char text[40];
 
 	if (!isfinite(value)) {
 		json_string(json, key, isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity");

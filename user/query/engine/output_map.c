@@ -304,7 +304,7 @@ static struct buffer merge_entries(struct query_output *output, const struct map
 		}
 		key = memory_zeroed(1, sizeof(*key) + text.length);
 		key->offset = merged.length;
-		memcpy(key->text, text.data, text.length);
+		memcpy(key->text, buffer_string(&text), text.length);
 		HASH_ADD(hh, keys, text, text.length, key);
 		buffer_add(&merged, entries->data + at, size);
 	}
