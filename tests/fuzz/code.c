@@ -9,8 +9,7 @@
 #define MAX_FUNCTIONS 32
 #define MAX_STEPS 4
 
-static void examine(struct code_file *code, const struct symbol *function,
-		    const struct stack_copy *stack)
+static void examine(struct code_file *code, const struct symbol *function, struct stack_copy *stack)
 {
 	const uint64_t middle = function->address + function->size / 2;
 	place_vector places = code_file_places(code, middle);
@@ -35,7 +34,7 @@ static void examine(struct code_file *code, const struct symbol *function,
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* The input is the stack too, and every register points at its start. */
-	const struct stack_copy stack = { .bytes = { (char *)data, size } };
+	struct stack_copy stack = { .bytes = { (char *)data, size } };
 	struct code_files files = { .reader.local_server = dwarf_server_new() };
 	struct code_file *code =
 		code_file_open(&files, file_holding(data, size), "/nowhere/input", NULL);

@@ -212,3 +212,14 @@ def test_a_load_under_strace_is_recorded_or_else_a_gap(lab):
     assert "plugin.so" in Path("calls").read_text() and texts("t.tn")[0] == "read 1"
     gaps = [(int(each["time_ns"]), each["gap_ns"]) for each in records("t.tn") if each["type"] == "lost"]
     assert "loaded" in texts("t.tn") or any(end - length < ended and end > began for end, length in gaps)
+
+
+@pytest.mark.heavy
+@pytest.mark.unsanitized
+def test_ptrace_stays_while_the_command_is_slow_to_start():
+    source = """#include <unistd.h>
+        int execvp(const char *file, char *const *words) { usleep(600000); return execv(file, words); }"""
+    run("gcc", "-shared", "-fPIC", "-xc", "-", "-o", "slow.so", input=source)
+    environment = {**os.environ, "LD_PRELOAD": "./slow.so"}
+    tracenote("run", "-o", "t.tn", PROGRAMS / "puppet", "hit net.2", env=environment)
+    assert [each.get("text") for each in records("t.tn")] == ["read 1"]

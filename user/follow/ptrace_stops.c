@@ -179,18 +179,17 @@ static void handle_thread(struct ptrace_stops *stops, struct ptrace_stop *stop)
 	stalls_check(stops->options, process ? &process->stall : NULL, check);
 }
 
-/* A process that is starting has no C library yet. Its loader's hook will have it attached again.
- */
 static void prepare_release(struct ptrace_stops *stops)
 {
 	process_table_for_each(process, stops->processes) {
 		struct tracee *tracee = &process->tracee;
 
-		if (tracee->has_all_hooks || tracee->is_starting || tracee->has_leak_checker ||
-		    process->stall.since)
+		if (tracee->has_all_hooks || tracee->has_leak_checker || process->stall.since)
 			continue;
-		tracee_hook_all(tracee, stops->hooks, stops->options->scope.follows);
-		/* It may have begun such a call before it had the hooks. */
+		if (!tracee->is_starting)
+			tracee_hook_all(tracee, stops->hooks, stops->options->scope.follows);
+		/* This delays the release: the process is starting, or may be in a call that had no
+		 * hook. */
 		stops->lifecycle->shared->last_process_call = clock_now();
 	}
 }

@@ -281,9 +281,10 @@ void address_spaces_forget(struct address_spaces *address_spaces, uint64_t time)
 
 void address_spaces_free(struct address_spaces *address_spaces)
 {
-	while (address_spaces->processes)
-		remove_space(address_spaces,
-			     address_spaces->processes); // NOLINT(clang-analyzer-unix.Malloc)
+	while (address_spaces->processes) {
+		// NOLINTNEXTLINE(clang-analyzer-unix.Malloc)
+		remove_space(address_spaces, address_spaces->processes);
+	}
 	mapped_files_free(&address_spaces->files);
 	code_files_free(&address_spaces->code_files);
 }
