@@ -324,7 +324,7 @@ void output_map(struct query_output *output, const struct map *map, const struct
 	struct buffer merged = { 0 };
 	size_t skipped;
 
-	if (is_formatted_late(map->key)) {
+	if (entries->length && is_formatted_late(map->key)) {
 		merged = merge_entries(output, map, entries);
 		entries = &merged;
 	}
