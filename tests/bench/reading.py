@@ -111,7 +111,6 @@ def scaling(lab: Lab) -> Iterator[Table]:
 
 
 def seeking(lab: Lab) -> Iterator[Table]:
-    """One second of a flood has millions of records, so a filter keeps them from being printed."""
     trace, workload = Path("large.tn"), Workload(lab)
     recorder = lab.attach(workload.pid, "-o", trace, small=False)
     workload.fire_for_ever("string")
@@ -119,7 +118,7 @@ def seeking(lab: Lab) -> Iterator[Table]:
         time.sleep(1)
     recorder.interrupt()
     workload.process.popen.kill()
-    command = [TRACENOTE, "format", "--threads", "none", trace]
+    command = [TRACENOTE, "report", trace]
     jobs = {
         "all of it": partial(measure, *command),
         "one second of it": partial(measure, *command, "--since", "20s", "--until", "21s"),

@@ -251,6 +251,7 @@ static long run_in_child(char *rest, bool waits, bool answers)
 {
 	long *answer = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	const pid_t child = fork();
+	long result;
 
 	if (child == 0) {
 		*answer = run_command(rest);
@@ -258,7 +259,9 @@ static long run_in_child(char *rest, bool waits, bool answers)
 	}
 	if (waits)
 		waitpid(child, NULL, 0);
-	return answers ? *answer : child;
+	result = answers ? *answer : child;
+	munmap(answer, PAGE);
+	return result;
 }
 
 static long execute(char *rest)
