@@ -145,9 +145,9 @@ TEST(a_close_that_lingers_is_not_waited_for)
 	const int listener = socket(AF_INET, SOCK_STREAM, 0);
 
 	closing_forget(make_lingering_socket(listener));
-	assert_int_equal(closings_forgotten_in_progress(), 1);
+	assert_int_equal(closings_reap_forgotten(), 1);
 	close(listener);
-	while (closings_forgotten_in_progress())
+	while (closings_reap_forgotten())
 		sched_yield();
 }
 

@@ -126,11 +126,11 @@ struct site {
 	uint64_t semaphore_address;
 	bool has_doubled_semaphore; /* its page of the file is mapped twice, writable */
 	bool has_doubled_code;      /* it has a semaphore, and the kernel patches it twice */
-	bool has_long_nop;  /* a 10-byte nop follows the one at `offset`, and may be probed */
 	bool is_scope_exit; /* it is in a stub, which the function that has the TN_SCOPE calls */
 	uint8_t operand_count;
 	struct operand *operands;
 	struct guard *guard; /* for a function's site, whose last operand it tests; else NULL */
+	bool has_long_nop;   /* a 10-byte nop follows the one at `offset`, and may be probed */
 };
 
 struct object {

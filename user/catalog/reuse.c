@@ -20,8 +20,9 @@ static bool is_alike(const struct site *site, const struct site_draft *draft)
 		site->counter.is_incremental == other->counter.is_incremental &&
 		are_same_text(site->file, other->file) &&
 		are_same_text(site->container, other->container) && site->line == other->line &&
-		/* All that struct site has under "Where it is", but the pointers. It starts zeroed.
-		 */
+		/* catalog_avoid_long_nops may have cleared the site's. */
+		site->has_long_nop <= other->has_long_nop &&
+		/* The fields from `address` to `operands`, whose padding starts zeroed. */
 		memcmp(&site->address, &other->address,
 		       offsetof(struct site, operands) - offsetof(struct site, address)) == 0;
 

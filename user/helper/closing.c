@@ -81,7 +81,7 @@ void closing_forget(int fd)
 		worker_detach(&worker);
 }
 
-size_t closings_forgotten_in_progress(void)
+size_t closings_reap_forgotten(void)
 {
 	return workers_detached();
 }

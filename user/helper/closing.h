@@ -13,5 +13,5 @@
 bool closing_start(struct worker *worker, const int *fds, size_t count);
 /* The same for one that nobody waits for. */
 void closing_forget(int fd);
-/* How many of those are still being closed. */
-size_t closings_forgotten_in_progress(void);
+/* Frees what is left of those that are done. Returns how many are still being closed. */
+size_t closings_reap_forgotten(void);

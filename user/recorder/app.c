@@ -221,12 +221,16 @@ void app_serve_requests(struct app *app)
 {
 	const uint64_t until = clock_now() + FOLLOWER_TICK;
 
-	while (app->queue.count && clock_now() < until) {
-		const struct request_message request = app->queue.items[0];
-
-		vector_remove(&app->queue, 0);
+	do {
 		/* Each request leaves a socket to be closed, which the program can delay. */
-		if (closings_forgotten_in_progress() < MAX_CLOSES_IN_PROGRESS)
+		const bool has_room = closings_reap_forgotten() < MAX_CLOSES_IN_PROGRESS;
+		struct request_message request;
+
+		if (!app->queue.count)
+			return;
+		request = app->queue.items[0];
+		vector_remove(&app->queue, 0);
+		if (has_room)
 			serve(app, &request);
-	}
+	} while (clock_now() < until);
 }
