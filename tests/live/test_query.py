@@ -98,6 +98,12 @@ def test_awkward_strings_and_floats():
 
 def test_totals_are_exact_and_clearing_loses_nothing():
     hits = 2000 if IN_VM else 50000
+    # How often the maps are cleared during the flood is up to the scheduler.
+    while count_clearings_in_flood(hits) <= 2:
+        hits *= 2
+
+
+def count_clearings_in_flood(hits):
     output = json_lines(
         query(
             """usdt:flood:hit { @count = count(); @sum = sum(arg0); @plain++;
@@ -115,9 +121,9 @@ def test_totals_are_exact_and_clearing_loses_nothing():
     assert values("@count") == [8 * hits + values("@ticks")[0]]
     assert values("@plain") == [8 * hits] and values("@max") == [hits - 1]
     assert values("@sum") == [4 * hits * (hits - 1)]
-    assert len(values("@cleared")) > 2
     assert sum(sum(part.values()) for part in values("@cleared")) == 8 * hits
     assert sum(values("@zeroed")) == 8 * hits
+    return len(values("@cleared"))
 
 
 def test_full_maps_and_endless_loops_are_reported():
