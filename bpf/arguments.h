@@ -70,7 +70,7 @@ __noinline int fetch_argument(struct thread_state *thread, const struct site_con
 	*value = (register_value(thread, fetch->base) >> fetch->base_shift) +
 		 (index << fetch->index_shift) + fetch->displacement;
 	if (fetch->flags & FETCH_THREAD_LOCAL)
-		*value += read_thread_pointer();
+		*value += read_thread_pointer(current_task());
 	failed = fetch->flags & FETCH_UNREADABLE;
 	if (!failed && (fetch->flags & FETCH_MEMORY))
 		failed = load(value, fetch->size, *value);

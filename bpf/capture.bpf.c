@@ -5,11 +5,16 @@
  *
  * Each call adds measurably to a hit's cost, so capture_hit handles the usual hit by itself, and
  * passes any other to handle_any_hit.
+ *
+ * The programs for waits, samples, threads' states and signals are in this object too, as they
+ * share its maps.
  */
 #include "counters.h"
 #include "jumps.h"
+#include "signals.h"
 #include "stacks.h"
 #include "triggers.h"
+#include "waits.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -32,9 +37,44 @@ __noinline int count_without_state(uint32_t tracepoint, uint32_t flags)
 	return 0;
 }
 
+struct times_message {
+	struct message message;
+	struct thread_times times;
+};
+
+/*
+ * Sends the thread's times if they have changed. It comes just before the hit and wakes nobody,
+ * since a wait between the two would be counted on the wrong side of the hit.
+ */
+__noinline int send_times(struct thread_state *thread)
+{
+	struct watched_thread *watched = find_watched(bpf_get_current_task_btf());
+	struct times_message *sent;
+	void *ring;
+
+	if (!thread || !watched)
+		return 0;
+	forget_short_waits(watched);
+	if (watched->sent_times == sum_of_times(&watched->times))
+		return 0;
+	ring = lookup_by_number(&rings, bpf_get_smp_processor_id());
+	sent = ring ? bpf_ringbuf_reserve(ring, sizeof(*sent), 0) : NULL;
+	if (!sent) {
+		thread->has_lost_piece = true;
+		return 0;
+	}
+	sent->message = thread->message;
+	sent->message.kind = MESSAGE_TIMES;
+	sent->message.time = bpf_ktime_get_ns();
+	sent->times = watched->times;
+	watched->sent_times = sum_of_times(&sent->times);
+	bpf_ringbuf_submit(sent, BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
 /* The message has its site and flags already. */
 static __always_inline void send_hit(struct thread_state *thread, const struct site_config *site,
-				     const uint64_t *registers, uint32_t flags)
+				     const uint64_t *registers, uint32_t flags, bool is_usual)
 {
 	thread->message.kind = MESSAGE_HIT;
 	thread->message.destinations = flags & TO_ANY;
@@ -46,6 +86,8 @@ static __always_inline void send_hit(struct thread_state *thread, const struct s
 	} else {
 		thread->used = 0;
 	}
+	if (!is_usual && (flags & FLAG_TIMES))
+		send_times(thread);
 	if (UNLIKELY(thread->has_lost_piece || send_inline(thread, thread->used))) {
 		thread->has_lost_piece = false;
 		thread->has_break = true;
@@ -65,7 +107,7 @@ static __always_inline void record_hit(struct thread_state *thread, const struct
 	thread->has_break = false;
 	if (flags & (FLAG_CALLER | FLAG_STACK))
 		send_origin(thread, site, registers, flags);
-	send_hit(thread, site, registers, flags);
+	send_hit(thread, site, registers, flags, false);
 }
 
 /*
@@ -219,7 +261,7 @@ int capture_hit(const uint64_t *registers)
 	thread->message.flags = 0;
 	site = lookup_by_number(&sites, cookie_site(thread->cookie));
 	if (!UNLIKELY(!site))
-		send_hit(thread, site, registers, flags);
+		send_hit(thread, site, registers, flags, true);
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 
 #include <linux/bpf.h>
 #include <stdbool.h>
-#include <tracenote/wire.h>
+#include <tracenote/activity_wire.h>
 
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
@@ -16,6 +16,7 @@
 #define SECOND 1000000000 /* in nanoseconds */
 
 #define SIGABRT 6
+#define SIGKILL 9
 #define SIGSEGV 11
 #define SIGURG 23
 
@@ -61,15 +62,24 @@ struct signal_struct {
 	int group_exit_code;
 	unsigned int flags;
 	struct task_struct *group_exec_task;
+	struct mm_struct *oom_mm; /* set once the kernel has chosen to kill it for its memory */
 };
 
 struct inode {
 	unsigned long i_ino;
 	long long i_size;
+	unsigned short i_mode;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
 };
 
 struct file {
 	struct inode *f_inode;
+	struct path f_path;
+	void *private_data;
 };
 
 struct fdtable {
@@ -83,9 +93,9 @@ struct files_struct {
 
 struct pt_regs {
 #ifdef __TARGET_ARCH_x86
-	unsigned long r10, r8, dx, orig_ax, ip;
+	unsigned long di, si, dx, r10, r8, orig_ax, ip, sp;
 #else
-	uint64_t regs[31], pc;
+	uint64_t regs[31], sp, pc, orig_x0;
 	int32_t syscallno;
 #endif
 };
@@ -126,9 +136,25 @@ struct nsproxy {
 	struct time_namespace *time_ns;
 };
 
+struct sched_entity {
+	uint64_t sum_exec_runtime;
+	uint64_t prev_sum_exec_runtime; /* as it last got a CPU */
+};
+
 struct task_struct {
 	struct thread_info thread_info;
-	struct list_head tasks; /* links the first threads of all processes */
+	unsigned int __state;
+	unsigned int flags;
+	unsigned int on_cpu;
+	int prio;
+	unsigned int in_iowait : 1;
+	unsigned long jobctl;
+	unsigned long nvcsw, nivcsw; /* how often it has given up a CPU, and been made to */
+	void *stack;                 /* in the kernel */
+	struct sched_entity se;
+	struct task_group *sched_task_group;
+	struct nameidata *nameidata; /* while it looks up a path */
+	struct list_head tasks;      /* links the first threads of all processes */
 	struct list_head thread_node;
 	int pid;
 	int tgid;
@@ -157,4 +183,22 @@ struct task_struct {
 static __always_inline struct task_struct *current_task(void)
 {
 	return (struct task_struct *)bpf_get_current_task();
+}
+
+/* What the current task had as it entered the kernel. */
+static __always_inline const struct pt_regs *user_registers(void)
+{
+	return (const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+}
+
+/* NULL if the descriptor is not open. */
+static __always_inline const struct file *file_of(const struct task_struct *task,
+						  uint64_t descriptor)
+{
+	const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	const struct file *file = NULL;
+
+	if (descriptor < BPF_CORE_READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
+	return file;
 }

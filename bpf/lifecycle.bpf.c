@@ -169,22 +169,20 @@ int on_exit(const void *context)
 	const struct signal_struct *signal = task->signal;
 	const uint32_t pid = process_number(current_task());
 	const bool all_exit = signal->flags & SIGNAL_GROUP_EXIT;
+	int32_t status = all_exit ? signal->group_exit_code : 0;
 
 	if (!bpf_map_lookup_elem(&processes, &pid))
 		return 0;
+	if (status == SIGKILL && signal->oom_mm)
+		status |= STATUS_OUT_OF_MEMORY;
 	if (signal->live.counter == 0) {
 		/* Two last threads may both see 0, and only one of them can delete. */
 		if (bpf_map_delete_elem(&processes, &pid) == 0)
-			report(CHANGE_EXITED, pid, 0, all_exit ? signal->group_exit_code : 0);
+			report(CHANGE_EXITED, pid, 0, status);
 	} else if (!all_exit && !signal->group_exec_task && task->pid == task->tgid) {
 		report(CHANGE_LEADER_EXITED, pid, 0, 0);
 	}
 	return 0;
-}
-
-static __always_inline const struct pt_regs *user_registers(void)
-{
-	return (const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
 }
 
 /*
@@ -271,11 +269,8 @@ int hold_thread(const void *context)
 
 static __noinline const struct inode *inode_of(uint32_t descriptor)
 {
-	const struct fdtable *table = bpf_get_current_task_btf()->files->fdt;
-	const struct file *file = NULL;
+	const struct file *file = file_of(current_task(), descriptor);
 
-	if (descriptor < table->max_fds)
-		bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
 	return BPF_CORE_READ(file, f_inode);
 }
 

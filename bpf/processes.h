@@ -51,18 +51,22 @@ static __always_inline void advance_epoch(void)
 		__sync_fetch_and_add(&state->epoch, 1);
 }
 
+/* The number of a pid in the namespace at that level. */
+static __always_inline const struct upid *upid_at(const struct pid *pid, uint64_t level)
+{
+	return (const struct upid *)((const char *)&pid->numbers +
+				     level * bpf_core_type_size(struct upid));
+}
+
 /* bpf_get_ns_current_pid_tgid would fail for a task in a namespace nested inside ours. */
 static __always_inline int search_namespaces(uint64_t task)
 {
 	const struct shared_state *state = shared_state();
 	const struct pid *pid = BPF_CORE_READ((struct task_struct *)task, thread_pid);
 	const uint32_t deepest = BPF_CORE_READ(pid, level);
-	const char *numbers = (const char *)&pid->numbers;
 
 	for (uint32_t level = 0; state && level < MAX_PID_LEVELS && level <= deepest; level++) {
-		const struct upid *upid =
-			(const struct upid *)(numbers +
-					      (uint64_t)level * bpf_core_type_size(struct upid));
+		const struct upid *upid = upid_at(pid, level);
 
 		if (BPF_CORE_READ(upid, ns, ns.inum) == state->pid_namespace)
 			return BPF_CORE_READ(upid, nr);

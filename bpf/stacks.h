@@ -53,20 +53,27 @@ __noinline int send_stack_piece(struct thread_state *thread, uint64_t address)
 	return 0;
 }
 
+static __always_inline uint64_t stack_start(uint64_t pointer)
+{
+	return (pointer - RED_ZONE_SIZE) & -(uint64_t)STACK_PIECE_SIZE;
+}
+
 /*
  * The distance from `start` to the end of a stack that the kernel knows of, or STACK_COPY_SIZE. The
  * main thread's ends at mm->start_stack, and any other's just below its thread pointer.
  */
-__noinline int measure_own_stack(uint64_t start, uint64_t pointer)
+__noinline int measure_own_stack(uint64_t address, uint64_t start, uint64_t pointer)
 {
-	const struct task_struct *task = bpf_get_current_task_btf();
-	const uint64_t end = task->pid == task->tgid
-				     ? BPF_CORE_READ(current_task(), mm, start_stack)
-				     : read_thread_pointer();
-	uint64_t size = end - start;
+	const struct task_struct *task = (const struct task_struct *)address;
+	const uint64_t alternate = BPF_CORE_READ(task, sas_ss_sp),
+		       alternate_size = BPF_CORE_READ(task, sas_ss_size);
+	uint64_t size = alternate + alternate_size - start;
 
-	if (pointer - task->sas_ss_sp < task->sas_ss_size)
-		size = task->sas_ss_sp + task->sas_ss_size - start;
+	if (pointer - alternate >= alternate_size)
+		size = (BPF_CORE_READ(task, group_leader) == task
+				? BPF_CORE_READ(task, mm, start_stack)
+				: read_thread_pointer(task)) -
+		       start;
 	return size < STACK_COPY_SIZE ? (int)size : STACK_COPY_SIZE;
 }
 
@@ -98,8 +105,8 @@ __noinline int send_stack(struct thread_state *thread)
 
 	if (!thread)
 		return -1;
-	start = (thread->body.words[STACK_POINTER] - RED_ZONE_SIZE) & -(uint64_t)STACK_PIECE_SIZE;
-	size = measure_own_stack(start, thread->body.words[STACK_POINTER]);
+	start = stack_start(thread->body.words[STACK_POINTER]);
+	size = measure_own_stack(bpf_get_current_task(), start, thread->body.words[STACK_POINTER]);
 	if (size == STACK_COPY_SIZE)
 		size = measure_other_stack(thread, start, thread->body.words[STACK_POINTER]);
 	thread->message.kind = MESSAGE_REGISTERS;

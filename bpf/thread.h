@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "processes.h"
+#include "watched.h"
 
 #define WORD_SIZE 8
 #define CACHE_LINE_SIZE 64
@@ -22,6 +22,7 @@ struct thread_state {
 	uint64_t suspension;
 	int32_t count;        /* the suspend count: it is traced unless this is negative */
 	int32_t copied_count; /* the part of `count` that libtracenote and the tracer account for */
+	int32_t adjustment;   /* the tracer's part of that */
 	uint32_t resets;
 	uint32_t actions; /* a bit for each trigger action that this hit asks for */
 	uint32_t used;    /* bytes of `body` */
@@ -163,24 +164,34 @@ static __noinline void send_name(struct thread_state *thread)
 	}
 }
 
-static __always_inline uint64_t read_thread_pointer(void)
+static __always_inline uint64_t read_thread_pointer(const struct task_struct *task)
 {
 #ifdef __TARGET_ARCH_x86
-	return BPF_CORE_READ(current_task(), thread.fsbase);
+	return BPF_CORE_READ(task, thread.fsbase);
 #else
-	return BPF_CORE_READ(current_task(), thread.uw.tp_value);
+	return BPF_CORE_READ(task, thread.uw.tp_value);
 #endif
 }
 
 static __always_inline int32_t read_library_count(const struct process_state *process)
 {
-	const uint64_t thread_pointer = read_thread_pointer();
+	const uint64_t thread_pointer = read_thread_pointer(current_task());
 	int32_t count = 0;
 
 	if (process->count_offset)
 		bpf_copy_from_user(&count, sizeof(count),
 				   (const void *)(thread_pointer + process->count_offset));
 	return count;
+}
+
+/* The scheduler's hooks obey the count too, and on Linux 6.1 cannot read task storage. */
+__noinline int share_count(const struct thread_state *thread)
+{
+	struct watched_thread *watched = find_watched(bpf_get_current_task_btf());
+
+	if (thread && watched)
+		watched->own_count = thread->count - thread->adjustment;
+	return 0;
 }
 
 /* Copies what the maps say of the thread, so that its hits need no lookups until the next epoch. */
@@ -209,8 +220,8 @@ __noinline int refresh_thread(struct thread_state *thread, uint64_t epoch)
 		thread->count = state.initial_count;
 	thread->is_counted = true;
 	control = lookup_by_number(&thread_controls, thread->message.tid);
-	if (control)
-		copied += control->adjustment;
+	thread->adjustment = control ? control->adjustment : 0;
+	copied += thread->adjustment;
 	thread->count += copied - thread->copied_count;
 	thread->copied_count = copied;
 	if (control && control->resets != thread->resets) {
@@ -218,7 +229,7 @@ __noinline int refresh_thread(struct thread_state *thread, uint64_t epoch)
 		thread->count = state.initial_count;
 	}
 	thread->has_break |= thread->count < 0;
-	return 0;
+	return share_count(thread);
 }
 
 /* Of the recorder's suspension and a process's own, the later one decides. */

@@ -389,6 +389,8 @@ __noinline int run_actions(struct thread_state *thread)
 	thread->count +=
 		((actions >> ACTION_RESUME_THIS) & 1) - ((actions >> ACTION_SUSPEND_THIS) & 1);
 	thread->has_break |= thread->count < 0;
+	if (actions & (1 << ACTION_RESUME_THIS | 1 << ACTION_SUSPEND_THIS))
+		share_count(thread);
 	if (actions & (1 << ACTION_RESUME | 1 << ACTION_SUSPEND))
 		suspend_process(thread->message.pid, actions & (1 << ACTION_SUSPEND));
 	if (actions & (1 << ACTION_ABORT | 1 << ACTION_SEGV))

@@ -103,6 +103,7 @@ $(BUILD)/tests/reader/walk: %: %.o $(BUILD)/libtracenote-reader.so
 	$(call say,LINK,$@)
 	$(Q)$(LINK) -o $@ $< -L$(BUILD) -ltracenote-reader -Wl,-rpath,'$$ORIGIN/../..'
 
+$(BUILD)/tests/programs/incidents: TRACED_FLAGS = -fomit-frame-pointer -fno-optimize-sibling-calls
 $(BUILD)/tests/programs/query_workload: TRACED_FLAGS = -O1 -fno-omit-frame-pointer
 
 include $(wildcard tests/*/build.mk tests/programs/*/build.mk)

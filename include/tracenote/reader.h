@@ -34,6 +34,9 @@ struct tn_node;
 int tn_reader_open(const char *path, struct tn_reader **reader);
 /* Several traces as one, in wall-clock order. */
 int tn_reader_open_all(const char *const *paths, size_t count, struct tn_reader **reader);
+/* Makes tn_reader_next give kernel records too: waits, samples, states, crashes and their losses.
+ */
+void tn_reader_include_kernel(struct tn_reader *reader);
 /* NULL at the end. The record, and all that its accessors return, last until the next call. */
 const struct tn_record *tn_reader_next(struct tn_reader *reader);
 /*
@@ -53,7 +56,7 @@ const char *tn_reader_error(void);
 
 /*
  * "event", "exception", "entry", "exit", "exception_exit", "tag", "link_out", "link_in", "counter",
- * "alloc" or "lost".
+ * "alloc" or "lost". Kernel records are "wait", "sample", "state", "crash" and "kernel_lost".
  */
 const char *tn_record_type(const struct tn_record *record);
 const char *tn_record_component(const struct tn_record *record);
@@ -118,6 +121,12 @@ const struct tn_parameter *tn_record_parameters(const struct tn_record *record, 
 /* Frames count from 0, the innermost. False past the last. What is not known is NULL or 0. */
 bool tn_record_frame(const struct tn_record *record, size_t index, const char **function,
 		     const char **file, uint32_t *line);
+
+/*
+ * For a wait, a sample or a state: its kind, such as "lock" or "cpu", and the time that it stands
+ * for. NULL for a hit or a loss. Such a record also has a thread, a text and frames.
+ */
+const char *tn_record_activity(const struct tn_record *record, uint64_t *duration_ns);
 
 /* For a loss: how many hits, or for how long before it the process was not watched, and why. */
 uint64_t tn_record_lost_count(const struct tn_record *record);

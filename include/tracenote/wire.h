@@ -81,6 +81,9 @@ struct process_change {
 	int32_t status; /* as wait gives it; for a fork, whether the child is under our ptrace */
 };
 
+/* Added to the status of a process that the kernel killed for lack of memory. */
+#define STATUS_OUT_OF_MEMORY (1 << 30)
+
 /* Who made an mmap call. */
 enum mapper {
 	MAPPER_UNKNOWN,
@@ -126,6 +129,7 @@ enum tracepoint_flag {
 	FLAG_GUARDED = 0x1000, /* a site's probe may fire when there is no hit */
 	FLAG_CALLER = 0x2000,
 	FLAG_STACK = 0x4000, /* never stored: a trigger adds it for one hit */
+	FLAG_TIMES = 0x8000, /* its hits need their thread's times to be up to date */
 };
 
 struct tracepoint_config {
@@ -311,6 +315,20 @@ enum message_kind {
 	MESSAGE_CALLER,    /* a return address follows, or 0 */
 	MESSAGE_REGISTERS, /* the start of struct pt_regs follows */
 	MESSAGE_STACK,
+	MESSAGE_TIMES, /* a struct thread_times follows, which holds from the next hit on */
+	/* See activity_wire.h. */
+	MESSAGE_STACK_START,
+	MESSAGE_STACK_WANTED,
+	MESSAGE_WAIT,
+	MESSAGE_SAMPLE,
+	MESSAGE_SIGNAL,
+};
+
+/* How long a thread has been off the CPUs. For the rest of the time it was running. */
+struct thread_times {
+	uint64_t since; /* when the counting began; 0 if there is none */
+	uint64_t runnable;
+	uint64_t blocked;
 };
 
 enum hit_flag {

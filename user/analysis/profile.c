@@ -147,6 +147,22 @@ static struct tn_node *place(struct tn_profile *profile, const struct span *span
 	return find_or_add_node(profile, &key);
 }
 
+struct tn_node *profile_find_frame(struct tn_profile *profile, struct node_key key,
+				   const char *name, const char *file)
+{
+	const bool is_full = profile->name_bytes > PROFILE_MAX_NAME_BYTES ||
+			     profile->nodes.count >= PROFILE_MAX_NODES;
+
+	key.descriptor = find_descriptor(profile, name, strlen(name));
+	if (!key.descriptor && !is_full) {
+		key.descriptor = add_descriptor(profile, name, strlen(name));
+		key.descriptor->file = string_copy(file);
+	}
+	if (is_full || key.parent->depth == PROFILE_MAX_DEPTH)
+		return find_node(profile, &key);
+	return find_or_add_node(profile, &key);
+}
+
 static struct tn_node *outside_node(struct tn_profile *profile)
 {
 	return find_or_add_node(
@@ -216,6 +232,11 @@ static void close_span(struct span_sink *sink, struct span *span)
 	node->count++;
 	node->failed += span->has_failed;
 	histogram_add(&node->durations, duration);
+	if (span->exit->thread->times.since) {
+		const struct time_split split = time_split_of(span);
+
+		time_split_add(&node->split, &split);
+	}
 }
 
 static void charge_allocation(struct span_sink *sink, const struct mark *mark)

@@ -5,7 +5,7 @@
 #include <tracenote/reader.h>
 
 #include "analysis/histogram.h"
-#include "spans/span.h"
+#include "spans/time_split.h"
 
 /* Past these, spans are counted without their labels, as (other), or beside their ancestors. */
 #define PROFILE_MAX_LABELS 50000
@@ -34,7 +34,8 @@ struct amounts {
 struct node_key {
 	struct tn_node *parent;
 	struct descriptor *descriptor;
-	uint64_t line; /* in the caller, or 0 */
+	uint64_t line;     /* in the caller, or 0 */
+	uint64_t own_line; /* for the innermost frame of a stack, or 0 */
 };
 
 /* In a back trace, the parent is the callee, and the line is in this node. */
@@ -49,6 +50,7 @@ struct tn_node {
 	uint64_t failed;
 	struct amounts self;
 	struct amounts total;
+	struct time_split split;    /* of its whole spans, with their children */
 	struct histogram durations; /* a hot spot's has no buckets, which would double the memory */
 	struct tn_node *children;
 	struct tn_node *next;
@@ -83,6 +85,11 @@ struct tn_profile {
 
 /* Give its sink to a pairing, and call profile_arrange before reading it. */
 struct tn_profile *profile_new(enum tn_aggregation level);
+
+/* The node for a frame of a stack; `key` has all but its descriptor. NULL if there is no room for
+ * it. */
+struct tn_node *profile_find_frame(struct tn_profile *profile, struct node_key key,
+				   const char *name, const char *file);
 
 /* As --by takes it. NULL for a number that is no level. */
 const char *profile_level_name(enum tn_aggregation level);

@@ -5,6 +5,7 @@
 struct profile_view {
 	struct view view;
 	struct tn_profile *profile;
+	struct stack_counter stacks;
 	void (*write)(struct view_request *request, struct tn_profile *profile);
 };
 
@@ -26,17 +27,45 @@ void view_arrange(struct view_request *request, struct tn_profile *profile)
 		  "they are counted at its deepest level");
 }
 
+static void note_stacks(struct view_request *request, const struct stack_counter *stacks)
+{
+	const enum kernel_source source =
+		stacks->kind == PROFILE_OF_WAITS ? SOURCE_WAITS : SOURCE_SAMPLES;
+	const char *name = kernel_source_name(source);
+	struct record_totals missing = { 0 };
+
+	vector_for_each(each, request->sources) {
+		missing.lost += (*each)->facts->summary.kernel.of[source].lost;
+		missing.overwritten += (*each)->facts->summary.kernel.of[source].overwritten;
+	}
+	if (missing.lost || missing.overwritten)
+		vector_push(&request->notes,
+			    string_format(
+				    "%s that are not in the trace: %llu lost, and %llu overwritten",
+				    name, (unsigned long long)missing.lost,
+				    (unsigned long long)missing.overwritten));
+	notes_add(&request->notes, stacks->shortened, "stacks that do not fit in the tree",
+		  "their inner frames are left out, so narrow it with --threads or --since");
+	if (!stacks->counted)
+		vector_push(
+			&request->notes,
+			string_format("there are no %s; record with --why or -X %s", name, name));
+}
+
 static void finish_profile(struct view *view)
 {
 	struct profile_view *own = container_of(view, struct profile_view, view);
 
 	view_arrange(view->request, own->profile);
+	if (view->request->stacks)
+		note_stacks(view->request, &own->stacks);
 	own->write(view->request, own->profile);
+	buffer_free(&own->stacks.name);
 	tn_profile_free(own->profile);
 	free(own);
 }
 
-struct view *view_of_profile(struct view_request *request,
+struct view *view_of_profile(struct view_request *request, bool shows_lines,
 			     void (*write)(struct view_request *request,
 					   struct tn_profile *profile))
 {
@@ -45,5 +74,11 @@ struct view *view_of_profile(struct view_request *request,
 	own->profile = profile_new(request->level);
 	own->write = write;
 	own->view = (struct view){ &own->profile->sink, request, finish_profile };
+	if (request->stacks) {
+		own->stacks = (struct stack_counter){ own->profile, request->stacks, shows_lines,
+						      request->has_only };
+		own->view.sink = stack_counter_start(&own->stacks);
+		own->view.wants_kernel = own->view.explains_pairing = true;
+	}
 	return &own->view;
 }

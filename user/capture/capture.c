@@ -207,6 +207,45 @@ int capture_change_thread(const struct capture *capture, pid_t tid, int32_t adju
 	return result;
 }
 
+void capture_keep_times(struct capture *capture, bool keeps)
+{
+	capture->threads.have_times = keeps;
+	for (struct live_thread *thread = capture->threads.by_tid; thread && !keeps;
+	     thread = thread->hh.next)
+		thread->identity.times = (struct thread_times){ 0 };
+}
+
+const struct capture_program *capture_program(const struct capture *capture)
+{
+	return &capture->program;
+}
+
+void capture_add_source(struct capture *capture, struct record_source *source)
+{
+	source_merge_add(&capture->merge, source);
+}
+
+void capture_remove_source(struct capture *capture, const struct record_source *source)
+{
+	source_merge_remove(&capture->merge, source);
+}
+
+const struct record_stream *capture_stream(const struct capture *capture)
+{
+	return &capture->merge.stream;
+}
+
+void capture_give_activity(struct capture *capture, struct record *record,
+			   struct activity *activity, uint64_t time, uint64_t ended)
+{
+	struct record_stream *stream = &capture->merge.stream;
+
+	record_stream_stamp(stream, record, time > ended ? time : ended);
+	activity->ago = record->time - ended;
+	origins_announce_frames(&capture->origins);
+	stream->take(stream->context, record, NULL, TO_KERNEL);
+}
+
 /* A thread's exit message can be lost like any other, and the kernel then only counts it. */
 static void end_vanished_threads(struct capture *capture)
 {

@@ -6,8 +6,10 @@
 
 #include "capture/events.h"
 #include "capture/slots.h"
+#include "capture/source.h"
 #include "capture/threads.h"
 #include "follow/follower.h"
+#include "records/activity.h"
 #include "trace/type_names.h"
 
 struct capture_options {
@@ -43,11 +45,26 @@ void capture_when_settled(struct capture *capture, void (*done)(void *context), 
 
 /* The settings that the program reads at each hit. They may be written at any time. */
 struct capture_state *capture_state(const struct capture *capture);
-/* Keep its address spaces up to date for as long as stacks or callers are recorded. */
+/* Keep its address spaces up to date. */
 struct stacks *capture_stacks(struct capture *capture);
 /* Adds to a thread's suspend count, or with `resets` starts it again from the initial one. */
 int capture_change_thread(const struct capture *capture, pid_t tid, int32_t adjustment,
 			  bool resets);
+
+/* Whether hits have their thread's times. Drain before turning that off. */
+void capture_keep_times(struct capture *capture, bool keeps);
+
+/* These are for the sources of kernel records, in user/activity. */
+const struct capture_program *capture_program(const struct capture *capture);
+void capture_add_source(struct capture *capture, struct record_source *source);
+void capture_remove_source(struct capture *capture, const struct record_source *source);
+const struct record_stream *capture_stream(const struct capture *capture);
+/*
+ * Gives a record of something that ended at `ended`, and sets the activity's `ago` to match. Its
+ * own time is the earliest that it can be from `time` on.
+ */
+void capture_give_activity(struct capture *capture, struct record *record,
+			   struct activity *activity, uint64_t time, uint64_t ended);
 
 /*
  * Gives every record from before this call. Returns false if a source is not complete yet, as when

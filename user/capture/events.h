@@ -12,13 +12,14 @@ struct trigger_firing {
 	const struct site *site;
 	uint32_t pid;
 	uint32_t tid;
+	uint64_t time;
 	uint64_t duration; /* of a slow span */
 	bool still_open;
 };
 
 /* These are called from capture_drain, which they must not call. */
 struct capture_events {
-	/* `thread` is NULL for a loss. */
+	/* `thread` is NULL unless it is a hit. */
 	void (*record)(void *context, struct record *record, struct live_thread *thread,
 		       unsigned int destinations);
 	void (*thread_ended)(void *context, struct live_thread *thread);

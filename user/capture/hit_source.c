@@ -124,6 +124,7 @@ static void take_firing(const struct hit_source *source, const struct trigger_me
 		.site = slot_of(source, &message->message)->site,
 		.pid = message->message.pid,
 		.tid = message->message.tid,
+		.time = message->message.time,
 		.duration = message->duration,
 		.still_open = message->still_open,
 	};
@@ -143,6 +144,7 @@ static NEVER_INLINE bool take_any(struct hit_source *source, struct record_strea
 		[MESSAGE_REGISTERS] =
 			sizeof(struct message) + SAVED_REGISTER_COUNT * sizeof(uint64_t),
 		[MESSAGE_STACK] = sizeof(struct stack_message),
+		[MESSAGE_TIMES] = sizeof(struct message) + sizeof(struct thread_times),
 	};
 	const void *bytes = ring->ring.message;
 	const struct message *message = bytes;
@@ -179,6 +181,11 @@ static NEVER_INLINE bool take_any(struct hit_source *source, struct record_strea
 		return true;
 	case MESSAGE_STACK:
 		stack_copy_add(&thread_of(source, message)->stack, bytes);
+		return true;
+	case MESSAGE_TIMES:
+		if (source->parts.threads->have_times)
+			memcpy(&thread_of(source, message)->identity.times, message + 1,
+			       sizeof(struct thread_times));
 		return true;
 	default:
 		return false;

@@ -15,12 +15,19 @@ static void learn_stack_end(const struct origins *origins, const struct live_thr
 		capture_program_set_stack_end(origins->program, place, 0);
 }
 
-void origins_add_to_record(struct origins *origins, struct live_thread *thread, unsigned int flags,
-			   const struct frame *inlined_at, struct record *record)
+void origins_announce_frames(struct origins *origins)
 {
 	const struct capture_events *events = origins->events;
 	const frame_vector *frames = &origins->stacks.frames.frames;
 
+	if (origins->announced_frames < frames->count)
+		events->new_frames(events->context, frames, origins->announced_frames);
+	origins->announced_frames = frames->count;
+}
+
+void origins_add_to_record(struct origins *origins, struct live_thread *thread, unsigned int flags,
+			   const struct frame *inlined_at, struct record *record)
+{
 	if (flags & HIT_HAS_CALLER)
 		record->caller = inlined_at ? inlined_at
 					    : stacks_find_caller(&origins->stacks, record,
@@ -31,7 +38,5 @@ void origins_add_to_record(struct origins *origins, struct live_thread *thread, 
 		learn_stack_end(origins, thread, flags & HIT_STACK_END_UNKNOWN);
 		buffer_free(&thread->stack.bytes);
 	}
-	if (origins->announced_frames < frames->count)
-		events->new_frames(events->context, frames, origins->announced_frames);
-	origins->announced_frames = frames->count;
+	origins_announce_frames(origins);
 }

@@ -18,3 +18,5 @@ struct origins {
  */
 void origins_add_to_record(struct origins *origins, struct live_thread *thread, unsigned int flags,
 			   const struct frame *inlined_at, struct record *record);
+/* Calls new_frames, if there are any. */
+void origins_announce_frames(struct origins *origins);

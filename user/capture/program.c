@@ -9,6 +9,55 @@
 #define WAKE_DIVISOR 8
 #define MAX_LATE_COUNTERS 65536
 
+/* The rest are loaded with the copy. */
+static void choose_programs(const struct capture_bpf *skeleton, bool is_copy)
+{
+	const struct bpf_program *const own[] = {
+		skeleton->progs.capture_hit,    skeleton->progs.sweep_spans,
+		skeleton->progs.on_thread_exit, skeleton->progs.on_thread_exec,
+		skeleton->progs.on_signal,      skeleton->progs.list_threads,
+	};
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, skeleton->obj)
+	{
+		bool is_own = false;
+
+		for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+			is_own |= program == own[i];
+		bpf_program__set_autoload(program, is_own != is_copy);
+	}
+	bpf_program__set_autoload(skeleton->progs.take_sample, true);
+	skeleton->rodata->is_for_snaps = !is_copy;
+}
+
+int capture_program_load_copy(const struct capture_program *program, size_t ring_size,
+			      struct capture_bpf **loaded)
+{
+	struct capture_bpf *copy = capture_bpf__open();
+	const struct bpf_map *original = NULL;
+	struct bpf_map *map;
+	int result = 0;
+
+	if (!copy)
+		return errno_code();
+	*copy->rodata = *program->skeleton->rodata;
+	choose_programs(copy, true);
+	bpf_map__set_max_entries(copy->maps.activities, ring_size);
+	bpf_object__for_each_map(map, copy->obj)
+	{
+		original = bpf_object__next_map(program->skeleton->obj, original);
+		if (!result && map != copy->maps.activities && map != copy->maps.rodata)
+			result = bpf_map__reuse_fd(map, bpf_map__fd(original));
+	}
+	result = result ? result : capture_bpf__load(copy);
+	if (result)
+		capture_bpf__destroy(copy);
+	else
+		*loaded = copy;
+	return result;
+}
+
 int capture_program_load(struct capture_program *program, const struct features *features,
 			 const struct lifecycle *lifecycle)
 {
@@ -17,6 +66,9 @@ int capture_program_load(struct capture_program *program, const struct features 
 
 	if (!skeleton)
 		return errno_code();
+	choose_programs(skeleton, false);
+	skeleton->rodata->is_in_first_namespace =
+		lifecycle->skeleton->rodata->is_in_first_namespace;
 	skeleton->rodata->wake_shift = __builtin_ctzl(program->ring_size / WAKE_DIVISOR);
 	bpf_map__set_max_entries(skeleton->maps.rings, program->cpu_count);
 	bpf_map__set_max_entries(skeleton->maps.counters, program->counter_rows * MAX_SLOTS);

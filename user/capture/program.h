@@ -23,6 +23,9 @@ struct capture_program {
 int capture_program_load(struct capture_program *program, const struct features *features,
 			 const struct lifecycle *lifecycle);
 void capture_program_unload(struct capture_program *program);
+/* Loads the programs for waits and samples, with a ring of their own, and attaches none. */
+int capture_program_load_copy(const struct capture_program *program, size_t ring_size,
+			      struct capture_bpf **copy);
 
 /* See struct thread_control. The thread reads it once the lifecycle's epoch has advanced. */
 int capture_program_change_thread(const struct capture_program *program, pid_t tid,

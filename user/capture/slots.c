@@ -65,7 +65,8 @@ static void write_config(const struct slots *slots, const struct tracepoint *tra
 	uint32_t flags = plan->destinations | (second_bank ? FLAG_SECOND_BANK : 0) |
 			 (plan->is_runtime_call ? FLAG_RUNTIME_CALL : 0) |
 			 (tracepoint->is_function ? FLAG_GUARDED : 0) |
-			 (plan->records_caller ? FLAG_CALLER : 0);
+			 (plan->records_caller ? FLAG_CALLER : 0) |
+			 (plan->records_times ? FLAG_TIMES : 0);
 
 	if (plan->is_paired && tracepoint->spans.count) {
 		flags |= tracepoint->type == TYPE_ENTRY ? FLAG_SPAN_ENTRY : FLAG_SPAN_EXIT;

@@ -19,6 +19,7 @@ struct capture_plan {
 	bool is_runtime_call; /* libtracenote's control probe */
 	bool only_raises_semaphore;
 	bool records_caller;
+	bool records_times;
 };
 
 /* What it takes to turn a site's hit into a record. */

@@ -24,6 +24,7 @@ struct live_thread {
 struct live_threads {
 	const struct capture_events *events;
 	struct live_thread *by_tid;
+	bool have_times; /* or else a message that is late with them is ignored */
 	struct live_thread *cache[THREAD_CACHE_SIZE]; /* by tid, to spare a hit the hash lookup */
 };
 

@@ -229,16 +229,18 @@ int command_tail(const struct command_kind *kind, int count, char **arguments)
 {
 	struct thread_flags threads = { 0 };
 	struct who who = { 0 };
-	bool as_json = false;
+	bool as_json = false, wants_kernel = false;
 	const struct flag flags[] = {
 		{ "json", 0, FLAG_SWITCH, &as_json, NULL, "as lines of JSON" },
+		{ "kernel", 0, FLAG_SWITCH, &wants_kernel, NULL, "waits, samples and crashes too" },
 		THREAD_FLAGS(threads),
 	};
 
 	parse_with_who(kind, &who, flags, ARRAY_SIZE(flags), count, arguments);
 	return ask(&who,
 		   &(struct control_request){ CONTROL_TAIL, as_json ? REPORT_JSON : REPORT_TEXT,
-					      .thread_display = thread_display_of(threads) });
+					      .thread_display = thread_display_of(threads),
+					      .wants_kernel = wants_kernel });
 }
 
 int command_detach(const struct command_kind *kind, int count, char **arguments)

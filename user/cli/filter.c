@@ -128,7 +128,8 @@ enum choice record_filter_choose(const struct record_filter *filter, const struc
 
 	if (record_wall_time(record) < filter->first_time ||
 	    record_wall_time(record) > filter->last_time ||
-	    (is_hit && filter->threads && !is_wanted_thread(filter, record->thread)))
+	    ((is_hit || record->activity) && filter->threads &&
+	     !is_wanted_thread(filter, record->thread)))
 		return OUT_OF_RANGE;
 	if (!is_hit || selectors_match(&filter->selectors, record->site->tracepoint))
 		return CHOSEN;

@@ -13,7 +13,7 @@ static int print_records(struct tn_reader *reader, const struct record_filter *f
 {
 	int result = 0;
 
-	for (const struct tn_record *next; !result && (next = reader_next(reader));) {
+	for (const struct tn_record *next; !result && (next = tn_reader_next(reader));) {
 		printer_take(printer, next->source, next->record,
 			     record_filter_choose(filter, next->record), out);
 		if (out->length >= BATCH_SIZE)
@@ -62,11 +62,13 @@ int command_format(const struct command_kind *kind, int count, char **arguments)
 	struct traces traces = { 0 };
 	struct printer printer = { 0 };
 	struct thread_flags threads = { 0 };
-	bool as_json = false;
+	bool as_json = false, wants_kernel = false;
 	const struct flag flags[] = {
 		{ "json", 0, FLAG_SWITCH, &as_json, NULL, "a line of JSON for each record" },
 		{ "indent", 0, FLAG_SWITCH, &printer.indent, NULL,
 		  "indent what happens inside spans" },
+		{ "kernel", 0, FLAG_SWITCH, &wants_kernel, NULL,
+		  "waits, samples, crashes and threads' states too" },
 		THREAD_FLAGS(threads),
 		FILTER_FLAGS(traces.filter),
 	};
@@ -79,6 +81,8 @@ int command_format(const struct command_kind *kind, int count, char **arguments)
 	status = traces_open(&traces, operands);
 	if (status)
 		return status;
+	if (wants_kernel)
+		tn_reader_include_kernel(traces.reader);
 	printer.style = as_json ? PRINT_JSON : PRINT_FORMATTED;
 	printer.layout.thread_display = thread_display_of(threads);
 	status = print_traces(traces.reader, &traces.filter, &printer);

@@ -1,4 +1,6 @@
 /* `info`: says what a trace holds, and whether it is complete. */
+#include <sys/param.h>
+
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "records/record_json.h"
@@ -12,6 +14,7 @@ struct tally {
 	uint64_t gaps;
 	uint64_t first_time;
 	uint64_t last_time;
+	struct kernel_tally kernel;
 	bool is_complete;
 	VECTOR(uint64_t) by_tracepoint;
 	struct summary found; /* its counts stand in when the file has none */
@@ -20,10 +23,12 @@ struct tally {
 static void count_records(struct tn_reader *reader, struct tally *tally)
 {
 	const struct catalog *catalog = reader->source_list.items[0]->catalog;
+	const struct summary *summary = &reader->source_list.items[0]->facts->summary;
 
-	for (const struct tn_record *next; (next = reader_next(reader));) {
+	for (const struct tn_record *next; (next = reader_next_of(reader, true));) {
 		const struct record *record = next->record;
 
+		kernel_tally_count(&tally->kernel, record);
 		tally->gaps += record->kind == RECORD_LOSS && record->loss.gap;
 		if (record->kind != RECORD_HIT)
 			continue;
@@ -34,6 +39,12 @@ static void count_records(struct tn_reader *reader, struct tally *tally)
 		tally->by_tracepoint.items[record->site->tracepoint->index]++;
 	}
 	tally->lost = tn_reader_lost(reader);
+	for (size_t i = 0; i < KERNEL_SOURCE_COUNT; i++) {
+		struct record_totals *totals = &tally->kernel.of[i];
+
+		totals->lost = MAX(totals->lost, summary->kernel.of[i].lost);
+		totals->overwritten = summary->kernel.of[i].overwritten;
+	}
 	for (size_t i = 0; i < catalog->tracepoints.count; i++)
 		vector_push(&tally->found.counts,
 			    (struct hit_count){
@@ -50,15 +61,8 @@ static const struct summary *counts_of(const struct trace_facts *facts, const st
 static void add_open_spans(struct json *json, const struct summary *summary)
 {
 	json_open_array(json, "open_spans");
-	vector_for_each(span, &summary->open_spans) {
-		json_open_object(json, NULL);
-		thread_add_json(json, &span->thread);
-		json_string(json, "name", span->name);
-		json_timestamp(json, "since", span->since);
-		json_quoted_unsigned(json, "since_ns", span->since);
-		json_string(json, "text", span->text);
-		json_close_object(json);
-	}
+	vector_for_each(span, &summary->open_spans)
+		open_span_add_json(json, span);
 	json_close_array(json);
 }
 
@@ -93,6 +97,7 @@ static void add_json(const struct trace_facts *facts, const struct tally *tally,
 	json_timestamp(&json, "last_record", tally->last_time);
 	json_string(&json, "snap_reason", session->snap_reason);
 	add_open_spans(&json, &facts->summary);
+	kernel_tally_add_json(&json, "kernel_records", &tally->kernel);
 	json_close_object(&json);
 	json_end_line(&json);
 }
@@ -109,6 +114,7 @@ static void add_text(const char *path, const struct trace_facts *facts, const st
 	text_add_field(out, "overwritten", "%llu", (unsigned long long)facts->summary.overwritten);
 	if (tally->gaps)
 		text_add_field(out, "gaps", "%llu", (unsigned long long)tally->gaps);
+	kernel_tally_add_fields("", &tally->kernel, out);
 	text_add_field(out, "complete", "%s", tally->is_complete ? "yes" : "no, it is incomplete");
 	describe_open_spans(&facts->summary, out);
 	vector_for_each(count, &counts_of(facts, tally)->counts)

@@ -19,6 +19,8 @@ void recording_list_flags(struct recording *recording, struct flag flags[RECORDE
 		  "what to record, and where; `-X help` lists them" },
 		{ "output", 'o', FLAG_STRING, &recording->output, "FILE",
 		  "write a trace, as -X output=FILE" },
+		{ "why", 0, FLAG_SWITCH, &recording->explains, NULL,
+		  "record what `tracenote why` needs, as -X waits,samples" },
 		{ "follow", 0, FLAG_SWITCH, &options->scope.follows, NULL,
 		  "also record the descendants, present and future" },
 		{ "name", 0, FLAG_STRING, &options->name, "NAME",
@@ -83,6 +85,9 @@ static int read_options(struct recording *recording, struct option_effects *effe
 	struct settings *settings = recording->options.settings = settings_new();
 	int result = 0;
 
+	/* First, so that -X can change either. */
+	if (recording->explains)
+		vector_insert(&recording->option_strings, 0, "waits,samples");
 	for (size_t i = 0; !result && i < recording->option_strings.count; i++) {
 		const struct option_request request = { recording->option_strings.items[i],
 							FROM_COMMAND_LINE,

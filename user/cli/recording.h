@@ -4,7 +4,7 @@
 #include "cli/arguments.h"
 #include "recorder/recorder.h"
 
-#define RECORDER_FLAG_COUNT 11
+#define RECORDER_FLAG_COUNT 12
 
 struct recording {
 	/* From the command line. */
@@ -12,6 +12,7 @@ struct recording {
 	string_vector template_files;
 	const char *output;
 	const char *snap_directory;
+	bool explains; /* --why */
 	bool forbids_app_control;
 	uint64_t ring_size;
 	uint64_t duration; /* 0 for no limit */

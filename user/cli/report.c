@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "analysis/comparison.h"
 #include "cli/commands.h"
 #include "cli/traces.h"
 #include "report/views.h"
@@ -43,9 +44,9 @@ static bool is_printed_report(const struct view_type *type)
 	return type->command == VIEW_REPORT && type->argument != ARGUMENT_PAGE;
 }
 
-static bool is_span_list(const struct view_type *type)
+static bool is_off_page(const struct view_type *type)
 {
-	return type->command == VIEW_REPORT && !type->is_profile;
+	return type->command == VIEW_REPORT && (!type->is_profile || type->is_of_time);
 }
 
 static bool is_export(const struct view_type *type)
@@ -116,6 +117,26 @@ static struct operands parse_report_flags(const struct command_kind *kind, int c
 	return arguments_parse(kind, flags, used + ARRAY_SIZE(others), count, arguments);
 }
 
+/* A trace that is incomplete is still compared, and then gives a failure. */
+static int compare(const struct traces *traces, struct operands paths, view_function *make,
+		   struct view_request *request)
+{
+	struct comparison comparison = { 0 };
+	int status = EXIT_SUCCESS;
+
+	request->comparison = &comparison;
+	for (size_t i = 0; i < paths.count && (!i || comparison.is_after); i++) {
+		struct traces one = *traces;
+
+		status = traces_show(&one, (struct operands){ paths.items + i, 1 }, make, request,
+				     "-")
+				 ?: status;
+	}
+	comparison_free(&comparison);
+	request->comparison = NULL;
+	return status;
+}
+
 int command_report(const struct command_kind *kind, int count, char **arguments)
 {
 	struct report_flags given = { 0 };
@@ -145,13 +166,21 @@ int command_report(const struct command_kind *kind, int count, char **arguments)
 	if (printed_count > 1)
 		return usage_error(kind, "give only one of %s",
 				   list_views("", is_printed_report, " and ", "").text);
-	if (page && (!printed->is_profile || request.as_json))
+	if (page && (is_off_page(printed) || request.as_json))
 		return usage_error(kind, "--%s does not go with %s or --json", page->name,
-				   list_views("", is_span_list, ", ", "").text);
+				   list_views("", is_off_page, ", ", "").text);
 	if (!printed->is_profile && (given.level || given.shows_bytes))
+		return usage_error(kind, "--%s %s, so it takes no --by or --alloc", printed->name,
+				   printed->compares ? "compares spans by name and time"
+						     : "lists single spans by time");
+	if (printed->is_of_time && given.shows_bytes)
+		return usage_error(kind, "--%s splits time, so it takes no --alloc", printed->name);
+	if (printed->compares && paths.count != 2)
 		return usage_error(
-			kind, "--%s lists single spans by time, so it takes no --by or --alloc",
+			kind, "--%s takes two traces: the one from before, and the one from after",
 			printed->name);
+	if (printed->compares)
+		return compare(&traces, paths, printed->make, &request);
 	if (number && !number_parse(number, 1, REPORT_MAX_SLOWEST, &wanted))
 		return usage_error(kind, "--%s takes a number from 1 to %d, not %s", printed->name,
 				   REPORT_MAX_SLOWEST, number);
@@ -177,7 +206,9 @@ int command_export(const struct command_kind *kind, int count, char **arguments)
 						 ": add up by span, file or component");
 	const struct phrase alloc_help =
 		list_views("for ", is_profile_export, " and ", ": allocated bytes instead of time");
-	const char *to = "", *path = NULL, *level = NULL;
+	const struct phrase stacks_help = list_views("for ", is_profile_export, " and ",
+						     ": the stacks of cpu samples or of each wait");
+	const char *to = "", *path = NULL, *level = NULL, *stacks = NULL;
 	struct view_request request = { 0 };
 	struct traces traces = { 0 };
 	bool shows_bytes = false;
@@ -187,6 +218,7 @@ int command_export(const struct command_kind *kind, int count, char **arguments)
 		  "the file to write, or - for standard output" },
 		{ "by", 0, FLAG_STRING, &level, "LEVEL", by_help.text },
 		{ "alloc", 0, FLAG_SWITCH, &shows_bytes, NULL, alloc_help.text },
+		{ "profile", 0, FLAG_STRING, &stacks, "cpu|wait", stacks_help.text },
 		FILTER_FLAGS(traces.filter),
 	};
 	const struct operands paths =
@@ -204,6 +236,14 @@ int command_export(const struct command_kind *kind, int count, char **arguments)
 	if (!format->is_profile && (level || shows_bytes))
 		return usage_error(kind, "--by and --alloc are for %s",
 				   list_views("", is_profile_export, " and ", "").text);
+	if (stacks && (!format->is_profile || level || shows_bytes))
+		return usage_error(kind, "--profile is for %s, without --by or --alloc",
+				   list_views("", is_profile_export, " and ", "").text);
+	if (stacks && strcasecmp(stacks, "cpu") != 0 && strcasecmp(stacks, "wait") != 0)
+		return usage_error(kind, "--profile takes cpu or wait, not %s", stacks);
+	if (stacks)
+		request.stacks =
+			strcasecmp(stacks, "cpu") == 0 ? PROFILE_OF_SAMPLES : PROFILE_OF_WAITS;
 	if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
 		return usage_error(kind, "%s is not text, so give -o a file or a pipe",
 				   format->name);

@@ -92,7 +92,8 @@ static struct pairing_totals pair_records(const struct traces *traces, const str
 	struct progress progress = progress_start(traces->reader);
 
 	for (const struct tn_record *record;
-	     !view->request->out->failure && (record = reader_next(traces->reader));) {
+	     !view->request->out->failure &&
+	     (record = reader_next_of(traces->reader, view->wants_kernel));) {
 		pairing_take(pairing, record->source, record->record,
 			     record_filter_choose(&traces->filter, record->record));
 		progress_count(&progress);
@@ -121,8 +122,8 @@ static uint64_t count_overlaps(const source_vector *sources)
 	return count;
 }
 
-static void note_totals(string_vector *notes, const struct tn_reader *reader,
-			const struct pairing_totals *totals)
+static void note_missing(string_vector *notes, const struct tn_reader *reader,
+			 const struct pairing_totals *totals)
 {
 	uint64_t incomplete = 0;
 	struct error unused;
@@ -138,6 +139,10 @@ static void note_totals(string_vector *notes, const struct tn_reader *reader,
 	notes_add(notes, tn_reader_overwritten(reader), "overwritten records",
 		  "the trace holds what came after them");
 	notes_add(notes, totals->gaps, "gaps", "hits in them are neither recorded nor counted");
+}
+
+static void note_unpaired(string_vector *notes, const struct pairing_totals *totals)
+{
 	notes_add(
 		notes, totals->cut, "cut spans",
 		"their start or end is not in the trace, so they are kept out of times and averages");
@@ -168,7 +173,9 @@ static int write_view(const struct traces *traces, view_function *make_view,
 		return failure(&error);
 	view = make_view(request);
 	totals = pair_records(traces, view);
-	note_totals(&request->notes, traces->reader, &totals);
+	note_missing(&request->notes, traces->reader, &totals);
+	if (!view->explains_pairing)
+		note_unpaired(&request->notes, &totals);
 	request->starts_late = traces->filter.first_time > sources_first_time(request->sources) ||
 			       tn_reader_overwritten(traces->reader);
 	view->finish(view);
@@ -199,6 +206,7 @@ int traces_show(struct traces *traces, struct operands paths, view_function *mak
 	request->out = &out;
 	request->is_filtered = traces->filter.threads || traces->filter.only ||
 			       traces->filter.since || traces->filter.until;
+	request->has_only = traces->filter.only;
 	request->sources = &traces->reader->source_list;
 	status = write_view(traces, make_view, request, path);
 	request->out = NULL;

@@ -7,13 +7,15 @@
 #include "trace/merge.h"
 
 /* clang-format off */
+#define TIME_FILTER_FLAGS(filter) \
+	{ "since", 0, FLAG_STRING, &(filter).since, "TIME", \
+	  "from 1.5s in, 09:30:05.120 (UTC), a date and time, or a time_ns" }, \
+	{ "until", 0, FLAG_STRING, &(filter).until, "TIME", "up to and including that time" }
 #define FILTER_FLAGS(filter) \
 	{ "threads", 0, FLAG_STRING, &(filter).threads, "LIST", \
 	  "only these: tids, in decimal or 0x, or names with * and ?" }, \
 	{ "only", 0, FLAG_STRING, &(filter).only, "SPEC", "only these tracepoints, as for -X" }, \
-	{ "since", 0, FLAG_STRING, &(filter).since, "TIME", \
-	  "from 1.5s in, 09:30:05.120 (UTC), a date and time, or a time_ns" }, \
-	{ "until", 0, FLAG_STRING, &(filter).until, "TIME", "up to and including that time" }
+	TIME_FILTER_FLAGS(filter)
 /* clang-format on */
 
 /* Zero it, and fill in the filter's strings. */

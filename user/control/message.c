@@ -44,6 +44,8 @@ void control_request_encode(const struct control_request *request, struct buffer
 	add_text(out, request->text);
 	add_text(out, request->reason);
 	wire_add_number(out, request->thread_display);
+	wire_add_number(out, request->wants_kernel);
+	wire_add_number(out, request->wants_raw_path);
 	end_message(out, start);
 }
 
@@ -58,8 +60,10 @@ int control_request_decode(struct cursor message, struct control_request *reques
 	request->last = cursor_number(&message);
 	request->text = take_text(&message);
 	request->reason = take_text(&message);
-	/* Older commands do not send it. */
+	/* Older commands do not send these. */
 	request->thread_display = cursor_left(&message) ? cursor_number(&message) : 0;
+	request->wants_kernel = cursor_left(&message) && cursor_number(&message);
+	request->wants_raw_path = cursor_left(&message) && cursor_number(&message);
 	if (message.failed || version != CONTROL_VERSION || command >= CONTROL_COMMAND_COUNT ||
 	    format >= REPORT_FORMAT_COUNT)
 		return error_set(

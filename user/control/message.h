@@ -38,6 +38,8 @@ struct control_request {
 	const char *text;        /* the options, or a snap's absolute path; may be NULL */
 	const char *reason;      /* for a snap; may be NULL */
 	uint32_t thread_display; /* for tail, as in struct line_layout */
+	bool wants_kernel;       /* for tail: the kernel records too */
+	bool wants_raw_path;     /* for a snap: its path as it is, for the command to open */
 };
 
 /* What the command should print and exit with. */

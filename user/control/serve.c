@@ -56,6 +56,15 @@ static void snap_is_done(void *context, int result, const char *path, const stru
 	finish(call, result ? error : NULL);
 }
 
+static void snap_for_command_is_done(void *context, int result, const char *path,
+				     const struct error *error)
+{
+	struct control_call *call = context;
+
+	buffer_add_string(&call->reply.output, result ? "" : path);
+	finish(call, result ? error : NULL);
+}
+
 static void serve_snap(struct snaps *snaps, const struct control_request *request,
 		       struct control_call *call)
 {
@@ -63,7 +72,7 @@ static void serve_snap(struct snaps *snaps, const struct control_request *reques
 		.reason = request->reason ? request->reason : "asked for by the snap command",
 		.path = request->text,
 		.last = request->last,
-		.done = snap_is_done,
+		.done = request->wants_raw_path ? snap_for_command_is_done : snap_is_done,
 		.context = call,
 	};
 
@@ -116,7 +125,8 @@ enum control_outcome control_serve(struct recorder *recorder, const struct contr
 		finish(call, NULL);
 		break;
 	case CONTROL_TAIL:
-		warn_if_tail_is_empty(&controls, &call->reply);
+		if (!request->wants_kernel)
+			warn_if_tail_is_empty(&controls, &call->reply);
 		return OUTCOME_STARTS_TAIL;
 	case CONTROL_DETACH:
 		recorder_request_stop(recorder);

@@ -120,7 +120,7 @@ static void start_tail(struct connection *connection, const struct control_reque
 	encode_reply(connection, NULL);
 	stream_add_text(connection->tail, &connection->bytes);
 	router_add_sink(recorder_controls(server->recorder).router, &connection->tail->sink,
-			TO_EXTERNAL);
+			TO_EXTERNAL | (request->wants_kernel ? TO_KERNEL : 0));
 	connection->state = CONNECTION_TAILING;
 	loop_add(server->loop, &connection->watch, 0);
 }

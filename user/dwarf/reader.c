@@ -121,6 +121,8 @@ static enum outcome receive_reply(struct dwarf_reader *reader, struct buffer *re
 
 			if (outcome != SUCCEEDED)
 				return outcome;
+			if (reader->while_waiting)
+				reader->while_waiting(reader->context);
 			continue;
 		}
 		got = recv(channel, buffer_reserve(reply, RECEIVE_SIZE), RECEIVE_SIZE,

@@ -32,6 +32,9 @@ struct dwarf_reader {
 	bool has_given_up_a_file;
 	/* If set, it answers in this process, with no limits. A fuzzer cannot see into a child. */
 	struct dwarf_server *local_server;
+	/* If set, it is called regularly while an answer takes long. It must not use the reader. */
+	void (*while_waiting)(void *context);
+	void *context;
 };
 
 /* A file that the reader is asked about. Zero it, and set `fds`. */

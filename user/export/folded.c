@@ -40,5 +40,5 @@ static void write_stacks(struct view_request *request, struct tn_profile *profil
 
 struct view *export_folded(struct view_request *request)
 {
-	return view_of_profile(request, write_stacks);
+	return view_of_profile(request, false, write_stacks);
 }

@@ -1,99 +1,21 @@
 /* Perfetto's own format: one sequence of track events, on the wall clock. */
 #include "export/export.h"
-#include "export/perfetto_schema.h"
-#include "export/protobuf.h"
-#include "export/timeline.h"
-#include "util/mix.h"
-
-/* The first thing hashed into a track's uuid, which keeps the kinds of track apart. */
-enum {
-	OF_PROCESS = 1,
-	OF_THREAD,
-	OF_COUNTER,
-	OF_LOSSES
-};
-
-/* Where a packet and the one message in it start. */
-struct packet {
-	size_t start;
-	size_t body;
-};
-
-static uint64_t process_uuid(const struct place *place)
-{
-	return mix_number(OF_PROCESS, place->pid);
-}
-
-static uint64_t lane_uuid(const struct place *place, uint32_t lane)
-{
-	return mix_number(mix_number(mix_number(OF_THREAD, place->source),
-				     (uint64_t)place->pid << 32 | place->tid),
-			  lane);
-}
-
-static size_t begin_packet(struct buffer *out, unsigned int flags)
-{
-	const size_t start = proto_begin(out, TRACE_PACKET);
-
-	proto_number(out, PACKET_SEQUENCE, 1);
-	if (flags)
-		proto_number(out, PACKET_FLAGS, flags);
-	return start;
-}
-
-static void end_packet(struct buffer *out, struct packet packet)
-{
-	wire_prefix_size(out, packet.body);
-	wire_prefix_size(out, packet.start);
-}
-
-static struct packet begin_track(struct buffer *out, uint64_t uuid)
-{
-	struct packet packet = { begin_packet(out, 0) };
-
-	packet.body = proto_begin(out, PACKET_TRACK);
-	proto_number(out, TRACK_UUID, uuid);
-	return packet;
-}
-
-static void describe_process(struct buffer *out, const struct place *place, const char *name)
-{
-	const struct packet packet = begin_track(out, process_uuid(place));
-	const size_t process = proto_begin(out, TRACK_PROCESS);
-
-	proto_number(out, PROCESS_PID, place->pid);
-	if (name)
-		proto_string(out, PROCESS_NAME, name);
-	wire_prefix_size(out, process);
-	end_packet(out, packet);
-}
-
-static void describe_thread(struct buffer *out, const struct place *place, const char *name)
-{
-	const struct packet packet = begin_track(out, lane_uuid(place, 0));
-	const size_t thread = proto_begin(out, TRACK_THREAD);
-
-	proto_number(out, THREAD_PID, place->pid);
-	proto_number(out, THREAD_TID, place->tid);
-	if (name)
-		proto_string(out, THREAD_NAME, name);
-	wire_prefix_size(out, thread);
-	end_packet(out, packet);
-}
+#include "export/perfetto_packets.h"
+#include "export/perfetto_states.h"
 
 static void add_track(struct timeline *timeline, const struct place *place)
 {
 	struct packet packet;
 
 	if (!place->lane) {
-		describe_process(timeline->out, place, NULL);
-		describe_thread(timeline->out, place, NULL);
+		perfetto_describe_process(timeline->out, place, NULL);
+		perfetto_describe_thread(timeline->out, place, NULL);
 		return;
 	}
-	packet = begin_track(timeline->out, lane_uuid(place, place->lane));
-	proto_number(timeline->out, TRACK_PARENT, lane_uuid(place, 0));
+	packet = perfetto_begin_track(timeline->out, perfetto_lane_uuid(place, place->lane));
+	proto_number(timeline->out, TRACK_PARENT, perfetto_lane_uuid(place, 0));
 	proto_string(timeline->out, TRACK_NAME, "overlapping");
-	end_packet(timeline->out, packet);
+	perfetto_end_packet(timeline->out, packet);
 }
 
 static void name_track(struct timeline *timeline, const struct place *place, const char *thread,
@@ -101,65 +23,13 @@ static void name_track(struct timeline *timeline, const struct place *place, con
 {
 	if (place->lane)
 		return;
-	describe_process(timeline->out, place, process);
-	describe_thread(timeline->out, place, thread);
-}
-
-static struct packet begin_event(struct buffer *out, uint64_t time, uint64_t track,
-				 enum event_type type)
-{
-	struct packet packet = { begin_packet(out, NEEDS_STATE) };
-
-	proto_number(out, PACKET_TIMESTAMP, time);
-	packet.body = proto_begin(out, PACKET_EVENT);
-	proto_number(out, EVENT_TRACK, track);
-	if (type)
-		proto_number(out, EVENT_TYPE, type);
-	return packet;
-}
-
-static struct packet begin_named(struct buffer *out, const struct item *item, uint64_t track,
-				 enum event_type type)
-{
-	const struct packet packet = begin_event(out, item->time, track, type);
-
-	proto_string(out, EVENT_CATEGORY, item->category);
-	proto_string(out, EVENT_NAME, item->name);
-	return packet;
+	perfetto_describe_process(timeline->out, place, process);
+	perfetto_describe_thread(timeline->out, place, thread);
 }
 
 static uint64_t track_of(const struct item *item)
 {
-	return lane_uuid(&item->place, item->place.lane);
-}
-
-static void annotate_number(struct buffer *out, const char *key, unsigned int field,
-			    uint64_t number)
-{
-	const size_t start = proto_begin(out, EVENT_ANNOTATION);
-
-	proto_string(out, ANNOTATION_NAME, key);
-	if (field == ANNOTATION_DOUBLE) {
-		proto_key(out, field, WIRE_FIXED_64);
-		buffer_add(out, &number, sizeof(number));
-	} else {
-		proto_number(out, field, number);
-	}
-	wire_prefix_size(out, start);
-}
-
-static void annotate_bytes(struct buffer *out, const char *key, const char *text, size_t length)
-{
-	const size_t start = proto_begin(out, EVENT_ANNOTATION);
-
-	proto_string(out, ANNOTATION_NAME, key);
-	proto_text(out, ANNOTATION_STRING, text, length);
-	wire_prefix_size(out, start);
-}
-
-static void annotate_text(struct buffer *out, const char *key, const char *text)
-{
-	annotate_bytes(out, key, text, strlen(text));
+	return perfetto_lane_uuid(&item->place, item->place.lane);
 }
 
 static unsigned int field_for(enum argument_class class)
@@ -182,40 +52,44 @@ static void annotate(struct buffer *out, const struct item *item)
 {
 	vector_for_each(each, &item->annotations->list) {
 		if (!value_is_known(&each->value))
-			annotate_text(out, each->key,
-				      each->value.status == VALUE_NULL ? "(null)" : "(unreadable)");
+			perfetto_annotate_text(out, each->key,
+					       each->value.status == VALUE_NULL ? "(null)"
+										: "(unreadable)");
 		else if (kind_class(each->kind) == CLASS_STRING)
-			annotate_bytes(out, each->key, each->value.text, each->value.length);
+			perfetto_annotate_bytes(out, each->key, each->value.text,
+						each->value.length);
 		else
-			annotate_number(out, each->key, field_for(kind_class(each->kind)),
-					each->value.bits);
+			perfetto_annotate_number(out, each->key, field_for(kind_class(each->kind)),
+						 each->value.bits);
 	}
 	if (item->cut)
-		annotate_text(out, CUT_KEY, item->cut);
+		perfetto_annotate_text(out, CUT_KEY, item->cut);
 	if (item->has_failed)
-		annotate_number(out, FAILED_KEY, ANNOTATION_BOOL, 1);
+		perfetto_annotate_number(out, FAILED_KEY, ANNOTATION_BOOL, 1);
 }
 
 static void begin_slice(struct timeline *timeline, const struct item *slice)
 {
-	end_packet(timeline->out, begin_named(timeline->out, slice, track_of(slice), SLICE_BEGIN));
+	perfetto_end_packet(timeline->out, perfetto_begin_named(timeline->out, slice,
+								track_of(slice), SLICE_BEGIN));
 }
 
 static void end_slice(struct timeline *timeline, const struct item *slice)
 {
-	const struct packet packet = begin_event(timeline->out, slice->time + slice->duration,
-						 track_of(slice), SLICE_END);
+	const struct packet packet = perfetto_begin_event(
+		timeline->out, slice->time + slice->duration, track_of(slice), SLICE_END);
 
 	annotate(timeline->out, slice);
-	end_packet(timeline->out, packet);
+	perfetto_end_packet(timeline->out, packet);
 }
 
 static void add_instant(struct timeline *timeline, const struct item *event)
 {
-	const struct packet packet = begin_named(timeline->out, event, track_of(event), INSTANT);
+	const struct packet packet =
+		perfetto_begin_named(timeline->out, event, track_of(event), INSTANT);
 
 	annotate(timeline->out, event);
-	end_packet(timeline->out, packet);
+	perfetto_end_packet(timeline->out, packet);
 }
 
 static void describe_counter(struct buffer *out, uint64_t uuid, const struct place *place,
@@ -224,11 +98,11 @@ static void describe_counter(struct buffer *out, uint64_t uuid, const struct pla
 	static const char *const known_units[] = {
 		[UNIT_NANOSECONDS] = "ns", [UNIT_COUNT] = "count", [UNIT_BYTES] = "bytes"
 	};
-	const struct packet packet = begin_track(out, uuid);
+	const struct packet packet = perfetto_begin_track(out, uuid);
 	size_t counter;
 
 	proto_string(out, TRACK_NAME, track->name);
-	proto_number(out, TRACK_PARENT, process_uuid(place));
+	proto_number(out, TRACK_PARENT, perfetto_process_uuid(place));
 	counter = proto_begin(out, TRACK_COUNTER);
 	for (size_t i = 0; i < ARRAY_SIZE(known_units); i++) {
 		if (known_units[i] && strcmp(track->unit, known_units[i]) == 0)
@@ -239,7 +113,7 @@ static void describe_counter(struct buffer *out, uint64_t uuid, const struct pla
 	proto_number(out, COUNTER_MULTIPLIER, track->multiplier);
 	proto_number(out, COUNTER_IS_INCREMENTAL, track->is_incremental);
 	wire_prefix_size(out, counter);
-	end_packet(out, packet);
+	perfetto_end_packet(out, packet);
 }
 
 static void add_sample(struct timeline *timeline, const struct item *where,
@@ -251,24 +125,24 @@ static void add_sample(struct timeline *timeline, const struct item *where,
 
 	if (sample->track->samples == 1)
 		describe_counter(out, uuid, &where->place, sample->track);
-	packet = begin_event(out, where->time, uuid, COUNTER);
+	packet = perfetto_begin_event(out, where->time, uuid, COUNTER);
 	if (sample->is_integer)
 		proto_number(out, EVENT_INTEGER, sample->integer);
 	else
 		proto_double(out, EVENT_DOUBLE, sample->real);
-	end_packet(out, packet);
+	perfetto_end_packet(out, packet);
 }
 
 static void add_flow_end(struct buffer *out, uint64_t id, const struct item *end, char phase)
 {
-	const struct packet packet = begin_named(out, end, track_of(end), NO_TYPE);
+	const struct packet packet = perfetto_begin_named(out, end, track_of(end), NO_TYPE);
 	const size_t legacy = proto_begin(out, EVENT_LEGACY);
 
 	proto_number(out, LEGACY_PHASE, phase);
 	proto_number(out, LEGACY_ID, id);
 	proto_number(out, LEGACY_BINDS_TO_ENCLOSING, 1);
 	wire_prefix_size(out, legacy);
-	end_packet(out, packet);
+	perfetto_end_packet(out, packet);
 }
 
 /*
@@ -289,18 +163,18 @@ static void add_loss(struct timeline *timeline, const struct item *when, const s
 	struct packet packet;
 
 	if (!timeline->written++) {
-		packet = begin_track(out, uuid);
+		packet = perfetto_begin_track(out, uuid);
 		proto_string(out, TRACK_NAME, "tracenote losses");
-		end_packet(out, packet);
+		perfetto_end_packet(out, packet);
 	}
-	packet = begin_named(out, when, uuid, INSTANT);
-	annotate_number(out, "count", ANNOTATION_UNSIGNED, loss->count);
-	annotate_text(out, "cause", loss->cause);
+	packet = perfetto_begin_named(out, when, uuid, INSTANT);
+	perfetto_annotate_number(out, "count", ANNOTATION_UNSIGNED, loss->count);
+	perfetto_annotate_text(out, "cause", loss->cause);
 	if (loss->gap)
-		annotate_number(out, "gap_ns", ANNOTATION_UNSIGNED, loss->gap);
+		perfetto_annotate_number(out, "gap_ns", ANNOTATION_UNSIGNED, loss->gap);
 	if (loss->pid)
-		annotate_number(out, "pid", ANNOTATION_UNSIGNED, loss->pid);
-	end_packet(out, packet);
+		perfetto_annotate_number(out, "pid", ANNOTATION_UNSIGNED, loss->pid);
+	perfetto_end_packet(out, packet);
 }
 
 /* The first file's clocks, as it started. They let a system trace of that host be lined up. */
@@ -317,7 +191,7 @@ static void add_clocks(struct buffer *out, const struct trace_source *source)
 		[MONOTONIC_RAW] = monotonic + (uint64_t)session->clocks.raw,
 		[BOOTTIME] = monotonic + (uint64_t)session->clocks.boot,
 	};
-	struct packet packet = { begin_packet(out, 0) };
+	struct packet packet = { perfetto_begin_packet(out, 0) };
 
 	packet.body = proto_begin(out, PACKET_CLOCK_SNAPSHOT);
 	for (int id = REALTIME; id <= (session->has_clocks ? BOOTTIME : MONOTONIC_COARSE); id++) {
@@ -328,7 +202,7 @@ static void add_clocks(struct buffer *out, const struct trace_source *source)
 		wire_prefix_size(out, clock);
 	}
 	proto_number(out, SNAPSHOT_PRIMARY, REALTIME);
-	end_packet(out, packet);
+	perfetto_end_packet(out, packet);
 }
 
 struct view *export_perfetto(struct view_request *request)
@@ -342,14 +216,16 @@ struct view *export_perfetto(struct view_request *request)
 		.sample = add_sample,
 		.flow = add_flow,
 		.loss = add_loss,
+		.activity = perfetto_add_activity,
+		.finish = perfetto_finish_activities,
 	};
 	struct timeline *timeline = timeline_new(request, &format, 0);
 	struct packet packet;
 
 	add_clocks(timeline->out, request->sources->items[0]);
-	packet.start = begin_packet(timeline->out, STATE_CLEARED);
+	packet.start = perfetto_begin_packet(timeline->out, STATE_CLEARED);
 	packet.body = proto_begin(timeline->out, PACKET_DEFAULTS);
 	proto_number(timeline->out, DEFAULTS_CLOCK, REALTIME);
-	end_packet(timeline->out, packet);
+	perfetto_end_packet(timeline->out, packet);
 	return &timeline->view;
 }

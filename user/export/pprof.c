@@ -114,14 +114,21 @@ static void add_period(struct pprof *pprof, const source_vector *sources)
 
 static void add_heading(struct pprof *pprof, const struct view_request *request)
 {
-	uint64_t time, bytes;
+	static const char *const names[][2] = {
+		[PROFILE_OF_SPANS] = { "spans", "time" },
+		[PROFILE_OF_SAMPLES] = { "samples", "cpu" },
+		[PROFILE_OF_WAITS] = { "waits", "delay" },
+	};
+	uint64_t time, bytes = 0;
 	size_t mapping;
 
 	add_string(pprof, "");
-	add_sample_type(pprof, "spans", "count");
-	time = add_sample_type(pprof, "time", "nanoseconds");
-	add_sample_type(pprof, "alloc_objects", "count");
-	bytes = add_sample_type(pprof, "alloc_space", "bytes");
+	add_sample_type(pprof, names[request->stacks][0], "count");
+	time = add_sample_type(pprof, names[request->stacks][1], "nanoseconds");
+	if (!request->stacks) {
+		add_sample_type(pprof, "alloc_objects", "count");
+		bytes = add_sample_type(pprof, "alloc_space", "bytes");
+	}
 	proto_number(&pprof->raw, PROFILE_DEFAULT_TYPE,
 		     request->measure == TN_MEASURE_TIME ? time : bytes);
 	add_period(pprof, request->sources);
@@ -167,11 +174,12 @@ static uint64_t own_location(const struct tn_node *node)
 	return 2 * node->index + 1;
 }
 
-static void add_sample(struct buffer *raw, const struct tn_node *node)
+static void add_sample(struct buffer *raw, const struct tn_node *node, bool has_allocations)
 {
 	size_t start, list;
 
-	add_location(raw, own_location(node), node->key.descriptor, node->key.descriptor->line);
+	add_location(raw, own_location(node), node->key.descriptor,
+		     node->key.own_line ?: node->key.descriptor->line);
 	if (node->depth > 1)
 		add_location(raw, own_location(node) + 1, node->key.parent->key.descriptor,
 			     node->key.line);
@@ -184,8 +192,10 @@ static void add_sample(struct buffer *raw, const struct tn_node *node)
 	list = proto_begin(raw, SAMPLE_VALUES);
 	wire_add_number(raw, node->count);
 	wire_add_number(raw, node->self.time);
-	wire_add_number(raw, node->self.allocations);
-	wire_add_number(raw, node->self.bytes);
+	if (has_allocations) {
+		wire_add_number(raw, node->self.allocations);
+		wire_add_number(raw, node->self.bytes);
+	}
 	wire_prefix_size(raw, list);
 	wire_prefix_size(raw, start);
 }
@@ -205,7 +215,7 @@ static void write_profile(struct view_request *request, struct tn_profile *profi
 		compress_raw(&pprof, Z_NO_FLUSH);
 	}
 	vector_for_each(node, &profile->nodes) {
-		add_sample(&pprof.raw, *node);
+		add_sample(&pprof.raw, *node, !request->stacks);
 		compress_raw(&pprof, Z_NO_FLUSH);
 	}
 	compress_raw(&pprof, Z_FINISH);
@@ -216,5 +226,5 @@ static void write_profile(struct view_request *request, struct tn_profile *profi
 
 struct view *export_pprof(struct view_request *request)
 {
-	return view_of_profile(request, write_profile);
+	return view_of_profile(request, true, write_profile);
 }

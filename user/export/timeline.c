@@ -1,5 +1,7 @@
 #include "export/timeline.h"
 
+#include "records/activity.h"
+
 #define HOST_SHIFT 22 /* no pid reaches this */
 #define MAX_HOSTS 255
 /* Past this many on one thread, an idle lane is retired for each new one. */
@@ -212,6 +214,8 @@ static void add_loss(struct timeline *timeline, const struct mark *mark)
 		buffer_add_string(&timeline->name, "gap");
 	else
 		buffer_printf(&timeline->name, "lost %llu", (unsigned long long)loss->count);
+	if (record_is_kernel(mark->record))
+		buffer_printf(&timeline->name, " %s", kernel_source_name(loss->source));
 	item.name = buffer_string(&timeline->name);
 	timeline->format->loss(timeline, &item, loss);
 }
@@ -249,12 +253,34 @@ static void add_hit(struct timeline *timeline, const struct mark *mark)
 	timeline->format->instant(timeline, &item);
 }
 
+/* Every snap has its threads' states, which show nothing over time unless waits were recorded. */
+static void add_activity(struct timeline *timeline, const struct mark *mark)
+{
+	const struct record *record = mark->record;
+	const struct activity *activity = record->activity;
+	const uint32_t source = mark->source->index;
+	const struct span_key thread = span_key_of(source, record->thread),
+			      by = span_key_of(source, &activity->by);
+	const struct place waker = place_of(timeline, &by.thread, 0);
+
+	if (record->kind == RECORD_STATE && !activity->duration)
+		return;
+	timeline->format->activity(
+		timeline,
+		&(struct item){
+			place_of(timeline, &thread.thread, 0),
+			since_epoch(timeline, (int64_t)((uint64_t)mark->time - activity->ago)) },
+		activity->by.tid && !cause_is_runnable(activity->cause) ? &waker : NULL, record);
+}
+
 static void take_mark(struct span_sink *sink, const struct mark *mark)
 {
 	struct timeline *timeline = container_of(sink, struct timeline, sink);
 
-	if (mark->record->kind == RECORD_LOSS)
+	if (mark->record->kind == RECORD_LOSS || mark->record->kind == RECORD_KERNEL_LOSS)
 		add_loss(timeline, mark);
+	else if (record_is_kernel(mark->record))
+		add_activity(timeline, mark);
 	else if (mark->record->kind == RECORD_HIT &&
 		 !links_take(timeline->links, mark, locate_link))
 		add_hit(timeline, mark);
@@ -315,11 +341,12 @@ struct timeline *timeline_new(struct view_request *request, const struct timelin
 {
 	struct timeline *timeline = memory_zeroed(1, sizeof(*timeline));
 
-	*timeline = (struct timeline){ { &timeline->sink, request, finish },
-				       { open_span, close_span, take_mark, forget_thread },
-				       format,
-				       &request->out->pending,
-				       epoch };
+	*timeline =
+		(struct timeline){ { &timeline->sink, request, finish, format->activity != NULL },
+				   { open_span, close_span, take_mark, forget_thread },
+				   format,
+				   &request->out->pending,
+				   epoch };
 	timeline->counters.sampled = add_sample;
 	timeline->links = links_new(draw_flow, timeline);
 	number_hosts(timeline, request->sources);

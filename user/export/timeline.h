@@ -31,7 +31,7 @@ struct item {
 
 struct timeline;
 
-/* `add_track` and `finish` may be NULL. */
+/* `add_track`, `finish` and `activity` may be NULL. */
 struct timeline_format {
 	/* Before its first use. A thread's track comes before its lanes. */
 	void (*add_track)(struct timeline *timeline, const struct place *place);
@@ -49,6 +49,10 @@ struct timeline_format {
 	void (*flow)(struct timeline *timeline, uint64_t id, const struct item *from,
 		     const struct item *to);
 	void (*loss)(struct timeline *timeline, const struct item *when, const struct loss *loss);
+	/* A kernel record, at the time that it ended. `waker` is NULL unless a traced thread woke
+	 * it. */
+	void (*activity)(struct timeline *timeline, const struct item *where,
+			 const struct place *waker, const struct record *record);
 };
 
 struct timeline {
@@ -58,6 +62,7 @@ struct timeline {
 	struct buffer *out;
 	int64_t epoch;    /* in ns since 1970 */
 	uint64_t written; /* the format's own count */
+	void *data;       /* and whatever else it keeps */
 
 	uint32_t *hosts; /* by source */
 	uint32_t host_count;

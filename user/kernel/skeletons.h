@@ -8,5 +8,7 @@
 #define bpf_object__destroy_skeleton free
 #endif
 
+#include <tracenote/activity_wire.h>
+
 #include "capture.skel.h"
 #include "lifecycle.skel.h"

@@ -10,6 +10,10 @@
 #define MAX_PROPERTIES_SIZE MIB
 #define MIN_BUFFER_SIZE 1000
 #define MAX_COUNT 99999
+#define DEFAULT_WAIT_THRESHOLD MILLISECOND
+/* Not a round number, so that samples do not keep step with the program's own timers. */
+#define DEFAULT_SAMPLE_RATE 49
+#define MAX_SAMPLE_RATE 1000
 
 typedef int option_handler(const struct option_parser *parser, struct piece value);
 
@@ -166,6 +170,40 @@ static int parse_callers(const struct option_parser *parser, struct piece value)
 		       : 0;
 }
 
+static int parse_waits(const struct option_parser *parser, struct piece value)
+{
+	uint64_t threshold = DEFAULT_WAIT_THRESHOLD;
+	char text[32];
+
+	if (piece_is(value, "off"))
+		threshold = 0;
+	else if (value.length && !piece_is(value, "on") &&
+		 !(piece_copy(value, text, sizeof(text)) &&
+		   number_parse_duration(text, &threshold) && threshold >= MICROSECOND &&
+		   threshold <= DAY))
+		return parser_fail(
+			parser, value,
+			"expected a duration from 1us to 1d; write waits, waits=200us or waits=off");
+	parser->settings->wait_threshold = threshold;
+	return threshold ? parser_need_operator(parser, value, "have its waits recorded") : 0;
+}
+
+static int parse_samples(const struct option_parser *parser, struct piece value)
+{
+	int64_t rate = DEFAULT_SAMPLE_RATE;
+
+	if (piece_is(value, "off"))
+		rate = 0;
+	else if (value.length && !piece_is(value, "on") &&
+		 !piece_number(value, 1, MAX_SAMPLE_RATE, &rate))
+		return parser_fail(
+			parser, value,
+			"expected a rate from 1 to %d a second; write samples, samples=99 or samples=off",
+			MAX_SAMPLE_RATE);
+	parser->settings->sample_rate = rate;
+	return rate ? parser_need_operator(parser, value, "have itself sampled") : 0;
+}
+
 static int parse_maxstringlength(const struct option_parser *parser, struct piece value)
 {
 	struct settings *settings = parser->settings;
@@ -271,6 +309,8 @@ static const struct option_kind {
 		  "sleeptime is for the sleep action, which would stop the traced process; remove it" },
 	{ "methods", parse_methods },
 	{ "callers", parse_callers, OPTIONAL_VALUE },
+	{ "waits", parse_waits, OPTIONAL_VALUE },
+	{ "samples", parse_samples, OPTIONAL_VALUE },
 };
 
 static void apply_switch(struct piece name, struct option_effects *effects)

@@ -196,10 +196,10 @@ uint64_t settings_stack_triggers(const struct settings *settings)
 	return bits;
 }
 
-bool settings_need_code(const struct settings *settings)
+bool settings_record_frames(const struct settings *settings)
 {
 	return settings->records_callers || settings_stack_triggers(settings) ||
-	       settings_name_function(settings, 0);
+	       settings->wait_threshold || settings->sample_rate;
 }
 
 void settings_remember(struct settings *settings, struct piece option)
@@ -229,7 +229,7 @@ static void insert_default(struct settings *settings, const char *option,
 
 void settings_add_default(struct settings *settings, bool prints)
 {
-	bool needs_history = !prints;
+	bool needs_history = !prints || settings->wait_threshold || settings->sample_rate;
 
 	if (settings->has_selection)
 		return;

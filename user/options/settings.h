@@ -53,6 +53,8 @@ struct settings {
 	bool has_selection; /* so there is no need for the default one */
 	bool indent;
 	bool records_callers;
+	uint64_t wait_threshold; /* 0 if waits are off */
+	uint32_t sample_rate;    /* in Hz, or 0 */
 	uint64_t thread_buffer_size;
 	uint32_t max_string_length;
 	uint32_t app_max_string_length; /* a program may not go above what its operator chose */
@@ -86,8 +88,8 @@ bool settings_name_function(const struct settings *settings, uint64_t since);
 /* Whether any could be in that file. */
 bool settings_search_file(const struct settings *settings, const char *path);
 bool settings_want_function(const struct settings *settings, const char *path, const char *name);
-/* Whether the tracer must know what the processes map: for functions, stacks or callers. */
-bool settings_need_code(const struct settings *settings);
+/* Whether records can have frames, which the tracer reads debug information for. */
+bool settings_record_frames(const struct settings *settings);
 
 /* Appends the output of the `what` option. */
 void settings_add_what(const struct settings *settings, struct buffer *out);

@@ -256,12 +256,18 @@ uint64_t process_auxiliary_value(pid_t thread, uint64_t type)
 }
 
 /* Through /proc, because process_vm_readv would wait for a page that the process serves itself. */
+int process_read_memory_up_to(pid_t thread, uint64_t address, size_t size, struct buffer *out)
+{
+	return read_part(thread, (struct read_request){ proc_path(thread, "mem"), address, size },
+			 out);
+}
+
 bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size)
 {
 	struct buffer found = { 0 };
 	bool is_read;
 
-	read_part(thread, (struct read_request){ proc_path(thread, "mem"), address, size }, &found);
+	process_read_memory_up_to(thread, address, size, &found);
 	is_read = found.data && found.length == size;
 	if (is_read)
 		memcpy(bytes, found.data, size);

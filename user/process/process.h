@@ -54,6 +54,8 @@ int process_read_file(pid_t thread, const char *name, size_t limit, struct buffe
 int64_t process_status_field(pid_t thread, const char *name);
 /* An entry of its auxiliary vector, or 0. */
 uint64_t process_auxiliary_value(pid_t thread, uint64_t type);
+/* Appends what it can, up to the first page that is not there. */
+int process_read_memory_up_to(pid_t thread, uint64_t address, size_t size, struct buffer *out);
 bool process_read_memory(pid_t thread, uint64_t address, void *bytes, size_t size);
 /* Opens /proc/TID/mem for writing. The descriptor cannot reach a program that is executed later. */
 int process_open_memory(pid_t thread);

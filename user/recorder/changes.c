@@ -78,8 +78,6 @@ static int read_options(const struct changes *changes, struct set_request *reque
 	const uint64_t since = settings->serial;
 	int result = settings_apply(settings, &options, effects, error);
 
-	if (!result)
-		code_watch_start_if_needed(changes->code, settings);
 	if (!result && settings_name_function(settings, since)) {
 		result = code_watch_search_all(changes->code, settings, &effects->warnings, error);
 		probes_plan_new_sites(changes->probes);

@@ -7,7 +7,6 @@
 
 struct code_watch {
 	struct code_watch_deps deps;
-	bool has_started;
 	bool has_warned_of_limits;
 	struct function_set functions;
 };
@@ -22,12 +21,6 @@ void code_watch_free(struct code_watch *watch)
 	if (watch)
 		function_set_free(&watch->functions);
 	free(watch);
-}
-
-static void read_process(void *address_spaces, pid_t pid, const char *command)
-{
-	(void)command;
-	address_spaces_read(address_spaces, pid);
 }
 
 /* With --exe the file is attached before any process maps it, so it gets a user of its own. */
@@ -47,38 +40,28 @@ static void keep_exe(struct address_spaces *address_spaces, const char *path)
 	close(fd);
 }
 
-void code_watch_start_if_needed(struct code_watch *watch, const struct settings *settings)
+void code_watch_start(const struct code_watch *watch)
 {
-	const struct code_watch_deps *deps = &watch->deps;
-
-	if (watch->has_started || !settings_need_code(settings))
-		return;
-	watch->has_started = true;
-	if (deps->scope->exe)
-		keep_exe(deps->address_spaces, deps->scope->exe);
-	follower_each_process(deps->follower, read_process, deps->address_spaces);
+	if (watch->deps.scope->exe)
+		keep_exe(watch->deps.address_spaces, watch->deps.scope->exe);
 }
 
 const struct mapped_file *code_watch_add_file(const struct code_watch *watch, int fd,
 					      const char *path, const char *root)
 {
-	return watch->has_started
-		       ? address_spaces_add_file(watch->deps.address_spaces, fd, path, root)
-		       : NULL;
+	return address_spaces_add_file(watch->deps.address_spaces, fd, path, root);
 }
 
 void code_watch_take_mappings(const struct code_watch *watch, pid_t pid, pid_t thread,
 			      const mapping_vector *mappings)
 {
-	if (watch->has_started)
-		address_spaces_update(watch->deps.address_spaces, pid, thread, mappings);
+	address_spaces_update(watch->deps.address_spaces, pid, thread, mappings);
 }
 
 void code_watch_replace_memory(const struct code_watch *watch, pid_t pid, pid_t parent,
 			       uint64_t time)
 {
-	if (watch->has_started)
-		address_spaces_replace(watch->deps.address_spaces, pid, parent, time);
+	address_spaces_replace(watch->deps.address_spaces, pid, parent, time);
 }
 
 int code_watch_search_file(struct code_watch *watch, const struct mapped_file *file,

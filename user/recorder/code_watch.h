@@ -1,6 +1,6 @@
 /*
- * Tracks the code that the traced processes map, which stacks, callers and functions need. That
- * has a cost, so it does nothing until settings first ask for one of those.
+ * Tracks the code that the traced processes map, which stacks, callers and functions need. It
+ * does so from the start, as a crash's stack is unwound when its process has gone.
  */
 #pragma once
 
@@ -20,9 +20,10 @@ struct code_watch;
 struct code_watch *code_watch_new(const struct code_watch_deps *deps);
 void code_watch_free(struct code_watch *watch);
 
-void code_watch_start_if_needed(struct code_watch *watch, const struct settings *settings);
+/* Before the follower starts. */
+void code_watch_start(const struct code_watch *watch);
 
-/* For the follower's events. The first returns NULL for a file that is not watched. */
+/* For the follower's events. The first returns NULL for a file that is not code. */
 const struct mapped_file *code_watch_add_file(const struct code_watch *watch, int fd,
 					      const char *path, const char *root);
 void code_watch_take_mappings(const struct code_watch *watch, pid_t pid, pid_t thread,

@@ -81,6 +81,9 @@ static struct capture_plan make_plan(const struct probes_deps *deps,
 		.records_caller = selection_settings(deps->selection)->records_callers &&
 				  tracepoint->type == TYPE_ENTRY &&
 				  !tracepoint->sites.items[0]->is_named,
+		.records_times = selection_settings(deps->selection)->wait_threshold &&
+				 (selected.plan & TO_HISTORY) &&
+				 (tracepoint->type == TYPE_ENTRY || type_is_exit(tracepoint->type)),
 	};
 
 	/* libtracenote tests one semaphore to see if it may call, and one to see if it is refused.
@@ -109,12 +112,29 @@ static void write_plans(const struct probes *probes)
 	store_flush_definitions(deps->store);
 }
 
+/* While waits are on, every entry and exit must bring its thread's times up to date. */
+static int write_plans_and_watch(const struct probes *probes, struct error *error)
+{
+	const struct probes_deps *deps = &probes->deps;
+	const struct settings *settings = selection_settings(deps->selection);
+	int result = 0;
+
+	if (!settings->wait_threshold)
+		capture_keep_times(deps->capture, false);
+	write_plans(probes);
+	if (settings->wait_threshold || settings->sample_rate)
+		result = store_open_kernel_history(deps->store, error);
+	return result ? result
+		      : watcher_set(deps->watcher, settings->wait_threshold, settings->sample_rate,
+				    error);
+}
+
 int probes_apply(struct probes *probes, struct error *error)
 {
 	const struct probes_deps *deps = &probes->deps;
 	const struct settings *settings = selection_settings(deps->selection);
 	bool spans_have_changed;
-	int result = 0;
+	int result;
 
 	/* So that the losses so far are charged to the destinations that they were meant for. */
 	router_drain(deps->router);
@@ -125,7 +145,7 @@ int probes_apply(struct probes *probes, struct error *error)
 	triggers_write(deps->triggers);
 	spans_have_changed = selection_update(deps->selection) || !probes->has_applied;
 	probes->has_applied = probes->is_enabled;
-	write_plans(probes);
+	result = write_plans_and_watch(probes, error);
 	if (spans_have_changed)
 		thread_states_break(deps->threads, 0);
 	thread_states_prune_spans(deps->threads);

@@ -1,6 +1,7 @@
 /* Passes the selection to the kernel, as a plan for each tracepoint and links for each object. */
 #pragma once
 
+#include "activity/watcher.h"
 #include "recorder/triggers.h"
 
 struct probes_deps {
@@ -12,6 +13,7 @@ struct probes_deps {
 	const struct thread_states *threads;
 	struct router *router;
 	struct triggers *triggers;
+	struct watcher *watcher;
 	bool allows_app_control;
 };
 

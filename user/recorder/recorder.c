@@ -1,11 +1,13 @@
 #include "recorder/recorder.h"
 
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "os/child.h"
 #include "recorder/app.h"
 #include "recorder/status.h"
 #include "recorder/targets.h"
+#include "recorder/thread_reading.h"
 
 #define OUTPUT_FLUSH_INTERVAL (250 * MILLISECOND)
 /* Clients wait this long for a link to be made, so that what `status` lists is also attached. */
@@ -20,6 +22,8 @@ struct recorder {
 	struct catalog *catalog;
 	struct follower *follower;
 	struct capture *capture;
+	struct watcher *watcher;
+	struct crashes crashes;
 	struct console *console;
 	struct store *store;
 
@@ -41,6 +45,7 @@ struct recorder {
 	bool is_stopping;
 	bool was_interrupted_again; /* while it was stopping */
 	bool links_are_closed;
+	bool has_warned_of_threads;
 };
 
 /* ---- Events from the capture and the store ---- */
@@ -105,23 +110,26 @@ static uint64_t next_due(void *context, uint64_t now)
 	const bool has_work =
 		router_needs_poll(recorder->router) || app_has_requests(recorder->app);
 
-	return has_work && now + MILLISECOND < recorder->deadline ? now + MILLISECOND
-								  : recorder->deadline;
+	if (snaps_have_work(recorder->snaps))
+		return now;
+	return MIN(has_work ? now + MILLISECOND : watcher_next_due(recorder->watcher),
+		   recorder->deadline);
 }
 
 static void work(void *context, uint64_t now)
 {
 	struct recorder *recorder = context;
 
-	(void)now;
 	if (targets_were_refused(recorder->targets)) {
 		recorder->is_stopping = true;
 		return;
 	}
+	watcher_work(recorder->watcher, now);
 	if (router_needs_poll(recorder->router))
 		router_poll(recorder->router);
 	router_flush_sinks(recorder->router);
 	app_serve_requests(recorder->app);
+	snaps_work(recorder->snaps);
 }
 
 /* As after `| head`. If printing is all that the recorder does, there is no point in going on. */
@@ -148,10 +156,25 @@ static void process_records(void *context, uint64_t now)
 	router_flush_sinks(recorder->router);
 }
 
+static void check_for_missed_threads(struct recorder *recorder)
+{
+	if (recorder->has_warned_of_threads || !watcher_missed_threads(recorder->watcher))
+		return;
+	recorder->has_warned_of_threads = true;
+	console_notice(
+		recorder->console,
+		"warning: waits and samples are kept for at most %d threads, and some have none; trace fewer processes",
+		MAX_WATCHED_THREADS);
+}
+
 static void tick(void *context, uint64_t now)
 {
-	process_records(context, now);
-	app_serve_requests(((struct recorder *)context)->app);
+	struct recorder *recorder = context;
+
+	crashes_poll(&recorder->crashes);
+	process_records(recorder, now);
+	app_serve_requests(recorder->app);
+	check_for_missed_threads(recorder);
 }
 
 static bool is_done(void *context)
@@ -189,7 +212,7 @@ static int load_programs(struct recorder *recorder, struct error *error)
 		.scope = recorder->options.scope,
 		.events = targets_events(recorder->targets),
 	};
-	const int result = follower_new(&following, &recorder->follower, error);
+	int result = follower_new(&following, &recorder->follower, error);
 	const struct capture_options capturing = {
 		.loop = recorder->loop,
 		.features = &recorder->features,
@@ -204,7 +227,12 @@ static int load_programs(struct recorder *recorder, struct error *error)
 			    .context = recorder },
 	};
 
-	return result ? result : capture_new(&capturing, &recorder->capture, error);
+	result = result ? result : capture_new(&capturing, &recorder->capture, error);
+	if (result)
+		return result;
+	recorder->watcher = watcher_new(recorder->loop, recorder->capture, request_poll, recorder);
+	result = crashes_open(&recorder->crashes, recorder->loop, recorder->capture);
+	return result ? features_explain(result, "watch for crashes", error) : 0;
 }
 
 /* Each list of handles is in its struct's order, which the compiler checks by their types. */
@@ -223,17 +251,19 @@ static void make_parts(struct recorder *recorder)
 		&options->scope, follower, &capture_stacks(capture)->address_spaces, console });
 	recorder->threads = thread_states_new(capture, store, selection);
 	recorder->counts = (struct counts){ catalog, capture, options->name };
-	recorder->router = router_new(
-		&(struct router_deps){ capture, store_history(store), selection, recorder->threads,
-				       .only_pid = options->scope.follows ? 0 : pid });
-	recorder->snaps = snaps_new(&(struct snaps_deps){
-		recorder->loop, follower, capture, console, store, selection, recorder->threads,
-		recorder->router, &recorder->counts, options->snap_directory, pid });
+	recorder->router =
+		router_new(&(struct router_deps){ capture, store, selection, recorder->threads,
+						  .only_pid = options->scope.follows ? 0 : pid });
+	recorder->snaps = snaps_new(
+		&(struct snaps_deps){ recorder->loop, follower, capture, console, store, selection,
+				      recorder->threads, recorder->router, &recorder->counts,
+				      &recorder->crashes, options->snap_directory, pid });
 	recorder->triggers = (struct triggers){ capture, follower_lifecycle(follower), selection,
 						recorder->snaps };
 	recorder->probes = probes_new(&(struct probes_deps){
 		catalog, capture, console, store, selection, recorder->threads, recorder->router,
-		&recorder->triggers, .allows_app_control = options->allows_app_control });
+		&recorder->triggers, recorder->watcher,
+		.allows_app_control = options->allows_app_control });
 	recorder->status = (struct status){ catalog,
 					    follower,
 					    capture,
@@ -254,7 +284,7 @@ static void make_parts(struct recorder *recorder)
 			&(struct targets_deps){ &options->scope, catalog, follower, capture,
 						console, store, selection, recorder->router,
 						recorder->snaps, recorder->probes, recorder->code,
-						pid,
+						&recorder->crashes, pid,
 						.allows_app_control = options->allows_app_control,
 						.allows_unsafe = options->allows_unsafe,
 						.command_refused = stop, .context = recorder });
@@ -304,7 +334,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **made,
 		return result;
 	}
 	make_parts(recorder);
-	add_output(recorder, MAIN_OUTPUT, TO_BUFFER);
+	add_output(recorder, MAIN_OUTPUT, TO_BUFFER | TO_KERNEL);
 	add_output(recorder, EXCEPTION_OUTPUT, TO_EXCEPTION);
 	router_add_sink(recorder->router, &console_print_stream(recorder->console)->sink, TO_PRINT);
 	capture_state(recorder->capture)->initial_count = options->settings->initial_count;
@@ -326,6 +356,8 @@ int recorder_free(struct recorder *recorder)
 		store_release_name(recorder->store, false);
 	if (recorder->follower)
 		follower_stop(recorder->follower);
+	watcher_free(recorder->watcher);
+	crashes_close(&recorder->crashes);
 	capture_free(recorder->capture);
 	follower_free(recorder->follower);
 	app_free(recorder->app);
@@ -415,6 +447,7 @@ static void stop_tracing(struct recorder *recorder)
 {
 	recorder->is_stopping = true;
 	capture_stop(recorder->capture);
+	watcher_stop(recorder->watcher);
 	follower_stop(recorder->follower);
 }
 
@@ -495,12 +528,18 @@ static int finish_outputs(struct recorder *recorder, struct error *error)
 
 int recorder_finish(struct recorder *recorder, struct error *error)
 {
+	const struct settings *settings = selection_settings(recorder->selection);
+	struct thread_reading threads = { 0 };
 	bool has_last_hits, keeps_history;
 	int result;
 
+	/* A wait that is still going on has no record, so the file would not explain a hang. */
+	if (settings->wait_threshold && store_output(recorder->store, MAIN_OUTPUT)->path)
+		threads = thread_reading_begin(recorder->capture);
 	stop_tracing(recorder);
 	has_last_hits = wait_for_last_hits(recorder);
 	router_drain(recorder->router);
+	thread_reading_finish(&threads, &recorder->crashes, recorder->router, settings, NULL);
 	capture_tick(recorder->capture);
 	router_drain(recorder->router);
 	recorder->counts.are_final = has_last_hits;

@@ -5,13 +5,14 @@
  *   selection  code_watch  what is selected | what code the processes map
  *   thread_states  counts  each thread's chain, open spans and breaks | hit counts
  *   router                 from the capture to the history and the sinks
+ *   thread_reading         the threads' states and stacks
  *   snaps                  copies of the history, written to files
  *   triggers               their slots in the kernel, and their actions
  *   probes  status         plans and links | reports
  *   changes  targets       set, suspend and resume | the follower's events
  *   app                    libtracenote's requests
  *
- * The files and the console are in user/store.
+ * The files and the console are in user/store, and the sources of kernel records in user/activity.
  */
 #pragma once
 

@@ -18,6 +18,7 @@ struct subscription {
 
 struct router {
 	struct router_deps deps;
+	struct history *history;
 	VECTOR(struct subscription) sinks;
 	unsigned int sink_destinations; /* of all the sinks together */
 	bool needs_poll;
@@ -33,6 +34,7 @@ struct router *router_new(const struct router_deps *deps)
 	struct router *router = memory_zeroed(1, sizeof(*router));
 
 	router->deps = *deps;
+	router->history = store_history(deps->store);
 	return router;
 }
 
@@ -118,7 +120,7 @@ static ALWAYS_INLINE void give_to_sinks(const struct router *router, const struc
 	const struct subscription *each = router->sinks.items;
 
 	for (size_t left = router->sinks.count; left; left--, each++) {
-		if (each->destinations & destinations & TO_ANY_WITH_ARGUMENTS) {
+		if (each->destinations & destinations & (TO_ANY_WITH_ARGUMENTS | TO_KERNEL)) {
 			each->sink->take(each->sink, record);
 		} else if (each->destinations & destinations & TO_MINIMAL) {
 			const struct record minimal = record_as_minimal(record);
@@ -145,9 +147,13 @@ static NEVER_INLINE void route_any(struct router *router, struct record *record,
 			record->loss.pid = router->deps.only_pid;
 		if ((destinations & TO_HISTORY) && loss_breaks_spans(&record->loss))
 			thread_states_cut_spans(router->deps.threads, record->loss.pid);
+	} else if (record_kernel_source(record) == KERNEL_SOURCE_COUNT) {
+		history_add(router->history, NULL, record, destinations);
+	} else {
+		history_add(store_kernel_history(router->deps.store), NULL, record, destinations);
 	}
 	if (destinations & TO_HISTORY)
-		history_add(router->deps.history, chain, record, destinations);
+		history_add(router->history, chain, record, destinations);
 	if (destinations & router->sink_destinations)
 		give_to_sinks(router, record, destinations);
 }
@@ -164,7 +170,7 @@ static bool is_plain(const struct record *hit, const struct thread_state *state,
 static NEVER_INLINE void route_plain_with_sinks(const struct router *router,
 						const struct record *hit, struct chain *chain)
 {
-	history_add_maximal(router->deps.history, chain, hit);
+	history_add_maximal(router->history, chain, hit);
 	give_to_sinks(router, hit, TO_MAXIMAL);
 }
 
@@ -179,7 +185,7 @@ void router_take(struct router *router, struct record *record, struct live_threa
 	else if (router->sink_destinations & TO_MAXIMAL)
 		route_plain_with_sinks(router, record, &state->chain);
 	else
-		history_add_maximal(router->deps.history, &state->chain, record);
+		history_add_maximal(router->history, &state->chain, record);
 }
 
 void router_end_thread(const struct router *router, struct live_thread *thread)

@@ -8,7 +8,7 @@
 
 struct router_deps {
 	struct capture *capture;
-	struct history *history;
+	const struct store *store;
 	const struct selection *selection;
 	struct thread_states *threads;
 	pid_t only_pid; /* the one process that is traced, or 0 if there may be several */
@@ -22,8 +22,9 @@ void router_free(struct router *router);
 
 /*
  * The sink gets the hits that are made from now on for any of `destinations`, and their losses and
- * gaps. A hit that matches only TO_MINIMAL comes without its arguments. Sinks are called during a
- * drain, in the order that they were added, and must not call the router.
+ * gaps, and for TO_KERNEL the kernel records. A hit that matches only TO_MINIMAL comes without its
+ * arguments. Sinks are called during a drain, in the order that they were added, and must not call
+ * the router.
  */
 void router_add_sink(struct router *router, struct sink *sink, unsigned int destinations);
 void router_remove_sink(struct router *router, const struct sink *sink);

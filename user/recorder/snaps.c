@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "os/job.h"
+#include "recorder/thread_reading.h"
 #include "store/throttle.h"
 
 /* An automatic snap leaves this much of the disk free, or a tenth of it if that is less. */
@@ -16,6 +17,7 @@ struct snap {
 	unsigned int sequence; /* these two are for a new name */
 	pid_t pid;
 	struct snapshot snapshot;
+	struct thread_reading threads;
 	size_t size;
 	int result;
 	struct error error;
@@ -25,13 +27,14 @@ struct snap {
 struct deferred_snap {
 	uint64_t count;
 	char *reason;
-	pid_t dead_pid;
+	struct snap_cause cause;
 };
 
 struct snaps {
 	struct snaps_deps deps;
 	VECTOR(struct snap *) waiting; /* for memory to copy the history into */
-	size_t writing;
+	VECTOR(struct snap *) copied;  /* these have yet to get their threads' stacks */
+	size_t writing;                /* which includes those */
 	size_t writing_bytes;
 	unsigned int sequence;
 	uint64_t written;
@@ -51,8 +54,15 @@ void snaps_free(struct snaps *snaps)
 	if (!snaps)
 		return;
 	vector_free(&snaps->waiting);
+	vector_free(&snaps->copied);
 	free(snaps->deferred.reason);
 	free(snaps);
+}
+
+/* The process whose crash it is for, or 0. */
+static pid_t dead_pid(struct snap_cause cause)
+{
+	return cause.tid ? 0 : (pid_t)cause.pid;
 }
 
 static void add_process(void *context, pid_t pid, const char *command)
@@ -68,15 +78,15 @@ static void fill_snapshot(const struct snaps_deps *deps, struct snap *snap)
 	struct summary *summary = &snapshot->facts.summary;
 	const char *command = store_command(deps->store);
 
+	snap->threads = thread_reading_begin(deps->capture);
 	snap->size = store_fill_snapshot(deps->store, snapshot, snap->reason);
-	vector_for_each(frame, &capture_stacks(deps->capture)->frames.frames)
-		vector_push(&snapshot->frames, *frame);
+	snapshot->facts.session.cause = snap->request.cause;
 	if (command && !follower_covers(deps->follower, deps->pid))
 		add_process(&snapshot->facts, deps->pid, command);
 	follower_each_process(deps->follower, add_process, &snapshot->facts);
 	summary->end_time = clock_wall();
 	counts_add_to_summary(deps->counts, summary);
-	thread_states_add_open_spans(deps->threads, snap->request.dead_pid, summary);
+	thread_states_add_open_spans(deps->threads, dead_pid(snap->request.cause), summary);
 }
 
 static bool disk_has_room(const char *directory, size_t size)
@@ -142,7 +152,7 @@ static void finish_snap(void *context)
 	snaps->writing--;
 	snaps->writing_bytes -= snap->size;
 	snaps->written += !snap->result;
-	snaps->has_missed_crash |= snap->result && snap->request.dead_pid;
+	snaps->has_missed_crash |= snap->result && dead_pid(snap->request.cause);
 	report_result(&snaps->deps, snap);
 	snapshot_free(&snap->snapshot);
 	free(snap->reason);
@@ -164,8 +174,29 @@ static void start_waiting_snaps(struct snaps *snaps)
 		fill_snapshot(&snaps->deps, snap);
 		snaps->writing++;
 		snaps->writing_bytes += snap->size;
-		job_start(snaps->deps.loop, write_snap, finish_snap, snap);
+		vector_push(&snaps->copied, snap);
 	}
+}
+
+void snaps_work(struct snaps *snaps)
+{
+	const struct snaps_deps *deps = &snaps->deps;
+
+	while (snaps->copied.count) {
+		struct snap *snap = snaps->copied.items[0];
+
+		vector_remove(&snaps->copied, 0);
+		thread_reading_finish(&snap->threads, deps->crashes, deps->router,
+				      selection_settings(deps->selection), &snap->snapshot.image);
+		vector_for_each(frame, &capture_stacks(deps->capture)->frames.frames)
+			vector_push(&snap->snapshot.frames, *frame);
+		job_start(deps->loop, write_snap, finish_snap, snap);
+	}
+}
+
+bool snaps_have_work(const struct snaps *snaps)
+{
+	return snaps->copied.count;
 }
 
 static void queue_snap(struct snaps *snaps, const struct snap_request *request)
@@ -176,7 +207,7 @@ static void queue_snap(struct snaps *snaps, const struct snap_request *request)
 	*snap = (struct snap){ snaps, *request, string_copy(request->reason),
 			       string_copy(request->path) };
 	snap->sequence = request->path ? 0 : ++snaps->sequence;
-	snap->pid = request->dead_pid ? request->dead_pid : snaps->deps.pid;
+	snap->pid = dead_pid(request->cause) ?: snaps->deps.pid;
 	snap->snapshot.since = request->last && request->last < now ? now - request->last : 0;
 	vector_push(&snaps->waiting, snap);
 	start_waiting_snaps(snaps);
@@ -201,7 +232,7 @@ void snaps_take_deferred(struct snaps *snaps)
 					     (unsigned long long)deferred->count - 1));
 	deferred->count = 0;
 	queue_snap(snaps, &(struct snap_request){ .reason = deferred->reason,
-						  .dead_pid = deferred->dead_pid,
+						  .cause = deferred->cause,
 						  .is_automatic = true });
 }
 
@@ -213,13 +244,14 @@ static void take_deferred_if_allowed(struct snaps *snaps)
 }
 
 /* A coalesced snap gives the reason of its first crash, or else of its first trigger. */
-static void take_or_defer(struct snaps *snaps, const char *reason, uint64_t count, pid_t dead_pid)
+static void take_or_defer(struct snaps *snaps, const char *reason, uint64_t count,
+			  struct snap_cause cause)
 {
 	struct deferred_snap *deferred = &snaps->deferred;
 
-	if (!deferred->count || (dead_pid && !deferred->dead_pid)) {
+	if (!deferred->count || (dead_pid(cause) && !dead_pid(deferred->cause))) {
 		string_replace(&deferred->reason, string_copy(reason));
-		deferred->dead_pid = dead_pid;
+		deferred->cause = cause;
 	}
 	deferred->count += count;
 	take_deferred_if_allowed(snaps);
@@ -232,15 +264,16 @@ void snaps_take_for_crash(struct snaps *snaps, const char *reason, pid_t pid)
 	router_drain(snaps->deps.router);
 	if (is_named || throttle_take(&snaps->crash_throttle, clock_now()))
 		queue_snap(snaps, &(struct snap_request){ .reason = reason,
-							  .dead_pid = pid,
+							  .cause.pid = pid,
 							  .is_automatic = !is_named });
 	else
-		take_or_defer(snaps, reason, 1, pid);
+		take_or_defer(snaps, reason, 1, (struct snap_cause){ pid });
 }
 
-void snaps_take_for_trigger(struct snaps *snaps, const char *reason, uint64_t count)
+void snaps_take_for_trigger(struct snaps *snaps, const char *reason, struct snap_cause cause,
+			    uint64_t count)
 {
-	take_or_defer(snaps, reason, count, 0);
+	take_or_defer(snaps, reason, count, cause);
 }
 
 void snaps_tick(struct snaps *snaps, uint64_t now)
@@ -252,9 +285,9 @@ void snaps_tick(struct snaps *snaps, uint64_t now)
 		thread_states_expire(snaps->deps.threads, now);
 }
 
-void snaps_wait(const struct snaps *snaps)
+void snaps_wait(struct snaps *snaps)
 {
-	while (snaps->writing)
+	for (snaps_work(snaps); snaps->writing; snaps_work(snaps))
 		loop_run_once(snaps->deps.loop, clock_now() + SECOND);
 }
 

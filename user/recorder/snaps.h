@@ -1,9 +1,11 @@
 /*
- * Takes snaps. The history is copied at once, and another thread writes the copy. Snaps for
- * triggers and crashes are throttled, and those that have to wait are coalesced into one.
+ * Takes snaps. The history is copied at once, the threads' stacks are read next, and another thread
+ * writes it all. Snaps for triggers and crashes are throttled, and those that have to wait are
+ * coalesced into one.
  */
 #pragma once
 
+#include "activity/crashes.h"
 #include "recorder/counts.h"
 #include "recorder/router.h"
 #include "store/store.h"
@@ -18,15 +20,16 @@ struct snaps_deps {
 	struct thread_states *threads;
 	struct router *router;
 	const struct counts *counts;
+	struct crashes *crashes;
 	const char *directory; /* absolute */
 	pid_t pid;             /* the process that the user named, or 0 */
 };
 
 struct snap_request {
 	const char *reason;
-	const char *path;  /* NULL for a new name in the snap directory */
-	uint64_t last;     /* how far back to go; 0 for all */
-	pid_t dead_pid;    /* the process whose crash it is for */
+	const char *path; /* NULL for a new name in the snap directory */
+	uint64_t last;    /* how far back to go; 0 for all */
+	struct snap_cause cause;
 	bool is_automatic; /* so it is skipped if the disk is nearly full */
 	/* Gets the file's path, or an error. May be NULL. */
 	void (*done)(void *context, int result, const char *path, const struct error *error);
@@ -44,14 +47,18 @@ void snaps_take(struct snaps *snaps, const struct snap_request *request);
 /* The same, but throttled unless `pid` is the named process. */
 void snaps_take_for_crash(struct snaps *snaps, const char *reason, pid_t pid);
 /* For `count` firings. It is called during a drain, and the snap ends where that has got to. */
-void snaps_take_for_trigger(struct snaps *snaps, const char *reason, uint64_t count);
+void snaps_take_for_trigger(struct snaps *snaps, const char *reason, struct snap_cause cause,
+			    uint64_t count);
 
+/* Goes on with the snaps that have their history. Call it soon, and never from a nested call. */
+void snaps_work(struct snaps *snaps);
+bool snaps_have_work(const struct snaps *snaps);
 /* Takes the coalesced snap, if the throttle allows it by now. */
 void snaps_tick(struct snaps *snaps, uint64_t now);
 /* Takes the coalesced snap whatever the throttle says. */
 void snaps_take_deferred(struct snaps *snaps);
 /* Runs the loop until the snaps in progress are written. */
-void snaps_wait(const struct snaps *snaps);
+void snaps_wait(struct snaps *snaps);
 
 uint64_t snaps_written(const struct snaps *snaps);
 /* Whether the snap of a crash could not be written. */

@@ -1,5 +1,6 @@
 #include "recorder/status.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "records/record_json.h"
@@ -18,12 +19,12 @@ static const struct {
 
 struct destination_totals {
 	const char *name;
-	struct history_totals totals;
+	struct record_totals totals;
 };
 
-static struct history_totals output_totals(const struct output *output)
+static struct record_totals output_totals(const struct output *output)
 {
-	return (struct history_totals){ output_records(output), output_lost(output) };
+	return (struct record_totals){ output_records(output), output_lost(output) };
 }
 
 static size_t list_totals(const struct status *status, struct destination_totals list[MAX_TOTALS])
@@ -45,6 +46,22 @@ static size_t list_totals(const struct status *status, struct destination_totals
 		list[count++] = (struct destination_totals){ "exception.output",
 							     output_totals(exceptions) };
 	return count;
+}
+
+struct kernel_tallies {
+	struct kernel_tally history;
+	struct kernel_tally output;
+};
+
+static struct kernel_tallies tally_kernel_records(const struct status *status)
+{
+	const struct history *history = store_kernel_history(status->store);
+	struct kernel_tallies tallies = { .output = output_kernel_tally(
+						  store_output(status->store, MAIN_OUTPUT)) };
+
+	if (history)
+		tallies.history = history_kernel_tally(history);
+	return tallies;
 }
 
 /* The later of the two changes holds. See suspension_at. */
@@ -105,15 +122,16 @@ static void add_history_json(const struct status *status, struct json *json)
 {
 	struct destination_totals list[MAX_TOTALS];
 	const size_t count = list_totals(status, list);
+	const struct kernel_tallies kernel = tally_kernel_records(status);
 
 	json_open_object(json, "destinations");
-	for (size_t i = 0; i < count; i++) {
-		json_open_object(json, list[i].name);
-		json_unsigned(json, "records", list[i].totals.records);
-		json_unsigned(json, "lost", list[i].totals.lost);
-		json_unsigned(json, "overwritten", list[i].totals.overwritten);
-		json_close_object(json);
-	}
+	for (size_t i = 0; i < count; i++)
+		record_totals_add_json(json, list[i].name, &list[i].totals);
+	json_close_object(json);
+	json_open_object(json, "kernel_records");
+	kernel_tally_add_json(json, "history", &kernel.history);
+	if (store_output(status->store, MAIN_OUTPUT)->path)
+		kernel_tally_add_json(json, "output", &kernel.output);
 	json_close_object(json);
 	json_unsigned(json, "history_bytes", history_bytes_used(store_history(status->store)));
 	json_unsigned(json, "history_max", history_size_limit(store_history(status->store)));
@@ -196,6 +214,7 @@ static void add_text(const struct status *status, struct buffer *out)
 	const struct session *session = store_session(status->store);
 	struct destination_totals list[MAX_TOTALS];
 	const size_t count = list_totals(status, list);
+	const struct kernel_tallies kernel = tally_kernel_records(status);
 
 	text_add_field(out, "recorder", "%s, %s (tracer pid %d)", session->recorder,
 		       is_suspended(status) ? "suspended" : "running", getpid());
@@ -203,15 +222,13 @@ static void add_text(const struct status *status, struct buffer *out)
 	text_add_field(out, "options", "%s", session->options);
 	add_selection_lines(status, out);
 	for (size_t i = 0; i < count; i++) {
-		const struct history_totals *totals = &list[i].totals;
+		const struct record_totals *totals = &list[i].totals;
 
 		if (!i || totals->records || totals->lost)
-			text_add_field(out, "records",
-				       "%s: %llu, with %llu lost and %llu overwritten",
-				       list[i].name, (unsigned long long)totals->records,
-				       (unsigned long long)totals->lost,
-				       (unsigned long long)totals->overwritten);
+			record_totals_add_field("records", list[i].name, totals, out);
 	}
+	kernel_tally_add_fields("history", &kernel.history, out);
+	kernel_tally_add_fields("output", &kernel.output, out);
 	text_add_field(out, "memory",
 		       "%zu of %llu KiB of history used; %zu KiB of ring for each of %u CPUs",
 		       (size_t)(history_bytes_used(store_history(status->store)) / KIB),
@@ -249,6 +266,7 @@ static void add_totals(const struct status *status, struct buffer *out)
 	const unsigned long long gaps = router_gaps(status->router);
 	const unsigned long long not_printed = console_print_stream(status->console)->lost;
 	const unsigned long long not_written = output_lost(output);
+	const struct kernel_tallies kernel = tally_kernel_records(status);
 
 	buffer_printf(out, "%llu hit%s, %llu lost", hits, hits == 1 ? "" : "s", lost);
 	if (gaps)
@@ -257,6 +275,13 @@ static void add_totals(const struct status *status, struct buffer *out)
 		buffer_printf(out, ", %llu not printed", not_printed);
 	if (not_written > lost)
 		buffer_printf(out, ", %llu not written", not_written);
+	for (enum kernel_source i = 0; i < KERNEL_SOURCE_COUNT; i++) {
+		const unsigned long long missing =
+			MAX(kernel.history.of[i].lost, kernel.output.of[i].lost);
+
+		if (missing)
+			buffer_printf(out, ", %llu %s lost", missing, kernel_source_name(i));
+	}
 	if (output->path) {
 		buffer_printf(out, "; %llu written to ",
 			      (unsigned long long)output_records(output));

@@ -172,7 +172,7 @@ int targets_start(struct targets *targets, struct error *error)
 {
 	const struct targets_deps *deps = &targets->deps;
 
-	code_watch_start_if_needed(deps->code, selection_settings(deps->selection));
+	code_watch_start(deps->code);
 	if (!deps->scope->command)
 		return start_on_running(targets, error);
 	/* A command's files are attached as it maps them, and checked in command_ready. */
@@ -328,29 +328,24 @@ static void memory_replaced(void *context, pid_t pid, pid_t parent, uint64_t tim
 	code_watch_replace_memory(targets->deps.code, pid, parent, time);
 }
 
-/* These four signals are the usual ways to stop a process, so they are no crash. */
-static bool is_crash(int status)
-{
-	const int signal_number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-
-	return signal_number && signal_number != SIGINT && signal_number != SIGTERM &&
-	       signal_number != SIGHUP && signal_number != SIGPIPE;
-}
-
 static void process_ended(void *context, pid_t pid, int status)
 {
-	const struct targets *targets = context;
-	const char *name = sigabbrev_np(WTERMSIG(status));
-	char *reason;
+	const struct targets_deps *deps = &((const struct targets *)context)->deps;
+	char *name, *reason;
 
-	code_watch_replace_memory(targets->deps.code, pid, 0, clock_now());
-	store_remove_process(targets->deps.store, pid);
-	if (!is_crash(status))
+	code_watch_replace_memory(deps->code, pid, 0, clock_now());
+	store_remove_process(deps->store, pid);
+	if (status_is_crash(status))
+		router_drain(deps->router);
+	crashes_end_process(deps->crashes, pid, status);
+	if (!status_is_crash(status))
 		return;
-	reason = string_format("process %d died of signal %d (SIG%s)", pid, WTERMSIG(status),
-			       name ? name : "RT");
-	snaps_take_for_crash(targets->deps.snaps, reason, pid);
+	name = status_signal_name(status);
+	reason = string_format("process %d died of signal %d (%s)%s", pid, WTERMSIG(status), name,
+			       status & STATUS_OUT_OF_MEMORY ? ", as it was out of memory" : "");
+	snaps_take_for_crash(deps->snaps, reason, pid);
 	free(reason);
+	free(name);
 }
 
 static void mark_gap(void *context, pid_t pid, uint64_t since, const char *cause)

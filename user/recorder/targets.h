@@ -20,6 +20,7 @@ struct targets_deps {
 	struct snaps *snaps;
 	struct probes *probes;
 	struct code_watch *code;
+	struct crashes *crashes;
 	pid_t pid; /* the process that the user named, or 0 */
 	bool allows_app_control;
 	bool allows_unsafe;

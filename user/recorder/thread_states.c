@@ -146,11 +146,13 @@ static void add_open_spans(struct summary *summary, const struct thread *thread,
 	for (size_t i = 0; i < spans->depth; i++) {
 		const struct record entry = span_frame_record(&spans->frames.items[i]);
 		const struct tracepoint *tracepoint = entry.site->tracepoint;
+		struct thread at_entry = *thread;
 		struct buffer text = { 0 };
 
+		at_entry.times = spans->frames.items[i].times;
 		record_add_text(&entry, &text);
 		vector_push(&summary->open_spans,
-			    (struct open_span){ *thread, entry.time,
+			    (struct open_span){ at_entry, entry.time,
 						string_format("%s.%s", tracepoint->component,
 							      tracepoint->spans.items[0]),
 						buffer_string(&text) });

@@ -35,6 +35,7 @@ void triggers_write(struct triggers *triggers)
 static void snap_for(struct snaps *snaps, const struct trigger *trigger,
 		     const struct trigger_firing *firing)
 {
+	struct snap_cause cause = { 0 };
 	struct buffer reason = { 0 };
 
 	buffer_printf(&reason, "trigger %s", trigger->text);
@@ -44,12 +45,14 @@ static void snap_for(struct snaps *snaps, const struct trigger *trigger,
 		buffer_printf(&reason, ": %s.%s %s ", entry->component, entry->spans.items[0],
 			      firing->still_open ? "was still open after" : "took");
 		clock_add_duration(&reason, firing->duration);
+		cause = (struct snap_cause){ firing->pid, firing->tid,
+					     firing->time - firing->duration, firing->duration };
 	} else if (firing->site) {
 		buffer_printf(&reason, ": %s was hit", firing->site->tracepoint->full_name);
 	}
 	if (firing->site)
 		buffer_printf(&reason, " on thread %u", firing->tid);
-	snaps_take_for_trigger(snaps, buffer_string(&reason), firing->count);
+	snaps_take_for_trigger(snaps, buffer_string(&reason), cause, firing->count);
 	buffer_free(&reason);
 }
 

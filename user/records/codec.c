@@ -32,7 +32,7 @@ static NEVER_INLINE bool decode_sized_entry(struct codec *codec, struct cursor *
 	entry->fields = cursor_bytes(stream);
 	is_context = codec_decode_context(codec, entry);
 	if (kind != RECORD_KIND_COUNT) {
-		*record = (struct record){ .kind = kind };
+		*record = (struct record){ codec->time, codec->wall_offset, .kind = kind };
 		record_types[kind].decode(codec, &entry->fields, record);
 	}
 	stream->failed |= entry->fields.failed;
@@ -52,8 +52,8 @@ bool codec_decode(struct codec *codec, struct cursor *stream, struct entry *entr
 	if (entry->kind >= ENTRY_FIRST_HIT) {
 		record->kind = RECORD_HIT;
 		hit_decode(codec, stream, record);
+		record->time = codec->time;
+		record->wall_offset = codec->wall_offset;
 	}
-	record->time = codec->time;
-	record->wall_offset = codec->wall_offset;
 	return !stream->failed;
 }

@@ -6,7 +6,7 @@
 
 void codec_encode(struct codec *codec, const struct record *record, struct buffer *out);
 /*
- * Reads up to the next entry that is not a clock, a thread or an origin. For a record it fills in
+ * Reads up to the next entry that is not context (records/context.h). For a record it fills in
  * all but a hit's site. Returns false at the end, or at damage, which leaves `stream` failed.
  */
 bool codec_decode(struct codec *codec, struct cursor *stream, struct entry *entry,

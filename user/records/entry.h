@@ -21,6 +21,12 @@ enum entry_kind {
 	ENTRY_FRAME = 11,
 	ENTRY_ORIGIN = 12, /* the caller and the stack of the next hit */
 	ENTRY_INDEX = 13,
+	ENTRY_TIMES = 14, /* of the thread in a slot */
+	ENTRY_KERNEL_LOSS = 15,
+	ENTRY_WAIT = 16,
+	ENTRY_SAMPLE = 17,
+	ENTRY_STATE = 18,
+	ENTRY_CRASH = 19,
 	ENTRY_FIRST_HIT = 32, /* a hit's kind is this plus its site's index */
 };
 

@@ -1,6 +1,7 @@
 #include "records/frames.h"
 
 #include "records/entry.h"
+#include "util/text.h"
 
 /* These limits let the definitions for the deepest stack fit in one chunk. */
 #define MAX_FUNCTION_LENGTH 1024
@@ -130,4 +131,20 @@ void frame_add_text(const struct frame *frame, struct buffer *out)
 			      (unsigned long long)frame->offset);
 	else if (frame->offset)
 		buffer_printf(out, " (0x%llx)", (unsigned long long)frame->offset);
+}
+
+void frame_add_escaped(const struct frame *frame, struct buffer *scratch, struct buffer *out)
+{
+	scratch->length = 0;
+	frame_add_text(frame, scratch);
+	text_escape(out, scratch->data, scratch->length);
+}
+
+void stack_add_lines(const struct frame *const *stack, size_t depth, struct buffer *scratch,
+		     struct buffer *out)
+{
+	for (size_t i = 0; i < depth; i++) {
+		buffer_printf(out, "\n    [%zu] ", i + 1);
+		frame_add_escaped(stack[i], scratch, out);
+	}
 }

@@ -29,3 +29,7 @@ static inline const struct frame *frame_at(const frame_vector *frames, uint64_t 
 void frame_encode(const struct frame *frame, struct buffer *out);
 /* As in `main (shop.c:12)` or `?? (libc.so.6+0x27249)`, with nothing escaped. */
 void frame_add_text(const struct frame *frame, struct buffer *out);
+void frame_add_escaped(const struct frame *frame, struct buffer *scratch, struct buffer *out);
+/* Each frame is escaped, and follows a newline and spaces. */
+void stack_add_lines(const struct frame *const *stack, size_t depth, struct buffer *scratch,
+		     struct buffer *out);

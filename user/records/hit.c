@@ -11,6 +11,7 @@ void hit_encode(struct codec *codec, const struct record *hit, struct buffer *ou
 	if (!codec_knows_clock(codec, hit))
 		codec_encode_clock(codec, hit, out);
 	slot = codec_encode_thread(codec, hit->thread, out);
+	codec_encode_times(codec, hit->thread, out);
 	if (record_has_origin(hit))
 		codec_encode_origin(hit, out);
 	codec_add_hit(codec, hit, slot, out);
@@ -27,26 +28,6 @@ static void add_explicit_time(const struct record *record, struct buffer *out)
 	buffer_add_char(out, ')');
 }
 
-static void add_frame(struct buffer *scratch, const struct frame *frame, struct buffer *out)
-{
-	scratch->length = 0;
-	frame_add_text(frame, scratch);
-	text_escape(out, scratch->data, scratch->length);
-}
-
-/* A stack's frames are lines of their own, which start with spaces. */
-static void add_origin(struct buffer *scratch, const struct record *record, struct buffer *out)
-{
-	if (record->caller) {
-		buffer_add_string(out, " <- ");
-		add_frame(scratch, record->caller, out);
-	}
-	for (size_t i = 0; i < record->stack_depth; i++) {
-		buffer_printf(out, "\n    [%zu] ", i + 1);
-		add_frame(scratch, record->stack[i], out);
-	}
-}
-
 void hit_add_text(struct line_layout *layout, const struct record *hit, struct buffer *out)
 {
 	layout_add_columns(layout, hit, out);
@@ -54,7 +35,11 @@ void hit_add_text(struct line_layout *layout, const struct record *hit, struct b
 	text_escape(out, layout->scratch.data, layout->scratch.length);
 	if (hit->site->is_timed)
 		add_explicit_time(hit, out);
-	add_origin(&layout->scratch, hit, out);
+	if (hit->caller) {
+		buffer_add_string(out, " <- ");
+		frame_add_escaped(hit->caller, &layout->scratch, out);
+	}
+	stack_add_lines(hit->stack, hit->stack_depth, &layout->scratch, out);
 }
 
 /* It is null for a clock that cannot be converted. */
@@ -95,12 +80,8 @@ static void add_origin_json(struct json *json, const struct record *hit)
 {
 	if (hit->caller)
 		frame_add_json(json, "caller", hit->caller);
-	if (!hit->stack_depth)
-		return;
-	json_open_array(json, "stack");
-	for (size_t i = 0; i < hit->stack_depth; i++)
-		frame_add_json(json, NULL, hit->stack[i]);
-	json_close_array(json);
+	if (hit->stack_depth)
+		stack_add_json(json, hit->stack, hit->stack_depth, NULL);
 }
 
 void hit_add_json(struct json *json, const struct record *hit, struct buffer *scratch)

@@ -32,7 +32,7 @@ static inline void hit_decode(struct codec *codec, struct cursor *stream, struct
 	record->caller = NULL;
 	record->stack = NULL;
 	record->stack_depth = 0;
-	if (codec->origin && codec->origin->is_pending) {
+	if (codec->origin->is_pending) {
 		codec->origin->is_pending = false;
 		record->caller = codec->origin->caller;
 		record->stack = codec->origin->stack.items;

@@ -1,6 +1,8 @@
 #include "records/kinds.h"
 
 #include "os/clock.h"
+#include "records/activity_entry.h"
+#include "records/activity_line.h"
 #include "records/hit.h"
 #include "records/loss.h"
 #include "records/record_json.h"
@@ -9,9 +11,20 @@
 #define LIVE_TIME_DIGITS 3
 #define FORMATTED_TIME_DIGITS 9
 
+#define ACTIVITY_TYPE(entry)                                                                  \
+	{                                                                                     \
+		entry, activity_encode, activity_decode, activity_add_text, activity_add_json \
+	}
+
 const struct record_type record_types[RECORD_KIND_COUNT] = {
 	[RECORD_HIT] = { ENTRY_FIRST_HIT, hit_encode, hit_decode, hit_add_text, hit_add_json },
 	[RECORD_LOSS] = { ENTRY_LOSS, loss_encode, loss_decode, loss_add_text, loss_add_json },
+	[RECORD_KERNEL_LOSS] = { ENTRY_KERNEL_LOSS, loss_encode, loss_decode, loss_add_text,
+				 loss_add_json },
+	[RECORD_WAIT] = ACTIVITY_TYPE(ENTRY_WAIT),
+	[RECORD_SAMPLE] = ACTIVITY_TYPE(ENTRY_SAMPLE),
+	[RECORD_STATE] = ACTIVITY_TYPE(ENTRY_STATE),
+	[RECORD_CRASH] = ACTIVITY_TYPE(ENTRY_CRASH),
 };
 
 static void add_json_line(const struct record *record, struct buffer *scratch, struct buffer *out)

@@ -1,6 +1,7 @@
 #include "records/loss.h"
 
 #include "os/clock.h"
+#include "records/tally.h"
 #include "util/text.h"
 
 /* Its entry holds no time, so a clock always comes first. */
@@ -10,11 +11,13 @@ void loss_encode(struct codec *codec, const struct record *record, struct buffer
 	size_t start;
 
 	codec_encode_clock(codec, record, out);
-	start = entry_begin(out, ENTRY_LOSS);
+	start = entry_begin(out, record_is_kernel(record) ? ENTRY_KERNEL_LOSS : ENTRY_LOSS);
 	wire_add_number(out, loss->count);
 	wire_add_number(out, loss->gap);
 	wire_add_number(out, loss->pid);
 	wire_add_string(out, loss->cause);
+	if (record_is_kernel(record))
+		wire_add_number(out, loss->source);
 	wire_prefix_size(out, start);
 }
 
@@ -24,6 +27,10 @@ void loss_decode(struct codec *codec, struct cursor *fields, struct record *reco
 	record->loss.gap = cursor_number(fields);
 	record->loss.pid = cursor_number(fields);
 	record->loss.cause = codec_decode_text(codec, fields);
+	if (!record_is_kernel(record))
+		return;
+	record->loss.source = cursor_number(fields);
+	fields->failed |= record->loss.source >= KERNEL_SOURCE_COUNT;
 }
 
 void loss_add_text(struct line_layout *layout, const struct record *record, struct buffer *out)
@@ -42,6 +49,8 @@ void loss_add_text(struct line_layout *layout, const struct record *record, stru
 		buffer_printf(out, " *** lost %llu record%s", (unsigned long long)loss->count,
 			      loss->count == 1 ? "" : "s");
 	}
+	if (record_is_kernel(record))
+		buffer_printf(out, " of %s", kernel_source_name(loss->source));
 	buffer_add_string(out, " (");
 	text_escape_string(out, loss->cause);
 	buffer_add_string(out, ") ***");
@@ -52,7 +61,9 @@ void loss_add_json(struct json *json, const struct record *record, struct buffer
 	const struct loss *loss = &record->loss;
 
 	(void)scratch;
-	json_string(json, "type", "lost");
+	json_string(json, "type", record_is_kernel(record) ? "kernel_lost" : "lost");
+	if (record_is_kernel(record))
+		json_string(json, "source", kernel_source_name(loss->source));
 	json_unsigned(json, "count", loss->count);
 	if (loss->pid)
 		json_unsigned(json, "pid", loss->pid);

@@ -1,4 +1,4 @@
-/* RECORD_LOSS: how it is stored and shown. See struct record_type. */
+/* RECORD_LOSS and RECORD_KERNEL_LOSS: how they are stored and shown. See struct record_type. */
 #pragma once
 
 #include "records/context.h"

@@ -1,7 +1,7 @@
 /* A record, as every source gives it and every sink takes it. */
 #pragma once
 
-#include <tracenote/wire.h>
+#include <tracenote/activity_wire.h>
 
 #include "catalog/catalog.h"
 #include "template/format.h"
@@ -14,12 +14,19 @@ struct thread {
 	uint32_t pid;
 	uint32_t tid;
 	char name[THREAD_NAME_SIZE];
+	struct thread_times times; /* exact at a span's entry or exit, if waits are recorded */
 };
 
 /* Each has a row in records/kinds.c. A consumer skips the kinds that it has no use for. */
 enum record_kind {
 	RECORD_HIT = 0, /* of a site; a record is one unless it says otherwise */
 	RECORD_LOSS,
+	/* The rest are kernel records. All but the first have an activity (records/activity.h). */
+	RECORD_KERNEL_LOSS,
+	RECORD_WAIT,
+	RECORD_SAMPLE,
+	RECORD_STATE, /* of a thread, as a snap was taken or its process crashed */
+	RECORD_CRASH,
 	RECORD_KIND_COUNT
 };
 
@@ -38,6 +45,7 @@ struct loss {
 	uint64_t gap; /* how long before the record's time the process was unwatched */
 	uint32_t pid; /* 0 if it could be any */
 	const char *cause;
+	enum kernel_source source; /* for a RECORD_KERNEL_LOSS, whose `count` is not of hits */
 };
 
 /* A place in a program's code. Any string may be NULL, and `line` 0, where it is not known. */
@@ -68,7 +76,16 @@ struct record {
 	const struct frame *const *stack; /* innermost first */
 	size_t stack_depth;
 	enum record_kind kind;
+	const struct activity *activity; /* not set for a hit */
 };
+
+/* The destination of kernel records. It is no tracepoint's, and so is not in enum destination. */
+#define TO_KERNEL (TO_ANY + 1)
+
+static inline bool record_is_kernel(const struct record *record)
+{
+	return record->kind >= RECORD_KERNEL_LOSS;
+}
 
 struct sink {
 	void (*take)(struct sink *sink, const struct record *record);

@@ -82,3 +82,17 @@ void frame_add_json(struct json *json, const char *key, const struct frame *fram
 	json_pointer(json, "offset", frame->offset);
 	json_close_object(json);
 }
+
+void stack_add_json(struct json *json, const struct frame *const *stack, size_t depth,
+		    const char *reason)
+{
+	if (!depth) {
+		json_null(json, "stack");
+		json_string(json, "stack_reason", reason);
+		return;
+	}
+	json_open_array(json, "stack");
+	for (size_t i = 0; i < depth; i++)
+		frame_add_json(json, NULL, stack[i]);
+	json_close_array(json);
+}

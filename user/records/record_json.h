@@ -11,6 +11,9 @@ void value_add_json(struct json *json, const char *key, uint8_t kind, const stru
 /* Nothing, unless the site is a counter's. */
 void counter_add_json(struct json *json, const struct site *site);
 void frame_add_json(struct json *json, const char *key, const struct frame *frame);
+/* The member `stack`. With no frames it is null, and `stack_reason` says why. */
+void stack_add_json(struct json *json, const struct frame *const *stack, size_t depth,
+		    const char *reason);
 /* pid, tid and thread. */
 void thread_add_json(struct json *json, const struct thread *thread);
 /* An object, in an array. */

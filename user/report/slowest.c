@@ -147,27 +147,13 @@ static size_t write_tied(struct slowest_view *slowest, const slow_span_vector *s
 	return end - first;
 }
 
-/* Whether no file of the same recording goes on for longer. */
-static bool is_last_file(const source_vector *sources, const struct trace_source *source)
-{
-	vector_for_each(other, sources) {
-		const uint64_t end = (*other)->facts->summary.end_time,
-			       own_end = source->facts->summary.end_time;
-
-		if ((*other)->index == source->index &&
-		    (end > own_end || (end == own_end && *other > source)))
-			return false;
-	}
-	return true;
-}
-
 /* A summary has too little of a span for a filter to choose by. */
 static void add_listed(struct slowest_view *slowest, struct view_request *request)
 {
 	uint64_t listed = 0;
 
 	vector_for_each(source, request->sources) {
-		if (!is_last_file(request->sources, *source))
+		if (!source_is_last_file(request->sources, *source))
 			continue;
 		listed += (*source)->facts->summary.open_spans.count;
 		if (!request->is_filtered && !(*source)->facts->summary.recovered)

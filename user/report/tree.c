@@ -1,4 +1,6 @@
 /* The call tree and the hot spots, as text or JSON. */
+#include "report/tree.h"
+
 #include "report/columns.h"
 #include "report/report.h"
 #include "util/json.h"
@@ -56,14 +58,8 @@ static void add_columns(struct buffer *out, const struct tn_node *node, bool is_
 	column_microseconds(out, NARROW, node->durations.most);
 }
 
-static void add_line(struct file_out *file, const struct tn_node *node, bool is_back_trace)
+void tree_add_name(struct buffer *out, const struct tn_node *node, bool is_back_trace)
 {
-	struct buffer *out = &file->pending;
-
-	add_columns(out, node, is_back_trace);
-	buffer_fill(out, ' ',
-		    2 * (size_t)(is_back_trace || !node->depth ? node->depth + 1 : node->depth));
-	buffer_add_string(out, is_back_trace ? "<- " : "");
 	text_escape_string(out, tn_profile_descriptor(node));
 	if (node->key.line)
 		buffer_printf(out, is_back_trace ? "  (line %d)" : "  (from line %d)",
@@ -73,6 +69,17 @@ static void add_line(struct file_out *file, const struct tn_node *node, bool is_
 	if (node->measure == TN_MEASURE_TIME && node->cut)
 		buffer_printf(out, "  [and %llu cut]", (unsigned long long)node->cut);
 	buffer_add_char(out, '\n');
+}
+
+static void add_line(struct file_out *file, const struct tn_node *node, bool is_back_trace)
+{
+	struct buffer *out = &file->pending;
+
+	add_columns(out, node, is_back_trace);
+	buffer_fill(out, ' ',
+		    2 * (size_t)(is_back_trace || !node->depth ? node->depth + 1 : node->depth));
+	buffer_add_string(out, is_back_trace ? "<- " : "");
+	tree_add_name(out, node, is_back_trace);
 	file_out_flush_if_full(file);
 }
 
@@ -116,7 +123,7 @@ static void add_durations(struct json *json, const struct tn_node *node)
 	}
 }
 
-static void begin_node(struct json *json, const struct tn_node *node, bool is_back_trace)
+void tree_begin_node(struct json *json, const struct tn_node *node, bool is_back_trace)
 {
 	const bool is_time = node->measure == TN_MEASURE_TIME;
 
@@ -144,7 +151,7 @@ static void add_nodes(struct file_out *file, struct json *json, const char *key,
 {
 	json_open_array(json, key);
 	for (const struct tn_node *node = first; node; node = tn_profile_next(node)) {
-		begin_node(json, node, is_back_trace);
+		tree_begin_node(json, node, is_back_trace);
 		file_out_flush_if_full(file);
 		add_nodes(file, json, "children", tn_profile_children(node), is_back_trace);
 		json_close_object(json);
@@ -182,7 +189,7 @@ static void write_hot_spots_json(struct file_out *file, struct tn_profile *profi
 	json_open_array(&json, NULL);
 	for (const struct tn_node *hot = tn_profile_hot_spots(profile); hot;
 	     hot = tn_profile_next(hot)) {
-		begin_node(&json, hot, false);
+		tree_begin_node(&json, hot, false);
 		add_nodes(file, &json, "back_traces", tn_profile_back_traces(profile, hot), true);
 		json_close_object(&json);
 		file_out_flush_if_full(file);
@@ -222,10 +229,10 @@ static void write_hot_spots(struct view_request *request, struct tn_profile *pro
 
 struct view *report_tree(struct view_request *request)
 {
-	return view_of_profile(request, write_tree);
+	return view_of_profile(request, true, write_tree);
 }
 
 struct view *report_hot_spots(struct view_request *request)
 {
-	return view_of_profile(request, write_hot_spots);
+	return view_of_profile(request, true, write_hot_spots);
 }

@@ -41,8 +41,8 @@ static void push_span(const struct step *step, struct span *span, int64_t start)
 {
 	span->start = start;
 	naming_name_span(step->names, &step->thread->labels, span, step->hit);
-	span->is_chosen =
-		step->choice == CHOSEN && !repeats_outer(span, step->thread->innermost, step->hit);
+	span->is_chosen = step->choice == CHOSEN &&
+			  !repeats_outer(span, step->thread->common.innermost, step->hit);
 	threads_push(step->threads, step->thread, span, step->hit);
 }
 
@@ -52,6 +52,7 @@ static void open_span(const struct step *step)
 
 	span->has_entry = true;
 	span->entry = record_copy(step->hit, &span->entry_storage);
+	span->entry_times = step->hit->thread->times;
 	span->entry.thread = &step->thread->common.identity;
 	push_span(step, span, step->time);
 }
@@ -61,7 +62,8 @@ static void close_spans(const struct step *step, uint32_t count)
 {
 	for (; count; count--) {
 		const bool is_paired =
-			count == 1 || span_is_named_by(&step->thread->innermost->open, step->hit);
+			count == 1 ||
+			span_is_named_by(&step->thread->common.innermost->open, step->hit);
 
 		threads_pop(step->threads, step->thread, is_paired ? step->hit : NULL, step->time);
 	}
@@ -81,7 +83,7 @@ static bool take_unmatched_exit(const struct step *step)
 
 	if (!implies_entry(step->hit->site))
 		return false;
-	if (thread->innermost || thread->common.unknown_starts == MAX_UNKNOWN_STARTS ||
+	if (thread->common.innermost || thread->common.unknown_starts == MAX_UNKNOWN_STARTS ||
 	    !naming_has_entry(step->names, step->hit->site->tracepoint)) {
 		step->threads->totals.stray_exits += step->choice == CHOSEN;
 		return false;
@@ -98,7 +100,7 @@ static bool take_unmatched_exit(const struct step *step)
 static void bind_tag(const struct step *step)
 {
 	struct paired_thread *thread = step->thread;
-	struct span *span = thread->innermost;
+	struct span *span = thread->common.innermost;
 
 	if (step->choice == REMOVED || (span ? !span->is_chosen : step->choice != CHOSEN))
 		return;
@@ -108,7 +110,7 @@ static void bind_tag(const struct step *step)
 		span = thread->outside;
 	if (span_add_tag(span, step->hit))
 		threads_count_bytes(step->threads, span);
-	else if (thread->innermost)
+	else if (thread->common.innermost)
 		step->threads->totals.tags_over_limit++;
 	else
 		step->threads->totals.tags_outside++;
@@ -117,7 +119,7 @@ static void bind_tag(const struct step *step)
 /* Returns false for a hit that is no part of a span. */
 static bool pair(const struct step *step)
 {
-	const struct span *innermost = step->thread->innermost;
+	const struct span *innermost = step->thread->common.innermost;
 	const struct span_match match = span_match(innermost ? &innermost->open : NULL, step->hit);
 
 	step->threads->totals.overflows += match.is_too_deep;
@@ -137,7 +139,7 @@ static bool pair(const struct step *step)
 /* Links and allocations go with their span, and other marks by their own choice. */
 static bool is_passed_on(const struct step *step)
 {
-	const struct span *span = step->thread->innermost;
+	const struct span *span = step->thread->common.innermost;
 	const enum tracepoint_type type = step->hit->site->type;
 	const bool is_link = type == TYPE_LINK_OUT || type == TYPE_LINK_IN;
 
@@ -181,7 +183,11 @@ static void take_hit(struct pairing *pairing, const struct trace_source *source,
 static void take_other(struct thread_set *threads, const struct trace_source *source,
 		       const struct record *record)
 {
-	const struct mark mark = { record, source, .time = on_timeline(source, record->time) };
+	struct paired_thread *thread =
+		record->activity ? threads_look_up(threads, source, record->thread) : NULL;
+	const struct mark mark = { record, source, thread ? &thread->common : NULL,
+				   thread ? thread_innermost_chosen(thread) : NULL,
+				   on_timeline(source, record->time) };
 
 	threads->totals.gaps += record->kind == RECORD_LOSS && record->loss.gap;
 	if (threads->sink->marked)

@@ -27,6 +27,8 @@ struct span_thread {
 	int64_t first_time;      /* of the stretch */
 	uint32_t unknown_starts; /* spans in the stretch that had no entry */
 
+	struct span *innermost; /* that is open, chosen or not */
+
 	/* For the sink to use. The amounts go back to 0 with each stretch. */
 	void *data;
 	uint64_t amounts[2];
@@ -46,6 +48,7 @@ struct span {
 	bool has_entry;
 	struct record entry;
 	struct buffer entry_storage;
+	struct thread_times entry_times;
 	struct buffer tags; /* packed */
 	uint32_t tag_count;
 	size_t held; /* bytes */
@@ -63,11 +66,12 @@ struct span {
 	int64_t floor;
 };
 
-/* A record that is no part of a span: an event, counter, allocation, link, stray exit or loss. */
+/* A record that is no part of a span: an event, counter, allocation, link, stray exit, loss
+ * or kernel record. */
 struct mark {
 	const struct record *record;
 	const struct trace_source *source;
-	struct span_thread *thread; /* NULL unless it is a hit */
+	struct span_thread *thread; /* NULL for a loss, and for a thread that has had no hit */
 	struct span *span;          /* the innermost open one that is chosen, or NULL */
 	int64_t time;
 };

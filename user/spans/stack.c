@@ -46,6 +46,7 @@ static void push_frame(struct span_stack *stack, const struct record *entry)
 	frame->entry = open_entry_of(entry, innermost_of(stack));
 	frame->site = entry->site;
 	frame->wall_time = record_wall_time(entry);
+	frame->times = entry->thread->times;
 	frame->flags = entry->flags;
 	frame->payload.length = 0;
 	if (++stack->depth <= DEPTH_WITH_ANY_PAYLOAD || entry->payload_size <= SMALL_PAYLOAD)

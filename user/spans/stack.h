@@ -10,6 +10,7 @@ struct span_frame {
 	struct open_entry entry;
 	const struct site *site;
 	uint64_t wall_time;
+	struct thread_times times;
 	uint32_t flags;
 	struct buffer payload;
 };

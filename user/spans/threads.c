@@ -43,11 +43,12 @@ static void release_span(struct thread_set *set, struct span *span)
 void threads_push(struct thread_set *set, struct paired_thread *thread, struct span *span,
 		  const struct record *hit)
 {
-	span->open = open_entry_of(hit, thread->innermost ? &thread->innermost->open : NULL);
+	span->open = open_entry_of(hit, thread->common.innermost ? &thread->common.innermost->open
+								 : NULL);
 	span->parent = thread_innermost_chosen(thread);
 	span->site = hit->site;
 	threads_count_bytes(set, span);
-	thread->innermost = span;
+	thread->common.innermost = span;
 	if (span->is_chosen && set->sink->opened)
 		set->sink->opened(set->sink, span);
 }
@@ -55,7 +56,7 @@ void threads_push(struct thread_set *set, struct paired_thread *thread, struct s
 void threads_pop(struct thread_set *set, struct paired_thread *thread, const struct record *exit,
 		 int64_t end)
 {
-	struct span *span = thread->innermost;
+	struct span *span = thread->common.innermost;
 
 	span->end = end > span->start ? end : span->start;
 	span->exit = exit;
@@ -64,14 +65,14 @@ void threads_pop(struct thread_set *set, struct paired_thread *thread, const str
 	*(span->cut ? &set->totals.cut : &set->totals.whole) += span->is_chosen;
 	if (span->is_chosen && set->sink->closed)
 		set->sink->closed(set->sink, span);
-	thread->innermost =
+	thread->common.innermost =
 		span->open.outer ? container_of(span->open.outer, struct span, open) : NULL;
 	release_span(set, span);
 }
 
 static void end_stretch(struct thread_set *set, struct paired_thread *thread, int64_t time)
 {
-	while (thread->innermost)
+	while (thread->common.innermost)
 		threads_pop(set, thread, NULL, time);
 	if (thread->outside) {
 		set->totals.tags_outside += thread->outside->tag_count;
@@ -114,23 +115,32 @@ static void make_room(struct thread_set *set)
 	size_t busy = 0;
 
 	HASH_ITER(hh, set->table.nodes, node, next)
-		busy += thread_of(node)->innermost != NULL;
+		busy += thread_of(node)->common.innermost != NULL;
 	set->totals.overflows += busy > PAIRING_MAX_THREADS / 2;
 	HASH_ITER(hh, set->table.nodes, node, next) {
 		struct paired_thread *thread = thread_of(node);
 
-		if (!thread->innermost || busy-- > PAIRING_MAX_THREADS / 2)
+		if (!thread->common.innermost || busy-- > PAIRING_MAX_THREADS / 2)
 			threads_forget(set, thread, thread->last_time);
 	}
+}
+
+struct paired_thread *threads_look_up(struct thread_set *set, const struct trace_source *source,
+				      const struct thread *thread)
+{
+	const struct span_key key = span_key_of(source->index, thread);
+
+	return thread_of(span_table_find(&set->table, &key));
 }
 
 struct paired_thread *threads_find(struct thread_set *set, const struct trace_source *source,
 				   const struct record *hit)
 {
-	const struct span_key key = span_key_of(source->index, hit->thread);
-	struct paired_thread *thread = thread_of(span_table_find(&set->table, &key));
+	struct paired_thread *thread = threads_look_up(set, source, hit->thread);
 
 	if (!thread) {
+		const struct span_key key = span_key_of(source->index, hit->thread);
+
 		if (HASH_COUNT(set->table.nodes) == PAIRING_MAX_THREADS)
 			make_room(set);
 		thread = memory_zeroed(1, sizeof(*thread));

@@ -9,7 +9,6 @@
 struct paired_thread {
 	struct span_node node; /* active during a stretch */
 	struct span_thread common;
-	struct span *innermost;
 	struct span *outside; /* holds the tags that came while no span was open */
 	int64_t last_time;
 	label_vector labels;
@@ -27,6 +26,9 @@ struct thread_set {
 /* Adds it if it is new. Ends its stretch if the hit comes after a break. */
 struct paired_thread *threads_find(struct thread_set *set, const struct trace_source *source,
 				   const struct record *hit);
+/* NULL if it has had no hit. */
+struct paired_thread *threads_look_up(struct thread_set *set, const struct trace_source *source,
+				      const struct thread *thread);
 /* Ends the stretches in one process of a source, or with no `pid` in all of them. */
 void threads_break(struct thread_set *set, uint32_t source, uint32_t pid);
 /* The one that has been known longest, or NULL. */
@@ -49,7 +51,7 @@ void threads_pop(struct thread_set *set, struct paired_thread *thread, const str
 
 static inline struct span *thread_innermost_chosen(const struct paired_thread *thread)
 {
-	struct span *span = thread->innermost;
+	struct span *span = thread->common.innermost;
 
 	return span && !span->is_chosen ? span->parent : span;
 }

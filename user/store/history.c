@@ -11,11 +11,14 @@
 #define BLOCK_CAPACITY sizeof(((struct history_block *)NULL)->bytes)
 /* With one block, a chain would be empty each time that it wrapped. */
 #define MIN_CHAIN_BLOCKS 2
+/* Threads share these by tid, so that one which waits often pushes out few others' records. */
+#define ACTIVITY_CHAINS 256
 
 /* What is kept for each block outside the file, since `recover` does not need it. */
 struct block_info {
 	uint32_t next;
 	uint16_t records; /* that start in it */
+	uint16_t kernel_records[KERNEL_SOURCE_COUNT];
 	bool holds_exceptions;
 	uint64_t first_time;
 };
@@ -34,9 +37,12 @@ struct history {
 	struct chain *chains; /* those that are still written to */
 	struct chain exceptions;
 	struct chain losses;
+	struct chain crashes;
+	struct chain *activities; /* NULL until the first wait or sample */
+	uint64_t kernel_overwritten[KERNEL_SOURCE_COUNT];
 	struct chain retired; /* the blocks of threads that have exited, in that order */
-	struct history_totals thread_totals;
-	struct history_totals exception_totals;
+	struct record_totals thread_totals;
+	struct record_totals exception_totals;
 	struct buffer encoded;
 };
 
@@ -83,11 +89,12 @@ void history_free(struct history *history)
 	munmap(history->header, history->size);
 	close(history->fd);
 	buffer_free(&history->encoded);
+	free(history->activities);
 	free(history->info);
 	free(history);
 }
 
-static struct history_totals *totals_of(struct history *history, bool of_exceptions)
+static struct record_totals *totals_of(struct history *history, bool of_exceptions)
 {
 	return of_exceptions ? &history->exception_totals : &history->thread_totals;
 }
@@ -96,7 +103,7 @@ static uint32_t take_oldest(struct history *history, struct chain *chain)
 {
 	const uint32_t block = chain->oldest;
 	const struct block_info *info = &history->info[block];
-	struct history_totals *totals = totals_of(history, info->holds_exceptions);
+	struct record_totals *totals = totals_of(history, info->holds_exceptions);
 
 	chain->oldest = info->next;
 	if (--chain->block_count == 0)
@@ -104,6 +111,8 @@ static uint32_t take_oldest(struct history *history, struct chain *chain)
 	chain->records -= info->records;
 	totals->records -= info->records;
 	totals->overwritten += info->records;
+	for (size_t i = 0; i < KERNEL_SOURCE_COUNT; i++)
+		history->kernel_overwritten[i] += info->kernel_records[i];
 	return block;
 }
 
@@ -193,6 +202,8 @@ static void append(struct history *history, struct chain *chain, const struct re
 		history->info[start].records++;
 		totals_of(history, chain == &history->exceptions)->records++;
 		chain->records++;
+	} else if (record->kind == RECORD_WAIT || record->kind == RECORD_SAMPLE) {
+		history->info[start].kernel_records[record_kernel_source(record)]++;
 	}
 	history->encoded.length = 0;
 	codec_encode(&chain->codec, record, &history->encoded);
@@ -231,6 +242,17 @@ void history_add_maximal(struct history *history, struct chain *chain, const str
 	block->used = end - block->bytes;
 }
 
+static struct chain *own_chain_for(struct history *history, const struct record *record)
+{
+	if (record->kind == RECORD_STATE || record->kind == RECORD_CRASH)
+		return &history->crashes;
+	if (record->kind != RECORD_WAIT && record->kind != RECORD_SAMPLE)
+		return &history->losses;
+	if (!history->activities)
+		history->activities = memory_zeroed(ACTIVITY_CHAINS, sizeof(struct chain));
+	return &history->activities[record->thread->tid % ACTIVITY_CHAINS];
+}
+
 void history_add(struct history *history, struct chain *chain, const struct record *record,
 		 unsigned int destinations)
 {
@@ -241,7 +263,8 @@ void history_add(struct history *history, struct chain *chain, const struct reco
 			destinations & TO_EXCEPTION ? record->loss.count : 0;
 	}
 	if (record->kind != RECORD_HIT) {
-		append(history, chain ? chain : &history->losses, record);
+		kernel_tally_count(&history->header->kernel, record);
+		append(history, own_chain_for(history, record), record);
 		return;
 	}
 	if (destinations & TO_MAXIMAL)
@@ -283,9 +306,20 @@ uint64_t history_size_limit(const struct history *history)
 	return history->size_limit;
 }
 
-struct history_totals history_totals(const struct history *history, unsigned int destination)
+struct record_totals history_totals(const struct history *history, unsigned int destination)
 {
 	return destination == TO_EXCEPTION ? history->exception_totals : history->thread_totals;
+}
+
+struct kernel_tally history_kernel_tally(const struct history *history)
+{
+	struct kernel_tally tally = history->header->kernel;
+
+	for (size_t i = 0; i < KERNEL_SOURCE_COUNT; i++) {
+		tally.of[i].overwritten = history->kernel_overwritten[i];
+		tally.of[i].records -= tally.of[i].overwritten;
+	}
+	return tally;
 }
 
 uint64_t history_oldest_time(const struct history *history, const struct chain *chain)

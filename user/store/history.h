@@ -2,6 +2,7 @@
 #pragma once
 
 #include "records/codec.h"
+#include "records/tally.h"
 #include "util/number.h"
 
 #define HISTORY_DEFAULT_SIZE (64 * MIB)
@@ -24,21 +25,16 @@ struct chain {
 	struct chain *prev, *next;
 };
 
-/* For one destination: hits = records + lost + overwritten. */
-struct history_totals {
-	uint64_t records;
-	uint64_t lost;
-	uint64_t overwritten;
-};
-
 struct history;
 
 /* Takes over `fd`, and allocates all `size` bytes. No chain grows past `chain_size`. */
 int history_new(int fd, uint64_t size, uint64_t chain_size, struct history **history);
 void history_free(struct history *history);
 
-/* Puts a record in `chain` for TO_BUFFER, and in the exception buffer for TO_EXCEPTION. A loss goes
- * to neither, but to a chain of its own. */
+/*
+ * Puts a hit in `chain` for TO_BUFFER, and in the exception buffer for TO_EXCEPTION. Any other
+ * record goes to one of the history's own chains.
+ */
 void history_add(struct history *history, struct chain *chain, const struct record *record,
 		 unsigned int destinations);
 /* The same, for a hit and TO_MAXIMAL alone. */
@@ -52,7 +48,8 @@ size_t history_bytes_used(const struct history *history);
 /* The `size` that it was made with. */
 uint64_t history_size_limit(const struct history *history);
 /* `destination` is TO_BUFFER or TO_EXCEPTION. */
-struct history_totals history_totals(const struct history *history, unsigned int destination);
+struct record_totals history_totals(const struct history *history, unsigned int destination);
+struct kernel_tally history_kernel_tally(const struct history *history);
 /* Of the chain's oldest record, or 0. */
 uint64_t history_oldest_time(const struct history *history, const struct chain *chain);
 

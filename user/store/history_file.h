@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include <stdint.h>
+#include "records/tally.h"
 
 #define HISTORY_MAGIC "TNHIST\0\1"
 #define HISTORY_BLOCK_SIZE 4096
@@ -16,6 +16,7 @@ struct history_header {
 	char magic[8];
 	uint64_t records; /* ever written; a hit that is in two chains counts once */
 	uint64_t lost;
+	struct kernel_tally kernel; /* likewise; nothing counts as overwritten here */
 };
 
 struct history_block {

@@ -33,7 +33,9 @@ bool history_image_take(struct history_image *image, const void *memory, size_t 
 	if (size < HISTORY_BLOCK_SIZE ||
 	    memcmp(header->magic, HISTORY_MAGIC, sizeof(header->magic)) != 0)
 		return false;
-	*image = (struct history_image){ .records = header->records, .lost = header->lost };
+	image->records += header->records;
+	image->lost += header->lost;
+	kernel_tally_add(&image->kernel, &header->kernel);
 	for (size_t i = 1; i < size / HISTORY_BLOCK_SIZE; i++) {
 		if (all[i].chain && all[i].used <= sizeof(all[i].bytes))
 			vector_push(&blocks, &all[i]);
@@ -57,6 +59,17 @@ bool history_image_take(struct history_image *image, const void *memory, size_t 
 	}
 	vector_free(&blocks);
 	return true;
+}
+
+void history_image_add(struct history_image *image, const struct record *record)
+{
+	struct codec codec = { .threads = &(struct thread){ 0 }, .thread_count = 1 };
+
+	if (!image->has_own_chain)
+		vector_push(&image->stream_ends, 0);
+	image->has_own_chain = true;
+	codec_encode(&codec, record, &image->bytes);
+	image->stream_ends.items[image->stream_ends.count - 1] = image->bytes.length;
 }
 
 /* Decodes one chain. */
@@ -166,6 +179,13 @@ static int write_trace(struct snapshot *snapshot, int fd)
 	write_records(snapshot, writer);
 	summary->lost = snapshot->image.lost;
 	summary->overwritten = snapshot->image.records - trace_writer_records(writer);
+	for (size_t i = 0; i < KERNEL_SOURCE_COUNT; i++) {
+		const struct record_totals *made = &snapshot->image.kernel.of[i];
+
+		summary->kernel.of[i].lost = made->lost;
+		summary->kernel.of[i].overwritten =
+			made->records - trace_writer_kernel_tally(writer)->of[i].records;
+	}
 	result = trace_writer_finish(writer, summary);
 	trace_writer_free(writer);
 	return result;

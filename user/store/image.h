@@ -11,6 +11,8 @@ struct history_image {
 	VECTOR(size_t) stream_ends; /* each chain's entries follow the last one's */
 	uint64_t records;
 	uint64_t lost;
+	struct kernel_tally kernel;
+	bool has_own_chain; /* the last, for history_image_add */
 };
 
 /*
@@ -25,8 +27,10 @@ struct snapshot {
 	uint64_t since;       /* older records are left out, and count as overwritten */
 };
 
-/* `memory` is a history file, which may be damaged. Returns false if it is not one at all. */
+/* Adds a history file, which may be damaged. Returns false if it is not one at all. */
 bool history_image_take(struct history_image *image, const void *memory, size_t size);
+/* After that, adds records that are in no history, in time order. */
+void history_image_add(struct history_image *image, const struct record *record);
 
 /*
  * The file appears at `path` only once it is whole. If `keeps_existing`, one that is there already

@@ -161,6 +161,7 @@ static void report_loss(struct output *output)
 		const struct record missed = slow_reader_take(&output->reader);
 
 		trace_writer_add(output->writer, &missed);
+		kernel_tally_count(&output->kernel, &missed);
 	}
 }
 
@@ -187,10 +188,15 @@ static void finish_file(struct output *output)
 				   .overwritten = output->earlier_records };
 
 	report_loss(output);
+	summary.kernel = output->kernel;
 	output->source.count(output->source.context, &summary);
 	keep_first_failure(output, trace_writer_finish(output->writer, &summary));
 	output->earlier_records += summary.records;
 	output->lost = summary.lost;
+	for (size_t i = 0; i < KERNEL_SOURCE_COUNT; i++) {
+		output->kernel.of[i].overwritten += summary.kernel.of[i].records;
+		output->kernel.of[i].lost = summary.kernel.of[i].lost;
+	}
 	summary_free(&summary);
 	trace_writer_free(output->writer);
 	output->writer = NULL;
@@ -250,8 +256,9 @@ static void take_record(struct sink *sink, const struct record *record)
 {
 	struct output *output = (struct output *)sink;
 
-	/* A gap does not begin the file, since the start may yet be refused. */
-	if (!output->writer && !(record->kind == RECORD_LOSS && record->loss.gap))
+	/* A gap or a kernel record does not begin the file, since the start may yet be refused. */
+	if (!output->writer && !(record->kind == RECORD_LOSS && record->loss.gap) &&
+	    !record_is_kernel(record))
 		output_begin(output);
 	if (!output->writer || !has_room(output)) {
 		output->lost += slow_reader_miss(&output->reader, record);
@@ -262,6 +269,8 @@ static void take_record(struct sink *sink, const struct record *record)
 	trace_writer_add(output->writer, record);
 	if (record->kind == RECORD_LOSS)
 		output->lost += record->loss.count;
+	else if (record->kind == RECORD_KERNEL_LOSS)
+		kernel_tally_count(&output->kernel, record);
 	else if (output->file_size)
 		rotate_if_full(output, record->payload_size);
 }
@@ -364,6 +373,18 @@ void output_add_paths(const struct output *output, struct buffer *out)
 uint64_t output_lost(const struct output *output)
 {
 	return output->lost + (output->writer ? trace_writer_failed_records(output->writer) : 0);
+}
+
+struct kernel_tally output_kernel_tally(const struct output *output)
+{
+	struct kernel_tally tally = { 0 };
+
+	for (size_t i = 0; i < KERNEL_SOURCE_COUNT; i++)
+		tally.of[i] = (struct record_totals){ output->kernel.of[i].overwritten,
+						      output->kernel.of[i].lost };
+	if (output->writer)
+		kernel_tally_add(&tally, trace_writer_kernel_tally(output->writer));
+	return tally;
 }
 
 void output_close(struct output *output)

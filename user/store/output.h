@@ -36,6 +36,8 @@ struct output {
 	int failure;
 	uint64_t earlier_records; /* in the earlier files; this one counts them as overwritten */
 	uint64_t lost;
+	struct kernel_tally
+		kernel; /* the same two, with the earlier files' records as overwritten */
 };
 
 /* Checks that the file can be written, but does not empty it yet. */
@@ -57,5 +59,7 @@ uint64_t output_records(const struct output *output);
 /* The names of those files, as words for a message. */
 void output_add_paths(const struct output *output, struct buffer *out);
 uint64_t output_lost(const struct output *output);
+/* As output_records and output_lost, for the waits and the samples. */
+struct kernel_tally output_kernel_tally(const struct output *output);
 /* If it never began, an existing file is left as it was, and a new one is deleted. */
 void output_close(struct output *output);

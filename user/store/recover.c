@@ -8,10 +8,9 @@
 #include "store/image.h"
 #include "trace/reader.h"
 
-static int read_history(const struct runtime_dir *dir, struct snapshot *snapshot,
-			struct error *error)
+static bool add_history(const struct runtime_dir *dir, const char *file, struct snapshot *snapshot)
 {
-	int fd = openat(dir->fd, HISTORY_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	int fd = openat(dir->fd, file, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 	void *memory = MAP_FAILED;
 	struct stat status;
 	bool is_history = false;
@@ -23,7 +22,14 @@ static int read_history(const struct runtime_dir *dir, struct snapshot *snapshot
 		munmap(memory, status.st_size);
 	}
 	file_close(&fd);
-	if (!is_history)
+	return is_history;
+}
+
+static int read_histories(const struct runtime_dir *dir, struct snapshot *snapshot,
+			  struct error *error)
+{
+	add_history(dir, KERNEL_HISTORY_FILE, snapshot);
+	if (!add_history(dir, HISTORY_FILE, snapshot))
 		return error_set(
 			error, -EINVAL,
 			"%s holds no history that this version can read; delete that folder",
@@ -52,7 +58,7 @@ int runtime_dir_recover(const struct runtime_dir *dir, char **path, struct error
 	struct trace_reader *reader = NULL;
 	struct snapshot snapshot = { 0 };
 	const bool is_named = *path;
-	int result = read_history(dir, &snapshot, error);
+	int result = read_histories(dir, &snapshot, error);
 
 	/* That file has no records, so opening it reads it all. */
 	if (!result)

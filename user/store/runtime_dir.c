@@ -67,7 +67,8 @@ void runtime_dir_remove(const struct runtime_dir *dir)
 
 		/* Only a recorder's own files, in case the root is shared with another program. */
 		if (strcmp(file, SOCKET_FILE) == 0 || strcmp(file, HISTORY_FILE) == 0 ||
-		    strcmp(file, DEFINITIONS_FILE) == 0 || text_starts_with(file, PID_FILE_PREFIX))
+		    strcmp(file, KERNEL_HISTORY_FILE) == 0 || strcmp(file, DEFINITIONS_FILE) == 0 ||
+		    text_starts_with(file, PID_FILE_PREFIX))
 			unlinkat(dir->fd, file, 0);
 	}
 	closedir(folder);
@@ -75,9 +76,9 @@ void runtime_dir_remove(const struct runtime_dir *dir)
 }
 
 /* All zeros if there is no history, or it was never set up. */
-static struct history_header read_history_header(const struct runtime_dir *dir)
+static struct history_header read_history_header(const struct runtime_dir *dir, const char *file)
 {
-	int fd = openat(dir->fd, HISTORY_FILE, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	int fd = openat(dir->fd, file, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 	struct history_header header = { 0 };
 
 	if (fd >= 0)
@@ -88,9 +89,10 @@ static struct history_header read_history_header(const struct runtime_dir *dir)
 
 static bool has_records(const struct runtime_dir *dir)
 {
-	const struct history_header header = read_history_header(dir);
+	const struct history_header header = read_history_header(dir, HISTORY_FILE),
+				    kernel = read_history_header(dir, KERNEL_HISTORY_FILE);
 
-	return header.records || header.lost;
+	return header.records || header.lost || !kernel_tally_is_empty(&kernel.kernel);
 }
 
 static bool has_file(const struct runtime_dir *dir, const char *file)
@@ -101,7 +103,7 @@ static bool has_file(const struct runtime_dir *dir, const char *file)
 static bool died_while_starting(const struct runtime_dir *dir)
 {
 	return !dir->is_alive && has_file(dir, DEFINITIONS_FILE) &&
-	       !read_history_header(dir).magic[0];
+	       !read_history_header(dir, HISTORY_FILE).magic[0];
 }
 
 static int move_aside(int root, const char *name, struct error *error)

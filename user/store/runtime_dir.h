@@ -13,6 +13,7 @@
 
 #define SOCKET_FILE "control"
 #define HISTORY_FILE "history"
+#define KERNEL_HISTORY_FILE "history-kernel" /* only once waits or samples have been on */
 #define DEFINITIONS_FILE "definitions.tn"
 
 struct runtime_dir {

@@ -17,28 +17,41 @@ static void widen_gap(struct record *gap, const struct record *next)
 
 uint64_t slow_reader_miss(struct slow_reader *reader, const struct record *record)
 {
-	const uint64_t count =
-		record->kind == RECORD_LOSS ? record->loss.count : record->kind == RECORD_HIT;
+	const enum kernel_source source = record_kernel_source(record);
+	const bool is_loss = record->kind == RECORD_LOSS || record->kind == RECORD_KERNEL_LOSS;
+	const uint64_t count = is_loss ? record->loss.count : 1;
+	struct record *loss = &reader->losses[source];
 
+	/* States and crashes are in no account, and their snap has them. */
+	if (record_is_kernel(record) && source == KERNEL_SOURCE_COUNT)
+		return 0;
+	reader->has_missed = true;
 	if (record->kind == RECORD_LOSS && record->loss.gap) {
 		widen_gap(&reader->gap, record);
 		return 0;
 	}
-	reader->loss.kind = RECORD_LOSS;
-	reader->loss.time = record->time;
-	reader->loss.wall_offset = record->wall_offset;
-	reader->loss.loss.count += count;
-	reader->loss.loss.cause = "reader too slow";
-	return count;
+	loss->kind = record_is_kernel(record) ? RECORD_KERNEL_LOSS : RECORD_LOSS;
+	loss->time = record->time;
+	loss->wall_offset = record->wall_offset;
+	loss->loss.count += count;
+	loss->loss.source = source;
+	loss->loss.cause = "reader too slow";
+	return record_is_kernel(record) ? 0 : count;
 }
 
 struct record slow_reader_take(struct slow_reader *reader)
 {
-	const bool is_gap_first =
-		reader->gap.time && (!reader->loss.time || reader->gap.time < reader->loss.time);
-	struct record *first = is_gap_first ? &reader->gap : &reader->loss;
-	const struct record taken = *first;
+	struct record *first = &reader->gap, taken;
+	size_t waiting = first->time != 0;
 
+	for (struct record *loss = reader->losses;
+	     loss < reader->losses + ARRAY_SIZE(reader->losses); loss++) {
+		waiting += loss->time != 0;
+		if (loss->time && (!first->time || loss->time <= first->time))
+			first = loss;
+	}
+	taken = *first;
 	*first = (struct record){ 0 };
+	reader->has_missed = waiting > 1;
 	return taken;
 }

@@ -1,10 +1,14 @@
 #include "store/store.h"
 
+#include <sys/param.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "os/file.h"
 #include "store/process_names.h"
+
+#define KERNEL_HISTORY_DIVISOR 4 /* of --history-max */
+#define MIN_KERNEL_HISTORY_SIZE MIB
 
 struct store {
 	struct store_options options;
@@ -14,6 +18,7 @@ struct store {
 	struct runtime_dir dir;
 	bool has_moved_old_history;
 	struct history *history;
+	struct history *kernel_history;
 	int definitions_fd;
 	struct trace_writer *definitions;
 	site_vector declared; /* by index; NULL for a site that has never gone to the history */
@@ -40,6 +45,30 @@ static struct session describe_session(const char *name, const struct settings *
 	};
 }
 
+static int fail_history(const struct store *store, int failure, struct error *error)
+{
+	return error_set(
+		error, failure,
+		"cannot make the history in %s: %s; lower --history-max, or set TRACENOTE_RUNTIME_DIR",
+		store->dir.path, strerror(-failure));
+}
+
+int store_open_kernel_history(struct store *store, struct error *error)
+{
+	const uint64_t size =
+		MAX(store->options.history_size / KERNEL_HISTORY_DIVISOR, MIN_KERNEL_HISTORY_SIZE);
+	int result;
+
+	if (store->kernel_history)
+		return 0;
+	result = runtime_dir_create(&store->dir, KERNEL_HISTORY_FILE);
+	if (result >= 0)
+		result = history_new(result, size, size, &store->kernel_history);
+	if (result)
+		unlinkat(store->dir.fd, KERNEL_HISTORY_FILE, 0);
+	return result ? fail_history(store, result, error) : 0;
+}
+
 static int open_history(struct store *store, const struct settings *settings, struct error *error)
 {
 	int result = store->definitions_fd = runtime_dir_create(&store->dir, DEFINITIONS_FILE);
@@ -53,12 +82,7 @@ static int open_history(struct store *store, const struct settings *settings, st
 	if (result >= 0)
 		result = history_new(result, store->options.history_size,
 				     settings->thread_buffer_size, &store->history);
-	if (result < 0)
-		return error_set(
-			error, result,
-			"cannot make the history in %s: %s; lower --history-max, or set TRACENOTE_RUNTIME_DIR",
-			store->dir.path, strerror(-result));
-	return 0;
+	return result < 0 ? fail_history(store, result, error) : 0;
 }
 
 static void add_definitions(void *context, struct trace_writer *writer)
@@ -124,6 +148,7 @@ void store_free(struct store *store)
 	output_close(&store->output);
 	output_close(&store->exception_output);
 	history_free(store->history);
+	history_free(store->kernel_history);
 	trace_writer_free(store->definitions);
 	file_close(&store->definitions_fd);
 	vector_free(&store->declared);
@@ -151,6 +176,11 @@ const struct session *store_session(const struct store *store)
 struct history *store_history(const struct store *store)
 {
 	return store->history;
+}
+
+struct history *store_kernel_history(const struct store *store)
+{
+	return store->kernel_history;
 }
 
 struct output *store_output(struct store *store, enum store_output which)
@@ -236,12 +266,21 @@ void store_flush_outputs(struct store *store)
 	store->has_warned_of_write_failure |= has_failed;
 }
 
-size_t store_fill_snapshot(const struct store *store, struct snapshot *snapshot, const char *reason)
+static size_t copy_history(const struct history *history, struct history_image *image)
 {
 	size_t size;
-	const void *memory = history_memory(store->history, &size);
+	const void *memory = history_memory(history, &size);
 
-	history_image_take(&snapshot->image, memory, size);
+	history_image_take(image, memory, size);
+	return size;
+}
+
+size_t store_fill_snapshot(const struct store *store, struct snapshot *snapshot, const char *reason)
+{
+	const size_t size = copy_history(store->history, &snapshot->image);
+
+	if (store->kernel_history)
+		copy_history(store->kernel_history, &snapshot->image);
 	vector_for_each(site, &store->declared)
 		vector_push(&snapshot->sites, *site);
 	process_names_add_ended(&store->names, &snapshot->ended);

@@ -42,6 +42,10 @@ const struct runtime_dir *store_runtime_dir(const struct store *store);
 bool store_has_moved_old_history(const struct store *store);
 const struct session *store_session(const struct store *store);
 struct history *store_history(const struct store *store);
+/* Waits and samples have a history of their own, so they push out no hit. NULL until it is opened.
+ */
+struct history *store_kernel_history(const struct store *store);
+int store_open_kernel_history(struct store *store, struct error *error);
 /* Its `path` is NULL if the options name no such file. */
 struct output *store_output(struct store *store, enum store_output which);
 /* The latest command line of the named process, or NULL if it has not started. */
@@ -62,6 +66,6 @@ void store_declare_frames(struct store *store, const frame_vector *frames, size_
 void store_begin_outputs(struct store *store);
 /* Warns of the first failure to write. */
 void store_flush_outputs(struct store *store);
-/* Copies the history, the sites and the session. Returns the size of the history in use. */
+/* Copies the histories, the sites and the session. Returns the size of the hits' history in use. */
 size_t store_fill_snapshot(const struct store *store, struct snapshot *snapshot,
 			   const char *reason);

@@ -1,14 +1,18 @@
 #include "symbolize/address_spaces.h"
 
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "os/clock.h"
+#include "os/file.h"
 
 /*
  * Code made at run time is in no file, so its addresses stay unknown however often the mappings are
  * read. After such a read, the next waits this many times as long as it took.
  */
 #define REREAD_PAUSE_FACTOR 50
+#define VDSO_NAME "[vdso]"
 
 struct region {
 	struct mapping mapping;
@@ -19,6 +23,8 @@ struct region {
 struct layout {
 	size_t users;
 	size_t size; /* in bytes, with its paths */
+	bool has_sought_vdso;
+	uint64_t vdso; /* its address */
 	size_t count;
 	struct region regions[]; /* by address */
 };
@@ -241,13 +247,52 @@ static const struct region *find_at(const struct address_space *space, uint64_t 
 	return find_region(space->current.layout, address);
 }
 
+/* The kernel maps the same code into every process, so the tracer's own will do. */
+static void open_vdso(struct address_spaces *address_spaces)
+{
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	int fd = header ? memfd_create(VDSO_NAME, MFD_CLOEXEC) : -1;
+
+	if (fd < 0)
+		return;
+	address_spaces->vdso_size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
+	if (file_write_all(fd, header, address_spaces->vdso_size) == 0)
+		address_spaces->vdso = address_spaces_add_file(address_spaces, fd, VDSO_NAME, NULL);
+	if (address_spaces->vdso)
+		address_spaces->vdso->users++;
+	file_close(&fd);
+}
+
+static struct file_location find_in_vdso(struct address_spaces *address_spaces,
+					 const struct address_space *space, uint64_t address)
+{
+	struct layout *layout = space->current.layout;
+
+	if (!layout && space->past.count)
+		layout = space->past.items[space->past.count - 1].layout;
+	if (!address_spaces->vdso_size)
+		open_vdso(address_spaces);
+	if (layout && !layout->has_sought_vdso) {
+		layout->has_sought_vdso = true;
+		layout->vdso =
+			process_auxiliary_value(process_live_thread(space->pid), AT_SYSINFO_EHDR);
+	}
+	if (!layout || !layout->vdso || address - layout->vdso >= address_spaces->vdso_size)
+		return (struct file_location){ 0 };
+	return (struct file_location){ VDSO_NAME, address_spaces->vdso, address - layout->vdso };
+}
+
 struct file_location address_spaces_find(struct address_spaces *address_spaces, pid_t pid,
 					 uint64_t time, uint64_t address)
 {
 	struct address_space *space = find_or_add_space(address_spaces, pid);
 	const struct region *region = find_at(space, time, address);
 	const uint64_t start = region ? 0 : clock_now();
+	const struct file_location in_vdso =
+		region ? (struct file_location){ 0 } : find_in_vdso(address_spaces, space, address);
 
+	if (in_vdso.path)
+		return in_vdso;
 	if (!region && start >= space->next_read) {
 		address_spaces_read(address_spaces, pid);
 		space->next_read = start + (clock_now() - start) * REREAD_PAUSE_FACTOR;

@@ -16,6 +16,8 @@ struct address_spaces {
 	struct address_space *processes; /* in the order of their last update */
 	struct mapped_file *files;
 	struct code_files code_files;
+	struct mapped_file *vdso; /* opened at the first address that is in no file */
+	size_t vdso_size;
 	size_t size; /* in bytes, of the processes and their mappings */
 	/*
 	 * For a user that keeps processes after they have ended: past this size, those that were

@@ -90,11 +90,16 @@ static struct call_frame *add_frames_at(struct stacks *stacks, const struct reco
 	struct mapped_file *file;
 	struct known_place *place = place_for(stacks, record, address, &file);
 	/* A function's first instruction can belong to another that was inlined into it. */
-	const bool is_boundary = !stacks->walked.count && record->site->tracepoint->is_function;
+	const bool is_boundary =
+		!stacks->walked.count && record->site && record->site->tracepoint->is_function;
 
+	/* Samples of code that is made at run time would fill the table with their addresses. */
 	if (!place) {
-		vector_push(&stacks->walked,
-			    add_frame(stacks, &(struct frame){ .offset = address }));
+		vector_push(
+			&stacks->walked,
+			add_frame(stacks, &(struct frame){ .offset = record->kind == RECORD_SAMPLE
+									     ? 0
+									     : address }));
 		return NULL;
 	}
 	for (size_t i = is_boundary ? place->frames.count - 1 : 0; i < place->frames.count; i++) {
@@ -135,12 +140,18 @@ void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
 	bool is_whole;
 
 	walked->count = 0;
-	if (record->site->is_scope_exit)
+	if (record->site && record->site->is_scope_exit)
 		unwind_leaf(&unwinding);
-	do
-		result = unwind_step(&unwinding, add_frames_at(stacks, record, unwinding.address));
-	while (result == UNWOUND && walked->count < (finds_end ? MAX_STACK_DEPTH : limit));
-	if (!record->site->is_scope_exit)
+	do {
+		const struct call_frame *frame = add_frames_at(stacks, record, unwinding.address);
+
+		/* A call through a wild pointer faults before it has made a frame. */
+		result = record->kind == RECORD_CRASH && walked->count == 1 &&
+					 !walked->items[0]->object
+				 ? unwind_leaf(&unwinding)
+				 : unwind_step(&unwinding, frame);
+	} while (result == UNWOUND && walked->count < (finds_end ? MAX_STACK_DEPTH : limit));
+	if (record->site && !record->site->is_scope_exit)
 		walked->items[0] = with_line_of(stacks, walked->items[0], record->site);
 	is_whole = (result == UNWIND_AT_END && walked->count <= limit) ||
 		   (is_limited && walked->count >= limit);

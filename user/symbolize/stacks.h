@@ -1,4 +1,4 @@
-/* Turns the addresses and copied stacks that come with hits into frames. */
+/* Turns the addresses and copied stacks that come with records into frames. */
 #pragma once
 
 #include "dwarf/unwind.h"
@@ -27,8 +27,8 @@ struct caller_plan stacks_plan_caller(struct stacks *stacks, const struct site *
 const struct frame *stacks_find_caller(struct stacks *stacks, const struct record *record,
 				       uint64_t return_address);
 /*
- * Gives the record its stack, which lasts until the next call. With `finds_end` it unwinds past
- * `depth` too, so that copy.needed covers the whole stack.
+ * Gives the record, which need have no site, its stack. That lasts until the next call. With
+ * `finds_end` it unwinds past `depth` too, so that copy.needed covers the whole stack.
  */
 void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
 		 struct record *record);

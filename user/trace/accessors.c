@@ -1,5 +1,6 @@
-/* <tracenote/reader.h>'s functions on a record, which is a hit or a loss. */
+/* <tracenote/reader.h>'s functions on a record. */
 #include "os/clock.h"
+#include "records/activity_line.h"
 #include "trace/merge.h"
 
 _Static_assert((int)TN_PARAMETER_NULL == VALUE_NULL &&
@@ -16,7 +17,7 @@ static bool is_hit(const struct tn_record *record)
 
 static bool is_loss(const struct tn_record *record)
 {
-	return record->record->kind == RECORD_LOSS;
+	return record->record->kind == RECORD_LOSS || record->record->kind == RECORD_KERNEL_LOSS;
 }
 
 static const struct site *site_of(const struct tn_record *record)
@@ -26,7 +27,10 @@ static const struct site *site_of(const struct tn_record *record)
 
 const char *tn_record_type(const struct tn_record *record)
 {
-	return is_hit(record) ? type_name(site_of(record)->type) : "lost";
+	if (is_loss(record))
+		return record_is_kernel(record->record) ? "kernel_lost" : "lost";
+	return is_hit(record) ? type_name(site_of(record)->type)
+			      : activity_type_name(record->record->kind);
 }
 
 const char *tn_record_component(const struct tn_record *record)
@@ -98,17 +102,17 @@ bool tn_record_at_ns(const struct tn_record *record, uint64_t *time)
 
 uint32_t tn_record_pid(const struct tn_record *record)
 {
-	return is_hit(record) ? record->record->thread->pid : record->record->loss.pid;
+	return is_loss(record) ? record->record->loss.pid : record->record->thread->pid;
 }
 
 uint32_t tn_record_thread_id(const struct tn_record *record)
 {
-	return is_hit(record) ? record->record->thread->tid : 0;
+	return is_loss(record) ? 0 : record->record->thread->tid;
 }
 
 const char *tn_record_thread_name(const struct tn_record *record)
 {
-	return is_hit(record) ? record->record->thread->name : NULL;
+	return is_loss(record) ? NULL : record->record->thread->name;
 }
 
 int tn_record_cpu(const struct tn_record *record)
@@ -135,10 +139,10 @@ const char *tn_record_text(const struct tn_record *record)
 {
 	struct buffer *text = &record->storage->text;
 
-	if (!is_hit(record))
+	if (is_loss(record))
 		return NULL;
 	text->length = 0;
-	record_add_text(record->record, text);
+	(is_hit(record) ? record_add_text : activity_add_words)(record->record, text);
 	return buffer_string(text);
 }
 
@@ -191,9 +195,8 @@ const struct tn_parameter *tn_record_parameters(const struct tn_record *record, 
 bool tn_record_frame(const struct tn_record *record, size_t index, const char **function,
 		     const char **file, uint32_t *line)
 {
-	const struct frame *frame = is_hit(record) && index < record->record->stack_depth
-					    ? record->record->stack[index]
-					    : NULL;
+	const struct frame *frame =
+		index < record->record->stack_depth ? record->record->stack[index] : NULL;
 
 	if (!frame)
 		return false;
@@ -201,6 +204,19 @@ bool tn_record_frame(const struct tn_record *record, size_t index, const char **
 	*file = frame->file;
 	*line = frame->line;
 	return true;
+}
+
+static const struct activity *activity_of(const struct tn_record *record)
+{
+	return is_hit(record) ? NULL : record->record->activity;
+}
+
+const char *tn_record_activity(const struct tn_record *record, uint64_t *duration_ns)
+{
+	const struct activity *activity = activity_of(record);
+
+	*duration_ns = activity ? activity->duration : 0;
+	return activity ? cause_name(activity->cause) : NULL;
 }
 
 uint64_t tn_record_lost_count(const struct tn_record *record)

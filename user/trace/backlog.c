@@ -50,6 +50,7 @@ int backlog_wait(struct backlog *backlog, int fd, uint64_t end, struct chunk_tal
 		unwritten->chunks += last->chunks;
 		unwritten->records += last->records;
 		unwritten->lost += last->lost;
+		kernel_tally_add(&unwritten->kernel, &last->kernel);
 	}
 	vector_free(&backlog->chunks);
 	*backlog = (struct backlog){ 0 };

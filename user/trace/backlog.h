@@ -5,7 +5,7 @@
 #pragma once
 
 #include "os/async_writer.h"
-#include "util/vector.h"
+#include "records/tally.h"
 
 /* One chunk, or the sum of several. */
 struct chunk_tally {
@@ -13,6 +13,7 @@ struct chunk_tally {
 	uint64_t chunks;
 	uint64_t records;
 	uint64_t lost;
+	struct kernel_tally kernel;
 };
 
 /* Zero it to begin with. */

@@ -109,11 +109,13 @@ static void advance(struct tn_reader *reader)
 }
 
 /* The file whose record is next, or NULL. */
-static struct merge_source *skip_repeats(struct tn_reader *reader)
+static struct merge_source *skip_unwanted(struct tn_reader *reader, bool wants_kernel)
 {
 	for (; reader->heap.count; advance(reader)) {
 		struct merge_source *file = reader->heap.items[0].stream;
 
+		if (!wants_kernel && record_is_kernel(&file->next))
+			continue;
 		if (!file->first->overlap ||
 		    overlap_take(file->first->overlap, file->reader, &file->next))
 			return file;
@@ -121,7 +123,7 @@ static struct merge_source *skip_repeats(struct tn_reader *reader)
 	return NULL;
 }
 
-const struct tn_record *reader_next(struct tn_reader *reader)
+const struct tn_record *reader_next_of(struct tn_reader *reader, bool wants_kernel)
 {
 	struct merge_source *file;
 	uint64_t damage;
@@ -129,7 +131,7 @@ const struct tn_record *reader_next(struct tn_reader *reader)
 	if (reader->current.record)
 		advance(reader);
 	reader->current.record = NULL;
-	file = skip_repeats(reader);
+	file = skip_unwanted(reader, wants_kernel);
 	if (!file)
 		return NULL;
 	reader->current.record = &file->next;
@@ -146,12 +148,12 @@ const struct tn_record *reader_next(struct tn_reader *reader)
 
 const struct tn_record *tn_reader_next(struct tn_reader *reader)
 {
-	const struct tn_record *next;
+	return reader_next_of(reader, reader->gives_kernel_records);
+}
 
-	do
-		next = reader_next(reader);
-	while (next && next->record->kind != RECORD_HIT && next->record->kind != RECORD_LOSS);
-	return next;
+void tn_reader_include_kernel(struct tn_reader *reader)
+{
+	reader->gives_kernel_records = true;
 }
 
 int tn_reader_check(const struct tn_reader *reader)

@@ -40,9 +40,10 @@ struct tn_reader {
 	stream_heap heap;
 	struct tn_record current; /* if it has a record, that is the earliest source's */
 	struct record_storage storage;
+	bool gives_kernel_records;
 };
 
-/* As tn_reader_next, which gives only hits and losses, but with records of every kind. */
-const struct tn_record *reader_next(struct tn_reader *reader);
+/* As tn_reader_next, with or without the kernel records. */
+const struct tn_record *reader_next_of(struct tn_reader *reader, bool wants_kernel);
 /* What tn_reader_error gives the text of. */
 struct error *reader_failure(void);

@@ -27,3 +27,16 @@ uint64_t sources_first_time(const source_vector *sources)
 	}
 	return first ? first->first_time : 0;
 }
+
+bool source_is_last_file(const source_vector *sources, const struct trace_source *source)
+{
+	vector_for_each(other, sources) {
+		const uint64_t end = (*other)->facts->summary.end_time,
+			       own_end = source->facts->summary.end_time;
+
+		if ((*other)->index == source->index &&
+		    (end > own_end || (end == own_end && *other > source)))
+			return false;
+	}
+	return true;
+}

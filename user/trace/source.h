@@ -29,3 +29,5 @@ const char *source_command(const struct trace_source *source, uint32_t pid);
 bool sources_share_process(const struct trace_source *a, const struct trace_source *b);
 /* The wall-clock time of the earliest record, or 0. */
 uint64_t sources_first_time(const source_vector *sources);
+/* Whether no file of the same recording goes on for longer. */
+bool source_is_last_file(const source_vector *sources, const struct trace_source *source);

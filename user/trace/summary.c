@@ -1,6 +1,7 @@
 #include "trace/summary.h"
 
-#include <stdio.h>
+#include "records/context.h"
+#include "records/record_json.h"
 
 /* A reader keeps no more of each list than this. */
 #define MAX_LISTED 262144
@@ -27,6 +28,12 @@ void session_encode(const struct session *session, struct buffer *out)
 		wire_add_number(out, zigzag_encode(session->clocks.boot));
 		wire_add_number(out, zigzag_encode(session->clocks.raw));
 	}
+	if (session->has_clocks && session->cause.pid) {
+		wire_add_number(out, session->cause.pid);
+		wire_add_number(out, session->cause.tid);
+		wire_add_number(out, session->cause.start);
+		wire_add_number(out, session->cause.duration);
+	}
 	wire_prefix_size(out, start);
 }
 
@@ -45,6 +52,12 @@ static void decode_session(struct session *session, struct cursor *fields)
 	if (session->has_clocks) {
 		session->clocks.boot = zigzag_decode(cursor_number(fields));
 		session->clocks.raw = zigzag_decode(cursor_number(fields));
+	}
+	if (cursor_left(fields)) {
+		session->cause.pid = cursor_number(fields);
+		session->cause.tid = cursor_number(fields);
+		session->cause.start = cursor_number(fields);
+		session->cause.duration = cursor_number(fields);
 	}
 }
 
@@ -107,27 +120,35 @@ void open_span_encode(const struct open_span *span, struct buffer *out)
 {
 	const size_t start = entry_begin(out, ENTRY_OPEN_SPAN);
 
-	wire_add_number(out, span->thread.pid);
-	wire_add_number(out, span->thread.tid);
-	wire_add_string(out, span->thread.name);
+	thread_encode(&span->thread, out);
 	wire_add_number(out, span->since);
 	wire_add_string(out, span->name);
 	wire_add_string(out, span->text);
+	if (span->thread.times.since)
+		times_encode(&span->thread.times, out);
 	wire_prefix_size(out, start);
+}
+
+void open_span_add_json(struct json *json, const struct open_span *span)
+{
+	json_open_object(json, NULL);
+	thread_add_json(json, &span->thread);
+	json_string(json, "name", span->name);
+	json_timestamp(json, "since", span->since);
+	json_quoted_unsigned(json, "since_ns", span->since);
+	json_string(json, "text", span->text);
+	json_close_object(json);
 }
 
 static struct open_span decode_open_span(struct cursor *fields)
 {
-	struct open_span span = { .thread.pid = cursor_number(fields) };
-	char *thread_name;
+	struct open_span span = { thread_decode(fields) };
 
-	span.thread.tid = cursor_number(fields);
-	thread_name = cursor_string(fields);
-	snprintf(span.thread.name, sizeof(span.thread.name), "%s", thread_name);
-	free(thread_name);
 	span.since = cursor_number(fields);
 	span.name = cursor_string(fields);
 	span.text = cursor_string(fields);
+	if (cursor_left(fields))
+		span.thread.times = times_decode(fields);
 	return span;
 }
 
@@ -140,6 +161,12 @@ void totals_encode(const struct summary *summary, struct buffer *out)
 	wire_add_number(out, summary->lost);
 	wire_add_number(out, summary->overwritten);
 	wire_add_number(out, summary->recovered);
+	for (size_t i = 0; i < KERNEL_SOURCE_COUNT && !kernel_tally_is_empty(&summary->kernel);
+	     i++) {
+		wire_add_number(out, summary->kernel.of[i].records);
+		wire_add_number(out, summary->kernel.of[i].lost);
+		wire_add_number(out, summary->kernel.of[i].overwritten);
+	}
 	wire_prefix_size(out, start);
 }
 
@@ -150,6 +177,11 @@ static void decode_totals(struct summary *summary, struct cursor *fields)
 	summary->lost = cursor_number(fields);
 	summary->overwritten = cursor_number(fields);
 	summary->recovered = cursor_number(fields);
+	for (size_t i = 0; i < KERNEL_SOURCE_COUNT && cursor_left(fields); i++) {
+		summary->kernel.of[i].records = cursor_number(fields);
+		summary->kernel.of[i].lost = cursor_number(fields);
+		summary->kernel.of[i].overwritten = cursor_number(fields);
+	}
 }
 
 bool facts_grow_with(const struct trace_facts *facts, uint64_t kind)

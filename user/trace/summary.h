@@ -3,7 +3,15 @@
 
 #include "os/clock.h"
 #include "records/entry.h"
-#include "records/record.h"
+#include "records/tally.h"
+
+/* What a snap was taken for, as far as `why` can explain it. Zeroed, it is nothing of the kind. */
+struct snap_cause {
+	uint32_t pid;
+	uint32_t tid;   /* of a slow span; 0 for a crash */
+	uint64_t start; /* of that span, on the records' own clock; just after its entry */
+	uint64_t duration;
+};
 
 struct session {
 	char *version; /* of the tracenote that wrote it */
@@ -16,6 +24,7 @@ struct session {
 	uint64_t start_time; /* wall-clock, as are all times here */
 	bool has_clocks;     /* format 1.0 has none */
 	struct clock_offsets clocks;
+	struct snap_cause cause;
 };
 
 struct traced_process {
@@ -31,7 +40,7 @@ struct hit_count {
 };
 
 struct open_span {
-	struct thread thread;
+	struct thread thread; /* with its times at the entry */
 	uint64_t since;
 	char *name;
 	char *text; /* its entry, formatted */
@@ -43,6 +52,7 @@ struct summary {
 	uint64_t lost;
 	uint64_t overwritten;
 	bool recovered; /* from a dead tracer's history, so its last hits may be missing */
+	struct kernel_tally kernel;
 	VECTOR(struct hit_count) counts;
 	VECTOR(struct open_span) open_spans;
 };
@@ -61,6 +71,8 @@ void process_encode(uint32_t pid, const char *command, struct buffer *out);
 void count_encode(const struct hit_count *count, struct buffer *out);
 void open_span_encode(const struct open_span *span, struct buffer *out);
 void totals_encode(const struct summary *summary, struct buffer *out);
+/* An object, in an array. */
+void open_span_add_json(struct json *json, const struct open_span *span);
 
 /* Whether an entry of that kind would be added to a list. */
 bool facts_grow_with(const struct trace_facts *facts, uint64_t kind);

@@ -39,7 +39,9 @@ struct trace_writer {
 	struct buffer entries;
 	struct buffer chunk; /* `entries`, compressed and with a header */
 	uint64_t chunk_records;
-	uint64_t chunk_lost;         /* the sum of the losses in `entries` */
+	uint64_t chunk_lost; /* the sum of the losses in `entries` */
+	struct kernel_tally chunk_kernel;
+	struct kernel_tally kernel;  /* as `records` and `failed_records` */
 	struct record latest;        /* for its time */
 	uint64_t chunk_start;        /* its time when `entries` was last empty */
 	uint32_t attempt;            /* counts chunks, written or not, from 1 */
@@ -57,6 +59,7 @@ static void start_chunk(struct trace_writer *writer)
 	writer->entries.length = 0;
 	writer->chunk_records = 0;
 	writer->chunk_lost = 0;
+	writer->chunk_kernel = (struct kernel_tally){ 0 };
 	writer->chunk_start = writer->latest.time;
 	writer->attempt++;
 	writer->run = EMPTY_CHUNK_RUN;
@@ -167,6 +170,9 @@ static void encode_other(struct trace_writer *writer, const struct record *recor
 	codec_encode(&writer->codec, record, &writer->entries);
 	if (record->kind == RECORD_LOSS)
 		writer->chunk_lost += record->loss.count;
+	kernel_tally_count(&writer->chunk_kernel, record);
+	if (record->kind != RECORD_KERNEL_LOSS)
+		kernel_tally_count(&writer->kernel, record);
 }
 
 /* Cuts the file back to its last whole chunk, and counts the rest as a loss in the next one. */
@@ -186,6 +192,17 @@ static void undo_write(struct trace_writer *writer, struct chunk_tally unwritten
 				   .cause = "write failed" };
 	if (loss.loss.count)
 		encode_other(writer, &loss);
+	loss.kind = RECORD_KERNEL_LOSS;
+	for (enum kernel_source source = 0; source < KERNEL_SOURCE_COUNT; source++) {
+		const struct record_totals *missing = &unwritten.kernel.of[source];
+
+		writer->kernel.of[source].records -= missing->records;
+		writer->kernel.of[source].lost += missing->records;
+		loss.loss.source = source;
+		loss.loss.count = missing->records + missing->lost;
+		if (loss.loss.count)
+			encode_other(writer, &loss);
+	}
 }
 
 static void wait_for_backlog(struct trace_writer *writer)
@@ -212,7 +229,7 @@ static void write_chunk(struct trace_writer *writer, bool is_busy)
 		return;
 	result = build_chunk(writer);
 	tally = (struct chunk_tally){ writer->chunk.length, 1, writer->chunk_records,
-				      writer->chunk_lost };
+				      writer->chunk_lost, writer->chunk_kernel };
 	if (!result && writer->send)
 		result = writer->send(writer->context, &writer->chunk);
 	else if (!result &&
@@ -334,6 +351,7 @@ int trace_writer_finish(struct trace_writer *writer, struct summary *summary)
 	}
 	summary->records = writer->records;
 	summary->lost += writer->failed_records;
+	kernel_tally_add(&summary->kernel, &writer->kernel);
 	/* A failed write may have taken chunks back out of the file. */
 	if (!writer->failure)
 		index_encode(&writer->index, &writer->entries);
@@ -354,4 +372,9 @@ uint64_t trace_writer_records(const struct trace_writer *writer)
 uint64_t trace_writer_failed_records(const struct trace_writer *writer)
 {
 	return writer->failed_records;
+}
+
+const struct kernel_tally *trace_writer_kernel_tally(const struct trace_writer *writer)
+{
+	return &writer->kernel;
 }

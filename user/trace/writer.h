@@ -28,10 +28,13 @@ void trace_writer_declare_frame(struct trace_writer *writer, const struct frame 
 void trace_writer_add_process(struct trace_writer *writer, uint32_t pid, const char *command);
 /* These two return the first failure so far, as a negative errno. */
 int trace_writer_flush(struct trace_writer *writer);
-/* Sets the summary's `records`, and adds the writer's own losses to its `lost`. */
+/* Sets the summary's `records`, adds the writer's own losses to `lost`, and its tally to `kernel`.
+ */
 int trace_writer_finish(struct trace_writer *writer, struct summary *summary);
 
 /* The file's size if it were flushed now and nothing compressed. */
 uint64_t trace_writer_size(const struct trace_writer *writer);
 uint64_t trace_writer_records(const struct trace_writer *writer);
 uint64_t trace_writer_failed_records(const struct trace_writer *writer);
+/* As those two, for the waits and the samples. */
+const struct kernel_tally *trace_writer_kernel_tally(const struct trace_writer *writer);

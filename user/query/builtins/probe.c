@@ -1,5 +1,7 @@
 /* What is known of the probe that fired: its name, its text, its span, its function's result. */
 #include "query/check/arguments.h"
+#include "query/engine/engine.h"
+#include "query/engine/span_times.h"
 #include "query/ir/arguments.h"
 #include "template/format.h"
 
@@ -79,6 +81,46 @@ static void lower_failed(struct lowering *lowering, const struct node *node, uin
 	ir_move(lowering->ir, to, constant(lowering->duties->fails));
 }
 
+static const struct type *check_time(struct checker *checker, struct node *node)
+{
+	if (!checker->script->is_replay)
+		checker_fail(checker, node,
+			     "only a trace has `%s`; record one with --why, and query it with -r",
+			     node->name);
+	if (!checker->script->uses_times.length)
+		checker->script->uses_times = node->at;
+	return &type_uint64;
+}
+
+/* The slot has the span's start as the interpreter is called. */
+static void lower_time(struct lowering *lowering, const struct node *node, uint32_t to)
+{
+	ir_move(lowering->ir, to, in_slot(lowering->span + SPAN_START * WORD));
+	ir_add(lowering->ir,
+	       (struct instruction){ OP_BUILTIN, to, .size = WORD, .builtin = node->builtin });
+}
+
+static void interpret_running(const struct hit *hit, uint64_t *to)
+{
+	*to = span_times_read(hit->span_times, *to).running;
+}
+
+static void interpret_runnable(const struct hit *hit, uint64_t *to)
+{
+	*to = span_times_read(hit->span_times, *to).runnable;
+}
+
+static void interpret_blocked(const struct hit *hit, uint64_t *to)
+{
+	*to = span_times_read(hit->span_times, *to).blocked;
+}
+
+#define TIME_BUILTIN(name)                                                               \
+	{                                                                                \
+#name, .needs = PROBE_ON_SPAN, .check = check_time, .lower = lower_time, \
+		       .interpret = interpret_##name                                     \
+	}
+
 const struct builtin probe_builtins[] = {
 	{ "probe", .span_timing = SPAN_AT_ENTRY, .check = check_probe, .lower = lower_probe },
 	{ "retval", .needs = PROBE_ON_RETURN, .check = check_retval, .lower = lower_retval },
@@ -86,5 +128,8 @@ const struct builtin probe_builtins[] = {
 	  .uses_arguments = true, .check = check_text, .lower = lower_text },
 	{ "duration", .type = &type_uint64, .needs = PROBE_ON_SPAN, .lower = lower_duration },
 	{ "failed", .type = &type_uint64, .needs = PROBE_ON_SPAN, .lower = lower_failed },
+	TIME_BUILTIN(running),
+	TIME_BUILTIN(runnable),
+	TIME_BUILTIN(blocked),
 	{ 0 },
 };

@@ -21,7 +21,8 @@ struct hit {
 	char comm[COMM_SIZE];
 	const struct value *values;
 	size_t value_count;
-	uint64_t start_time; /* of the query */
+	uint64_t start_time;           /* of the query */
+	struct span_times *span_times; /* if the script uses them */
 };
 
 struct engine {

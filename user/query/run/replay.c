@@ -6,6 +6,7 @@
 #include "query/engine/interpret.h"
 #include "query/engine/local_store.h"
 #include "query/engine/schedule.h"
+#include "query/engine/span_times.h"
 #include "query/plan/matching.h"
 #include "query/run/query.h"
 #include "spans/matcher.h"
@@ -16,6 +17,7 @@ struct replay {
 	size_t site_count; /* of the catalog's, that the plan has been shown */
 	uint64_t lost;
 	uint64_t gaps;
+	struct span_times times;
 };
 
 static int fail_at(const struct script *script, struct location at, struct error *error)
@@ -93,6 +95,8 @@ static int check_counts(const struct replay *replay, const struct tn_reader *rea
 static int survey(struct replay *replay, struct tn_reader *reader, struct error *error)
 {
 	bool *has_records = memory_zeroed(CATALOG_MAX_SITES, sizeof(bool));
+	const struct script *script = replay->engine.plan.script;
+	bool has_times = false;
 	int result;
 
 	for (const struct tn_record *next; (next = tn_reader_next(reader));) {
@@ -101,15 +105,18 @@ static int survey(struct replay *replay, struct tn_reader *reader, struct error 
 		if (record->kind == RECORD_HIT &&
 		    record->site->tracepoint->index < CATALOG_MAX_SITES)
 			has_records[record->site->tracepoint->index] = true;
+		has_times |= record->kind == RECORD_HIT && record->thread->times.since;
 	}
 	result = add_sites(replay, trace_reader_catalog(file_of(reader)), error);
 	if (!result)
-		result = check_matches(replay->engine.plan.script,
-				       trace_reader_catalog(file_of(reader)), error);
+		result = check_matches(script, trace_reader_catalog(file_of(reader)), error);
 	if (!result)
 		result = check_counts(replay, reader, has_records, error);
 	free(has_records);
-	return result;
+	if (result || has_times || !script->uses_times.length)
+		return result;
+	error_describe(error, "waits are not recorded in this trace; record it with --why");
+	return fail_at(script, script->uses_times, error);
 }
 
 /* As the probe would have passed it. */
@@ -135,13 +142,18 @@ static uint64_t input_of(struct engine *engine, const struct site *site, const s
 	return bits;
 }
 
-static int run_record(struct engine *engine, const struct probe_site *site,
+static int run_record(struct replay *replay, const struct probe_site *site,
 		      const struct record *record, struct error *error)
 {
+	struct engine *engine = &replay->engine;
 	const uint32_t *inputs = site->routine->inputs;
 	const struct site *from = record->site;
-	struct hit hit = { record->time, record->thread->pid, record->thread->tid, record->cpu,
-			   .start_time = engine->start_time };
+	struct hit hit = { record->time,
+			   record->thread->pid,
+			   record->thread->tid,
+			   record->cpu,
+			   .start_time = engine->start_time,
+			   .span_times = &replay->times };
 	struct record_values storage;
 	uint64_t unreadable = 0;
 
@@ -231,6 +243,8 @@ static int play(struct replay *replay, struct tn_reader *reader, uint64_t *time,
 		engine->output.wall_offset = record->wall_offset;
 		if (engine->plan.thread_end)
 			break_spans(engine, next);
+		if (engine->plan.script->uses_times.length)
+			span_times_take(&replay->times, next->source, record);
 		if (record->kind == RECORD_LOSS) {
 			replay->lost += record->loss.count;
 			replay->gaps += record->loss.gap != 0;
@@ -240,7 +254,7 @@ static int play(struct replay *replay, struct tn_reader *reader, uint64_t *time,
 			result = add_sites(replay, catalog, error);
 		site = plan_find_site(&engine->plan, record->site);
 		if (!result && site)
-			result = run_record(engine, site, record, error);
+			result = run_record(replay, site, record, error);
 	}
 	return result;
 }
@@ -258,6 +272,10 @@ static int finish(struct replay *replay, const struct tn_reader *reader, uint64_
 		       " hits lost, %" PRIu64 " overwritten, and %" PRIu64
 		       " gaps; see `tracenote info`",
 		       replay->lost, overwritten, replay->gaps);
+	if (replay->times.incomplete)
+		notice("warning: %" PRIu64
+		       " spans have time that is not known to be running, runnable or blocked; record them with --why",
+		       replay->times.incomplete);
 	if (is_whole)
 		result = explain(tn_reader_check(reader), error);
 	if (is_whole && !result)
@@ -299,6 +317,7 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 		result = finish(replay, reader, time, error);
 	engine_flush(&replay->engine);
 	engine_free(&replay->engine);
+	span_times_free(&replay->times);
 	tn_reader_close(surveyed);
 	tn_reader_close(reader);
 	free(replay);

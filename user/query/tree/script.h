@@ -62,7 +62,8 @@ struct script {
 	VECTOR(struct map *) maps;
 	VECTOR(const char *) time_formats;
 	bool uses_symbols;
-	struct map *span_stacks; /* these two are NULL without a span: probe */
+	struct location uses_times; /* where it first needs a span's time split; else of length 0 */
+	struct map *span_stacks;    /* these two are NULL without a span: probe */
 	struct map *open_spans;
 };
 

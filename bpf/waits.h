@@ -1,0 +1,478 @@
+/* SPDX-License-Identifier: (MIT OR GPL-2.0) */
+/*
+ * The scheduler's hooks. They keep each watched thread's times, and send a record for each long
+ * wait, and for short ones that add up to as much.
+ *
+ * A thread's memory can be read only as it leaves the CPU, when nobody knows how long it will wait.
+ * So its stack is copied then as far as an allowance goes, which it earns by running and gets back
+ * if the wait is long. For a long wait with no copy, the sweep has the tracer read the stack.
+ */
+#pragma once
+
+#include "watching.h"
+
+/* A thread earns a byte of allowance for every 1 << this many ns that it runs. */
+#define ALLOWANCE_SHIFT 7
+#define LONG_RUN (SECOND / 2000)
+#define FIRST_FAIR_PRIORITY 100
+#define MAX_WAKE_LATENCY (SECOND / 4000)
+#define MAX_SWEPT_STACKS 64
+#define MAX_CGROUP_DEPTH 16
+#define NO_QUOTA UINT64_MAX
+#define SWEPT 1 /* as `copied`: the tracer has been asked to read the stack */
+
+#ifdef __TARGET_ARCH_x86
+#define PERF_REGISTER_COUNT 21
+#else
+#define PERF_REGISTER_COUNT 34
+#endif
+
+/* struct bpf_perf_event_data, whose own header would declare struct pt_regs again. */
+struct perf_context {
+	uint64_t registers[PERF_REGISTER_COUNT];
+	uint64_t period;
+	uint64_t address;
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct cfs_bandwidth {
+	uint64_t quota;
+	uint64_t throttled_time;
+};
+
+struct task_group {
+	struct task_group *parent;
+	struct cfs_bandwidth cfs_bandwidth;
+};
+
+struct vm_area_struct {
+	struct file *vm_file;
+};
+
+#pragma clang attribute pop
+
+struct long_run {
+	uint64_t task;
+	uint64_t ended;
+};
+
+/* Each CPU's latest, by any task. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, uint32_t);
+	__type(value, struct long_run);
+} long_runs SEC(".maps");
+
+/* ---- Sums and their records ---- */
+
+static __always_inline struct wait_sum *sum_at(struct watched_thread *watched, uint64_t index)
+{
+	KEEP_CHECKS(index);
+	return &watched->sums[index < WAIT_SUM_COUNT ? index : 0];
+}
+
+/* Returns whether a record is due. A long wait has one to itself, in place of the short ones. */
+static __always_inline bool add_wait(struct wait_sum *sum, uint64_t began, uint64_t now)
+{
+	const bool is_long = now - began >= watching.threshold;
+
+	if (is_long || !sum->duration)
+		*sum = (struct wait_sum){ sum->place, began };
+	sum->ended = now;
+	sum->duration += now - began;
+	sum->count++;
+	return is_long;
+}
+
+/* Empties the sum. NULL if the thread is suspended, or the record is lost. */
+static __always_inline struct activity_message *
+begin_wait_record(struct watched_thread *watched, struct wait_sum *sum, enum run_state run_state)
+{
+	struct activity_message *sent = is_recorded(watched) ? reserve_record(SOURCE_WAITS) : NULL;
+
+	if (sent) {
+		begin_activity(sent, watched->task, MESSAGE_WAIT);
+		sent->began = sum->began;
+		sent->ended = sum->ended;
+		sent->duration = sum->duration;
+		sent->count = sum->count;
+		sent->ran = watched->ran;
+		sent->state = run_state;
+	}
+	sum->duration = 0;
+	return sent;
+}
+
+/* `file` is 0 if the fault turned out not to be a major one, or the memory is no file's. */
+__noinline int send_due_fault(struct watched_thread *watched, uint64_t file, uint64_t address)
+{
+	struct activity_message *sent;
+
+	if (!watched)
+		return 0;
+	sent = begin_wait_record(watched, &watched->sums[FAULT_SUM], STATE_BLOCKED);
+	if (sent) {
+		sent->stack_id = watched->due_fault;
+		sent->ran = 0;
+		sent->argument = address;
+		describe_file(&sent->file, file);
+		submit_activity(sent);
+	}
+	watched->due_fault = 0;
+	return 0;
+}
+
+/* Whether the current task is in a call on the other end of that connection, within this host. */
+static __always_inline bool is_peer(const struct waited_file *file)
+{
+	const struct sock_common *sock =
+		socket_of(file_of(current_task(), user_registers()->FIRST_ARGUMENT_FIELD));
+
+	return sock && file->naming == NAMED_BY_ADDRESS && file->peer_port &&
+	       BPF_CORE_READ(sock, skc_num) == __builtin_bswap16(file->peer_port) &&
+	       BPF_CORE_READ(sock, skc_dport) == __builtin_bswap16(file->own_port);
+}
+
+/*
+ * The current task is innocent of a wake-up that comes from an interrupt. That runs on a stack of
+ * its own, or else has interrupted the task outside any system call.
+ */
+static __always_inline bool is_waker(uint64_t context, const struct waited_file *file)
+{
+	const struct task_struct *task = current_task();
+	const uint32_t flags = BPF_CORE_READ(task, flags);
+	const bool is_on_own_stack = context >= (uint64_t)BPF_CORE_READ(task, stack) &&
+				     context < address_of(user_registers());
+
+	if ((flags & PF_KTHREAD) ||
+	    ((int32_t)user_registers()->CALL_FIELD < 0 && !(flags & PF_EXITING)))
+		return false;
+	return is_on_own_stack || is_peer(file);
+}
+
+/* `context` is the address of the hook's arguments, which are on the kernel's stack. */
+__noinline int send_blocked(struct watched_thread *watched, uint64_t change, uint64_t context)
+{
+	struct activity_message *sent;
+	const uint64_t *holder;
+	uint64_t number;
+
+	if (!watched)
+		return 0;
+	sent = begin_wait_record(watched, sum_at(watched, watched->sum), change_state(change));
+	if (!sent)
+		return 0;
+	sent->stack_id = change;
+	describe_call(sent, watched->task, watched->registers, watched->polled);
+	if (is_waker(context, &sent->file))
+		identify_task(&sent->by, bpf_get_current_task());
+	number = own_number_beside(watched->own_number, watched->owner);
+	holder = watched->owner ? bpf_map_lookup_elem(&own_numbers, &number) : NULL;
+	if (holder)
+		identify_task(&sent->holder, *holder);
+	else if (watched->owner &&
+		 sent->by.tid) /* The first holder has ended, and this is the last. */
+		sent->holder = sent->by;
+	submit_activity(sent);
+	return 0;
+}
+
+/* ---- Runnable threads ---- */
+
+__noinline int find_cpu_limit(struct watched_thread *watched)
+{
+	const struct task_group *group = NULL;
+	const struct task_struct *task;
+
+	if (!watched || !bpf_core_field_exists(group->cfs_bandwidth.throttled_time))
+		return 0;
+	task = (const struct task_struct *)watched->task;
+	group = BPF_CORE_READ(task, sched_task_group);
+	watched->group = (uint64_t)group;
+	watched->throttled_time = 0;
+	for (int depth = 0; group && depth < MAX_CGROUP_DEPTH; depth++) {
+		if (BPF_CORE_READ(group, cfs_bandwidth.quota) != NO_QUOTA) {
+			watched->throttled_time = (uint64_t)&group->cfs_bandwidth.throttled_time;
+			break;
+		}
+		group = BPF_CORE_READ(group, parent);
+	}
+	return 0;
+}
+
+static __always_inline uint64_t read_throttled_time(const struct watched_thread *watched)
+{
+	uint64_t time = 0;
+
+	if (watched->throttled_time)
+		bpf_probe_read_kernel(&time, sizeof(time), (const void *)watched->throttled_time);
+	return time;
+}
+
+static __always_inline void begin_runnable(struct watched_thread *watched,
+					   const struct task_struct *task, uint64_t now)
+{
+	if (bpf_core_field_exists(task->sched_task_group) &&
+	    UNLIKELY(watched->group != (uint64_t)task->sched_task_group))
+		find_cpu_limit(watched);
+	watched->throttled_before = read_throttled_time(watched);
+	watched->change = change_at(now, STATE_RUNNABLE);
+}
+
+/*
+ * It names the last task to have had this CPU for long during the wait, or else the one that is
+ * leaving it. The cgroup's counter goes up as its limit is lifted.
+ */
+__noinline int send_runnable(struct watched_thread *watched, uint64_t began, uint64_t now)
+{
+	const struct long_run *run = lookup_by_number(&long_runs, 0);
+	struct activity_message *sent;
+	bool was_throttled;
+
+	if (!watched)
+		return 0;
+	was_throttled =
+		read_throttled_time(watched) - watched->throttled_before > (now - began) / 2;
+	find_cpu_limit(watched);
+	sent = begin_wait_record(watched, &watched->sums[RUNQUEUE_SUM],
+				 was_throttled ? STATE_THROTTLED : STATE_RUNNABLE);
+	if (!sent)
+		return 0;
+	if (!was_throttled)
+		identify_task(&sent->by, run && run->ended > began && run->task != watched->task
+						 ? run->task
+						 : bpf_get_current_task());
+	submit_activity(sent);
+	return 0;
+}
+
+/*
+ * An idle CPU takes some microseconds to wake up. The kernel's own statistics count that as part of
+ * the wait, and over many short waits it adds up. Returns whether it was counted so.
+ */
+static __always_inline bool extend_short_wait(struct watched_thread *watched, uint64_t woken,
+					      uint64_t now)
+{
+	struct wait_sum *sum = sum_at(watched, watched->sum);
+
+	if (now - woken > MAX_WAKE_LATENCY || sum->ended != woken || !sum->duration)
+		return false;
+	sum->ended = now;
+	sum->duration += now - woken;
+	watched->times.blocked += now - woken;
+	return true;
+}
+
+static __always_inline void switch_in(struct watched_thread *watched, bool was_idle, uint64_t now)
+{
+	struct wait_sum *sum = &watched->sums[RUNQUEUE_SUM];
+	const uint64_t change = watched->change, began = change_time(change);
+
+	watched->change = change_at(now, STATE_RUNNING);
+	/* Its switch out was missed, as it was being added. */
+	if (UNLIKELY(change_state(change) == STATE_RUNNING)) {
+		watched->times = (struct thread_times){ now };
+		return;
+	}
+	/* If it still seems blocked, it was woken before it had left the CPU. */
+	if (UNLIKELY(change_state(change) != STATE_RUNNABLE))
+		watched->throttled_before = read_throttled_time(watched);
+	if (UNLIKELY(began > now) || (was_idle && extend_short_wait(watched, began, now)))
+		return;
+	watched->times.runnable += now - began;
+	if (add_wait(sum, began, now) || sum->duration >= watching.threshold)
+		send_runnable(watched, began, now);
+}
+
+/* ---- Blocked threads ---- */
+
+/* Returns whether the place has a sum already. If not, it takes the one unused longest. */
+static __always_inline bool choose_sum(struct watched_thread *watched, uint64_t place)
+{
+	uint64_t oldest = 0, least = UINT64_MAX;
+
+#pragma unroll
+	for (uint64_t i = 0; i < CALL_SUMS; i++) {
+		const struct wait_sum *sum = &watched->sums[i];
+
+		if (sum->place == place) {
+			watched->sum = i;
+			return true;
+		}
+		if (sum->ended < least) {
+			least = sum->ended;
+			oldest = i;
+		}
+	}
+	watched->sum = oldest;
+	*sum_at(watched, oldest) = (struct wait_sum){ place };
+	return false;
+}
+
+/* For the current task. Half of the allowance is kept for places where it has not just waited. */
+__noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
+{
+	const struct pt_regs *registers = user_registers();
+	const int32_t call = (int32_t)registers->CALL_FIELD;
+	bool is_known = true;
+
+	if (!watched)
+		return 0;
+	watched->owner = call == SYS_FUTEX ? read_mutex_owner(registers->FIRST_ARGUMENT_FIELD) : 0;
+	watched->polled = -1;
+	if ((call == SYS_POLL || call == SYS_PPOLL) && registers->SECOND_ARGUMENT_FIELD == 1)
+		bpf_probe_read_user(&watched->polled, sizeof(watched->polled),
+				    (const void *)registers->FIRST_ARGUMENT_FIELD);
+	if (call < 0 && change_state(change) == STATE_BLOCKED)
+		watched->sum = FAULT_SUM;
+	else
+		is_known = choose_sum(watched, (registers->sp * GOLDEN_RATIO_PRIME) ^
+						       registers->INSTRUCTION_FIELD ^ call);
+	watched->is_due = sum_at(watched, watched->sum)->duration >= watching.threshold;
+	watched->copied = 0;
+	if ((watched->is_due || watched->allowance > (is_known ? MAX_ALLOWANCE / 2 : 0)) &&
+	    is_recorded(watched))
+		watched->copied = send_own_stack(watched->pid, watched->tid, change);
+	watched->allowance -= watched->copied;
+	if (!watched->copied && !watching.wants_sweep)
+		watching.wants_sweep = true;
+	return 0;
+}
+
+static __always_inline void switch_out(struct watched_thread *watched, const uint64_t *context,
+				       uint64_t now)
+{
+	const struct task_struct *task = (const struct task_struct *)context[1];
+	const enum run_state run_state = state_off_cpu(task, (bool)context[0] ? 0 : context[3]);
+	const uint64_t ran =
+		now > change_time(watched->change) ? now - change_time(watched->change) : 0;
+	const int64_t allowance = watched->allowance + (int64_t)(ran >> ALLOWANCE_SHIFT);
+
+	watched->allowance = allowance < MAX_ALLOWANCE ? allowance : MAX_ALLOWANCE;
+	if (UNLIKELY(watched->due_fault) && run_state != STATE_RUNNABLE)
+		send_due_fault(watched, 0, 0);
+	watched->ran = ran;
+	if (run_state == STATE_RUNNABLE) {
+		begin_runnable(watched, task, now);
+		return;
+	}
+	/* A waker on another CPU acts once it sees the change, so that comes last. */
+	begin_blocked(watched, change_at(now, run_state));
+	watched->change = change_at(now, run_state);
+}
+
+/* Only the fair scheduler keeps the start of a run. */
+static __always_inline void note_long_run(const struct task_struct *task)
+{
+	struct long_run *run;
+
+	if (task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime < LONG_RUN ||
+	    task->prio < FIRST_FAIR_PRIORITY || !task->pid)
+		return;
+	run = lookup_by_number(&long_runs, 0);
+	if (run)
+		*run = (struct long_run){ (uint64_t)task, bpf_ktime_get_ns() };
+}
+
+/* Its arguments are whether the task was preempted, the task, the next, and the task's state. */
+SEC("tp_btf/sched_switch")
+int on_switch(const uint64_t *context)
+{
+	struct watched_thread *leaving = find_watched((const struct task_struct *)context[1]);
+	struct watched_thread *arriving = find_watched((const struct task_struct *)context[2]);
+	uint64_t now;
+
+	note_long_run((const struct task_struct *)context[1]);
+	if (!leaving && !arriving)
+		return 0;
+	now = bpf_ktime_get_ns();
+	if (leaving)
+		switch_out(leaving, context, now);
+	if (arriving)
+		switch_in(arriving, !((const struct task_struct *)context[1])->pid, now);
+	return 0;
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking(const uint64_t *context)
+{
+	const struct task_struct *task = (const struct task_struct *)context[0];
+	struct watched_thread *watched = find_watched(task);
+	uint64_t change, now;
+
+	if (!watched)
+		return 0;
+	change = READ_ONCE(watched->change);
+	if (change_state(change) < STATE_BLOCKED)
+		return 0;
+	now = bpf_ktime_get_ns();
+	now = now > change_time(change) ? now : change_time(change);
+	begin_runnable(watched, task, now);
+	watched->times.blocked += now - change_time(change);
+	if (add_wait(sum_at(watched, watched->sum), change_time(change), now) || watched->is_due) {
+		watched->allowance += watched->copied;
+		/* A fault's address is told as it ends. A hook on its start would slow them all. */
+		if (watched->sum == FAULT_SUM && BPF_CORE_READ_BITFIELD(task, in_iowait))
+			watched->due_fault = change;
+		else
+			send_blocked(watched, change, address_of(context));
+	}
+	watched->ran = 0;
+	return 0;
+}
+
+static long read_mapped_file(struct task_struct *task, const struct vm_area_struct *area,
+			     uint64_t *file)
+{
+	*file = address_of(area->vm_file);
+	return 0;
+}
+
+SEC("perf_event")
+int on_major_fault(const struct perf_context *context)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct watched_thread *watched = find_watched(task);
+	uint64_t file = 0;
+
+	if (!watched || !watched->due_fault)
+		return 0;
+	bpf_find_vma(task, context->address, read_mapped_file, &file, 0);
+	return send_due_fault(watched, file, context->address);
+}
+
+/* ---- The sweep ---- */
+
+struct sweep {
+	uint64_t now;
+	uint64_t sent;
+};
+
+static long ask_for_stack(void *map, const uint32_t *key, struct watched_thread *watched,
+			  struct sweep *sweep)
+{
+	struct stack_request request = { watched->task, watched->registers,
+					 READ_ONCE(watched->change), watched->pid, watched->tid };
+
+	if (change_state(request.id) < STATE_BLOCKED || watched->copied || !is_recorded(watched))
+		return 0;
+	if (change_time(request.id) + watching.threshold <= sweep->now &&
+	    sweep->sent++ < MAX_SWEPT_STACKS && send_registers(&request, MESSAGE_STACK_WANTED))
+		watched->copied = SWEPT;
+	else
+		watching.wants_sweep = true;
+	return 0;
+}
+
+/* Run by the tracer. Returns whether it has asked for any stack. */
+SEC("raw_tp")
+int sweep_waits(const void *context)
+{
+	struct sweep sweep = { bpf_ktime_get_ns() };
+
+	watching.wants_sweep = false;
+	bpf_for_each_map_elem(&watched_threads, ask_for_stack, &sweep, 0);
+	return sweep.sent != 0;
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: (MIT OR GPL-2.0) */
+/* The traced threads, while waits or samples are on. watching.h adds and removes them. */
+#pragma once
+
+#include "processes.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, MAX_WATCHED_THREADS);
+	__type(key, uint32_t);
+	__type(value, struct watched_thread);
+} watched_threads SEC(".maps");
+
+struct watch_state watching;
+
+static __always_inline uint32_t *filter_of(uint32_t key)
+{
+	return &watching.filter[key % WATCH_FILTER_SIZE];
+}
+
+/* `task` must be a pointer whose type the verifier knows. */
+static __always_inline struct watched_thread *find_watched(const struct task_struct *task)
+{
+	const uint32_t key = task->pid;
+	struct watched_thread *watched =
+		UNLIKELY(*filter_of(key)) ? lookup_by_number(&watched_threads, key) : NULL;
+
+	/* The kernel can skip a program, so an exit may have been missed and the number reused. */
+	return watched && watched->task == (uint64_t)task ? watched : NULL;
+}
+
+/* So that no record of short waits reaches across the start or the end of a span. */
+static __always_inline void forget_short_waits(struct watched_thread *watched)
+{
+#pragma unroll
+	for (int i = 0; i < WAIT_SUM_COUNT; i++) {
+		if (i != FAULT_SUM || !watched->due_fault)
+			watched->sums[i].duration = 0;
+	}
+}
+
+/* It changes whenever any of them does. */
+static __always_inline uint64_t sum_of_times(const struct thread_times *times)
+{
+	return times->since + times->runnable + times->blocked;
+}

@@ -1,0 +1,55 @@
+/*
+ * Reads a ring of bpf/activity.h. A thread's stack comes before the message that it belongs to, if
+ * one ever does, so each thread's latest is held until then.
+ */
+#pragma once
+
+#include "kernel/ring.h"
+#include "os/loop.h"
+#include "symbolize/stacks.h"
+
+/* A thread's stack: as a copy, until it has been unwound. */
+struct user_stack {
+	struct thread thread;
+	uint64_t time;
+	struct stack_copy copy;
+	frame_vector frames;
+};
+
+struct held_stack {
+	struct user_stack stack;
+	uint64_t id;
+	uint32_t key;    /* of its struct watched_thread */
+	uint64_t review; /* for the inbox's owner: when to see if it is still needed */
+	UT_hash_handle hh;
+};
+
+/* Set `loop`, the watch's function and context, and `read_wanted` if stacks can be wanted. */
+struct inbox {
+	struct loop *loop;
+	struct watch watch;
+	void (*read_wanted)(void *context, struct held_stack *held,
+			    const struct user_registers *registers);
+	struct ring ring;
+	struct held_stack *held; /* by tid, the oldest first */
+};
+
+struct bpf_map;
+
+/* The watch's function is called as the ring fills. Close it even after a failure. */
+int inbox_open(struct inbox *inbox, const struct bpf_map *map);
+void inbox_close(struct inbox *inbox);
+
+/* Takes in any stacks. After RING_READY `ring.message` is a struct activity_message, to be skipped.
+ */
+enum ring_state inbox_peek(struct inbox *inbox);
+/* Moves the stack that the message refers to into `stack`. Returns false if it is not held. */
+bool inbox_take_stack(struct inbox *inbox, const struct activity_message *message,
+		      struct user_stack *stack);
+void inbox_drop(struct inbox *inbox, struct held_stack *held);
+
+/* From the process's memory. The thread must not run meanwhile. Returns as a helper call does. */
+int user_stack_read(struct user_stack *stack, const struct user_registers *registers);
+/* Frees the copy, and may be repeated. `kind` is that of the record that it is for. */
+void user_stack_unwind(struct user_stack *stack, struct stacks *stacks, enum record_kind kind);
+void user_stack_free(struct user_stack *stack);

@@ -1,0 +1,25 @@
+/* Threads as they were seen at one moment, and the records that are made of them. */
+#pragma once
+
+#include "activity/describe.h"
+#include "activity/inbox.h"
+
+struct seen_thread {
+	struct state_message state;
+	struct user_registers registers; /* only while its stack has yet to be read */
+	struct user_stack stack;
+	const char *no_stack; /* why it has none */
+	bool is_settled;      /* it has its stack, or will get none */
+};
+
+typedef VECTOR(struct seen_thread) seen_vector;
+
+static inline const struct message *seen_message(const struct seen_thread *seen)
+{
+	return &seen->state.activity.message;
+}
+
+/* Describes one of `all` as a RECORD_STATE. A mutex's holder is sought among the others. */
+void seen_thread_describe(const struct seen_thread *seen, const seen_vector *all,
+			  struct kernel_record *made);
+void seen_threads_free(seen_vector *threads);

@@ -1,0 +1,25 @@
+/* Counts the stacks of samples or of waits into a call tree, in place of spans. */
+#pragma once
+
+#include "analysis/profile.h"
+
+enum stack_profile {
+	PROFILE_OF_SPANS,
+	PROFILE_OF_SAMPLES,
+	PROFILE_OF_WAITS,
+};
+
+/* Set the fields up to `needs_span`, and zero the rest. */
+struct stack_counter {
+	struct tn_profile *profile;
+	enum stack_profile kind;
+	bool keeps_lines;
+	bool needs_span; /* only the records within a chosen span count */
+	struct span_sink sink;
+	struct buffer name;
+	uint64_t counted;
+	uint64_t shortened; /* stacks that did not fit whole */
+};
+
+/* Returns its sink. Free `name` at the end. */
+struct span_sink *stack_counter_start(struct stack_counter *counter);

@@ -1,0 +1,34 @@
+/* Splits a span's time into running, runnable and blocked, by its thread's times at its two ends.
+ */
+#pragma once
+
+#include "spans/span.h"
+#include "util/json.h"
+
+/* These add up to the duration. */
+struct time_split {
+	uint64_t running;
+	uint64_t runnable;
+	uint64_t blocked;
+	uint64_t unknown;
+};
+
+/* A thread's times as they were at one moment, on the records' own clock. */
+struct times_reading {
+	uint64_t time;
+	struct thread_times times;
+};
+
+static inline uint64_t time_split_known(const struct time_split *split)
+{
+	return split->running + split->runnable + split->blocked;
+}
+
+/* For a `duration` that takes in both readings. The time that is known ends at the second. */
+struct time_split time_split_between(struct times_reading from, struct times_reading to,
+				     uint64_t duration);
+/* All is unknown unless the span is whole, and any explicit times take in both of its hits. */
+struct time_split time_split_of(const struct span *span);
+void time_split_add(struct time_split *sum, const struct time_split *more);
+/* The members running_ns, runnable_ns, blocked_ns and unknown_ns. */
+void time_split_add_json(struct json *json, const struct time_split *split);

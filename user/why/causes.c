@@ -1,0 +1,399 @@
+#include "why/causes.h"
+
+#include <sys/param.h>
+
+#include "why/own_frames.h"
+
+#define MAX_GROUPS 64
+#define MAX_PLACES 64
+/* A culprit is followed through its longest so many waits, if it caused at least 1/20 of the time.
+ */
+#define MAX_FOLLOWED_SHARES 256
+#define FOLLOWED_DIVISOR 20
+#define MAX_SPLIT_SHARES 64
+#define COMPARED_FRAMES 2
+
+/* The part of an episode that is within the time being explained. */
+struct share {
+	const struct episode *episode; /* NULL for the time being explained itself */
+	const struct culprit *culprit;
+	struct window window;
+	uint64_t time; /* less than the window, if that has other things between short waits */
+};
+
+typedef VECTOR(struct share) share_vector;
+
+/* The shares of one finding. */
+struct group {
+	struct finding finding;
+	share_vector shares;
+	uint64_t largest;
+};
+
+/* One thread over some windows, and the threads whose waits led to it. */
+struct inquiry {
+	const struct evidence *evidence;
+	const struct thread_evidence *thread;
+	const struct inquiry *waiter;
+	size_t depth;
+	VECTOR(struct group) groups;
+	struct finding running;
+	uint64_t sample_period;
+};
+
+static uint64_t scale(uint64_t value, uint64_t part, uint64_t whole)
+{
+	return part >= whole ? value : (uint64_t)((unsigned __int128)value * part / whole);
+}
+
+/* ---- Gathering ---- */
+
+/* Faults come from all over a function, and a wait with no stack is taken to be like the others. */
+static bool is_alike(const struct situation *a, const struct situation *b)
+{
+	return a == b ||
+	       (a->cause == b->cause && a->call == b->call && a->detail == b->detail &&
+		(a->stack && b->stack ? stacks_agree(a->stack, b->stack, COMPARED_FRAMES,
+						     a->cause != CAUSE_FAULT)
+				      : a->cause == CAUSE_FAULT || a->address == b->address));
+}
+
+static void add_share(struct inquiry *inquiry, struct share share, uint64_t count)
+{
+	const struct situation *situation = share.episode->situation;
+	struct group *group = NULL;
+
+	vector_for_each(each, &inquiry->groups) {
+		if (!group && is_alike(each->finding.situation, situation))
+			group = each;
+	}
+	if (!group && inquiry->groups.count == MAX_GROUPS)
+		return;
+	if (!group) {
+		vector_push(&inquiry->groups,
+			    (struct group){ { situation->cause, .situation = situation } });
+		group = &inquiry->groups.items[inquiry->groups.count - 1];
+	}
+	group->finding.time += share.time;
+	group->finding.count += count;
+	if (situation->stack && (share.time > group->largest || !group->finding.situation->stack)) {
+		group->finding.situation = situation;
+		group->largest = share.time;
+	}
+	vector_push(&group->shares, share);
+}
+
+static void add_sample(struct inquiry *inquiry, const struct episode *sample)
+{
+	const struct call_stack *stack = sample->situation->stack;
+	struct finding *running = &inquiry->running;
+
+	running->count++;
+	inquiry->sample_period = sample->duration;
+	vector_for_each(place, &running->places) {
+		if (stacks_agree(place->stack, stack, 1, false)) {
+			/* So the line is that of a sample from the middle, not of the first. */
+			place->count++;
+			place->stack = place->count & (place->count - 1) ? place->stack : stack;
+			return;
+		}
+	}
+	if (stack && running->places.count < MAX_PLACES)
+		vector_push(&running->places, (struct hot_place){ stack, 1 });
+}
+
+static void gather(struct inquiry *inquiry, const struct share *within)
+{
+	const struct episode *end;
+
+	for (const struct episode *episode = episodes_near(inquiry->thread, within->window, &end);
+	     episode != end; episode++) {
+		const struct window overlap = window_overlap(episode->window, within->window);
+		const uint64_t length = window_length(episode->window),
+			       part = window_length(overlap);
+
+		if (episode->kind == RECORD_SAMPLE && overlap.start == overlap.end)
+			add_sample(inquiry, episode);
+		else if (part)
+			add_share(inquiry,
+				  (struct share){
+					  episode, episode->by ? episode->by : episode->holder,
+					  overlap,
+					  scale(scale(episode->duration, part, length),
+						within->time, window_length(within->window)) },
+				  MAX(scale(episode->count, part, length), 1));
+	}
+}
+
+/* For a span with no times, when only samples were recorded. */
+static void gather_samples(struct inquiry *inquiry, struct window window)
+{
+	const struct episode *end;
+
+	for (const struct episode *episode = episodes_near(inquiry->thread, window, &end);
+	     episode != end && episode->window.end <= window.end; episode++) {
+		if (episode->kind == RECORD_SAMPLE)
+			add_sample(inquiry, episode);
+	}
+}
+
+/* ---- Blame ---- */
+
+static int compare_ends(const void *left, const void *right)
+{
+	return compare_numbers(((const struct share *)left)->window.end,
+			       ((const struct share *)right)->window.end);
+}
+
+/* Each time during the share that another thread was woken from a wait for the same mutex. */
+static void find_releases(const struct inquiry *inquiry, const struct share *share,
+			  share_vector *releases)
+{
+	const struct thread_key *key = &inquiry->thread->key;
+
+	for (const struct thread_evidence *other = inquiry->evidence->threads; other;
+	     other = other->hh.next) {
+		const struct episode *end, *episode = episodes_near(other, share->window, &end);
+
+		if (other == inquiry->thread || other->key.pid != key->pid ||
+		    other->key.source != key->source)
+			continue;
+		for (; episode != end && episode->window.end < share->window.end; episode++) {
+			if (episode->by && episode->holder &&
+			    episode->situation->address == share->episode->situation->address)
+				vector_push(releases, (struct share){ share->episode, episode->by,
+								      episode->window });
+		}
+	}
+}
+
+/*
+ * A mutex can change hands during a wait, and then its waker is only its last holder. Whoever woke
+ * an earlier waiter held it up to then.
+ */
+static void split_by_holder(const struct inquiry *inquiry, struct group *group)
+{
+	const size_t count = group->shares.count;
+
+	for (size_t i = 0; i < count && count <= MAX_SPLIT_SHARES; i++) {
+		struct share rest = group->shares.items[i];
+		share_vector releases = { 0 };
+
+		if (!rest.episode->holder || rest.episode->count != 1)
+			continue;
+		find_releases(inquiry, &rest, &releases);
+		vector_sort(&releases, compare_ends);
+		vector_for_each(release, &releases) {
+			release->window.start = rest.window.start;
+			release->time = scale(rest.time, window_length(release->window),
+					      window_length(rest.window));
+			rest.window.start = release->window.end;
+			rest.time -= release->time;
+			vector_push(&group->shares, *release);
+		}
+		group->shares.items[i] = rest;
+		vector_free(&releases);
+	}
+}
+
+static int compare_culprits(const struct share *a, const struct share *b)
+{
+	if (!a->culprit || !b->culprit)
+		return compare_numbers(!a->culprit, !b->culprit);
+	return compare_numbers(a->culprit->thread.pid, b->culprit->thread.pid)
+		       ?: compare_numbers(a->culprit->thread.tid, b->culprit->thread.tid);
+}
+
+static int compare_by_culprit_then_time(const void *left, const void *right)
+{
+	const struct share *a = left, *b = right;
+
+	return compare_culprits(a, b) ?: compare_numbers(b->time, a->time);
+}
+
+/* Leaves only the shares of the culprit with the most time, the largest first. */
+static void choose_culprit(struct group *group)
+{
+	struct share *shares = group->shares.items;
+	size_t best = 0, best_count = 0;
+
+	vector_sort(&group->shares, compare_by_culprit_then_time);
+	for (size_t first = 0, end; first < group->shares.count; first = end) {
+		uint64_t time = 0;
+
+		for (end = first;
+		     end < group->shares.count && !compare_culprits(&shares[first], &shares[end]);
+		     end++)
+			time += shares[end].time;
+		if (time > group->finding.time_by) {
+			group->finding.time_by = time;
+			best = first;
+			best_count = end - first;
+		}
+	}
+	group->shares.count = best_count && shares[best].culprit ? best_count : 0;
+	if (!group->shares.count)
+		return;
+	memmove(shares, shares + best, best_count * sizeof(*shares));
+	group->finding.by = shares->culprit;
+	group->finding.is_holder = shares->episode->holder;
+}
+
+static finding_vector follow(const struct inquiry *waiter, const struct group *group);
+
+static void blame(const struct inquiry *inquiry, struct group *group, uint64_t total)
+{
+	split_by_holder(inquiry, group);
+	choose_culprit(group);
+	group->finding.time_by = MIN(group->finding.time_by, group->finding.time);
+	if (group->finding.by && inquiry->depth < MAX_BLAME_DEPTH &&
+	    group->finding.time >= total / FOLLOWED_DIVISOR)
+		group->finding.findings = follow(inquiry, group);
+}
+
+/* ---- Findings ---- */
+
+static int compare_findings(const void *left, const void *right)
+{
+	const struct finding *a = left, *b = right;
+
+	return compare_numbers(b->time, a->time) ?: compare_numbers(a->cause, b->cause);
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	return compare_numbers(((const struct hot_place *)right)->count,
+			       ((const struct hot_place *)left)->count);
+}
+
+static void add_finding(finding_vector *findings, struct finding finding)
+{
+	if (finding.time) {
+		vector_push(findings, finding);
+	} else {
+		findings_free(&finding.findings);
+		vector_free(&finding.places);
+	}
+}
+
+static finding_vector conclude(struct inquiry *inquiry, uint64_t total, uint64_t short_waits,
+			       uint64_t unknown)
+{
+	finding_vector findings = { 0 };
+
+	vector_for_each(group, &inquiry->groups) {
+		blame(inquiry, group, total);
+		add_finding(&findings, group->finding);
+		vector_free(&group->shares);
+	}
+	vector_free(&inquiry->groups);
+	vector_sort(&inquiry->running.places, compare_places);
+	/* With no running time to put them under, the samples are all that is known of the rest. */
+	if (!inquiry->running.time) {
+		inquiry->running.cause = CAUSE_UNKNOWN;
+		inquiry->running.time = unknown;
+		unknown = 0;
+	}
+	add_finding(&findings, inquiry->running);
+	add_finding(&findings, (struct finding){ CAUSE_OTHER, short_waits });
+	add_finding(&findings, (struct finding){ CAUSE_UNKNOWN, unknown });
+	vector_sort(&findings, compare_findings);
+	return findings;
+}
+
+/* Cuts the times of the runnable groups, or the others, to fit `limit`. Returns what is left of it.
+ */
+static uint64_t fit_groups(const struct inquiry *inquiry, bool are_runnable, uint64_t limit)
+{
+	uint64_t sum = 0, left = limit;
+
+	vector_for_each(group, &inquiry->groups)
+		sum += cause_is_runnable(group->finding.cause) == are_runnable ? group->finding.time
+									       : 0;
+	vector_for_each(group, &inquiry->groups) {
+		if (cause_is_runnable(group->finding.cause) != are_runnable)
+			continue;
+		group->finding.time = MIN(scale(group->finding.time, limit, sum), left);
+		left -= group->finding.time;
+	}
+	return left;
+}
+
+static bool is_waiter(const struct inquiry *inquiry, const struct thread_evidence *thread)
+{
+	return inquiry && (inquiry->thread == thread || is_waiter(inquiry->waiter, thread));
+}
+
+/* A culprit has no times for these windows, so it counts as running only as far as samples show. */
+static finding_vector follow(const struct inquiry *waiter, const struct group *group)
+{
+	struct inquiry inquiry = { waiter->evidence,
+				   evidence_find(waiter->evidence, waiter->thread->key.source,
+						 &group->finding.by->thread),
+				   waiter, waiter->depth + 1 };
+	uint64_t total = 0, left;
+
+	if (!inquiry.thread || is_waiter(waiter, inquiry.thread))
+		return (finding_vector){ 0 };
+	for (size_t i = 0; i < group->shares.count && i < MAX_FOLLOWED_SHARES; i++) {
+		gather(&inquiry, &group->shares.items[i]);
+		total += group->shares.items[i].time;
+	}
+	left = fit_groups(&inquiry, true, fit_groups(&inquiry, false, total));
+	inquiry.running.time = MIN(left, (inquiry.running.count + 1) * inquiry.sample_period);
+	return conclude(&inquiry, total, 0, left - inquiry.running.time);
+}
+
+/* Whether the thread's waits from the start of the window may be missing from the trace. */
+static bool may_lack_waits(const struct inquiry *inquiry, const struct subject *subject)
+{
+	const struct record_totals *waits =
+		&subject->source->facts->summary.kernel.of[SOURCE_WAITS];
+	const struct thread_evidence *thread = inquiry->thread;
+
+	return waits->lost || inquiry->evidence->left_out ||
+	       (waits->overwritten &&
+		(!thread || !thread->episodes.count ||
+		 thread->episodes.items[0].window.end > subject->known.start));
+}
+
+static void add_short_runqueue_waits(struct inquiry *inquiry, uint64_t time)
+{
+	vector_for_each(group, &inquiry->groups) {
+		if (group->finding.cause == CAUSE_RUNQUEUE) {
+			group->finding.time += time;
+			return;
+		}
+	}
+	vector_push(&inquiry->groups, (struct group){ { CAUSE_RUNQUEUE, time } });
+}
+
+finding_vector findings_of(const struct evidence *evidence, const struct subject *subject)
+{
+	const struct time_split *split = &subject->split;
+	struct inquiry inquiry = { evidence, evidence_find(evidence, subject->source->index,
+							   &subject->thread) };
+	uint64_t unexplained;
+	bool may_lack;
+
+	if (inquiry.thread && window_length(subject->known))
+		gather(&inquiry, &(struct share){ .window = subject->known,
+						  .time = window_length(subject->known) });
+	else if (inquiry.thread)
+		gather_samples(&inquiry, subject->window);
+	inquiry.running.time = split->running;
+	unexplained = fit_groups(&inquiry, false, split->blocked);
+	add_short_runqueue_waits(&inquiry, fit_groups(&inquiry, true, split->runnable));
+	may_lack = may_lack_waits(&inquiry, subject);
+	return conclude(&inquiry, window_length(subject->window), may_lack ? 0 : unexplained,
+			split->unknown + (may_lack ? unexplained : 0));
+}
+
+void findings_free(finding_vector *findings)
+{
+	vector_for_each(finding, findings) {
+		findings_free(&finding->findings);
+		vector_free(&finding->places);
+	}
+	vector_free(findings);
+}

@@ -1,0 +1,31 @@
+/* Works out what a span's time went on, who is to blame, and what they were doing in turn. */
+#pragma once
+
+#include "why/subjects.h"
+
+#define MAX_BLAME_DEPTH 4
+
+typedef VECTOR(struct finding) finding_vector;
+
+/* A function that samples found running. */
+struct hot_place {
+	const struct call_stack *stack;
+	uint64_t count;
+};
+
+/* One cause, with all the time that went on it. */
+struct finding {
+	enum cause cause;
+	uint64_t time;
+	uint64_t count; /* of waits or of samples; 0 for time that has no record */
+	const struct situation *situation; /* where most of it went, or NULL */
+	const struct culprit *by;          /* who is to blame for most of it, or NULL */
+	uint64_t time_by;
+	bool is_holder;                  /* `by` held a mutex, rather than woke the thread */
+	finding_vector findings;         /* what `by` was doing meanwhile */
+	VECTOR(struct hot_place) places; /* of its samples, the commonest first */
+};
+
+/* The largest first. Their times add up to the span's duration. */
+finding_vector findings_of(const struct evidence *evidence, const struct subject *subject);
+void findings_free(finding_vector *findings);

@@ -1,0 +1,400 @@
+#include "why/evidence.h"
+
+#include <sys/param.h>
+
+#include "util/units.h"
+
+#define MAX_EPISODES 800000
+#define MAX_POOL_SIZE (64 * MIB)
+#define MAX_THREADS 65536
+#define MAX_CRASHES 1024
+#define MAX_CLOSED 16
+#define MAX_TEXT_LENGTH 1024
+/* A span that has been open this many times as long as a wait is no one piece of work. */
+#define LOOP_FACTOR 20
+
+struct thread_evidence *evidence_find(const struct evidence *evidence, uint32_t source,
+				      const struct thread *thread)
+{
+	const struct thread_key key = span_key_of(source, thread).thread;
+	struct thread_evidence *found;
+
+	HASH_FIND(hh, evidence->threads, &key, sizeof(key), found);
+	return found;
+}
+
+/* NULL if there are too many. */
+static struct thread_evidence *find_or_add(struct evidence *evidence, uint32_t source,
+					   const struct thread *thread)
+{
+	struct thread_evidence *found = evidence_find(evidence, source, thread);
+
+	if (!found && HASH_COUNT(evidence->threads) < MAX_THREADS) {
+		found = memory_zeroed(1, sizeof(*found));
+		found->key = span_key_of(source, thread).thread;
+		HASH_ADD(hh, evidence->threads, key, sizeof(found->key), found);
+	}
+	if (found)
+		found->identity = *thread;
+	return found;
+}
+
+/* ---- The spans that a thread is blamed in ---- */
+
+void evidence_open_span(struct evidence *evidence, struct span *span)
+{
+	struct span_thread *paired = span->thread;
+	struct thread_evidence *thread = paired->data;
+
+	evidence->has_times |= span->entry_times.since != 0;
+	if (thread)
+		return;
+	paired->data = thread = find_or_add(evidence, paired->key.source, &paired->identity);
+	if (thread)
+		thread->paired = paired;
+}
+
+void evidence_forget_thread(struct span_thread *thread)
+{
+	if (thread->data)
+		((struct thread_evidence *)thread->data)->paired = NULL;
+}
+
+static void copy_span(struct closed_span *copy, const struct span *span)
+{
+	copy->window = (struct window){ span->start, span->end };
+	copy->name.length = 0;
+	buffer_add(&copy->name, span->name.data, span->name.length);
+	copy->kind_length = span->kind_length;
+	copy->entry = record_copy(&span->entry, &copy->entry_storage);
+}
+
+/* Of the spans that ended since any time, the longest is thus always among those kept. */
+void evidence_close_span(struct span *span)
+{
+	struct thread_evidence *thread = span->thread->data;
+
+	if (!thread || span->cut || !span->entry_times.since)
+		return;
+	while (thread->closed_count &&
+	       window_length(thread->closed.items[thread->closed_count - 1].window) <=
+		       span_duration(span))
+		thread->closed_count--;
+	if (thread->closed_count == MAX_CLOSED) {
+		const struct closed_span oldest = thread->closed.items[0];
+
+		vector_remove(&thread->closed, 0);
+		vector_push(&thread->closed, oldest);
+		thread->closed_count--;
+	}
+	vector_reach(&thread->closed, thread->closed_count);
+	copy_span(&thread->closed.items[thread->closed_count++], span);
+	if (!span->parent)
+		copy_span(&thread->last_outermost, span);
+}
+
+void span_add_text(const struct buffer *name, size_t kind_length, const struct record *entry,
+		   struct buffer *out)
+{
+	const size_t start = out->length, label = kind_length + strlen(": ");
+
+	if (entry->site)
+		record_add_text(entry, out);
+	if (out->length == start && name->length > label)
+		buffer_add(out, name->data + label, name->length - label);
+}
+
+static struct span_label label_of(struct evidence *evidence, const struct buffer *name,
+				  size_t kind_length, const struct record *entry)
+{
+	struct buffer *text = &evidence->scratch;
+
+	text->length = 0;
+	span_add_text(name, kind_length, entry, text);
+	return (struct span_label){ pool_keep(&evidence->pool, name->data, kind_length),
+				    pool_keep(&evidence->pool, buffer_string(text),
+					      MIN(text->length, MAX_TEXT_LENGTH)) };
+}
+
+static struct span_label label_of_closed(struct evidence *evidence, const struct closed_span *span)
+{
+	return label_of(evidence, &span->name, span->kind_length, &span->entry);
+}
+
+static uint64_t overlap_of_open(const struct span *span, struct window wait)
+{
+	return window_length(window_overlap((struct window){ span->start, wait.end }, wait));
+}
+
+/* The outermost open span that is no loop around all the thread's work, or else the innermost. */
+static const struct span *choose_open(const struct span *span, struct window wait, bool *is_loop)
+{
+	const uint64_t limit = window_length(wait) ? LOOP_FACTOR * window_length(wait) : UINT64_MAX;
+
+	*is_loop = span && window_length((struct window){ span->start, wait.end }) > limit;
+	while (span && span->parent &&
+	       window_length((struct window){ span->parent->start, wait.end }) <= limit)
+		span = span->parent;
+	return span;
+}
+
+static void find_spans(struct evidence *evidence, const struct thread_evidence *thread,
+		       struct window wait, struct culprit *culprit)
+{
+	const struct span *innermost = thread->paired ? thread->paired->innermost : NULL;
+	bool is_loop;
+	const struct span *open = choose_open(
+		innermost && !innermost->is_chosen ? innermost->parent : innermost, wait, &is_loop);
+	const uint64_t half = window_length(wait) / 2;
+	const struct closed_span *closed = NULL;
+	uint64_t most = 0;
+
+	for (size_t i = 0; i < thread->closed_count; i++) {
+		const uint64_t overlap =
+			window_length(window_overlap(thread->closed.items[i].window, wait));
+
+		closed = overlap > most ? &thread->closed.items[i] : closed;
+		most = MAX(most, overlap);
+	}
+	if (closed && (!open || (is_loop ? most > half : most > overlap_of_open(open, wait)))) {
+		culprit->span = label_of_closed(evidence, closed);
+		return;
+	}
+	if (open)
+		culprit->span = label_of(evidence, &open->name, open->kind_length, &open->entry);
+	if ((!open || overlap_of_open(open, wait) < half) && thread->last_outermost.name.length)
+		culprit->previous = label_of_closed(evidence, &thread->last_outermost);
+}
+
+static const struct culprit *keep_culprit(struct evidence *evidence, uint32_t source,
+					  const struct thread *who, struct window wait)
+{
+	const struct thread_evidence *thread =
+		who->tid ? evidence_find(evidence, source, who) : NULL;
+	struct culprit culprit = { *who };
+
+	if (!who->tid && !who->name[0])
+		return NULL;
+	if (thread && evidence->pool.size < MAX_POOL_SIZE / 2)
+		find_spans(evidence, thread, wait, &culprit);
+	return pool_keep(&evidence->pool, &culprit, sizeof(culprit));
+}
+
+/* ---- Episodes ---- */
+
+static const struct situation *keep_situation(struct evidence *evidence,
+					      const struct record *record)
+{
+	const struct activity *activity = record->activity;
+	struct buffer *stack = &evidence->scratch;
+	struct pool *pool = &evidence->pool;
+	struct situation situation = { pool_keep_string(pool, activity->call),
+				       pool_keep_string(pool, activity->detail),
+				       NULL,
+				       pool_keep_string(pool, activity->no_stack),
+				       activity->address,
+				       activity->has_address,
+				       activity->cause };
+
+	if (record->stack_depth) {
+		stack->length = 0;
+		buffer_add(stack, &record->stack_depth, sizeof(record->stack_depth));
+		buffer_add(stack, record->stack, record->stack_depth * sizeof(*record->stack));
+		situation.stack = pool_keep(pool, stack->data, stack->length);
+	}
+	return pool_keep(pool, &situation, sizeof(situation));
+}
+
+static struct episode episode_of(struct evidence *evidence, const struct mark *mark)
+{
+	const struct record *record = mark->record;
+	const struct activity *activity = record->activity;
+	const uint64_t end = (uint64_t)mark->time - activity->ago;
+	const uint64_t length =
+		record->kind == RECORD_SAMPLE ? 0 : activity->duration + activity->between;
+	const struct window window = { (int64_t)(end - length), (int64_t)end };
+
+	return (struct episode){
+		window,
+		activity->duration,
+		keep_situation(evidence, record),
+		keep_culprit(evidence, mark->source->index, &activity->by, window),
+		keep_culprit(evidence, mark->source->index, &activity->holder, window),
+		record->kind == RECORD_WAIT ? activity->count : 1,
+		record->kind,
+	};
+}
+
+static void add_episode(struct evidence *evidence, struct thread_evidence *thread,
+			const struct episode *episode)
+{
+	vector_push(&thread->episodes, *episode);
+	thread->longest_window = MAX(thread->longest_window, window_length(episode->window));
+	evidence->episode_count++;
+}
+
+void evidence_take(struct evidence *evidence, const struct mark *mark)
+{
+	const struct record *record = mark->record;
+	struct thread_evidence *thread;
+	struct episode episode;
+
+	if (record->kind < RECORD_WAIT)
+		return;
+	thread = find_or_add(evidence, mark->source->index, record->thread);
+	if (!thread || evidence->pool.size > MAX_POOL_SIZE ||
+	    (record->kind == RECORD_CRASH && evidence->crashes.count == MAX_CRASHES)) {
+		evidence->left_out++;
+		return;
+	}
+	episode = episode_of(evidence, mark);
+	evidence->has_samples |= record->kind == RECORD_SAMPLE;
+	if (record->kind == RECORD_CRASH) {
+		vector_push(&evidence->crashes,
+			    (struct crash){ *record->thread, mark->source, episode.window.end,
+					    episode.situation });
+	} else if (record->kind == RECORD_STATE) {
+		thread->state_source = mark->source;
+		thread->state = episode;
+		thread->state_times = (struct times_reading){ record->time - record->activity->ago,
+							      record->activity->times };
+		evidence->has_times |= record->activity->times.since != 0;
+	} else {
+		add_episode(evidence, thread, &episode);
+	}
+}
+
+bool evidence_is_full(const struct evidence *evidence)
+{
+	return evidence->episode_count >= MAX_EPISODES;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	return compare_numbers(((const struct window *)left)->start,
+			       ((const struct window *)right)->start);
+}
+
+static int compare_to_window(const void *key, const void *item)
+{
+	const struct window *a = key, *b = item;
+
+	return a->end < b->start ? -1 : a->start > b->end;
+}
+
+/* Returns how many are left, none of which overlap. */
+static size_t join_windows(struct window *windows, size_t count)
+{
+	size_t kept = 0;
+
+	if (count)
+		qsort(windows, count, sizeof(*windows), compare_starts);
+	for (size_t i = 0; i < count; i++) {
+		if (kept && windows[i].start <= windows[kept - 1].end)
+			windows[kept - 1].end = MAX(windows[kept - 1].end, windows[i].end);
+		else
+			windows[kept++] = windows[i];
+	}
+	return kept;
+}
+
+/* Each thread keeps a quarter for spans that are still open, and at most as many for the windows.
+ */
+void evidence_thin(struct evidence *evidence, struct window *windows, size_t count)
+{
+	count = join_windows(windows, count);
+	evidence->episode_count = 0;
+	for (struct thread_evidence *thread = evidence->threads; thread; thread = thread->hh.next) {
+		const size_t quarter = (thread->episodes.count + 3) / 4;
+		size_t kept = 0;
+
+		for (size_t i = 0; i < thread->episodes.count; i++) {
+			const struct episode *episode = &thread->episodes.items[i];
+			const bool is_wanted =
+				count && bsearch(&episode->window, windows, count, sizeof(*windows),
+						 compare_to_window);
+
+			if (i + quarter >= thread->episodes.count || (is_wanted && kept < quarter))
+				thread->episodes.items[kept++] = *episode;
+			else
+				evidence->left_out += is_wanted;
+		}
+		thread->episodes.count = kept;
+		evidence->episode_count += kept;
+	}
+}
+
+static int compare_ends(const void *left, const void *right)
+{
+	return compare_numbers(((const struct episode *)left)->window.end,
+			       ((const struct episode *)right)->window.end);
+}
+
+/* A wait that a snap found still going on has a record of its own if a later file has its end. */
+static bool has_later_wait(const struct thread_evidence *thread)
+{
+	vector_for_each(episode, &thread->episodes) {
+		if (episode->kind == RECORD_WAIT && episode->window.end > thread->state.window.end)
+			return true;
+	}
+	return false;
+}
+
+void evidence_finish(struct evidence *evidence)
+{
+	for (struct thread_evidence *thread = evidence->threads; thread; thread = thread->hh.next) {
+		if (thread->state.duration && !has_later_wait(thread))
+			add_episode(evidence, thread, &thread->state);
+		vector_sort(&thread->episodes, compare_ends);
+	}
+}
+
+static const struct episode *first_ending_from(const struct thread_evidence *thread, int64_t time)
+{
+	size_t low = 0, high = thread->episodes.count;
+
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (thread->episodes.items[middle].window.end < time)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return thread->episodes.items ? thread->episodes.items + low : NULL;
+}
+
+const struct episode *episodes_near(const struct thread_evidence *thread, struct window window,
+				    const struct episode **end)
+{
+	int64_t last;
+
+	if (__builtin_add_overflow(window.end, thread->longest_window + 1, &last))
+		last = INT64_MAX;
+	*end = first_ending_from(thread, MAX(last, window.start));
+	return first_ending_from(thread, window.start);
+}
+
+static void free_closed(struct closed_span *span)
+{
+	buffer_free(&span->name);
+	buffer_free(&span->entry_storage);
+}
+
+static void free_thread(struct thread_evidence *thread)
+{
+	vector_for_each(span, &thread->closed)
+		free_closed(span);
+	free_closed(&thread->last_outermost);
+	vector_free(&thread->closed);
+	vector_free(&thread->episodes);
+	free(thread);
+}
+
+void evidence_free(struct evidence *evidence)
+{
+	hash_release_all(evidence->threads, free_thread);
+	vector_free(&evidence->crashes);
+	pool_free(&evidence->pool);
+	buffer_free(&evidence->scratch);
+}
