@@ -52,8 +52,9 @@ __noinline int send_times(struct thread_state *thread)
 	struct times_message *sent;
 	void *ring;
 
-	if (!thread || !watched)
+	if (!thread || !watched || !watching.threshold)
 		return 0;
+	catch_up(watched, bpf_get_current_task_btf());
 	forget_short_waits(watched);
 	if (watched->sent_times == sum_of_times(&watched->times))
 		return 0;

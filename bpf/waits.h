@@ -152,7 +152,7 @@ static __always_inline bool is_waker(uint64_t context, const struct waited_file 
 	return is_on_own_stack || is_peer(file);
 }
 
-/* `context` is the address of the hook's arguments, which are on the kernel's stack. */
+/* `context` is the address of the hook's arguments, which are on the kernel's stack, or 0. */
 __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uint64_t context)
 {
 	struct activity_message *sent;
@@ -166,7 +166,7 @@ __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uin
 		return 0;
 	sent->stack_id = change;
 	describe_call(sent, watched->task, watched->registers, watched->polled);
-	if (is_waker(context, &sent->file))
+	if (context && is_waker(context, &sent->file))
 		identify_task(&sent->by, bpf_get_current_task());
 	number = own_number_beside(watched->own_number, watched->owner);
 	holder = watched->owner ? bpf_map_lookup_elem(&own_numbers, &number) : NULL;
@@ -177,6 +177,22 @@ __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uin
 		sent->holder = sent->by;
 	submit_activity(sent);
 	return 0;
+}
+
+/* Returns whether to call send_blocked. */
+static __always_inline bool end_blocked(struct watched_thread *watched,
+					const struct task_struct *task, uint64_t change,
+					uint64_t now)
+{
+	watched->times.blocked += now - change_time(change);
+	if (!add_wait(sum_at(watched, watched->sum), change_time(change), now) && !watched->is_due)
+		return false;
+	watched->allowance += watched->copied;
+	if (watched->sum != FAULT_SUM || !BPF_CORE_READ_BITFIELD(task, in_iowait))
+		return true;
+	/* A fault's address is told as it ends. A hook on its start would slow every fault. */
+	watched->due_fault = change;
+	return false;
 }
 
 /* ---- Runnable threads ---- */
@@ -265,21 +281,32 @@ static __always_inline bool extend_short_wait(struct watched_thread *watched, ui
 	return true;
 }
 
-static __always_inline void switch_in(struct watched_thread *watched, bool was_idle, uint64_t now)
+static __always_inline void switch_in(struct watched_thread *watched, const uint64_t *context,
+				      uint64_t now)
 {
+	const bool was_idle = !((const struct task_struct *)context[1])->pid;
 	struct wait_sum *sum = &watched->sums[RUNQUEUE_SUM];
 	const uint64_t change = watched->change, began = change_time(change);
 
 	watched->change = change_at(now, STATE_RUNNING);
-	/* Its switch out was missed, as it was being added. */
+	/* Its switch out was not seen, as when it was just being added. */
 	if (UNLIKELY(change_state(change) == STATE_RUNNING)) {
 		watched->times = (struct thread_times){ now };
 		return;
 	}
-	/* If it still seems blocked, it was woken before it had left the CPU. */
-	if (UNLIKELY(change_state(change) != STATE_RUNNABLE))
+	if (UNLIKELY(began > now))
+		return;
+	/* It was woken before it had left the CPU, or else the kernel skipped the other hook. */
+	if (UNLIKELY(change_state(change) != STATE_RUNNABLE)) {
+		if (watched->woken_early + MAX_WAKE_LATENCY < began) {
+			if (end_blocked(watched, (const struct task_struct *)context[2], change,
+					now))
+				send_blocked(watched, change, 0);
+			return;
+		}
 		watched->throttled_before = read_throttled_time(watched);
-	if (UNLIKELY(began > now) || (was_idle && extend_short_wait(watched, began, now)))
+	}
+	if (was_idle && extend_short_wait(watched, began, now))
 		return;
 	watched->times.runnable += now - began;
 	if (add_wait(sum, began, now) || sum->duration >= watching.threshold)
@@ -346,10 +373,13 @@ static __always_inline void switch_out(struct watched_thread *watched, const uin
 {
 	const struct task_struct *task = (const struct task_struct *)context[1];
 	const enum run_state run_state = state_off_cpu(task, (bool)context[0] ? 0 : context[3]);
-	const uint64_t ran =
-		now > change_time(watched->change) ? now - change_time(watched->change) : 0;
-	const int64_t allowance = watched->allowance + (int64_t)(ran >> ALLOWANCE_SHIFT);
+	int64_t allowance;
+	uint64_t ran;
 
+	catch_up(watched, task);
+	watched->cpu_time = task->se.sum_exec_runtime;
+	ran = now > change_time(watched->change) ? now - change_time(watched->change) : 0;
+	allowance = watched->allowance + (int64_t)(ran >> ALLOWANCE_SHIFT);
 	watched->allowance = allowance < MAX_ALLOWANCE ? allowance : MAX_ALLOWANCE;
 	if (UNLIKELY(watched->due_fault) && run_state != STATE_RUNNABLE)
 		send_due_fault(watched, 0, 0);
@@ -391,7 +421,7 @@ int on_switch(const uint64_t *context)
 	if (leaving)
 		switch_out(leaving, context, now);
 	if (arriving)
-		switch_in(arriving, !((const struct task_struct *)context[1])->pid, now);
+		switch_in(arriving, context, now);
 	return 0;
 }
 
@@ -405,20 +435,15 @@ int on_waking(const uint64_t *context)
 	if (!watched)
 		return 0;
 	change = READ_ONCE(watched->change);
-	if (change_state(change) < STATE_BLOCKED)
-		return 0;
 	now = bpf_ktime_get_ns();
+	if (change_state(change) < STATE_BLOCKED) {
+		watched->woken_early = now;
+		return 0;
+	}
 	now = now > change_time(change) ? now : change_time(change);
 	begin_runnable(watched, task, now);
-	watched->times.blocked += now - change_time(change);
-	if (add_wait(sum_at(watched, watched->sum), change_time(change), now) || watched->is_due) {
-		watched->allowance += watched->copied;
-		/* A fault's address is told as it ends. A hook on its start would slow them all. */
-		if (watched->sum == FAULT_SUM && BPF_CORE_READ_BITFIELD(task, in_iowait))
-			watched->due_fault = change;
-		else
-			send_blocked(watched, change, address_of(context));
-	}
+	if (end_blocked(watched, task, change, now))
+		send_blocked(watched, change, address_of(context));
 	watched->ran = 0;
 	return 0;
 }

@@ -45,3 +45,26 @@ static __always_inline uint64_t sum_of_times(const struct thread_times *times)
 {
 	return times->since + times->runnable + times->blocked;
 }
+
+/*
+ * For the current task. The kernel can skip a program, so its switch in may not have been seen. Its
+ * CPU time then tells when that was, to within a tick. Any wait that ended unseen is lost.
+ */
+static __always_inline void catch_up(struct watched_thread *watched, const struct task_struct *task)
+{
+	const uint64_t change = watched->change;
+	uint64_t waited, ran;
+
+	if (!UNLIKELY(change_state(change) != STATE_RUNNING))
+		return;
+	waited = bpf_ktime_get_ns() - change_time(change);
+	ran = task->se.sum_exec_runtime - watched->cpu_time;
+	waited = waited > ran ? waited - ran : 0;
+	watched->change = change_at(change_time(change) + waited, STATE_RUNNING);
+	if (change_state(change) == STATE_RUNNABLE)
+		watched->times.runnable += waited;
+	else
+		watched->times.blocked += waited;
+	if (waited >= watching.threshold)
+		__sync_fetch_and_add(&watching.lost[SOURCE_WAITS], 1);
+}

@@ -103,6 +103,7 @@ static __always_inline void watch_if_traced(struct task_struct *task, enum run_s
 	watched->tid = task_number(address);
 	watched->own_count = read_own_count(task);
 	watched->registers = bpf_task_pt_regs(task);
+	watched->cpu_time = task->se.sum_exec_runtime;
 	watched->allowance = MAX_ALLOWANCE;
 	watched->polled = -1;
 	watched->times.since = bpf_ktime_get_ns();

@@ -71,7 +71,9 @@ struct watched_thread {
 	uint64_t own_number; /* its key in the map of own numbers */
 	uint64_t due_fault; /* the `change` of a wait for a page whose record lacks only the file */
 	uint64_t ran;       /* how long it had the CPU just before this wait, or 0 */
-	int64_t allowance;  /* bytes of stack that it may copy */
+	uint64_t cpu_time;  /* the kernel's own total, as it last left a CPU */
+	uint64_t woken_early; /* when it was last woken before it had left its CPU */
+	int64_t allowance;    /* bytes of stack that it may copy */
 	uint32_t pid;
 	uint32_t tid;
 	int32_t own_count; /* its suspend count, less what the tracer has added */

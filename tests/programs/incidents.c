@@ -629,7 +629,13 @@ static FRAME void hoard(void)
 		       1, 1 << 20);
 }
 
-static void idle(void)
+static void add_notes(void)
+{
+	for (long i = 0; i < amount; i++)
+		TN_EVENT(lab, note, "%ld", i);
+}
+
+static FRAME void idle(void)
 {
 	sem_post(&ready);
 	for (;;)
@@ -677,6 +683,7 @@ static const struct incident {
 	{ "survive", survive_fault },
 	{ "hoard", hoard },
 	{ "idlers", start_idlers },
+	{ "notes", add_notes },
 };
 
 static void print_between(struct reading from, struct reading to)
@@ -716,11 +723,9 @@ static FRAME void serve(char *line)
 
 int main(void)
 {
-	char line[512], own[32] = "";
+	char line[512];
 
-	/* Its number in /proc, which may belong to another pid namespace. */
-	check(readlink("/proc/self", own, sizeof(own) - 1));
-	main_tid = (pid_t)strtol(own, NULL, 10);
+	main_tid = getpid();
 	statistics = open("/proc/thread-self/schedstat", O_RDONLY);
 	sem_init(&ready, 0, 0);
 	for (printf("%d", main_tid);

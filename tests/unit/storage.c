@@ -334,13 +334,17 @@ TEST(an_exit_closes_the_innermost_span_of_its_name)
 	struct span_stack stack = { 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-		span_stack_take(&stack, &(struct record){ .site = steps[i] });
+		span_stack_take(&stack, &(struct record){ .thread = &(struct thread){ 0 },
+							  .site = steps[i] });
 		assert_int_equal(stack.depth, depths[i]);
 	}
 	for (int i = 0; i < 1000; i++)
-		span_stack_take(&stack, &(struct record){ .site = outer });
+		span_stack_take(&stack,
+				&(struct record){ .thread = &(struct thread){ 0 }, .site = outer });
 	assert_int_equal(stack.depth, SPAN_STACK_MAX_DEPTH);
-	span_stack_take(&stack, &(struct record){ .site = inner, .flags = RECORD_AFTER_BREAK });
+	span_stack_take(&stack, &(struct record){ .thread = &(struct thread){ 0 },
+						  .site = inner,
+						  .flags = RECORD_AFTER_BREAK });
 	assert_int_equal(stack.depth, 1);
 	span_stack_free(&stack);
 }

@@ -93,7 +93,7 @@ static void end_drain(struct record_source *source, struct record_stream *stream
 			continue;
 		loss = record_stream_make_loss(
 			stream, (struct loss){ lost - watcher->reported_losses[i], .source = i,
-					       .cause = LOSS_RING_FULL });
+					       .cause = "ring full, or not seen" });
 		loss.kind = RECORD_KERNEL_LOSS;
 		watcher->reported_losses[i] = lost;
 		stream->take(stream->context, &loss, NULL, TO_KERNEL);

@@ -321,7 +321,7 @@ void address_spaces_forget(struct address_spaces *address_spaces, uint64_t time)
 		if (!kept && !space->current.layout)
 			remove_space(address_spaces, space);
 	}
-	mapped_files_close_idle(&address_spaces->files);
+	mapped_files_close_idle(&address_spaces->files, clock_now());
 }
 
 void address_spaces_free(struct address_spaces *address_spaces)

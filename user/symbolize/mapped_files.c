@@ -2,9 +2,13 @@
 
 #include <sys/stat.h>
 
+#include "util/units.h"
+
 #define MAX_OPEN_FILES 4096
 /* Kept though nobody maps them, since the same programs tend to be run again. */
 #define MAX_IDLE_FILES 64
+/* But not for long, as an open file keeps its space after it is deleted, and its mount busy. */
+#define MAX_IDLE_TIME SECOND
 
 struct file_version file_version_of(int fd)
 {
@@ -56,7 +60,7 @@ static void free_file(struct mapped_file *file)
 	free(file);
 }
 
-void mapped_files_close_idle(struct mapped_file **files)
+void mapped_files_close_idle(struct mapped_file **files, uint64_t now)
 {
 	struct mapped_file *file, *next;
 	size_t idle = 0;
@@ -64,7 +68,9 @@ void mapped_files_close_idle(struct mapped_file **files)
 	HASH_ITER(hh, *files, file, next)
 		idle += !file->users;
 	HASH_ITER(hh, *files, file, next) {
-		if (file->users || idle <= MAX_IDLE_FILES)
+		file->idle_since = file->users ? 0 : file->idle_since ?: now;
+		if (file->users ||
+		    (idle <= MAX_IDLE_FILES && file->idle_since + MAX_IDLE_TIME > now))
 			continue;
 		idle--;
 		HASH_DEL(*files, file); // NOLINT(clang-analyzer-unix.Malloc)

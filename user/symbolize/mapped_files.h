@@ -29,6 +29,7 @@ struct mapped_file {
 	struct file_version version;
 	struct code_file *code;
 	size_t users;               /* one that has none may be closed */
+	uint64_t idle_since;        /* when it was first found to have none, or 0 */
 	struct known_place *places; /* by offset */
 	function_vector unsized;    /* functions whose symbols have no size, as in assembly */
 	bool has_sought_unsized;
@@ -39,7 +40,7 @@ struct file_version file_version_of(int fd);
 /* Borrows `fd`. NULL for a file that is not code, or if too many are open. */
 struct mapped_file *mapped_files_add(struct mapped_file **files, struct code_files *code_files,
 				     int fd, const char *path, const char *root);
-/* Closes the oldest of those that have no users, if there are many. */
-void mapped_files_close_idle(struct mapped_file **files);
+/* Closes those that have had no users for a while, and the oldest if there are many. */
+void mapped_files_close_idle(struct mapped_file **files, uint64_t now);
 void mapped_files_forget_places(struct mapped_file *files);
 void mapped_files_free(struct mapped_file **files);

@@ -1,0 +1,115 @@
+"""Drives tests/programs/incidents.c, which measures for itself what `why` should find."""
+
+import json
+import os
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from harness import IN_VM, ROOT, records, tracenote, wait_until
+
+# In ms. It is long beside the delays of a busy machine.
+AMOUNT = 600 if IN_VM else 200
+SOURCE = (ROOT / "tests/programs/incidents.c").read_text().split("\n")
+TIMES = ("running_ns", "runnable_ns", "blocked_ns", "queued_ns", "unknown_ns")
+
+
+class Truth(NamedTuple):
+    """By the clock, the thread's CPU clock and the kernel's schedstat."""
+
+    elapsed: int
+    running: int
+    runnable: int
+
+    @property
+    def blocked(self):
+        return self.elapsed - self.running - self.runnable
+
+
+def plant(program, line):
+    """Returns the truth for the whole span, and then for each incident in it."""
+    return [Truth(*map(int, part.split())) for part in program.ask(line).split(";") if part]
+
+
+def start(lab, *flags, **options):
+    """The program, and a recorder on it that fills its history."""
+    program = lab.start("incidents")
+    return program, lab.attach(program, "-X", "maximal=all", *flags, **options)
+
+
+def why(*arguments):
+    subjects = json.loads(tracenote("why", "--json", *arguments).stdout)
+    for subject in subjects:
+        if subject["subject"] == "span":
+            times = [cause["ns"] for cause in subject["causes"]]
+            assert sum(subject[key] for key in TIMES) == sum(times) == subject["duration_ns"]
+            assert times == sorted(times, reverse=True)
+    return subjects
+
+
+def requests(*arguments):
+    """Each request's explanation, by its line."""
+    found = why(*arguments, "--span", "lab.request", "--slowest", 100)
+    return {subject["text"]: subject for subject in found}
+
+
+def first_blocking(causes):
+    """How long a thread runs or waits for a CPU depends on what else the machine is doing."""
+    return next(cause for cause in causes if cause["kind"] not in ("cpu", "runqueue"))
+
+
+def kernel_records(trace, kind):
+    return [each for each in records("--kernel", trace) if each["type"] == kind]
+
+
+def functions(stack):
+    """Those of the program's own frames."""
+    return [frame["function"] for frame in stack if (frame["file"] or "").endswith("incidents.c")]
+
+
+def line_in(stack, function):
+    return next(frame["line"] for frame in stack if frame["function"] == function)
+
+
+def line_of(name):
+    return next(number for number, line in enumerate(SOURCE, 1) if f"the line of {name} */" in line)
+
+
+def within_5_percent(nanoseconds):
+    return pytest.approx(nanoseconds, rel=0.05)
+
+
+def wait_until_in_futex(pid, count):
+    def count_waiters():
+        return sum("futex" in path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/wchan"))
+
+    wait_until(lambda: count_waiters() == count)
+
+
+@contextmanager
+def limited(process, controller, version_1, version_2):
+    """Puts the process in a new cgroup with these limits, each a file's name and its text."""
+    root, limits = Path("/sys/fs/cgroup", controller), version_1
+    if IN_VM:
+        root, limits = Path("/run/cgroup"), version_2
+        if not root.exists():
+            root.mkdir()
+            assert os.system(f"mount -t cgroup2 none {root}") == 0
+        (root / "cgroup.subtree_control").write_text(f"+{controller}")
+    group = root / f"tracenote-test-{process.pid}"
+    try:
+        group.mkdir()
+    except OSError as error:
+        pytest.skip(f"no cgroup can be made here, and `make test-kernels` covers this: {error}")
+    try:
+        for name, text in limits.items():
+            (group / name).write_text(text)
+        (group / "cgroup.procs").write_text(str(process.pid))
+        yield
+    finally:
+        process.popen.kill()
+        process.popen.wait()
+        wait_until(lambda: not (group / "cgroup.procs").read_text())
+        group.rmdir()

@@ -1,0 +1,233 @@
+"""Each kind of cause is found, with the time that the program itself measured."""
+
+import os
+import random
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from harness import PROGRAMS, texts, tracenote
+from incidents import (
+    AMOUNT,
+    first_blocking,
+    functions,
+    limited,
+    line_in,
+    line_of,
+    plant,
+    requests,
+    start,
+    why,
+    within_5_percent,
+)
+
+
+class Case(NamedTuple):
+    kind: str
+    function: str
+    detail: str | None
+    by: tuple = ()  # the thread, span and role of each culprit in turn
+
+
+REBUILD = ("rebuild", "lab.reindex", "holder")
+SERVER = ("server", "lab.answer", "waker")
+BLOCKING = {
+    "lock": Case("lock", "reserve", None, (REBUILD,)),
+    "chain": Case("lock", "reserve", None, (("auditor", "lab.audit", "holder"), ("pricer", "lab.reprice", "holder"))),
+    "convoy": Case("lock", "reserve", None, (REBUILD,)),
+    "flock": Case("lock", "lock_guard", r"/.*/tracenote-test-\w+/guard", (("owner", None, "waker"),)),
+    "file": Case("file", "open_ledger", "ledger"),
+    "network": Case("network", "fetch", r"127\.0\.0\.1:\d+", (SERVER,)),
+    "pipe": Case("pipe", "fetch", "read", (SERVER,)),
+    "poll": Case("poll", "poll_one", r"127\.0\.0\.1:\d+", (SERVER,)),
+    "sleep": Case("sleep", "nap", "clock_nanosleep"),
+    "fault": Case("fault", "look_up", None, (("pager", None, "waker"),)),
+    "child": Case("child", "reap", "wait4"),
+    "stopped": Case("stopped", "stop_self", None),
+}
+
+
+def assert_comes_first(subject, cause, truth):
+    """Unless the kernel says that the machine was so busy that something else took longer."""
+    assert cause is subject["causes"][0] or max(truth.running, truth.runnable) > 0.9 * cause["ns"]
+
+
+def check_blocking(name, subject, whole, truth):
+    case, cause = BLOCKING[name], first_blocking(subject["causes"])
+    assert (cause["kind"], cause["ns"]) == (case.kind, within_5_percent(truth.blocked))
+    assert_comes_first(subject, cause, whole)
+    assert functions(cause["stack"])[0] == case.function
+    assert functions(cause["stack"])[-2:] == ["serve", "main"] and cause["stack"][-1]["function"] == "_start"
+    assert re.fullmatch(case.detail, cause["detail"]) if case.detail else cause["detail"] is None
+    for expected in case.by:
+        assert (cause["by"]["thread"], cause["by"]["name"], cause["by"]["role"]) == expected
+        cause = first_blocking(cause["by"]["causes"])
+    if case.by:
+        assert cause["kind"] == "sleep" and "nap" in functions(cause["stack"])
+
+
+def check_cpu(subject, whole):
+    [cause] = [each for each in subject["causes"] if each["kind"] == "cpu"]
+    assert cause["ns"] == within_5_percent(whole.elapsed - whole.runnable)
+    assert_comes_first(subject, cause, whole._replace(running=0))
+    assert functions(cause["stack"])[-3:] == ["price", "serve", "main"]
+
+
+def check_runqueue(subject, whole):
+    cause = subject["causes"][0]
+    assert (cause["kind"], cause["ns"]) == ("runqueue", within_5_percent(whole.runnable))
+    # The hog is not traced, so there is nothing of it but these two.
+    assert (cause["by"]["thread"], cause["by"]["tid"], cause["by"]["causes"]) == ("hog", None, [])
+    assert cause["by"]["pid"] not in (None, subject["pid"])
+
+
+def check(name, subject, whole, truth):
+    if name in BLOCKING:
+        check_blocking(name, subject, whole, truth)
+    else:
+        {"cpu": check_cpu, "runqueue": check_runqueue}[name](subject, whole)
+
+
+EVERY = [*BLOCKING, "cpu", "runqueue"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", EVERY)
+def test_a_planted_cause(lab, name):
+    program, tracer = start(lab, "--why")
+    for _ in range(3):
+        plant(program, "sleep 0")
+    truths = plant(program, f"{name} {AMOUNT}")
+    subject = requests(tracer.snap())[f"{name} {AMOUNT}"]
+    assert subject["duration_ns"] == within_5_percent(truths[0].elapsed) and not subject["open"]
+    assert subject["median_ns"] < subject["duration_ns"] and subject["unknown_ns"] == 0
+    check(name, subject, *truths)
+
+
+@pytest.mark.parametrize("in_container", [False, True], ids=["host", "container"])
+def test_every_cause_in_one_recording(lab, in_container):
+    """In a container, the tracer and the program both see other numbers than the kernel's."""
+    names = ["chain", "network", "cpu", "runqueue"] if in_container else EVERY
+    jail = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"] * in_container
+    tracer = lab.launch("--why", "-o", "t.tn", PROGRAMS / "incidents", prefix=jail)
+    truths = {name: plant(tracer, f"{name} {AMOUNT}") for name in names}
+    tracer.finish()
+    found = requests("t.tn")
+    for name in names:
+        assert found[f"{name} {AMOUNT}"]["pid"] == int(tracer.greeting)
+        check(name, found[f"{name} {AMOUNT}"], *truths[name])
+
+
+def test_a_mutex_in_a_container_names_its_holder_as_the_host_numbers_it(lab):
+    jail = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    program = lab.start(*jail, PROGRAMS / "incidents")
+    pid = int(Path(f"/proc/{program.pid}/task/{program.pid}/children").read_text())
+    tracer = lab.attach(pid, "--why")
+    truths = plant(program, f"lock {AMOUNT}")
+    plant(program, "deadlock; sleep 100")
+    snap = tracer.snap()
+    check("lock", requests(snap)[f"lock {AMOUNT}"], *truths)
+    [deadlock] = why(snap)
+    assert {each["waits_for"] for each in deadlock["threads"]} < {int(tid) for tid in os.listdir(f"/proc/{pid}/task")}
+
+
+@pytest.mark.heavy
+def test_the_line_the_peer_and_the_holders_span_are_exact(lab):
+    program, tracer = start(lab, "--why")
+    plant(program, f"lock {AMOUNT}; network {AMOUNT // 2}")
+    snap = tracer.snap()
+    lock, network = [each for each in why(snap)[0]["causes"] if each["kind"] in ("lock", "network")]
+    assert line_in(lock["stack"], "reserve") == line_of("reserve")
+    assert line_in(network["stack"], "fetch") == line_of("fetch")
+    assert network["detail"] == f"127.0.0.1:{texts(snap, '--only', 'lab.port')[0]}"
+    assert (lock["by"]["pid"], lock["by"]["text"]) == (program.pid, "shelf 3")
+    assert re.search(
+        rf"ms +\d+%  waited for a lock in reserve \(incidents.c:{line_of('reserve')}\) < serve \(.*\n"
+        rf' {{17}}held by rebuild \({lock["by"]["tid"]}\), in lab.reindex "shelf 3", which\n'
+        r"( {17}.*\n)* {17}[\d.]+ ms  slept in clock_nanosleep < nap ",
+        tracenote("why", snap).stdout,
+    )
+
+
+@pytest.mark.heavy
+def test_major_faults_name_their_line_and_file_though_each_is_short(lab):
+    Path("table").write_bytes(os.urandom(4000 * 4096))
+    program, tracer = start(lab, "--why")
+    _, truth = plant(program, "disk 4000")
+    if truth.blocked < 20e6:
+        pytest.skip("this folder is not on a disk")
+    [cause] = [each for each in why(tracer.snap())[0]["causes"] if each["kind"] == "fault"]
+    assert (cause["detail"], line_in(cause["stack"], "look_up")) == (str(lab.folder / "table"), line_of("look_up"))
+    # The kernel's CPU clock and schedstat each place a wake-up differently, by microseconds.
+    assert cause["ns"] == pytest.approx(truth.blocked, abs=0.05 * truth.blocked + 4000 * 15e3)
+    assert cause["count"] > 2000
+
+
+@pytest.mark.heavy
+def test_short_waits_add_up_to_a_cause(lab):
+    program, tracer = start(lab, "--why")
+    _, truth = plant(program, "doze 600")
+    cause = first_blocking(why(tracer.snap())[0]["causes"])
+    assert (cause["kind"], cause["ns"]) == ("sleep", within_5_percent(truth.blocked))
+    assert functions(cause["stack"])[:2] == ["nap", "doze"] and 550 < cause["count"] <= 600
+
+
+def test_a_long_wait_among_a_flood_of_short_ones_has_its_stack(lab):
+    """By then the thread has used up what it may copy, so the tracer has to read the stack."""
+    program, tracer = start(lab, "-X", "waits=100ms")
+    plant(program, f"lull {5 * AMOUNT}")
+    cause = first_blocking(why(tracer.snap())[0]["causes"])
+    assert cause["ns"] >= 5e6 * AMOUNT and cause["by"]["thread"] == "echo"
+    assert functions(cause["stack"]) == ["fetch", "exchange", "chatter_until_lull", "serve", "main"]
+
+
+@pytest.mark.heavy
+def test_a_sample_in_the_vdso_unwinds(lab):
+    program, tracer = start(lab, "-X", "waits,samples=500")
+    plant(program, f"clock {AMOUNT}")
+    [cause] = [each for each in why(tracer.snap())[0]["causes"] if each["kind"] == "cpu"]
+    assert all(functions(place["stack"])[-2:] == ["serve", "main"] for place in cause["samples"])
+    lines = tracenote("export", "--to", "folded", "--profile", "cpu", "-o", "-", tracer.snap()).stdout
+    assert "watch_clock;read_clock;clock_gettime;" in lines and "incomplete" not in lines
+
+
+def test_a_cgroups_limit_is_told_from_a_busy_cpu(lab):
+    program, tracer = start(lab, "--why")
+    version_1 = {"cpu.cfs_period_us": "100000", "cpu.cfs_quota_us": "10000"}
+    with limited(program, "cpu", version_1, {"cpu.max": "10000 100000"}):
+        whole, _ = plant(program, "cpu 100")
+        subject = requests(tracer.snap())["cpu 100"]
+    assert (subject["causes"][0]["kind"], subject["causes"][0]["by"]) == ("throttled", None)
+    assert subject["runnable_ns"] == within_5_percent(whole.elapsed - whole.running)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mix_of_causes_agrees_with_schedstat(lab, seed):
+    chance = random.Random(seed)
+    names = chance.sample(["lock", "network", "pipe", "sleep", "fault", "child", "file"], 4)
+    steps = [f"{name} {chance.randint(60, 200)}" for name in [*names, "cpu"]]
+    chance.shuffle(steps)
+    program, tracer = start(lab, "--why")
+    whole, *truths = plant(program, "; ".join(steps))
+    [subject] = requests(tracer.snap()).values()
+    for key in ("running", "runnable", "blocked"):
+        assert subject[f"{key}_ns"] == pytest.approx(getattr(whole, key), abs=0.05 * whole.elapsed)
+    for step, truth in zip(steps, truths):
+        if case := BLOCKING.get(step.split()[0]):
+            cause = next(each for each in subject["causes"] if each["kind"] == case.kind)
+            assert cause["ns"] == within_5_percent(truth.blocked)
+
+
+@pytest.mark.heavy
+def test_a_healthy_span_gets_no_invented_cause(lab):
+    """The thread waits for its input between the spans, and others wait during them."""
+    program, tracer = start(lab, "--why")
+    plant(program, "idlers 3; lock 20")
+    for _ in range(30):
+        plant(program, "cpu 1")
+    healthy = [each for each in why(tracer.snap(), "--slowest", 100) if each["text"] == "cpu 1"]
+    assert len(healthy) == 30 and not any(each["blocked_ns"] or each["unknown_ns"] for each in healthy)
+    assert {cause["kind"] for each in healthy for cause in each["causes"]} <= {"cpu", "runqueue"}
