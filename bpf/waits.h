@@ -363,8 +363,6 @@ __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 	    is_recorded(watched))
 		watched->copied = send_own_stack(watched->pid, watched->tid, change);
 	watched->allowance -= watched->copied;
-	if (!watched->copied && !watching.wants_sweep)
-		watching.wants_sweep = true;
 	return 0;
 }
 
@@ -388,9 +386,11 @@ static __always_inline void switch_out(struct watched_thread *watched, const uin
 		begin_runnable(watched, task, now);
 		return;
 	}
-	/* A waker on another CPU acts once it sees the change, so that comes last. */
+	/* A waker on another CPU acts once it sees the change, so that comes after the rest. */
 	begin_blocked(watched, change_at(now, run_state));
 	watched->change = change_at(now, run_state);
+	if (!watched->copied)
+		queue_for_sweep(watched, task->pid);
 }
 
 /* Only the fair scheduler keeps the start of a run. */
@@ -410,18 +410,15 @@ static __always_inline void note_long_run(const struct task_struct *task)
 SEC("tp_btf/sched_switch")
 int on_switch(const uint64_t *context)
 {
-	struct watched_thread *leaving = find_watched((const struct task_struct *)context[1]);
-	struct watched_thread *arriving = find_watched((const struct task_struct *)context[2]);
-	uint64_t now;
+	struct watched_thread *watched = find_watched((const struct task_struct *)context[1]);
+	uint64_t now = 0;
 
 	note_long_run((const struct task_struct *)context[1]);
-	if (!leaving && !arriving)
-		return 0;
-	now = bpf_ktime_get_ns();
-	if (leaving)
-		switch_out(leaving, context, now);
-	if (arriving)
-		switch_in(arriving, context, now);
+	if (watched)
+		switch_out(watched, context, now = bpf_ktime_get_ns());
+	watched = find_watched((const struct task_struct *)context[2]);
+	if (watched)
+		switch_in(watched, context, now ? now : bpf_ktime_get_ns());
 	return 0;
 }
 
@@ -470,34 +467,42 @@ int on_major_fault(const struct perf_context *context)
 
 /* ---- The sweep ---- */
 
-struct sweep {
-	uint64_t now;
-	uint64_t sent;
-};
+/* Not on the stack, where the verifier would follow the count round by round. */
+uint64_t swept_stacks;
 
-static long ask_for_stack(void *map, const uint32_t *key, struct watched_thread *watched,
-			  struct sweep *sweep)
+/* A thread whose wait is still too short goes back in the queue. */
+__noinline int ask_for_stack(uint32_t key)
 {
-	struct stack_request request = { watched->task, watched->registers,
-					 READ_ONCE(watched->change), watched->pid, watched->tid };
+	struct watched_thread *watched = lookup_by_number(&watched_threads, key);
+	struct stack_request request;
 
+	if (!watched)
+		return 0;
+	__sync_lock_test_and_set(&watched->is_queued, false);
+	request = (struct stack_request){ watched->task, watched->registers,
+					  READ_ONCE(watched->change), watched->pid, watched->tid };
 	if (change_state(request.id) < STATE_BLOCKED || watched->copied || !is_recorded(watched))
 		return 0;
-	if (change_time(request.id) + watching.threshold <= sweep->now &&
-	    sweep->sent++ < MAX_SWEPT_STACKS && send_registers(&request, MESSAGE_STACK_WANTED))
+	if (change_time(request.id) + watching.threshold <= bpf_ktime_get_ns() &&
+	    swept_stacks++ < MAX_SWEPT_STACKS && send_registers(&request, MESSAGE_STACK_WANTED))
 		watched->copied = SWEPT;
 	else
-		watching.wants_sweep = true;
+		queue_for_sweep(watched, key);
 	return 0;
+}
+
+static long sweep_next(uint32_t round, void *unused)
+{
+	uint32_t key;
+
+	return bpf_map_pop_elem(&uncopied, &key) ? 1 : ask_for_stack(key) != 0;
 }
 
 /* Run by the tracer. Returns whether it has asked for any stack. */
 SEC("raw_tp")
 int sweep_waits(const void *context)
 {
-	struct sweep sweep = { bpf_ktime_get_ns() };
-
-	watching.wants_sweep = false;
-	bpf_for_each_map_elem(&watched_threads, ask_for_stack, &sweep, 0);
-	return sweep.sent != 0;
+	swept_stacks = 0;
+	bpf_loop(__sync_lock_test_and_set(&watching.queued, 0), sweep_next, NULL, 0);
+	return swept_stacks != 0;
 }

@@ -29,7 +29,24 @@ struct {
 	__type(value, uint64_t);
 } own_numbers SEC(".maps");
 
+/* The keys of threads that began a wait with no copy of their stack. See sweep_waits. */
+struct {
+	__uint(type, BPF_MAP_TYPE_QUEUE);
+	__uint(max_entries, MAX_WATCHED_THREADS);
+	__type(value, uint32_t);
+} uncopied SEC(".maps");
+
 static const struct watched_thread empty_watched;
+
+static __always_inline void queue_for_sweep(struct watched_thread *watched, uint32_t key)
+{
+	if (watched->is_queued || __sync_lock_test_and_set(&watched->is_queued, true))
+		return;
+	if (bpf_map_push_elem(&uncopied, &key, BPF_ANY))
+		watched->is_queued = false;
+	else
+		__sync_fetch_and_add(&watching.queued, 1);
+}
 
 /* Whether neither the thread, its process nor the recorder is suspended. */
 __noinline int is_recorded(const struct watched_thread *watched)
@@ -108,7 +125,8 @@ static __always_inline void watch_if_traced(struct task_struct *task, enum run_s
 	watched->polled = -1;
 	watched->times.since = bpf_ktime_get_ns();
 	watched->change = change_at(watched->times.since, run_state);
-	watching.wants_sweep = true;
+	if (watching.threshold && run_state >= STATE_BLOCKED)
+		queue_for_sweep(watched, key);
 	__sync_lock_test_and_set(&watched->task, address);
 }
 

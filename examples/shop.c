@@ -4,9 +4,11 @@
  *
  *	shop [SECONDS]		runs until it is interrupted, or for that long
  *
- * It prints "open" once its threads are running. SIGUSR1 makes the next payment slow.
+ * It prints "open" once its threads are running. SIGUSR1 makes the next payment slow, and SIGUSR2
+ * starts a rebuild of the stock's index, which holds up every checkout.
  */
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -21,6 +23,7 @@
 #define QUEUE_SIZE 16
 #define SLOW_PAYMENT_EVERY 200
 #define DECLINED_CODE 51
+#define SAVE_SECONDS 0.3
 
 struct cart {
 	int id;
@@ -35,6 +38,13 @@ static struct {
 	int head;
 	int length;
 } queue = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
+
+static struct {
+	pthread_mutex_t lock;
+	sem_t is_stale;
+	long reserved;
+	char index[1 << 20];
+} stock = { PTHREAD_MUTEX_INITIALIZER };
 
 static atomic_bool bank_is_slow;
 
@@ -84,6 +94,49 @@ static int pay(int id, double total)
 	return 0;
 }
 
+static void reserve(int items)
+{
+	pthread_mutex_lock(&stock.lock);
+	stock.reserved += items;
+	pthread_mutex_unlock(&stock.lock);
+}
+
+static double seconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+/* It stands for a large index, and takes as long on a fast disk as on a slow one. */
+static void save_index(void)
+{
+	const double end = seconds() + SAVE_SECONDS;
+	char path[] = "/tmp/shop-index.XXXXXX";
+	const int fd = mkstemp(path);
+
+	while (seconds() < end && pwrite(fd, stock.index, sizeof(stock.index), 0) > 0)
+		fsync(fd);
+	close(fd);
+	unlink(path);
+}
+
+static void *rebuild(void *name)
+{
+	prctl(PR_SET_NAME, name);
+	for (int shelf = 1;; shelf++) {
+		while (sem_wait(&stock.is_stale))
+			continue;
+		TN_ENTRY(shop, reindex, "shelf %d", shelf);
+		pthread_mutex_lock(&stock.lock);
+		save_index();
+		pthread_mutex_unlock(&stock.lock);
+		TN_EXIT(shop, reindex, "saved");
+	}
+	return NULL;
+}
+
 static void check_out(struct cart cart)
 {
 	const double total = 9.5 * cart.items;
@@ -93,6 +146,7 @@ static void check_out(struct cart cart)
 
 	TN_ENTRY(shop, checkout, "cart %d", id);
 	TN_EVENT(shop, order, "order %d for %s: %.2f", id, name, total);
+	reserve(cart.items);
 	code = pay(id, total);
 	if (code)
 		TN_EXCEPTION(shop, declined, "%s's card was declined: %d", name, code);
@@ -107,22 +161,26 @@ static void *work(void *name)
 	return NULL;
 }
 
-static void slow_down_bank(int signal_number)
+static void make_trouble(int signal_number)
 {
-	(void)signal_number;
-	bank_is_slow = true;
+	if (signal_number == SIGUSR1)
+		bank_is_slow = true;
+	else
+		sem_post(&stock.is_stale);
 }
 
 int main(int argc, char **argv)
 {
 	static const char *const customers[] = { "ada", "grace", "edsger", "barbara", "ken" };
-	static char names[WORKER_COUNT][16] = { "worker-1", "worker-2", "worker-3" };
+	static char names[WORKER_COUNT + 1][16] = { "worker-1", "worker-2", "worker-3", "rebuild" };
 	const time_t end = argc > 1 ? time(NULL) + strtol(argv[1], NULL, 10) : 0;
 	pthread_t worker;
 
-	signal(SIGUSR1, slow_down_bank);
-	for (int i = 0; i < WORKER_COUNT; i++) {
-		if (pthread_create(&worker, NULL, work, names[i])) {
+	sem_init(&stock.is_stale, 0, 0);
+	signal(SIGUSR1, make_trouble);
+	signal(SIGUSR2, make_trouble);
+	for (int i = 0; i <= WORKER_COUNT; i++) {
+		if (pthread_create(&worker, NULL, i < WORKER_COUNT ? work : rebuild, names[i])) {
 			fputs("shop: cannot start a thread\n", stderr);
 			return EXIT_FAILURE;
 		}

@@ -23,8 +23,8 @@ enum kernel_source {
 struct watch_state {
 	uint64_t threshold; /* the shortest wait with a record of its own; 0 if waits are off */
 	uint64_t lost[KERNEL_SOURCE_COUNT];
-	uint64_t unwatched;   /* threads for which the map had no room */
-	uint64_t wants_sweep; /* some thread began a wait without a copy of its stack */
+	uint64_t unwatched; /* threads for which the map had no room */
+	uint64_t queued;    /* threads that the next sweep will look at */
 	/* How many watched threads have each hash. It spares other threads a lookup. */
 	uint32_t filter[WATCH_FILTER_SIZE];
 };
@@ -79,10 +79,11 @@ struct watched_thread {
 	int32_t own_count; /* its suspend count, less what the tracer has added */
 	/* The rest is about the current wait. */
 	uint32_t sum;
-	uint32_t owner;  /* of the mutex, as its own namespace numbers threads */
-	int32_t polled;  /* the descriptor, if it polls only one */
-	uint32_t copied; /* bytes of stack */
-	bool is_due;     /* the sum had reached the threshold as it began */
+	uint32_t owner;     /* of the mutex, as its own namespace numbers threads */
+	int32_t polled;     /* the descriptor, if it polls only one */
+	uint32_t copied;    /* bytes of stack */
+	uint32_t is_queued; /* for the sweep */
+	bool is_due;        /* the sum had reached the threshold as it began */
 	struct wait_sum sums[WAIT_SUM_COUNT];
 };
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from attaching import attach, query_start
+from explaining import pgbench_why, switch_cost, why_cost
 from figures import Table, markdown, replace_table
 from harness import Lab, run
 from hits import hit_cost, site_off, two_threads
@@ -25,6 +26,7 @@ PARTS: dict[str, Part] = {
     for part in (
         *(site_off, hit_cost, two_threads),
         *(flood, idle, pgbench),
+        *(switch_cost, pgbench_why, why_cost),
         *(query_start, attach),
         *(formatting, scaling, seeking),
         *(soak, fork_cost),

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <time.h>
 #include <tracenote.h>
+#include <unistd.h>
 
 #ifdef WITH_LTTNG
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
@@ -63,13 +64,40 @@ static void run_spans(long count)
 	}
 }
 
+static int there[2], back[2];
+
+static void *echo(void *unused)
+{
+	char byte;
+
+	while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+		continue;
+	return unused;
+}
+
+/* Two switches a pass, as the other thread inherits this one's CPU. Half of the time is this one's.
+ */
+static void run_switches(long count)
+{
+	pthread_t other;
+	char byte = 0;
+
+	if (pipe(there) || pipe(back) || pthread_create(&other, NULL, echo, NULL))
+		exit(EXIT_FAILURE);
+	while (count-- && write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1)
+		continue;
+	close(there[1]);
+	pthread_join(other, NULL);
+	close(there[0]);
+	close(back[0]);
+	close(back[1]);
+}
+
 static const struct loop *find_loop(const char *name)
 {
 	static const struct loop loops[] = {
-		{ "empty", run_empty },
-		{ "integers", run_integers },
-		{ "string", run_string },
-		{ "spans", run_spans },
+		{ "empty", run_empty }, { "integers", run_integers }, { "string", run_string },
+		{ "spans", run_spans }, { "switches", run_switches },
 	};
 
 	for (size_t i = 0; i < sizeof(loops) / sizeof(*loops); i++) {

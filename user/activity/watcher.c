@@ -147,7 +147,7 @@ static void sweep(const struct watcher *watcher)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, options);
 
-	if (!watcher->state->threshold || !watcher->state->wants_sweep)
+	if (!watcher->state->threshold || !watcher->state->queued)
 		return;
 	bpf_prog_test_run_opts(bpf_program__fd(watcher->programs->progs.sweep_waits), &options);
 	if (options.retval)
@@ -206,18 +206,22 @@ struct watcher *watcher_new(struct loop *loop, struct capture *capture,
 	return watcher;
 }
 
-static int load(struct watcher *watcher)
+int watcher_load(struct watcher *watcher, struct error *error)
 {
 	const struct capture_program *program = capture_program(watcher->capture);
 	struct capture_bpf *programs = NULL;
-	int result = capture_program_load_copy(program, MAX(program->ring_size, MIN_RING_SIZE),
-					       &programs);
+	int result;
 
+	if (watcher->programs)
+		return 0;
+	result = capture_program_load_copy(program, MAX(program->ring_size, MIN_RING_SIZE),
+					   &programs);
 	result = result ? result : inbox_open(&watcher->inbox, programs->maps.activities);
 	if (result) {
 		inbox_close(&watcher->inbox);
 		capture_bpf__destroy(programs);
-		return result;
+		return features_explain(result, "load the BPF programs for waits and samples",
+					error);
 	}
 	watcher->programs = programs;
 	watcher->clocks = (struct cpu_events){ bpf_program__fd(programs->progs.take_sample),
@@ -288,9 +292,7 @@ int watcher_set(struct watcher *watcher, uint64_t threshold, uint32_t rate, stru
 		watcher_stop(watcher);
 	if (!threshold && !rate)
 		return 0;
-	if (!watcher->programs)
-		result = load(watcher);
-	if (!result && !watcher->is_watching)
+	if (!watcher->is_watching)
 		result = start_watching(watcher, threshold);
 	if (!result) {
 		watcher->state->threshold = threshold;

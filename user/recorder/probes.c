@@ -3,6 +3,7 @@
 struct probes {
 	struct probes_deps deps;
 	bool is_enabled;
+	bool may_watch;
 	bool has_applied; /* the settings, while enabled */
 	size_t planned_sites;
 };
@@ -112,21 +113,24 @@ static void write_plans(const struct probes *probes)
 	store_flush_definitions(deps->store);
 }
 
-/* While waits are on, every entry and exit must bring its thread's times up to date. */
-static int write_plans_and_watch(const struct probes *probes, struct error *error)
+static int update_watcher(const struct probes *probes, struct error *error)
 {
 	const struct probes_deps *deps = &probes->deps;
 	const struct settings *settings = selection_settings(deps->selection);
 	int result = 0;
 
-	if (!settings->wait_threshold)
-		capture_keep_times(deps->capture, false);
-	write_plans(probes);
 	if (settings->wait_threshold || settings->sample_rate)
-		result = store_open_kernel_history(deps->store, error);
-	return result ? result
-		      : watcher_set(deps->watcher, settings->wait_threshold, settings->sample_rate,
-				    error);
+		result = store_open_kernel_history(deps->store, error)
+				 ?: watcher_load(deps->watcher, error);
+	if (result || !probes->may_watch)
+		return result;
+	return watcher_set(deps->watcher, settings->wait_threshold, settings->sample_rate, error);
+}
+
+int probes_start_watching(struct probes *probes, struct error *error)
+{
+	probes->may_watch = true;
+	return update_watcher(probes, error);
 }
 
 int probes_apply(struct probes *probes, struct error *error)
@@ -145,7 +149,11 @@ int probes_apply(struct probes *probes, struct error *error)
 	triggers_write(deps->triggers);
 	spans_have_changed = selection_update(deps->selection) || !probes->has_applied;
 	probes->has_applied = probes->is_enabled;
-	result = write_plans_and_watch(probes, error);
+	/* In this order, no entry or exit has times that are out of date. */
+	if (!settings->wait_threshold)
+		capture_keep_times(deps->capture, false);
+	write_plans(probes);
+	result = update_watcher(probes, error);
 	if (spans_have_changed)
 		thread_states_break(deps->threads, 0);
 	thread_states_prune_spans(deps->threads);

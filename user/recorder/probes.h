@@ -35,3 +35,5 @@ int probes_apply(struct probes *probes, struct error *error);
 void probes_plan_new_sites(struct probes *probes);
 /* Returns as capture_attach does: positive if it turned anything on. */
 int probes_attach(const struct probes *probes, const struct object *object, struct error *error);
+/* Waits and samples begin only with this. Call it once the output files can take their records. */
+int probes_start_watching(struct probes *probes, struct error *error);

@@ -159,6 +159,9 @@ static int start_on_running(struct targets *targets, struct error *error)
 	if (result)
 		return result;
 	store_begin_outputs(deps->store);
+	result = probes_start_watching(deps->probes, error);
+	if (result)
+		return result;
 	child = follower_find_unfollowed_child(deps->follower);
 	if (child)
 		console_notice(
@@ -195,10 +198,12 @@ static bool command_ready(void *context, const struct error *failure)
 	}
 	if (!targets->refusal_code && !deps->allows_unsafe)
 		targets->refusal_code = check_code_stays_in_place(deps, &targets->refusal);
+	if (!targets->refusal_code) {
+		store_begin_outputs(deps->store);
+		targets->refusal_code = probes_start_watching(deps->probes, &targets->refusal);
+	}
 	if (targets->refusal_code)
 		deps->command_refused(deps->context);
-	else
-		store_begin_outputs(deps->store);
 	return !targets->refusal_code;
 }
 

@@ -256,9 +256,8 @@ static void take_record(struct sink *sink, const struct record *record)
 {
 	struct output *output = (struct output *)sink;
 
-	/* A gap or a kernel record does not begin the file, since the start may yet be refused. */
-	if (!output->writer && !(record->kind == RECORD_LOSS && record->loss.gap) &&
-	    !record_is_kernel(record))
+	/* A gap does not begin the file, since the start may yet be refused. */
+	if (!output->writer && !(record->kind == RECORD_LOSS && record->loss.gap))
 		output_begin(output);
 	if (!output->writer || !has_room(output)) {
 		output->lost += slow_reader_miss(&output->reader, record);
