@@ -138,23 +138,14 @@ __noinline int begin_activity(struct activity_message *out, uint64_t address, ui
 	return 0;
 }
 
-/* The system call that a task is in, and its file. `polled` is as in struct watched_thread. */
-__noinline int describe_call(struct activity_message *out, uint64_t address, uint64_t saved,
-			     int polled)
+/* Adds the file of the message's system call. `polled` is as in struct watched_thread. */
+__noinline int describe_call(struct activity_message *out, uint64_t address, int polled)
 {
 	const struct task_struct *task = (const struct task_struct *)address;
-	const struct pt_regs *registers = (const struct pt_regs *)saved;
-	uint64_t descriptor;
 
-	if (!out)
-		return 0;
-	out->call = (int32_t)BPF_CORE_READ(registers, CALL_FIELD);
-	if (out->call < 0)
-		return 0;
-	out->argument = BPF_CORE_READ(registers, FIRST_ARGUMENT_FIELD);
-	descriptor = polled < 0 ? out->argument : (uint64_t)polled;
-	if (!describe_lookup(&out->file, task))
-		describe_file(&out->file, (uint64_t)file_of(task, descriptor));
+	if (out && out->call >= 0 && !describe_lookup(&out->file, task))
+		describe_file(&out->file, (uint64_t)file_of(task, polled < 0 ? out->argument
+									     : (uint64_t)polled));
 	return 0;
 }
 

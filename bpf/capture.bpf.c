@@ -55,7 +55,7 @@ __noinline int send_times(struct thread_state *thread)
 	if (!thread || !watched || !watching.threshold)
 		return 0;
 	catch_up(watched, bpf_get_current_task_btf());
-	forget_short_waits(watched);
+	watched->boundary = change_time(watched->change);
 	if (watched->sent_times == sum_of_times(&watched->times))
 		return 0;
 	ring = lookup_by_number(&rings, bpf_get_smp_processor_id());

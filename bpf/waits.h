@@ -12,10 +12,11 @@
 #include "watching.h"
 
 /* A thread earns a byte of allowance for every 1 << this many ns that it runs. */
-#define ALLOWANCE_SHIFT 7
+#define ALLOWANCE_SHIFT 9
 #define LONG_RUN (SECOND / 2000)
 #define FIRST_FAIR_PRIORITY 100
 #define MAX_WAKE_LATENCY (SECOND / 4000)
+#define LONG_RUN_COUNT 16
 #define MAX_SWEPT_STACKS 64
 #define MAX_CGROUP_DEPTH 16
 #define NO_QUOTA UINT64_MAX
@@ -52,17 +53,21 @@ struct vm_area_struct {
 
 #pragma clang attribute pop
 
-struct long_run {
-	uint64_t task;
-	uint64_t ended;
+/* The latest times that any task has had one CPU for long. */
+struct long_runs {
+	struct {
+		uint64_t task;
+		uint64_t ended;
+		uint64_t length;
+	} runs[LONG_RUN_COUNT];
+	uint64_t count;
 };
 
-/* Each CPU's latest, by any task. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, uint32_t);
-	__type(value, struct long_run);
+	__type(value, struct long_runs);
 } long_runs SEC(".maps");
 
 /* ---- Sums and their records ---- */
@@ -73,12 +78,19 @@ static __always_inline struct wait_sum *sum_at(struct watched_thread *watched, u
 	return &watched->sums[index < WAIT_SUM_COUNT ? index : 0];
 }
 
-/* Returns whether a record is due. A long wait has one to itself, in place of the short ones. */
-static __always_inline bool add_wait(struct wait_sum *sum, uint64_t began, uint64_t now)
+static __always_inline uint64_t summed_time(const struct watched_thread *watched,
+					    const struct wait_sum *sum)
+{
+	return sum->ended > watched->boundary ? sum->duration : 0;
+}
+
+/* Returns whether it is long. A long wait has a record to itself, in place of the short ones. */
+static __always_inline bool add_wait(const struct watched_thread *watched, struct wait_sum *sum,
+				     uint64_t began, uint64_t now)
 {
 	const bool is_long = now - began >= watching.threshold;
 
-	if (is_long || !sum->duration)
+	if (is_long || !summed_time(watched, sum))
 		*sum = (struct wait_sum){ sum->place, began };
 	sum->ended = now;
 	sum->duration += now - began;
@@ -165,7 +177,9 @@ __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uin
 	if (!sent)
 		return 0;
 	sent->stack_id = change;
-	describe_call(sent, watched->task, watched->registers, watched->polled);
+	sent->call = watched->call;
+	sent->argument = watched->argument;
+	describe_call(sent, watched->task, watched->polled);
 	if (context && is_waker(context, &sent->file))
 		identify_task(&sent->by, bpf_get_current_task());
 	number = own_number_beside(watched->own_number, watched->owner);
@@ -185,7 +199,8 @@ static __always_inline bool end_blocked(struct watched_thread *watched,
 					uint64_t now)
 {
 	watched->times.blocked += now - change_time(change);
-	if (!add_wait(sum_at(watched, watched->sum), change_time(change), now) && !watched->is_due)
+	if (!add_wait(watched, sum_at(watched, watched->sum), change_time(change), now) &&
+	    !watched->is_due)
 		return false;
 	watched->allowance += watched->copied;
 	if (watched->sum != FAULT_SUM || !BPF_CORE_READ_BITFIELD(task, in_iowait))
@@ -237,13 +252,44 @@ static __always_inline void begin_runnable(struct watched_thread *watched,
 	watched->change = change_at(now, STATE_RUNNABLE);
 }
 
-/*
- * It names the last task to have had this CPU for long during the wait, or else the one that is
- * leaving it. The cgroup's counter goes up as its limit is lifted.
+/* How long the task has had this CPU since `began`, in its long runs. */
+__noinline int measure_runs(const struct long_runs *latest, uint64_t task, uint64_t began)
+{
+	uint64_t total = 0;
+
+	for (int i = 0; latest && i < LONG_RUN_COUNT; i++) {
+		const uint64_t since = latest->runs[i].ended - began,
+			       length = latest->runs[i].length;
+
+		if (latest->runs[i].task == task && (int64_t)since > 0)
+			total += since < length ? since : length;
+	}
+	return (int)(total / KIB);
+}
+
+/* Names the task that has had this CPU the most since `began`, or else the one that is leaving it.
  */
+__noinline int identify_rival(struct task_identity *out, uint64_t waiter, uint64_t began)
+{
+	const struct long_runs *latest = lookup_by_number(&long_runs, 0);
+	uint64_t rival = bpf_get_current_task();
+	int most = 0;
+
+	for (int i = 0; latest && i < LONG_RUN_COUNT; i++) {
+		const uint64_t task = latest->runs[i].task;
+		const int time = latest->runs[i].ended > began && task != waiter
+					 ? measure_runs(latest, task, began)
+					 : 0;
+
+		rival = time > most ? task : rival;
+		most = time > most ? time : most;
+	}
+	return identify_task(out, rival);
+}
+
+/* The cgroup's counter goes up as its limit is lifted. */
 __noinline int send_runnable(struct watched_thread *watched, uint64_t began, uint64_t now)
 {
-	const struct long_run *run = lookup_by_number(&long_runs, 0);
 	struct activity_message *sent;
 	bool was_throttled;
 
@@ -257,9 +303,7 @@ __noinline int send_runnable(struct watched_thread *watched, uint64_t began, uin
 	if (!sent)
 		return 0;
 	if (!was_throttled)
-		identify_task(&sent->by, run && run->ended > began && run->task != watched->task
-						 ? run->task
-						 : bpf_get_current_task());
+		identify_rival(&sent->by, watched->task, began);
 	submit_activity(sent);
 	return 0;
 }
@@ -309,7 +353,7 @@ static __always_inline void switch_in(struct watched_thread *watched, const uint
 	if (was_idle && extend_short_wait(watched, began, now))
 		return;
 	watched->times.runnable += now - began;
-	if (add_wait(sum, began, now) || sum->duration >= watching.threshold)
+	if (add_wait(watched, sum, began, now) || sum->duration >= watching.threshold)
 		send_runnable(watched, began, now);
 }
 
@@ -342,27 +386,51 @@ static __always_inline bool choose_sum(struct watched_thread *watched, uint64_t 
 __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 {
 	const struct pt_regs *registers = user_registers();
-	const int32_t call = (int32_t)registers->CALL_FIELD;
 	bool is_known = true;
+	int32_t call;
 
 	if (!watched)
 		return 0;
-	watched->owner = call == SYS_FUTEX ? read_mutex_owner(registers->FIRST_ARGUMENT_FIELD) : 0;
-	watched->polled = -1;
+	note_call(watched, registers);
+	call = watched->call;
+	watched->owner = call == SYS_FUTEX ? read_mutex_owner(watched->argument) : 0;
 	if ((call == SYS_POLL || call == SYS_PPOLL) && registers->SECOND_ARGUMENT_FIELD == 1)
 		bpf_probe_read_user(&watched->polled, sizeof(watched->polled),
-				    (const void *)registers->FIRST_ARGUMENT_FIELD);
+				    (const void *)watched->argument);
 	if (call < 0 && change_state(change) == STATE_BLOCKED)
 		watched->sum = FAULT_SUM;
 	else
 		is_known = choose_sum(watched, (registers->sp * GOLDEN_RATIO_PRIME) ^
 						       registers->INSTRUCTION_FIELD ^ call);
-	watched->is_due = sum_at(watched, watched->sum)->duration >= watching.threshold;
+	watched->is_due = summed_time(watched, sum_at(watched, watched->sum)) >= watching.threshold;
 	watched->copied = 0;
 	if ((watched->is_due || watched->allowance > (is_known ? MAX_ALLOWANCE / 2 : 0)) &&
 	    is_recorded(watched))
 		watched->copied = send_own_stack(watched->pid, watched->tid, change);
 	watched->allowance -= watched->copied;
+	return 0;
+}
+
+/* See catch_up. Nobody is named for it, and it has a record only if it was long. */
+__noinline int send_unseen(struct watched_thread *watched)
+{
+	struct activity_message *sent;
+	uint64_t change;
+
+	if (!watched)
+		return 0;
+	change = watched->unseen;
+	watched->unseen = 0;
+	if (change_state(change) != STATE_RUNNABLE) {
+		if (add_wait(watched, sum_at(watched, watched->sum), change_time(change),
+			     change_time(watched->change)))
+			send_blocked(watched, change, 0);
+	} else if (add_wait(watched, &watched->sums[RUNQUEUE_SUM], change_time(change),
+			    change_time(watched->change))) {
+		sent = begin_wait_record(watched, &watched->sums[RUNQUEUE_SUM], STATE_RUNNABLE);
+		if (sent)
+			submit_activity(sent);
+	}
 	return 0;
 }
 
@@ -375,6 +443,8 @@ static __always_inline void switch_out(struct watched_thread *watched, const uin
 	uint64_t ran;
 
 	catch_up(watched, task);
+	if (UNLIKELY(watched->unseen))
+		send_unseen(watched);
 	watched->cpu_time = task->se.sum_exec_runtime;
 	ran = now > change_time(watched->change) ? now - change_time(watched->change) : 0;
 	allowance = watched->allowance + (int64_t)(ran >> ALLOWANCE_SHIFT);
@@ -396,14 +466,19 @@ static __always_inline void switch_out(struct watched_thread *watched, const uin
 /* Only the fair scheduler keeps the start of a run. */
 static __always_inline void note_long_run(const struct task_struct *task)
 {
-	struct long_run *run;
+	const uint64_t length = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+	struct long_runs *latest;
+	uint64_t index;
 
-	if (task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime < LONG_RUN ||
-	    task->prio < FIRST_FAIR_PRIORITY || !task->pid)
+	if (length < LONG_RUN || task->prio < FIRST_FAIR_PRIORITY || !task->pid)
 		return;
-	run = lookup_by_number(&long_runs, 0);
-	if (run)
-		*run = (struct long_run){ (uint64_t)task, bpf_ktime_get_ns() };
+	latest = lookup_by_number(&long_runs, 0);
+	if (!latest)
+		return;
+	index = latest->count++ % LONG_RUN_COUNT;
+	latest->runs[index].task = (uint64_t)task;
+	latest->runs[index].ended = bpf_ktime_get_ns();
+	latest->runs[index].length = length;
 }
 
 /* Its arguments are whether the task was preempted, the task, the next, and the task's state. */

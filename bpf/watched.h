@@ -30,16 +30,6 @@ static __always_inline struct watched_thread *find_watched(const struct task_str
 	return watched && watched->task == (uint64_t)task ? watched : NULL;
 }
 
-/* So that no record of short waits reaches across the start or the end of a span. */
-static __always_inline void forget_short_waits(struct watched_thread *watched)
-{
-#pragma unroll
-	for (int i = 0; i < WAIT_SUM_COUNT; i++) {
-		if (i != FAULT_SUM || !watched->due_fault)
-			watched->sums[i].duration = 0;
-	}
-}
-
 /* It changes whenever any of them does. */
 static __always_inline uint64_t sum_of_times(const struct thread_times *times)
 {
@@ -48,7 +38,7 @@ static __always_inline uint64_t sum_of_times(const struct thread_times *times)
 
 /*
  * For the current task. The kernel can skip a program, so its switch in may not have been seen. Its
- * CPU time then tells when that was, to within a tick. Any wait that ended unseen is lost.
+ * CPU time then tells when that was, to within a tick. The wait gets its record at the next switch.
  */
 static __always_inline void catch_up(struct watched_thread *watched, const struct task_struct *task)
 {
@@ -65,6 +55,5 @@ static __always_inline void catch_up(struct watched_thread *watched, const struc
 		watched->times.runnable += waited;
 	else
 		watched->times.blocked += waited;
-	if (waited >= watching.threshold)
-		__sync_fetch_and_add(&watching.lost[SOURCE_WAITS], 1);
+	watched->unseen = change;
 }

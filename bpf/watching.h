@@ -87,6 +87,14 @@ __noinline int unwatch(uint32_t key)
 	return 0;
 }
 
+static __always_inline void note_call(struct watched_thread *watched,
+				      const struct pt_regs *registers)
+{
+	watched->call = (int32_t)registers->CALL_FIELD;
+	watched->argument = watched->call < 0 ? 0 : registers->FIRST_ARGUMENT_FIELD;
+	watched->polled = -1;
+}
+
 static __always_inline int32_t read_own_count(struct task_struct *task)
 {
 	const struct thread_state *thread = bpf_task_storage_get(&threads, task, NULL, 0);
@@ -122,7 +130,7 @@ static __always_inline void watch_if_traced(struct task_struct *task, enum run_s
 	watched->registers = bpf_task_pt_regs(task);
 	watched->cpu_time = task->se.sum_exec_runtime;
 	watched->allowance = MAX_ALLOWANCE;
-	watched->polled = -1;
+	note_call(watched, (const struct pt_regs *)bpf_task_pt_regs(task));
 	watched->times.since = bpf_ktime_get_ns();
 	watched->change = change_at(watched->times.since, run_state);
 	if (watching.threshold && run_state >= STATE_BLOCKED)

@@ -58,33 +58,41 @@ enum wait_sum_index {
 	WAIT_SUM_COUNT
 };
 
-/* By the kernel's own number for the thread. `task` and the next two are kernel addresses. */
+/* By the kernel's own number for the thread. What every switch needs comes first. */
 struct watched_thread {
+	uint64_t task;   /* the kernel address of its struct task_struct */
 	uint64_t change; /* it also identifies the current wait, and the copy of its stack */
 	struct thread_times times;
 	uint64_t sent_times; /* the sum of `times`, as last sent */
-	uint64_t task;
-	uint64_t group;          /* its cgroup for the CPU */
-	uint64_t throttled_time; /* the counter of the nearest cgroup with a limit, or 0 */
-	uint64_t throttled_before;
-	uint64_t registers;  /* the kernel address of its struct pt_regs */
-	uint64_t own_number; /* its key in the map of own numbers */
-	uint64_t due_fault; /* the `change` of a wait for a page whose record lacks only the file */
-	uint64_t ran;       /* how long it had the CPU just before this wait, or 0 */
+	/* Waits that ended by then were before its last entry or exit, and no later sum has them.
+	 */
+	uint64_t boundary;
 	uint64_t cpu_time;  /* the kernel's own total, as it last left a CPU */
-	uint64_t woken_early; /* when it was last woken before it had left its CPU */
-	int64_t allowance;    /* bytes of stack that it may copy */
-	uint32_t pid;
-	uint32_t tid;
-	int32_t own_count; /* its suspend count, less what the tracer has added */
-	/* The rest is about the current wait. */
+	int64_t allowance;  /* bytes of stack that it may copy */
+	uint64_t unseen;    /* the `change` of a wait whose end was not seen, or 0 */
+	uint64_t due_fault; /* the `change` of a wait for a page whose record lacks only the file */
+	uint64_t group;     /* the kernel address of its cgroup for the CPU */
+	uint64_t throttled_time; /* that of the counter of the nearest cgroup with a limit, or 0 */
+
+	/* These are about the current wait. */
+	uint64_t throttled_before;
+	uint64_t ran;      /* how long it had the CPU just before, or 0 */
+	uint64_t argument; /* these two are as in struct activity_message */
+	int32_t call;
 	uint32_t sum;
 	uint32_t owner;     /* of the mutex, as its own namespace numbers threads */
-	int32_t polled;     /* the descriptor, if it polls only one */
+	int32_t polled;     /* the descriptor, if it polls only one; else negative */
 	uint32_t copied;    /* bytes of stack */
 	uint32_t is_queued; /* for the sweep */
 	bool is_due;        /* the sum had reached the threshold as it began */
 	struct wait_sum sums[WAIT_SUM_COUNT];
+
+	uint64_t woken_early; /* when it was last woken before it had left its CPU */
+	uint64_t registers;   /* the kernel address of its struct pt_regs */
+	uint64_t own_number;  /* see own_number_of */
+	uint32_t pid;
+	uint32_t tid;
+	int32_t own_count; /* its suspend count, less what the tracer has added */
 };
 
 struct user_registers {

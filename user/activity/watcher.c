@@ -93,7 +93,7 @@ static void end_drain(struct record_source *source, struct record_stream *stream
 			continue;
 		loss = record_stream_make_loss(
 			stream, (struct loss){ lost - watcher->reported_losses[i], .source = i,
-					       .cause = "ring full, or not seen" });
+					       .cause = LOSS_RING_FULL });
 		loss.kind = RECORD_KERNEL_LOSS;
 		watcher->reported_losses[i] = lost;
 		stream->take(stream->context, &loss, NULL, TO_KERNEL);
@@ -108,7 +108,8 @@ static bool is_still_waiting(const struct watcher *watcher, const struct held_st
 
 	return bpf_map_lookup_elem(bpf_map__fd(watcher->programs->maps.watched_threads), &held->key,
 				   &watched) == 0 &&
-	       (watched.change == held->id || watched.due_fault == held->id);
+	       (watched.change == held->id || watched.due_fault == held->id ||
+		watched.unseen == held->id);
 }
 
 static void read_wanted(void *context, struct held_stack *held,
