@@ -520,6 +520,21 @@ int on_waking(const uint64_t *context)
 	return 0;
 }
 
+/* The thread's last switch comes too late for a wait that has no record yet. */
+SEC("raw_tp/sched_process_exit")
+int unwatch_thread(const void *context)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	struct watched_thread *watched = watching.threshold ? find_watched(task) : NULL;
+
+	if (watched) {
+		catch_up(watched, task);
+		if (watched->unseen)
+			send_unseen(watched);
+	}
+	return unwatch(task->pid);
+}
+
 static long read_mapped_file(struct task_struct *task, const struct vm_area_struct *area,
 			     uint64_t *file)
 {

@@ -166,12 +166,6 @@ int watch_program(const uint64_t *context)
 	return 0;
 }
 
-SEC("raw_tp/sched_process_exit")
-int unwatch_thread(const void *context)
-{
-	return unwatch(bpf_get_current_pid_tgid());
-}
-
 /* On each CPU's clock. */
 SEC("perf_event")
 int take_sample(const void *context)
