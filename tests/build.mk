@@ -98,8 +98,9 @@ WITH_LIBRARY := $(addprefix $(BUILD)/tests/programs/,app marks)
 $(WITH_LIBRARY): $(BUILD)/libtracenote.so
 $(WITH_LIBRARY): TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..'
 
-test-programs: $(BUILD)/tests/reader/walk
-$(BUILD)/tests/reader/walk: %: %.o $(BUILD)/libtracenote-reader.so
+READERS := $(BUILD)/tests/reader/walk $(BUILD)/tests/reader/kernel
+test-programs: $(READERS)
+$(READERS): %: %.o $(BUILD)/libtracenote-reader.so
 	$(call say,LINK,$@)
 	$(Q)$(LINK) -o $@ $< -L$(BUILD) -ltracenote-reader -Wl,-rpath,'$$ORIGIN/../..'
 

@@ -56,10 +56,22 @@ def site(index, name, kind=EVENT, template="", *arguments, flags=0, component="a
     return entry(3, index, *tracepoint, *place, template, *arguments, flags, "", 0)
 
 
-def hit(index, *values):
-    """It comes 10 ns after the last, on the latest thread, and its arguments are whole."""
+def hit(index, *values, after=10):
+    """It comes that many ns after the last, on the latest thread, and its arguments are whole."""
     packed = [signed(each) if isinstance(each, int) else fields(each) for each in values]
-    return fields(32 + index, 10, 0, 0, b"\0" + b"".join(packed) if values else b"")
+    return fields(32 + index, after, 0, 0, b"\0" + b"".join(packed) if values else b"")
+
+
+def times(since=0, runnable=0, blocked=0):
+    """What to add to those of the latest thread."""
+    return entry(14, 0, since, runnable, blocked)
+
+
+def wait(after, cause, duration, call="", detail="", waker=(0, 0, "")):
+    """It ends that many ns after the last hit, on the latest thread, and has no stack."""
+    texts = "".join(f"{text}\0" for text in (call, detail, "")).encode()
+    start, rest = fields(after, 0, cause, 0, duration, 0, 1, 0), fields(0, 0, *waker, 0, 0, "", 0, 0, 0, 0)
+    return fields(16, start + texts + rest)
 
 
 SUMMARY = entry(9, 0, 0, 0, 0, 0)
@@ -93,6 +105,6 @@ def trace(*entries):
     return FILE_HEADER + chunk(0, b"".join(entries) + SUMMARY)
 
 
-def save(content):
-    Path("t.tn").write_bytes(content)
-    return "t.tn"
+def save(content, name="t.tn"):
+    Path(name).write_bytes(content)
+    return name

@@ -124,7 +124,7 @@ bool tn_record_frame(const struct tn_record *record, size_t index, const char **
 
 /*
  * For a wait, a sample or a state: its kind, such as "lock" or "cpu", and the time that it stands
- * for. NULL for a hit or a loss. Such a record also has a thread, a text and frames.
+ * for. NULL for any other record. Such a record also has a thread, a text and frames.
  */
 const char *tn_record_activity(const struct tn_record *record, uint64_t *duration_ns);
 

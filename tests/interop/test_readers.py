@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, records, run, tracenote
+from incidents import kernel_records, plant, start
 from marks import HOSTILE, random_tasks, record, report
 
 PERFETTO_SQL = shlex.split(os.environ.get("PERFETTO_SQL", "scripts/perfetto-sql"))
@@ -182,6 +183,35 @@ def test_cut_spans_losses_odd_text_and_a_second_file(lab, to):
     assert flows == [(HOSTILE,)]
 
 
+def record_incidents(lab):
+    program, tracer = start(lab, "--why")
+    plant(program, "lock 30; cpu 100")
+    return tracer.snap()
+
+
+def test_perfetto_has_states_wake_ups_and_samples(lab):
+    trace = record_incidents(lab)
+    states, flows, samples, hot = ask_perfetto(
+        "perfetto",
+        [trace],
+        """select s.name, s.dur from slice s join track k on k.id = s.track_id
+            where k.name = 'state' and s.name like 'blocked%' order by s.dur""",
+        """select t.name, b.name from flow join slice a on a.id = slice_out join slice b on b.id = slice_in
+            join thread_track k on k.id = a.track_id join thread t using (utid)""",
+        "select tid, ts from perf_sample join thread using (utid) order by ts",
+        """select count(*) from perf_sample join stack_profile_callsite c on c.id = callsite_id
+            join stack_profile_frame f on f.id = frame_id where f.name = 'price'""",
+    )
+    waits = [each for each in records("--kernel", trace) if each.get("state") == "blocked" and each.get("count", 1) == 1]
+    assert [(name, int(length)) for name, length in states] == [
+        (f"blocked: {each['kind']}", each["duration_ns"]) for each in sorted(waits, key=lambda it: it["duration_ns"])
+    ]
+    assert "blocked: lock" in dict(states) and ("rebuild", "woken") in flows
+    taken = kernel_records(trace, "sample")
+    assert samples == [(str(each["tid"]), each["time_ns"]) for each in taken]
+    assert int(hot[0][0]) == sum(each["stack"][0]["function"] == "price" for each in taken)
+
+
 def pprof_top(sample, unit, *flags):
     [pprof] = Path("/usr/lib/go-1.19/pkg/tool").glob("*/pprof")
     options = [f"-sample_index={sample}", f"-unit={unit}", "-nodefraction=0", *flags]
@@ -208,6 +238,18 @@ def test_pprof_shows_the_same_totals_as_report(flags):
             for each in report("t.tn", "--hot", "--alloc")
         },
     }
+
+
+@pytest.mark.parametrize(
+    "profile, value, kind, function", [("cpu", "cpu", "sample", "price"), ("wait", "delay", "wait", "reserve")]
+)
+def test_pprof_reads_the_kernels_profiles(lab, profile, value, kind, function):
+    trace = record_incidents(lab)
+    tracenote("export", "--to", "pprof", "--profile", profile, "-o", "t.pb.gz", trace)
+    top, found = pprof_top(value, "ns"), kernel_records(trace, kind)
+    assert sum(flat for flat, _ in top.values()) == sum(each["duration_ns"] for each in found)
+    inside = [each for each in found if function in [frame["function"] for frame in each["stack"] or []]]
+    assert top[function][1] == sum(each["duration_ns"] for each in inside) > 0
 
 
 @pytest.mark.parametrize("flags", [[], ["--per-cpu"]])

@@ -20,6 +20,7 @@ from harness import (
     tracenote,
     wait_until,
 )
+from incidents import why
 from marks import report
 from postgresql import CLIENTS, TRANSACTIONS, Server
 
@@ -160,6 +161,40 @@ def test_a_lock_wait_names_its_kind_and_mode(lab, server):
     assert [(each["type"], each["text"]) for each in found] == [
         (kind, f"{database}/{table}/0/0 relation AccessShare") for kind in ("entry", "exit")
     ]
+
+
+@pytest.mark.parametrize("holder_is", ["busy", "idle"])
+def test_why_names_the_backend_and_the_statement_that_held_a_row(lab, server, holder_is):
+    tracer = lab.attach(server.pid, "--follow", "--why", "-X", "maximal=postgresql.query")
+    holder, waiter, gate = (lab.keep(server.session()) for _ in range(3))
+    pids = [int(each.ask("SELECT pg_backend_pid();")) for each in (holder, waiter, gate)]
+    update = "UPDATE stock SET amount = 1 WHERE id = 3"
+    gate.ask("SELECT pg_advisory_lock(1) IS NULL;")
+
+    def wait_for_waiters(count):
+        wait_until(lambda: server.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") == f"{count}\n")
+
+    if holder_is == "busy":
+        held = f"WITH t AS ({update} RETURNING id) SELECT pg_advisory_xact_lock_shared(1) IS NULL FROM t;"
+        holder.tell(held)
+        wait_for_waiters(1)
+    else:
+        held = f"{update} RETURNING id;"
+        holder.ask(f"BEGIN; {held}")
+    waiter.tell(f"{update} RETURNING amount;")
+    wait_for_waiters(1 + (holder_is == "busy"))
+    gate.ask("SELECT pg_sleep(0.1), pg_advisory_unlock(1);")
+    if holder_is == "idle":
+        holder.tell("COMMIT;")
+    assert waiter.line() == "1"
+    waiter.ask("SELECT 1;")
+    found = why(tracer.snap(), "--span", "postgresql.query", "--slowest", 100)
+    [subject] = [each for each in found if each["text"] == f"{update} RETURNING amount;"]
+    cause = subject["causes"][0]
+    assert (subject["pid"], cause["kind"], cause["by"]["pid"]) == (pids[1], "lock", pids[0])
+    statement = cause["by"] if holder_is == "busy" else cause["by"]["previous"]
+    assert statement["text"] == held and cause["ns"] > 10**8
+    assert cause["by"]["causes"][0]["kind"] == ("lock" if holder_is == "busy" else "network")
 
 
 def test_storage_probes_agree_with_the_server(lab, server):

@@ -155,6 +155,13 @@ static const struct option_case {
 	{ "nor for callers", "callers=on", "!on|may not", FROM_APPLICATION },
 	{ "nor triggers on a function", "trigger=method{free,snap}", "!method{free,snap}|may not",
 	  FROM_APPLICATION },
+	{ "waits", "waits,samples", "waits=1000000 samples=49" },
+	{ "waits with values", "waits=50us,samples=1000", "waits=50000 samples=1000" },
+	{ "waits off again", "waits,samples,waits=off,samples=OFF", "" },
+	{ "a threshold needs a unit", "waits=5", "!5|1us to 1d" },
+	{ "too high a rate", "samples=1001", "!1001|1000" },
+	{ "a program may turn waits off", "waits=off,samples=off", "", FROM_APPLICATION },
+	{ "but not on", "waits", "!|may not", FROM_APPLICATION },
 	{ "abort", "trigger=tpnid{db.0,abort}", "!abort|--unsafe" },
 	{ "sleep", "trigger=tpnid{db.0,sleep}", "!sleep|would stop" },
 	{ "dumps", "trigger=tpnid{db.0,javadump}", "!javadump|JVM" },
@@ -213,6 +220,9 @@ static void describe(const struct settings *settings, const struct option_effect
 		buffer_printf(out, " count=%d", settings->initial_count);
 	if (settings->max_string_length != 256)
 		buffer_printf(out, " strings=%u", settings->max_string_length);
+	if (settings->wait_threshold || settings->sample_rate)
+		buffer_printf(out, " waits=%lu samples=%u", settings->wait_threshold,
+			      settings->sample_rate);
 	buffer_add_string(out, settings->indent ? " indent" : "");
 	buffer_add_string(out, effects->suspension == SUSPEND_ALL  ? " suspend"
 			       : effects->suspension == RESUME_ALL ? " resume"

@@ -190,3 +190,26 @@ void describe_activity(struct kernel_record *made, enum record_kind kind,
 	}
 	activity->address = activity->has_address ? message->argument : 0;
 }
+
+void describe_stack(struct kernel_record *made, const struct frame *const *frames, size_t depth)
+{
+	/* PostgreSQL's. */
+	static const struct {
+		const char *function;
+		enum cause cause;
+	} callers[] = {
+		{ "ProcSleep", CAUSE_LOCK },
+		{ "pg_sleep", CAUSE_SLEEP },
+		{ "secure_read", CAUSE_NETWORK },
+		{ "secure_write", CAUSE_NETWORK },
+	};
+
+	made->record.stack = frames;
+	made->record.stack_depth = depth;
+	for (size_t i = 0; i < depth && made->activity.cause == CAUSE_POLL; i++) {
+		for (size_t j = 0; frames[i]->function && j < ARRAY_SIZE(callers); j++) {
+			if (strcmp(frames[i]->function, callers[j].function) == 0)
+				made->activity.cause = callers[j].cause;
+		}
+	}
+}

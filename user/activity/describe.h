@@ -16,4 +16,6 @@ struct kernel_record {
 /* Replaces what it held. The record has no time and no stack yet. */
 void describe_activity(struct kernel_record *made, enum record_kind kind,
 		       const struct activity_message *message);
+/* Adds the stack. In a program that has one poll for all its waits, that also tells the cause. */
+void describe_stack(struct kernel_record *made, const struct frame *const *frames, size_t depth);
 bool activity_is_futex_wait(const struct activity_message *message);

@@ -25,8 +25,7 @@ void seen_thread_describe(const struct seen_thread *seen, const seen_vector *all
 	describe_activity(made, RECORD_STATE, &message);
 	made->activity.times = seen->state.times;
 	made->activity.no_stack = seen->no_stack;
-	made->record.stack = seen->stack.frames.items;
-	made->record.stack_depth = seen->stack.frames.count;
+	describe_stack(made, seen->stack.frames.items, seen->stack.frames.count);
 }
 
 void seen_threads_free(seen_vector *threads)

@@ -62,8 +62,7 @@ static void give_record(struct watcher *watcher, const struct activity_message *
 	else if (!cause_is_runnable(activity->cause))
 		activity->no_stack = is_sample ? "the ring was too full for it"
 					       : "the wait ended before it could be copied";
-	record->stack = stack.frames.items;
-	record->stack_depth = stack.frames.count;
+	describe_stack(&watcher->made, stack.frames.items, stack.frames.count);
 	capture_give_activity(watcher->capture, record, activity, message->message.time,
 			      is_sample ? message->message.time : message->ended);
 	user_stack_free(&stack);

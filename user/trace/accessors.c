@@ -213,7 +213,8 @@ static const struct activity *activity_of(const struct tn_record *record)
 
 const char *tn_record_activity(const struct tn_record *record, uint64_t *duration_ns)
 {
-	const struct activity *activity = activity_of(record);
+	const struct activity *activity =
+		record->record->kind == RECORD_CRASH ? NULL : activity_of(record);
 
 	*duration_ns = activity ? activity->duration : 0;
 	return activity ? cause_name(activity->cause) : NULL;
