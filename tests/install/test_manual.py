@@ -26,6 +26,7 @@ GUIDE_OUTPUT = {
         "open span    shop.payment on thread",
         "exit_text = ",
     ],
+    "why": ["waited for a lock in reserve (shop.c:", "held by rebuild (", "runnable us", "died of SIGABRT, on "],
     "service": [
         "trigger      slow{shop.checkout,90ms,snap}",
         "seconds of history",
