@@ -11,7 +11,8 @@
 #include "kernel/skeletons.h"
 
 #define MIN_RING_SIZE MIB
-#define SWEEP_INTERVAL (10 * MILLISECOND)
+/* The tracer wakes about this often anyway, and a timer for sweeps would slow a busy machine. */
+#define SWEEP_INTERVAL (40 * MILLISECOND)
 /* A stack that has been held this long is unwound, as its frames take far less room. */
 #define REVIEW_INTERVAL (100 * MILLISECOND)
 #define LATER_REVIEW_INTERVAL (10 * SECOND)
@@ -163,11 +164,6 @@ static int update_events(struct watcher *watcher)
 
 	return result || !watcher->state->threshold ? result
 						    : cpu_events_update(&watcher->faults, count);
-}
-
-uint64_t watcher_next_due(const struct watcher *watcher)
-{
-	return watcher->state->threshold ? watcher->next_sweep : UINT64_MAX;
 }
 
 void watcher_work(struct watcher *watcher, uint64_t now)

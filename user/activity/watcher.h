@@ -20,8 +20,6 @@ int watcher_load(struct watcher *watcher, struct error *error);
 int watcher_set(struct watcher *watcher, uint64_t threshold, uint32_t rate, struct error *error);
 /* Turns both off, but leaves the times that hits still in the rings have. */
 void watcher_stop(struct watcher *watcher);
-/* When watcher_work is next due, or UINT64_MAX. */
-uint64_t watcher_next_due(const struct watcher *watcher);
 void watcher_work(struct watcher *watcher, uint64_t now);
 /* How many threads have gone without, as there were too many. */
 uint64_t watcher_missed_threads(const struct watcher *watcher);

@@ -21,8 +21,11 @@ place_vector code_file_places(struct code_file *code, uint64_t address)
 	struct buffer reply = { 0 };
 	struct cursor rest;
 
-	code_file_ask(code, (struct dwarf_request){ DWARF_REQUEST_PLACES, .address = address },
-		      &reply);
+	if (code->elf.debug_file || elf_file_has_section(&code->elf, ".debug_info") ||
+	    elf_file_has_section(&code->elf, ".zdebug_info"))
+		code_file_ask(code,
+			      (struct dwarf_request){ DWARF_REQUEST_PLACES, .address = address },
+			      &reply);
 	/* An empty reply reads as one unknown place. */
 	rest = cursor_over(reply.data, reply.length);
 	do

@@ -112,8 +112,7 @@ static uint64_t next_due(void *context, uint64_t now)
 
 	if (snaps_have_work(recorder->snaps))
 		return now;
-	return MIN(has_work ? now + MILLISECOND : watcher_next_due(recorder->watcher),
-		   recorder->deadline);
+	return has_work ? MIN(now + MILLISECOND, recorder->deadline) : recorder->deadline;
 }
 
 static void work(void *context, uint64_t now)

@@ -1,7 +1,10 @@
 #include "symbolize/mapped_files.h"
 
+#include <search.h>
+
 #include <sys/stat.h>
 
+#include "dwarf/unwind.h"
 #include "util/units.h"
 
 #define MAX_OPEN_FILES 4096
@@ -42,19 +45,50 @@ struct mapped_file *mapped_files_add(struct mapped_file **files, struct code_fil
 static void free_place(struct known_place *place)
 {
 	vector_free(&place->frames);
-	free(place->unwinding);
 	free(place);
+}
+
+static void forget_places(struct mapped_file *file)
+{
+	hash_release_all(file->places, free_place);
+	tdestroy(file->call_frames, free);
+	file->call_frames = NULL;
 }
 
 void mapped_files_forget_places(struct mapped_file *files)
 {
 	for (struct mapped_file *file = files; file; file = file->hh.next)
-		hash_release_all(file->places, free_place);
+		forget_places(file);
+}
+
+/* Two that overlap are equal. */
+static int compare_call_frames(const void *left, const void *right)
+{
+	const struct call_frame *a = left, *b = right;
+
+	return (a->start >= b->end) - (a->end <= b->start);
+}
+
+const struct call_frame *mapped_file_call_frame(struct mapped_file *file, uint64_t address)
+{
+	struct call_frame **known = tfind(&(struct call_frame){ address, address + 1 },
+					  &file->call_frames, compare_call_frames);
+	struct call_frame *asked = known ? NULL : code_file_frame(file->code, address);
+
+	if (!asked)
+		return known ? *known : NULL;
+	known = tsearch(asked, &file->call_frames, compare_call_frames);
+	if (!known || *known != asked)
+		free(asked);
+	if (!known)
+		return NULL;
+	(*known)->start = address;
+	return *known;
 }
 
 static void free_file(struct mapped_file *file)
 {
-	hash_release_all(file->places, free_place);
+	forget_places(file);
 	vector_free(&file->unsized);
 	code_file_close(file->code);
 	free(file);

@@ -19,7 +19,7 @@ struct known_place {
 	uint64_t offset;
 	uint64_t address;
 	frame_vector frames; /* innermost first; more than one where functions are inlined */
-	struct call_frame *unwinding;
+	const struct call_frame *unwinding;
 	bool has_sought_unwinding;
 	UT_hash_handle hh;
 };
@@ -31,6 +31,7 @@ struct mapped_file {
 	size_t users;               /* one that has none may be closed */
 	uint64_t idle_since;        /* when it was first found to have none, or 0 */
 	struct known_place *places; /* by offset */
+	void *call_frames;          /* a tree for tsearch, as one serves many places */
 	function_vector unsized;    /* functions whose symbols have no size, as in assembly */
 	bool has_sought_unsized;
 	UT_hash_handle hh;
@@ -43,4 +44,6 @@ struct mapped_file *mapped_files_add(struct mapped_file **files, struct code_fil
 /* Closes those that have had no users for a while, and the oldest if there are many. */
 void mapped_files_close_idle(struct mapped_file **files, uint64_t now);
 void mapped_files_forget_places(struct mapped_file *files);
+/* As code_file_frame, but it lasts as long as the file's places. */
+const struct call_frame *mapped_file_call_frame(struct mapped_file *file, uint64_t address);
 void mapped_files_free(struct mapped_file **files);

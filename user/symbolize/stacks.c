@@ -84,8 +84,8 @@ const struct frame *stacks_find_caller(struct stacks *stacks, const struct recor
 }
 
 /* Returns how to unwind from there, if that is known. */
-static struct call_frame *add_frames_at(struct stacks *stacks, const struct record *record,
-					uint64_t address)
+static const struct call_frame *add_frames_at(struct stacks *stacks, const struct record *record,
+					      uint64_t address)
 {
 	struct mapped_file *file;
 	struct known_place *place = place_for(stacks, record, address, &file);
@@ -110,7 +110,7 @@ static struct call_frame *add_frames_at(struct stacks *stacks, const struct reco
 			vector_push(&stacks->walked, frame);
 	}
 	if (!place->has_sought_unwinding)
-		place->unwinding = code_file_frame(file->code, place->address);
+		place->unwinding = mapped_file_call_frame(file, place->address);
 	place->has_sought_unwinding = true;
 	return place->unwinding;
 }

@@ -37,7 +37,7 @@ static struct frame_rule copy_register_rule(operation_vector *copies, Dwarf_Fram
 void frames_answer(struct debug_info *info, uint64_t address, struct buffer *reply)
 {
 	operation_vector copies = { 0 };
-	struct call_frame copy = { 0 };
+	struct call_frame copy = { address };
 	bool is_signal = false;
 	Dwarf_Op *operations;
 	Dwarf_Frame *frame;
@@ -46,7 +46,7 @@ void frames_answer(struct debug_info *info, uint64_t address, struct buffer *rep
 	if (dwarf_cfi_addrframe(debug_info_eh_frame(info), address, &frame) &&
 	    dwarf_cfi_addrframe(dwarf_getcfi(debug_info_dwarf(info)), address, &frame))
 		return;
-	copy.return_register = dwarf_frame_info(frame, NULL, NULL, &is_signal);
+	copy.return_register = dwarf_frame_info(frame, NULL, &copy.end, &is_signal);
 	copy.is_signal = is_signal;
 	if (dwarf_frame_cfa(frame, &operations, &count) == 0)
 		copy.frame_address = copy_expression(&copies, operations, count);

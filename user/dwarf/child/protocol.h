@@ -79,8 +79,11 @@ struct frame_operation {
 	uint64_t number2;
 };
 
-/* How to find the caller's registers at one address. */
+/* How to find the caller's registers, at the addresses from `start` to before `end`. */
 struct call_frame {
+	uint64_t start; /* the one that was asked about, as libdw's start of the row can be too low
+			 */
+	uint64_t end;
 	uint32_t return_register;
 	uint32_t is_signal;              /* the kernel made the frame, to run a signal's handler */
 	struct frame_rule frame_address; /* the CFA */
