@@ -171,8 +171,7 @@ struct stack_request {
 	uint64_t start;
 };
 
-/* Returns the size of the stack, or 0 if there is no room. Stacks leave half the ring to records.
- */
+/* Returns the stack's size, or 0 if there is no room. Stacks leave half the ring to records. */
 __noinline int send_registers(struct stack_request *request, uint32_t kind)
 {
 	const struct task_struct *task;

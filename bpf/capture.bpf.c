@@ -46,16 +46,20 @@ struct times_message {
  * Sends the thread's times if they have changed. It comes just before the hit and wakes nobody,
  * since a wait between the two would be counted on the wrong side of the hit.
  */
-__noinline int send_times(struct thread_state *thread)
+__noinline int send_times(struct thread_state *thread, int nesting)
 {
 	struct watched_thread *watched = find_watched(bpf_get_current_task_btf());
 	struct times_message *sent;
+	int16_t depth;
 	void *ring;
 
 	if (!thread || !watched || !watching.threshold)
 		return 0;
 	catch_up(watched, bpf_get_current_task_btf());
-	watched->boundary = change_time(watched->change);
+	depth = watched->depth + nesting;
+	if (!watched->depth || depth <= 0)
+		watched->boundary = change_time(watched->change);
+	watched->depth = depth > 0 ? depth : 0;
 	if (watched->sent_times == sum_of_times(&watched->times))
 		return 0;
 	ring = lookup_by_number(&rings, bpf_get_smp_processor_id());
@@ -88,7 +92,7 @@ static __always_inline void send_hit(struct thread_state *thread, const struct s
 		thread->used = 0;
 	}
 	if (!is_usual && (flags & FLAG_TIMES))
-		send_times(thread);
+		send_times(thread, site->nesting);
 	if (UNLIKELY(thread->has_lost_piece || send_inline(thread, thread->used))) {
 		thread->has_lost_piece = false;
 		thread->has_break = true;

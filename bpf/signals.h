@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: (MIT OR GPL-2.0) */
-/* The state of threads at one moment: for a snap, and as a signal that may end them is delivered.
- */
+/* Threads' states at one moment: for a snap, and as a signal that may end them is delivered. */
 #pragma once
 
 #include "watching.h"
@@ -9,10 +8,12 @@
 #define SIGILL 4
 #define SIGBUS 7
 #define SIGFPE 8
+#define SIGCHLD 17
+#define SIGWINCH 28
 #define FAULT_SIGNALS \
 	(SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGSEGV))
 /* From SIGCHLD to SIGURG, and SIGWINCH. By default they are ignored, or only stop the process. */
-#define HARMLESS_SIGNALS ((SIGNAL_BIT(SIGURG + 1) - SIGNAL_BIT(17)) | SIGNAL_BIT(28))
+#define HARMLESS_SIGNALS ((SIGNAL_BIT(SIGURG + 1) - SIGNAL_BIT(SIGCHLD)) | SIGNAL_BIT(SIGWINCH))
 #define SI_KERNEL 0x80
 #define STATUS_SIGNAL_MASK 0x7f
 #define ARM64_SVC 0xd4000001

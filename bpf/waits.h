@@ -6,6 +6,9 @@
  * A thread's memory can be read only as it leaves the CPU, when nobody knows how long it will wait.
  * So its stack is copied then as far as an allowance goes, which it earns by running and gets back
  * if the wait is long. For a long wait with no copy, the sweep has the tracer read the stack.
+ *
+ * A `change` is a state and the time that it began (change_at). It is unique to one wait, so it
+ * also pairs the wait's record with the copy of its stack.
  */
 #pragma once
 
@@ -148,7 +151,7 @@ static __always_inline bool is_peer(const struct waited_file *file)
 }
 
 /*
- * The current task is innocent of a wake-up that comes from an interrupt. That runs on a stack of
+ * Whether the current task made the wake-up, and not an interrupt. An interrupt runs on a stack of
  * its own, or else has interrupted the task outside any system call.
  */
 static __always_inline bool is_waker(uint64_t context, const struct waited_file *file)
@@ -173,7 +176,8 @@ __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uin
 
 	if (!watched)
 		return 0;
-	sent = begin_wait_record(watched, sum_at(watched, watched->sum), change_state(change));
+	sent = begin_wait_record(watched, sum_at(watched, watched->sum_index),
+				 change_state(change));
 	if (!sent)
 		return 0;
 	sent->stack_id = change;
@@ -199,11 +203,11 @@ static __always_inline bool end_blocked(struct watched_thread *watched,
 					uint64_t now)
 {
 	watched->times.blocked += now - change_time(change);
-	if (!add_wait(watched, sum_at(watched, watched->sum), change_time(change), now) &&
+	if (!add_wait(watched, sum_at(watched, watched->sum_index), change_time(change), now) &&
 	    !watched->is_due)
 		return false;
 	watched->allowance += watched->copied;
-	if (watched->sum != FAULT_SUM || !BPF_CORE_READ_BITFIELD(task, in_iowait))
+	if (watched->sum_index != FAULT_SUM || !BPF_CORE_READ_BITFIELD(task, in_iowait))
 		return true;
 	/* A fault's address is told as it ends. A hook on its start would slow every fault. */
 	watched->due_fault = change;
@@ -252,7 +256,7 @@ static __always_inline void begin_runnable(struct watched_thread *watched,
 	watched->change = change_at(now, STATE_RUNNABLE);
 }
 
-/* How long the task has had this CPU since `began`, in its long runs. */
+/* How long the task has had this CPU since `began`, in its long runs. In us, to fit an int. */
 __noinline int measure_runs(const struct long_runs *latest, uint64_t task, uint64_t began)
 {
 	uint64_t total = 0;
@@ -264,11 +268,10 @@ __noinline int measure_runs(const struct long_runs *latest, uint64_t task, uint6
 		if (latest->runs[i].task == task && (int64_t)since > 0)
 			total += since < length ? since : length;
 	}
-	return (int)(total / KIB);
+	return (int)(total / (SECOND / 1000000));
 }
 
-/* Names the task that has had this CPU the most since `began`, or else the one that is leaving it.
- */
+/* Names the task that has had this CPU the most since `began`, or else the one leaving it. */
 __noinline int identify_rival(struct task_identity *out, uint64_t waiter, uint64_t began)
 {
 	const struct long_runs *latest = lookup_by_number(&long_runs, 0);
@@ -315,7 +318,7 @@ __noinline int send_runnable(struct watched_thread *watched, uint64_t began, uin
 static __always_inline bool extend_short_wait(struct watched_thread *watched, uint64_t woken,
 					      uint64_t now)
 {
-	struct wait_sum *sum = sum_at(watched, watched->sum);
+	struct wait_sum *sum = sum_at(watched, watched->sum_index);
 
 	if (now - woken > MAX_WAKE_LATENCY || sum->ended != woken || !sum->duration)
 		return false;
@@ -325,10 +328,11 @@ static __always_inline bool extend_short_wait(struct watched_thread *watched, ui
 	return true;
 }
 
-static __always_inline void switch_in(struct watched_thread *watched, const uint64_t *context,
-				      uint64_t now)
+static __always_inline void switch_in(struct watched_thread *watched,
+				      const struct task_struct *previous,
+				      const struct task_struct *task, uint64_t now)
 {
-	const bool was_idle = !((const struct task_struct *)context[1])->pid;
+	const bool was_idle = !previous->pid;
 	struct wait_sum *sum = &watched->sums[RUNQUEUE_SUM];
 	const uint64_t change = watched->change, began = change_time(change);
 
@@ -343,8 +347,7 @@ static __always_inline void switch_in(struct watched_thread *watched, const uint
 	/* It was woken before it had left the CPU, or else the kernel skipped the other hook. */
 	if (UNLIKELY(change_state(change) != STATE_RUNNABLE)) {
 		if (watched->woken_early + MAX_WAKE_LATENCY < began) {
-			if (end_blocked(watched, (const struct task_struct *)context[2], change,
-					now))
+			if (end_blocked(watched, task, change, now))
 				send_blocked(watched, change, 0);
 			return;
 		}
@@ -369,7 +372,7 @@ static __always_inline bool choose_sum(struct watched_thread *watched, uint64_t 
 		const struct wait_sum *sum = &watched->sums[i];
 
 		if (sum->place == place) {
-			watched->sum = i;
+			watched->sum_index = i;
 			return true;
 		}
 		if (sum->ended < least) {
@@ -377,7 +380,7 @@ static __always_inline bool choose_sum(struct watched_thread *watched, uint64_t 
 			oldest = i;
 		}
 	}
-	watched->sum = oldest;
+	watched->sum_index = oldest;
 	*sum_at(watched, oldest) = (struct wait_sum){ place };
 	return false;
 }
@@ -398,11 +401,12 @@ __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 		bpf_probe_read_user(&watched->polled, sizeof(watched->polled),
 				    (const void *)watched->argument);
 	if (call < 0 && change_state(change) == STATE_BLOCKED)
-		watched->sum = FAULT_SUM;
+		watched->sum_index = FAULT_SUM;
 	else
 		is_known = choose_sum(watched, (registers->sp * GOLDEN_RATIO_PRIME) ^
 						       registers->INSTRUCTION_FIELD ^ call);
-	watched->is_due = summed_time(watched, sum_at(watched, watched->sum)) >= watching.threshold;
+	watched->is_due =
+		summed_time(watched, sum_at(watched, watched->sum_index)) >= watching.threshold;
 	watched->copied = 0;
 	if ((watched->is_due || watched->allowance > (is_known ? MAX_ALLOWANCE / 2 : 0)) &&
 	    is_recorded(watched))
@@ -422,7 +426,7 @@ __noinline int send_unseen(struct watched_thread *watched)
 	change = watched->unseen;
 	watched->unseen = 0;
 	if (change_state(change) != STATE_RUNNABLE) {
-		if (add_wait(watched, sum_at(watched, watched->sum), change_time(change),
+		if (add_wait(watched, sum_at(watched, watched->sum_index), change_time(change),
 			     change_time(watched->change)))
 			send_blocked(watched, change, 0);
 	} else if (add_wait(watched, &watched->sums[RUNQUEUE_SUM], change_time(change),
@@ -434,11 +438,10 @@ __noinline int send_unseen(struct watched_thread *watched)
 	return 0;
 }
 
-static __always_inline void switch_out(struct watched_thread *watched, const uint64_t *context,
+static __always_inline void switch_out(struct watched_thread *watched,
+				       const struct task_struct *task, enum run_state run_state,
 				       uint64_t now)
 {
-	const struct task_struct *task = (const struct task_struct *)context[1];
-	const enum run_state run_state = state_off_cpu(task, (bool)context[0] ? 0 : context[3]);
 	int64_t allowance;
 	uint64_t ran;
 
@@ -481,19 +484,23 @@ static __always_inline void note_long_run(const struct task_struct *task)
 	latest->runs[index].length = length;
 }
 
-/* Its arguments are whether the task was preempted, the task, the next, and the task's state. */
 SEC("tp_btf/sched_switch")
 int on_switch(const uint64_t *context)
 {
-	struct watched_thread *watched = find_watched((const struct task_struct *)context[1]);
+	const bool was_preempted = context[0];
+	const struct task_struct *previous = (const struct task_struct *)context[1];
+	const struct task_struct *next = (const struct task_struct *)context[2];
+	const uint32_t previous_state = was_preempted ? 0 : context[3];
+	struct watched_thread *watched = find_watched(previous);
 	uint64_t now = 0;
 
-	note_long_run((const struct task_struct *)context[1]);
+	note_long_run(previous);
 	if (watched)
-		switch_out(watched, context, now = bpf_ktime_get_ns());
-	watched = find_watched((const struct task_struct *)context[2]);
+		switch_out(watched, previous, state_off_cpu(previous, previous_state),
+			   now = bpf_ktime_get_ns());
+	watched = find_watched(next);
 	if (watched)
-		switch_in(watched, context, now ? now : bpf_ktime_get_ns());
+		switch_in(watched, previous, next, now ? now : bpf_ktime_get_ns());
 	return 0;
 }
 

@@ -64,8 +64,7 @@ struct watched_thread {
 	uint64_t change; /* it also identifies the current wait, and the copy of its stack */
 	struct thread_times times;
 	uint64_t sent_times; /* the sum of `times`, as last sent */
-	/* Waits that ended by then were before its last entry or exit, and no later sum has them.
-	 */
+	/* When an outermost span last began or ended. No sum has waits from both sides of that. */
 	uint64_t boundary;
 	uint64_t cpu_time;  /* the kernel's own total, as it last left a CPU */
 	int64_t allowance;  /* bytes of stack that it may copy */
@@ -79,12 +78,13 @@ struct watched_thread {
 	uint64_t ran;      /* how long it had the CPU just before, or 0 */
 	uint64_t argument; /* these two are as in struct activity_message */
 	int32_t call;
-	uint32_t sum;
+	uint32_t sum_index;
 	uint32_t owner;     /* of the mutex, as its own namespace numbers threads */
 	int32_t polled;     /* the descriptor, if it polls only one; else negative */
 	uint32_t copied;    /* bytes of stack */
 	uint32_t is_queued; /* for the sweep */
-	bool is_due;        /* the sum had reached the threshold as it began */
+	bool is_due;   /* its sum had reached the threshold as it began, so it will have a record */
+	int16_t depth; /* of its open spans, roughly */
 	struct wait_sum sums[WAIT_SUM_COUNT];
 
 	uint64_t woken_early; /* when it was last woken before it had left its CPU */
@@ -177,7 +177,7 @@ struct listed_thread {
 	struct user_registers registers;
 };
 
-/* A thread as its own process numbers it, which is how a mutex names its owner. */
+/* A thread as its own pid namespace numbers it, which is how a mutex names its owner. */
 #define own_number_of(pid_namespace, tid) ((uint64_t)(pid_namespace) << 32 | (tid))
 #define own_number_beside(number, tid) own_number_of((number) >> 32, tid)
 

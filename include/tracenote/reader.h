@@ -34,8 +34,7 @@ struct tn_node;
 int tn_reader_open(const char *path, struct tn_reader **reader);
 /* Several traces as one, in wall-clock order. */
 int tn_reader_open_all(const char *const *paths, size_t count, struct tn_reader **reader);
-/* Makes tn_reader_next give kernel records too: waits, samples, states, crashes and their losses.
- */
+/* Makes tn_reader_next also give waits, samples, states, crashes and their losses. */
 void tn_reader_include_kernel(struct tn_reader *reader);
 /* NULL at the end. The record, and all that its accessors return, last until the next call. */
 const struct tn_record *tn_reader_next(struct tn_reader *reader);

@@ -247,7 +247,8 @@ struct site_config {
 	uint8_t argument_count;
 	uint8_t register_groups; /* a bit for each that the fetches read from */
 	uint8_t only_string;     /* the sole string with no precision, or WIRE_MAX_ARGUMENTS */
-	uint8_t unused[5];
+	int8_t nesting;          /* what a hit adds to the number of its thread's open spans */
+	uint8_t unused[4];
 	uint16_t strings;  /* a bit for each argument that is one */
 	uint16_t indirect; /* likewise, for those that are more than a register */
 	uint8_t registers[WIRE_MAX_ARGUMENTS];
@@ -341,8 +342,7 @@ enum hit_flag {
 	HIT_STACK_END_UNKNOWN = 32,
 };
 
-/* A message has only the low byte of its CPU, so a ring is shared only within a group this large.
- */
+/* A message has only its CPU's low byte, so a ring is shared only within a group this large. */
 #define CPU_GROUP_SIZE 256
 
 struct message {

@@ -75,8 +75,7 @@ static void *echo(void *unused)
 	return unused;
 }
 
-/* Two switches a pass, as the other thread inherits this one's CPU. Half of the time is this one's.
- */
+/* Two switches a pass, as the other thread inherits this one's CPU. */
 static void run_switches(long count)
 {
 	pthread_t other;

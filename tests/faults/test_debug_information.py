@@ -122,7 +122,7 @@ def test_a_file_that_costs_too_much_is_given_up_and_others_are_read(lab, entries
 
 def test_the_child_starts_when_needed_holds_only_its_files_and_is_reaped(lab):
     tracer = launch(lab)
-    tracer.snap()
+    tracer.status()
     assert not dwarf_children(tracer)
     record_stack(tracer, "first")
     [child] = dwarf_children(tracer)

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -230,7 +231,8 @@ def test_the_target_is_killed(lab, phase):
         assert_accounted_for(summary)
         assert_ticks_are_whole(records(moment.output))
         deaths = [snap for snap in moment.lab.snaps() if "SIGKILL" in info(snap)["snap_reason"]]
-        assert [info(snap)["counts"] for snap in deaths] == [summary["counts"]]
+        # A `set` that comes after the death adds counts of 0.
+        assert [+Counter(info(snap)["counts"]) for snap in deaths] == [+Counter(summary["counts"])]
 
     at_each_moment(lab, phase, 12, act)
     assert list((lab.folder / "runtime").iterdir()) == []

@@ -27,6 +27,7 @@ def test_the_kept_trace_of_format_1_3_reads_whole():
 def test_the_kept_trace_is_explained():
     [crash] = why(KEPT)
     assert (crash["signal"], functions(crash["stack"])) == ("SIGSEGV", ["store_at", "crash", "serve", "main"])
+    assert '"crash" was open when its process died' in tracenote("why", KEPT, "--slowest", 100).stdout
     lock = requests(KEPT)["lock 20"]["causes"][0]
     assert (lock["kind"], lock["ns"], lock["by"]["text"]) == ("lock", 20432871, "shelf 3")
 

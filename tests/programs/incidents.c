@@ -494,6 +494,25 @@ static FRAME void doze(void)
 		nap(300);
 }
 
+static FRAME void run_query(void)
+{
+	TN_SCOPE(lab, query, "");
+	nap(300);
+}
+
+static FRAME void run_queries(void)
+{
+	for (long i = 0; i < amount; i++) {
+		run_query();
+		nap(200);
+	}
+}
+
+static FRAME void run_shell(void)
+{
+	check(system("exit 0")); // NOLINT(cert-env33-c)
+}
+
 static void echo(void)
 {
 	char byte;
@@ -673,6 +692,8 @@ static const struct incident {
 	{ "stopped", stop_self, prepare_stop },
 	{ "sleep", rest },
 	{ "doze", doze },
+	{ "queries", run_queries },
+	{ "shell", run_shell },
 	{ "chatter", chatter, prepare_chatter },
 	{ "lull", chatter_until_lull, prepare_lull },
 	{ "crash", crash },

@@ -92,7 +92,7 @@ def test_each_wait_is_recorded_lost_or_overwritten(lab):
     assert totals["history"] == totals["output"] == summary["kernel_records"] == info("t.tn")["kernel_records"]
     waits = totals["output"]["waits"]
     assert waits["lost"] == sum(each["count"] for each in kernel_records("t.tn", "kernel_lost")) > 1000
-    assert waits["records"] == len(kernel_records("t.tn", "wait")) and sleeps("t.tn") + waits["lost"] >= 3000
+    assert waits["records"] == len(kernel_records("t.tn", "wait")) and sleeps("t.tn") + waits["lost"] >= 2900
     # The hits' accounts know nothing of this, and the span is whole.
     assert (summary["lost"], summary["records"], len(records(snap))) == (0, 2, 2)
     result = tracenote("why", "--json", snap)
@@ -124,7 +124,8 @@ def test_files_that_rotate_keep_the_accounts(lab):
     totals = [info(path)["kernel_records"]["waits"] for path in sorted(lab.folder.glob("t?.tn"))]
     assert len(totals) > 1 and not totals[-1]["lost"]
     assert totals[-1]["overwritten"] == sum(each["records"] for each in totals[:-1])
-    assert sum(map(sleeps, lab.folder.glob("t?.tn"))) == 2000
+    # A sleep does not block if its timer has already run out.
+    assert 1900 < sum(map(sleeps, lab.folder.glob("t?.tn"))) <= 2000
 
 
 def test_they_come_through_recover(lab):

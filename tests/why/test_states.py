@@ -1,6 +1,7 @@
 """With no flag: crashes, deadlocks, and each thread's state in a snap. Then spans that are still open."""
 
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -129,6 +130,16 @@ def test_a_snap_has_every_threads_state_and_stack(lab):
     assert found.pop("spinner") in (("cpu", "spin"), ("runqueue", "spin"))
     assert found.pop("incidents") == ("lock", "reserve")
     assert {name: function for name, (_, function) in found.items()} == {"idler": "idle", "rebuild": "hold_for_ever"}
+
+
+@pytest.mark.heavy
+def test_a_hang_from_before_the_attach_shows_the_waiter_and_the_holder(lab):
+    program = lab.start("incidents")
+    program.tell("hang")
+    wait_until_in_futex(program.pid, 1)
+    lines = lab.attach(program, "-X", "maximal=all").command("why").stdout.splitlines()
+    assert re.match(r"incidents .* is waiting for a lock in reserve .*, held by rebuild", lines[0])
+    assert re.match(r"rebuild .* is sleeping in pause < hold_for_ever", lines[1]) and len(lines) == 2
 
 
 @pytest.mark.heavy

@@ -13,7 +13,6 @@ struct cpu_events {
 	VECTOR(int) fds; /* by CPU; 0 for none */
 };
 
-/* Opens those that are missing, and closes those of CPUs that have gone. Returns a negative errno.
- */
+/* Opens those that are missing, and closes those of offline CPUs. Returns a negative errno. */
 int cpu_events_update(struct cpu_events *events, unsigned int cpu_count);
 void cpu_events_close(struct cpu_events *events);

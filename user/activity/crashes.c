@@ -37,6 +37,7 @@ static void take_signal(struct crashes *crashes, const struct state_message *mes
 	vector_push(&crashes->dying, seen);
 }
 
+/* A snap samples the threads that are running, and those samples come through the same ring. */
 static void take_sample(struct crashes *crashes, const struct activity_message *message)
 {
 	struct user_stack stack;

@@ -1,9 +1,13 @@
 #include "activity/describe.h"
 
 #include <arpa/inet.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+
+/* How many frames are searched for a function that tells a call's cause. */
+#define MAX_TELLING_DEPTH 8
 
 /* What a call's cause is decided by. */
 enum call_form {
@@ -193,23 +197,34 @@ void describe_activity(struct kernel_record *made, enum record_kind kind,
 
 void describe_stack(struct kernel_record *made, const struct frame *const *frames, size_t depth)
 {
-	/* PostgreSQL's. */
 	static const struct {
+		const char *call;
 		const char *function;
 		enum cause cause;
 	} callers[] = {
-		{ "ProcSleep", CAUSE_LOCK },
-		{ "pg_sleep", CAUSE_SLEEP },
-		{ "secure_read", CAUSE_NETWORK },
-		{ "secure_write", CAUSE_NETWORK },
+		/* A call with a timeout goes on under this name after the process was stopped. */
+		{ "restart_syscall", "*nanosleep", CAUSE_SLEEP },
+		{ "restart_syscall", "*poll", CAUSE_POLL },
+		{ "restart_syscall", "*pthread_*", CAUSE_LOCK },
+		{ "restart_syscall", "*sem_*wait*", CAUSE_LOCK },
+		/* PostgreSQL has one poll for all its waits. */
+		{ "epoll_*", "ProcSleep", CAUSE_LOCK },
+		{ "epoll_*", "pg_sleep", CAUSE_SLEEP },
+		{ "epoll_*", "secure_read", CAUSE_NETWORK },
+		{ "epoll_*", "secure_write", CAUSE_NETWORK },
 	};
 
 	made->record.stack = frames;
 	made->record.stack_depth = depth;
-	for (size_t i = 0; i < depth && made->activity.cause == CAUSE_POLL; i++) {
-		for (size_t j = 0; frames[i]->function && j < ARRAY_SIZE(callers); j++) {
-			if (strcmp(frames[i]->function, callers[j].function) == 0)
-				made->activity.cause = callers[j].cause;
+	for (size_t i = 0; made->activity.call && i < ARRAY_SIZE(callers); i++) {
+		if (fnmatch(callers[i].call, made->activity.call, 0))
+			continue;
+		for (size_t j = 0; j < depth && j < MAX_TELLING_DEPTH; j++) {
+			if (frames[j]->function &&
+			    !fnmatch(callers[i].function, frames[j]->function, 0)) {
+				made->activity.cause = callers[i].cause;
+				return;
+			}
 		}
 	}
 }

@@ -1,5 +1,4 @@
-/* Works out from a message what its thread waited for: the cause, the call, the path or the peer.
- */
+/* Works out from a message what its thread waited for: the cause, the call, the path or peer. */
 #pragma once
 
 #include "records/activity.h"
@@ -16,6 +15,6 @@ struct kernel_record {
 /* Replaces what it held. The record has no time and no stack yet. */
 void describe_activity(struct kernel_record *made, enum record_kind kind,
 		       const struct activity_message *message);
-/* Adds the stack. In a program that has one poll for all its waits, that also tells the cause. */
+/* Adds the stack. For some system calls, only that tells the cause. */
 void describe_stack(struct kernel_record *made, const struct frame *const *frames, size_t depth);
 bool activity_is_futex_wait(const struct activity_message *message);

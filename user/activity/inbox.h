@@ -40,8 +40,7 @@ struct bpf_map;
 int inbox_open(struct inbox *inbox, const struct bpf_map *map);
 void inbox_close(struct inbox *inbox);
 
-/* Takes in any stacks. After RING_READY `ring.message` is a struct activity_message, to be skipped.
- */
+/* Holds any stacks. After RING_READY, `ring.message` is an activity_message to use and skip. */
 enum ring_state inbox_peek(struct inbox *inbox);
 /* Moves the stack that the message refers to into `stack`. Returns false if it is not held. */
 bool inbox_take_stack(struct inbox *inbox, const struct activity_message *message,

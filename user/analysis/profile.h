@@ -1,5 +1,4 @@
-/* Counts spans and allocations into a call tree, one at a time. It is <tracenote/reader.h>'s too.
- */
+/* Counts spans and allocations into a call tree, one at a time. The reader library uses it too. */
 #pragma once
 
 #include <tracenote/reader.h>

@@ -54,10 +54,21 @@ static uint8_t register_groups_of(const struct fetch *fetch)
 	       (fetch->index == REGISTER_NONE ? 0 : 1 << fetch->index / REGISTER_GROUP_SIZE);
 }
 
+/* An exception exit may close any number of spans, so it counts as closing them all. */
+static int8_t nesting_of(const struct site *site)
+{
+	const enum tracepoint_type type = site->tracepoint->type;
+
+	if (type == TYPE_EXCEPTION_EXIT)
+		return INT8_MIN;
+	return (int8_t)((type == TYPE_ENTRY) - (type == TYPE_EXIT));
+}
+
 void site_config_fill(struct site_config *config, const struct site *site)
 {
 	*config = (struct site_config){ .argument_count = site->argument_count,
-					.only_string = WIRE_MAX_ARGUMENTS };
+					.only_string = WIRE_MAX_ARGUMENTS,
+					.nesting = nesting_of(site) };
 	for (size_t i = 0; i < config->argument_count; i++) {
 		const struct fetch fetch = fetch_of(site, i);
 

@@ -26,8 +26,7 @@ struct traces {
 
 /* Each of these returns an exit status, having printed any error. */
 int traces_open(struct traces *traces, struct operands paths);
-/* Prints which names matched nothing and which files are incomplete, unless `status` is a failure.
- */
+/* Unless `status` is a failure, prints the names that matched nothing and incomplete files. */
 int traces_close(struct traces *traces, int status);
 /* Opens the traces, pairs their records into a new view that writes to `path`, and closes them. */
 int traces_show(struct traces *traces, struct operands paths, view_function *make_view,

@@ -56,7 +56,7 @@ static int load_programs(struct lifecycle *lifecycle, const struct features *fea
 		bpf_program__set_autoload(skeleton->progs.find_dispatch,
 					  features->long_nop && !needs.uses_ptrace);
 		leave_out_unneeded(skeleton, needs);
-		skeleton->rodata->is_in_first_namespace = pid_namespace == FIRST_PID_NAMESPACE;
+		skeleton->rodata->is_in_first_namespace = pid_namespace == INITIAL_PID_NAMESPACE;
 		result = lifecycle_bpf__load(skeleton);
 	}
 	file_close(&types);

@@ -11,8 +11,6 @@
 #include "process/process.h"
 #include "process/ptracer.h"
 
-#define FIRST_PID_NAMESPACE 0xeffffffcU /* its inode number */
-
 struct lifecycle {
 	struct lifecycle_bpf *skeleton;
 	struct shared_state *shared;

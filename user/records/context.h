@@ -11,8 +11,7 @@
 #define CODEC_MAX_THREADS 256
 #define CODEC_TEXT_SIZE 128
 
-/* Where a decoder keeps a record's frames and activity. Set `known`, and free `stack` afterwards.
- */
+/* Where a decoder keeps a record's frames and activity. Set `known`, and free `stack` later. */
 struct origin {
 	const frame_vector *known;
 	size_t first; /* where in `known` the stream's frame 0 is */

@@ -1,5 +1,4 @@
-/* Splits a span's time into running, runnable and blocked, by its thread's times at its two ends.
- */
+/* Splits a span into running, runnable and blocked time, by its thread's times at its two ends. */
 #pragma once
 
 #include "spans/span.h"

@@ -42,8 +42,7 @@ const struct runtime_dir *store_runtime_dir(const struct store *store);
 bool store_has_moved_old_history(const struct store *store);
 const struct session *store_session(const struct store *store);
 struct history *store_history(const struct store *store);
-/* Waits and samples have a history of their own, so they push out no hit. NULL until it is opened.
- */
+/* Waits and samples have their own history, so they push out no hit. NULL until it is opened. */
 struct history *store_kernel_history(const struct store *store);
 int store_open_kernel_history(struct store *store, struct error *error);
 /* Its `path` is NULL if the options name no such file. */

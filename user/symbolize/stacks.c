@@ -129,6 +129,16 @@ static const struct frame *with_line_of(struct stacks *stacks, const struct fram
 	return add_frame(stacks, &corrected);
 }
 
+/*
+ * Whether the innermost frame, which has no call frame information, has not touched the stack: a
+ * call through a wild pointer, or glibc's clone, which leaves that out around its system call.
+ */
+static bool is_leaf(const struct frame *frame, const struct record *record)
+{
+	return frame->object ? !record->site && strstr(frame->object, "/libc.so")
+			     : record->kind == RECORD_CRASH;
+}
+
 void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
 		 struct record *record)
 {
@@ -145,9 +155,7 @@ void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
 	do {
 		const struct call_frame *frame = add_frames_at(stacks, record, unwinding.address);
 
-		/* A call through a wild pointer faults before it has made a frame. */
-		result = record->kind == RECORD_CRASH && walked->count == 1 &&
-					 !walked->items[0]->object
+		result = !frame && walked->count == 1 && is_leaf(walked->items[0], record)
 				 ? unwind_leaf(&unwinding)
 				 : unwind_step(&unwinding, frame);
 	} while (result == UNWOUND && walked->count < (finds_end ? MAX_STACK_DEPTH : limit));

@@ -28,8 +28,7 @@ void trace_writer_declare_frame(struct trace_writer *writer, const struct frame 
 void trace_writer_add_process(struct trace_writer *writer, uint32_t pid, const char *command);
 /* These two return the first failure so far, as a negative errno. */
 int trace_writer_flush(struct trace_writer *writer);
-/* Sets the summary's `records`, adds the writer's own losses to `lost`, and its tally to `kernel`.
- */
+/* Sets the summary's `records`, and adds the writer's losses to `lost` and tally to `kernel`. */
 int trace_writer_finish(struct trace_writer *writer, struct summary *summary);
 
 /* The file's size if it were flushed now and nothing compressed. */

@@ -1,3 +1,8 @@
+/*
+ * An inquiry covers one thread. It cuts the thread's episodes to the time being explained, which
+ * gives shares, and groups those that are alike. Each group becomes a finding, and the thread that
+ * caused most of it gets an inquiry of its own over the same time.
+ */
 #include "why/causes.h"
 
 #include <sys/param.h>
@@ -6,8 +11,7 @@
 
 #define MAX_GROUPS 64
 #define MAX_PLACES 64
-/* A culprit is followed through its longest so many waits, if it caused at least 1/20 of the time.
- */
+/* A culprit that caused at least 1/20 of the time is followed, through its longest waits. */
 #define MAX_FOLLOWED_SHARES 256
 #define FOLLOWED_DIVISOR 20
 #define MAX_SPLIT_SHARES 64
@@ -112,6 +116,9 @@ static void gather(struct inquiry *inquiry, const struct share *within)
 		const uint64_t length = window_length(episode->window),
 			       part = window_length(overlap);
 
+		/* Short waits that are summed across a span's edge may all have been outside it. */
+		if (!inquiry->depth && episode->count > 1 && part < length)
+			continue;
 		if (episode->kind == RECORD_SAMPLE && overlap.start == overlap.end)
 			add_sample(inquiry, episode);
 		else if (part)
@@ -301,8 +308,7 @@ static finding_vector conclude(struct inquiry *inquiry, uint64_t total, uint64_t
 	return findings;
 }
 
-/* Cuts the times of the runnable groups, or the others, to fit `limit`. Returns what is left of it.
- */
+/* Cuts the times of the runnable groups, or of the others, to fit `limit`. Returns the rest. */
 static uint64_t fit_groups(const struct inquiry *inquiry, bool are_runnable, uint64_t limit)
 {
 	uint64_t sum = 0, left = limit;

@@ -298,8 +298,7 @@ static size_t join_windows(struct window *windows, size_t count)
 	return kept;
 }
 
-/* Each thread keeps a quarter for spans that are still open, and at most as many for the windows.
- */
+/* Each thread keeps a quarter for spans that are still open, and up to as many for the windows. */
 void evidence_thin(struct evidence *evidence, struct window *windows, size_t count)
 {
 	count = join_windows(windows, count);

@@ -73,9 +73,9 @@ struct thread_evidence {
 	const struct trace_source *state_source;
 	struct episode state;
 	struct times_reading state_times;
-	/* Each ended after the one before, and is shorter. Those past the count are spare. */
+	/* Recent spans that no later one outlasted, oldest first. */
 	VECTOR(struct closed_span) closed;
-	size_t closed_count;
+	size_t closed_count; /* the rest are kept only for their buffers */
 	struct closed_span last_outermost;
 	const struct thread_evidence *reached_from; /* for the search for deadlocks */
 	UT_hash_handle hh;
@@ -117,8 +117,7 @@ void evidence_free(struct evidence *evidence);
 /* NULL if nothing is known of it. */
 struct thread_evidence *evidence_find(const struct evidence *evidence, uint32_t source,
 				      const struct thread *thread);
-/* The episodes that may overlap the window, and a few others. `*end` is set to one past the last.
- */
+/* The episodes that may overlap the window, and a few others. `*end` is one past the last. */
 const struct episode *episodes_near(const struct thread_evidence *thread, struct window window,
 				    const struct episode **end);
 /* The text of a span's entry, or else the label in its name. It is not escaped. */

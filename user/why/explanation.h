@@ -19,6 +19,8 @@ struct explanation_form {
 			 const finding_vector *findings);
 	void (*add_crash)(struct explanation_writer *writer, const struct crash *crash);
 	void (*add_deadlock)(struct explanation_writer *writer, const thread_cycle *cycle);
+	/* A thread's state, for when there is no subject. It may be NULL. */
+	void (*add_thread)(struct explanation_writer *writer, const struct thread_evidence *thread);
 };
 
 extern const struct explanation_form explanation_in_text, explanation_in_json;

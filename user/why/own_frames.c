@@ -2,7 +2,7 @@
 
 #include "util/text.h"
 
-static bool is_system_frame(const struct frame *frame)
+bool frame_is_system(const struct frame *frame)
 {
 	static const char *const libraries[] = { "libc.so", "libpthread", "libm.so",  "libstdc++",
 						 "libc++",  "libgcc_s",   "ld-linux", "[vdso]" };
@@ -21,7 +21,7 @@ size_t stack_first_own(const struct call_stack *stack)
 	for (size_t i = 0; i < stack->depth; i++) {
 		const struct frame *frame = stack->frames[i];
 
-		if (frame->object && !is_system_frame(frame))
+		if (frame->object && !frame_is_system(frame))
 			return i;
 	}
 	return 0;

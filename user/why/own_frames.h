@@ -3,7 +3,8 @@
 
 #include "why/evidence.h"
 
-/* The index of the innermost such frame. It is 0 if there is none. */
+bool frame_is_system(const struct frame *frame);
+/* The index of the innermost frame of the program's own. It is 0 if there is none. */
 size_t stack_first_own(const struct call_stack *stack);
 /* Whether their first `count` own frames agree: in the function, and with `by_line` in the line. */
 bool stacks_agree(const struct call_stack *a, const struct call_stack *b, size_t count,

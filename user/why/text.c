@@ -56,11 +56,15 @@ static void add_place(struct buffer *line, const char *words, const char *call,
 
 	if (!call && !stack)
 		return;
+	if (call && stack && stack->frames[first]->function &&
+	    !strcmp(call, stack->frames[first]->function))
+		call = NULL;
 	buffer_printf(line, "%s%s", words, call ? call : "");
 	for (size_t i = first; stack && i < stack->depth && i < first + count; i++) {
 		const struct frame *frame = stack->frames[i];
 
-		if (i > first && (!frame->object || (frame->line == 0) != (count > 2)))
+		if (i > first &&
+		    (!frame->object || frame_is_system(frame) || (frame->line == 0) != (count > 2)))
 			break;
 		buffer_add_string(line, call || i > first ? " < " : "");
 		if (frame->function && !frame->line)
@@ -232,12 +236,12 @@ static void add_findings(struct explanation_writer *writer, const finding_vector
 	}
 }
 
+/* It ends the line. */
 static void add_state(struct explanation_writer *writer, const struct episode *state)
 {
 	const struct situation *situation = state->situation;
 	struct buffer *line = &writer->scratch;
 
-	buffer_printf(line, "%*s", WORDS_COLUMN, "now  ");
 	if (situation->cause == CAUSE_CPU || cause_is_runnable(situation->cause)) {
 		buffer_add_string(line,
 				  situation->cause == CAUSE_CPU ? "is running" : "is ready to run");
@@ -270,10 +274,15 @@ static void add_span(struct explanation_writer *writer, const struct subject *su
 	const struct episode *state = subject_state(writer->evidence, subject);
 	const double ratio = median ? (double)duration / (double)median : 0;
 	struct buffer *line = &writer->scratch;
+	bool has_died = false;
 
+	vector_for_each(crash, &writer->evidence->crashes)
+		has_died |= subject->is_open && crash->source == subject->source &&
+			    crash->thread.pid == subject->thread.pid;
 	begin_subject(writer);
 	add_label(line, "", (struct span_label){ subject->name->text, subject->text });
-	buffer_add_string(line, subject->is_open      ? " is still open after "
+	buffer_add_string(line, has_died              ? " was open when its process died, after "
+				: subject->is_open    ? " is still open after "
 				: subject->has_failed ? " failed after "
 						      : " took ");
 	add_amount(line, 0, duration);
@@ -282,8 +291,17 @@ static void add_span(struct explanation_writer *writer, const struct subject *su
 	add_thread_and_time(writer, &subject->thread, subject->window.start);
 	add_findings(writer, findings, duration, 0);
 	/* A wait that makes up most of the span has just been shown. */
-	if (state && state->duration <= duration / 2)
+	if (state && state->duration <= duration / 2 && !has_died) {
+		buffer_printf(line, "%*s", WORDS_COLUMN, "now  ");
 		add_state(writer, state);
+	}
+}
+
+static void add_thread(struct explanation_writer *writer, const struct thread_evidence *thread)
+{
+	thread_add_label(&thread->identity, &writer->scratch);
+	buffer_add_char(&writer->scratch, ' ');
+	add_state(writer, &thread->state);
 }
 
 /* A frame that follows itself, as in a runaway recursion, is shown once. */
@@ -374,4 +392,5 @@ static void add_deadlock(struct explanation_writer *writer, const thread_cycle *
 	}
 }
 
-const struct explanation_form explanation_in_text = { add_span, add_crash, add_deadlock };
+const struct explanation_form explanation_in_text = { add_span, add_crash, add_deadlock,
+						      add_thread };

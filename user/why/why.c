@@ -4,6 +4,7 @@
 
 #define DEFAULT_SLOWEST 3
 #define MAX_SHOWN_CRASHES 10
+#define MAX_SHOWN_THREADS 64
 
 struct why {
 	struct view view;
@@ -171,6 +172,24 @@ static bool is_snap_cause(const struct subjects *subjects, const struct subject 
 	return false;
 }
 
+/* As for a process that hung before the recorder came. Those that wait for a mutex come first. */
+static void show_threads(struct why *why)
+{
+	uint64_t count = 0;
+
+	for (int has_holder = 1; has_holder >= 0; has_holder--) {
+		for (const struct thread_evidence *thread = why->evidence.threads; thread;
+		     thread = thread->hh.next) {
+			if (thread->state_source && (thread->state.holder != NULL) == has_holder &&
+			    count++ < MAX_SHOWN_THREADS)
+				why->form->add_thread(&why->writer, thread);
+		}
+	}
+	notes_add(&why->view.request->notes,
+		  count > MAX_SHOWN_THREADS ? count - MAX_SHOWN_THREADS : 0, "other threads",
+		  "`tracenote format --kernel` shows them");
+}
+
 static void explain(struct why *why)
 {
 	const struct view_request *request = why->view.request;
@@ -190,6 +209,8 @@ static void explain(struct why *why)
 			explain_span(why, *subject);
 	}
 	vector_free(&worst);
+	if (!why->writer.count && !request->span_pattern && why->form->add_thread)
+		show_threads(why);
 }
 
 static void add_note(const struct why *why, const char *text)
@@ -228,8 +249,8 @@ static void add_notes(const struct why *why)
 	else if (!why->writer.count)
 		add_note(
 			why,
-			"there is no span, crash or deadlock to explain; record both an entry and its "
-			"exit, and see each thread's state with `tracenote format --kernel`");
+			"there is no span, crash or deadlock to explain; a span needs both its entry and "
+			"its exit to be recorded, and to be within any --since and --until");
 }
 
 static int compare_starts(const void *left, const void *right)

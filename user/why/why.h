@@ -1,5 +1,4 @@
-/* The view for `tracenote why`. It takes the request's `slowest`, `span_pattern` and `selectors`.
- */
+/* The view for `tracenote why`. It uses the request's `slowest`, `span_pattern`, `selectors`. */
 #pragma once
 
 #include "analysis/view.h"

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "follow/lifecycle.h"
 #include "kernel/kernel_types.h"
 
 #define MAX_PID_LEVELS 33
@@ -20,7 +19,7 @@ int pid_layout_find(struct pid_layout *layout)
 	struct stat status;
 	int result = 0;
 
-	if (stat("/proc/self/ns/pid", &status) || status.st_ino == FIRST_PID_NAMESPACE)
+	if (stat("/proc/self/ns/pid", &status) || status.st_ino == INITIAL_PID_NAMESPACE)
 		return 0;
 	types = kernel_types_open();
 	if (!types)

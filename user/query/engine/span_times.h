@@ -1,5 +1,4 @@
-/* For a query over a trace: the running, runnable and blocked time of the spans that a hit closes.
- */
+/* In a query over a trace: the running, runnable and blocked time of the spans a hit closes. */
 #pragma once
 
 #include "spans/pairing.h"
