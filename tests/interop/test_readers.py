@@ -202,7 +202,8 @@ def test_perfetto_has_states_wake_ups_and_samples(lab):
         """select count(*) from perf_sample join stack_profile_callsite c on c.id = callsite_id
             join stack_profile_frame f on f.id = frame_id where f.name = 'price'""",
     )
-    waits = [each for each in records("--kernel", trace) if each.get("state") == "blocked" and each.get("count", 1) == 1]
+    found = records("--kernel", trace)
+    waits = [each for each in found if each.get("state") == "blocked" and each.get("count", 1) == 1]
     assert [(name, int(length)) for name, length in states] == [
         (f"blocked: {each['kind']}", each["duration_ns"]) for each in sorted(waits, key=lambda it: it["duration_ns"])
     ]

@@ -206,7 +206,11 @@ def test_a_tracer_ends_while_its_process_still_holds_it_up(lab, fuse):
 def test_a_hit_that_is_stuck_on_a_page_holds_up_nothing(lab):
     witness = lab.start("witness")
     tracer = lab.attach(witness, "-o", "t.tn", "-X", "maximal={net.read,text.one,db}")
+    # On Linux 6.1 a stuck hit keeps a buffer that every uprobe on its CPU needs.
+    first, *_, last = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(witness.pid, {first})
     assert witness.ask("missing-page even-for-the-kernel") == "0"
+    os.sched_setaffinity(witness.pid, {last})
     witness.ask("hit net.2")
     assert texts(tracer.snap()) == ["read 1"]
     tracer.set("none=db")
