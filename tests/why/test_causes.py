@@ -252,7 +252,7 @@ def test_a_cgroups_limit_is_told_from_a_busy_cpu(lab):
         whole, _ = plant(program, "cpu 100")
         subject = requests(tracer.snap())["cpu 100"]
     assert (subject["causes"][0]["kind"], subject["causes"][0]["by"]) == ("throttled", None)
-    assert subject["runnable_ns"] == within_5_percent(whole.elapsed - whole.running)
+    assert subject["runnable_ns"] == within_5_percent(subject["duration_ns"] - whole.running)
 
 
 @pytest.mark.heavy
