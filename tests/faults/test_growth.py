@@ -39,6 +39,7 @@ print(flush=True)
 sys.stdin.readline()
 for _ in range(37000):
     ctypes.CDLL(None).mmap(None, 4096, 1, 2, file, 0)
+ctypes.CDLL("libresolv.so.2")  # a new library ends the long pause that follows a slow scan
 print(flush=True)
 sys.stdin.readline()
 """
