@@ -1,5 +1,6 @@
 #include "recorder/snaps.h"
 
+#include <malloc.h>
 #include <sys/statvfs.h>
 
 #include "os/job.h"
@@ -158,6 +159,8 @@ static void finish_snap(void *context)
 	free(snap->reason);
 	free(snap->path);
 	free(snap);
+	/* The allocator would keep the memory of the history's copy. */
+	malloc_trim(0);
 	start_waiting_snaps(snaps);
 }
 
