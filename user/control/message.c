@@ -18,19 +18,6 @@ static void end_message(struct buffer *out, size_t start)
 	memcpy(out->data + start - sizeof(size), &size, sizeof(size));
 }
 
-static void add_text(struct buffer *out, const char *text)
-{
-	buffer_add_string(out, text ? text : "");
-	buffer_add_char(out, '\0');
-}
-
-static const char *take_text(struct cursor *message)
-{
-	const char *text = cursor_terminated(message);
-
-	return *text ? text : NULL;
-}
-
 void control_request_encode(const struct control_request *request, struct buffer *out)
 {
 	const size_t start = begin_message(out);
@@ -41,8 +28,8 @@ void control_request_encode(const struct control_request *request, struct buffer
 	wire_add_number(out, request->per_cpu);
 	wire_add_number(out, request->tid);
 	wire_add_number(out, request->last);
-	add_text(out, request->text);
-	add_text(out, request->reason);
+	wire_add_terminated(out, request->text);
+	wire_add_terminated(out, request->reason);
 	wire_add_number(out, request->thread_display);
 	wire_add_number(out, request->wants_kernel);
 	wire_add_number(out, request->wants_raw_path);
@@ -58,8 +45,8 @@ int control_request_decode(struct cursor message, struct control_request *reques
 	request->per_cpu = cursor_number(&message);
 	request->tid = cursor_number(&message);
 	request->last = cursor_number(&message);
-	request->text = take_text(&message);
-	request->reason = take_text(&message);
+	request->text = cursor_optional_terminated(&message);
+	request->reason = cursor_optional_terminated(&message);
 	/* Older commands do not send these. */
 	request->thread_display = cursor_left(&message) ? cursor_number(&message) : 0;
 	request->wants_kernel = cursor_left(&message) && cursor_number(&message);

@@ -1,19 +1,5 @@
 #include "records/activity_entry.h"
 
-/* With a NUL, so that a reader can use it where it is. */
-static void add_text(struct buffer *out, const char *text)
-{
-	buffer_add_string(out, text ? text : "");
-	buffer_add_char(out, '\0');
-}
-
-static const char *take_text(struct cursor *fields)
-{
-	const char *text = cursor_terminated(fields);
-
-	return *text ? text : NULL;
-}
-
 /* A reader of an earlier version skips the entry, so it leaves the codec's time as it was. */
 void activity_encode(struct codec *codec, const struct record *record, struct buffer *out)
 {
@@ -33,9 +19,9 @@ void activity_encode(struct codec *codec, const struct record *record, struct bu
 	wire_add_number(out, activity->between);
 	wire_add_number(out, activity->count);
 	wire_add_number(out, activity->ran);
-	add_text(out, activity->call);
-	add_text(out, activity->detail);
-	add_text(out, activity->no_stack);
+	wire_add_terminated(out, activity->call);
+	wire_add_terminated(out, activity->detail);
+	wire_add_terminated(out, activity->no_stack);
 	wire_add_number(out, activity->has_address);
 	wire_add_number(out, activity->address);
 	thread_encode(&activity->by, out);
@@ -59,9 +45,9 @@ void activity_decode(struct codec *codec, struct cursor *fields, struct record *
 	activity->between = cursor_number(fields);
 	activity->count = cursor_number(fields);
 	activity->ran = cursor_number(fields);
-	activity->call = take_text(fields);
-	activity->detail = take_text(fields);
-	activity->no_stack = take_text(fields);
+	activity->call = cursor_optional_terminated(fields);
+	activity->detail = cursor_optional_terminated(fields);
+	activity->no_stack = cursor_optional_terminated(fields);
 	activity->has_address = cursor_number(fields);
 	activity->address = cursor_number(fields);
 	activity->by = thread_decode(fields);

@@ -110,3 +110,18 @@ char *cursor_string(struct cursor *cursor);
 char *cursor_optional_string(struct cursor *cursor);
 /* A NUL-terminated string, left in place. */
 const char *cursor_terminated(struct cursor *cursor);
+
+/* With a NUL and no length, so that a reader can use it where it is. NULL is stored as empty. */
+static inline void wire_add_terminated(struct buffer *out, const char *text)
+{
+	buffer_add_string(out, text ? text : "");
+	buffer_add_char(out, '\0');
+}
+
+/* NULL for an empty one. */
+static inline const char *cursor_optional_terminated(struct cursor *cursor)
+{
+	const char *text = cursor_terminated(cursor);
+
+	return *text ? text : NULL;
+}
