@@ -14,6 +14,7 @@
 #include "signals.h"
 #include "stacks.h"
 #include "triggers.h"
+#include "wait_sweep.h"
 #include "waits.h"
 
 struct {
