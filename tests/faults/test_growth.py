@@ -50,4 +50,5 @@ def test_mappings_past_the_limit_are_a_gap_or_a_refusal(lab):
     tracer = lab.attach(program, "-X", "count=python.gc*")
     program.ask("")
     assert "512 MiB" in tracer.wait_for_message("longer than the limit") and tracer.status()["gaps"]
-    assert_one_line_error(tracenote("attach", "-p", program.pid, status=1), "512 MiB")
+    # On a busy machine a warning comes first, that reading so much is slow.
+    assert "512 MiB" in tracenote("attach", "-p", program.pid, status=1).stderr.splitlines()[-1]

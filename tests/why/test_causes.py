@@ -57,6 +57,10 @@ def about_blocked(truth):
     return pytest.approx(truth.blocked + truth.runnable / 2, abs=0.05 * truth.blocked + truth.runnable / 2)
 
 
+def largest(causes, kind):
+    return next(cause for cause in causes if cause["kind"] == kind)
+
+
 def assert_comes_first(subject, cause, truth):
     """Unless the kernel says that the machine was so busy that something else took longer."""
     assert cause is subject["causes"][0] or max(truth.running, truth.runnable) > 0.9 * cause["ns"]
@@ -158,7 +162,7 @@ def test_the_line_the_peer_and_the_holders_span_are_exact(lab):
     program, tracer = start(lab, "--why")
     plant(program, f"lock {AMOUNT}; network {AMOUNT // 2}")
     snap = tracer.snap()
-    lock, network = [each for each in why(snap)[0]["causes"] if each["kind"] in ("lock", "network")]
+    lock, network = (largest(why(snap)[0]["causes"], kind) for kind in ("lock", "network"))
     assert line_in(lock["stack"], "reserve") == line_of("reserve")
     assert line_in(network["stack"], "fetch") == line_of("fetch")
     assert network["detail"] == f"127.0.0.1:{texts(snap, '--only', 'lab.port')[0]}"
@@ -178,7 +182,8 @@ def test_major_faults_name_their_line_and_file_though_each_is_short(lab):
     _, truth = plant(program, "disk 4000")
     if truth.blocked < 20e6:
         pytest.skip("this folder is not on a disk")
-    [cause] = [each for each in why(tracer.snap())[0]["causes"] if each["kind"] == "fault"]
+    # A fault that has to wait twice has no file for the first wait, which is then a small cause of its own.
+    cause = largest(why(tracer.snap())[0]["causes"], "fault")
     assert (cause["detail"], line_in(cause["stack"], "look_up")) == (str(lab.folder / "table"), line_of("look_up"))
     # The kernel's CPU clock and schedstat each place a wake-up differently, by microseconds.
     assert cause["ns"] == pytest.approx(truth.blocked, abs=0.05 * truth.blocked + 4000 * 15e3)
@@ -269,8 +274,7 @@ def test_a_mix_of_causes_agrees_with_schedstat(lab, seed):
         assert subject[f"{key}_ns"] == pytest.approx(getattr(whole, key), abs=0.05 * whole.elapsed)
     for step, truth in zip(steps, truths):
         if case := BLOCKING.get(step.split()[0]):
-            cause = next(each for each in subject["causes"] if each["kind"] == case.kind)
-            assert cause["ns"] == about_blocked(truth)
+            assert largest(subject["causes"], case.kind)["ns"] == about_blocked(truth)
 
 
 @pytest.mark.heavy
