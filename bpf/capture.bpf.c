@@ -38,49 +38,35 @@ __noinline int count_without_state(uint32_t tracepoint, uint32_t flags)
 	return 0;
 }
 
-struct times_message {
-	struct message message;
-	struct thread_times times;
-};
-
-/*
- * Sends the thread's times if they have changed. It comes just before the hit and wakes nobody,
- * since a wait between the two would be counted on the wrong side of the hit.
- */
-__noinline int send_times(struct thread_state *thread, int nesting)
+/* Ends the hit with its thread's times. Call it last, so that no wait can come between the two. */
+__noinline int append_times(struct thread_state *thread, int nesting)
 {
 	struct watched_thread *watched = find_watched(bpf_get_current_task_btf());
-	struct times_message *sent;
+	uint64_t offset;
 	int16_t depth;
-	void *ring;
 
 	if (!thread || !watched || !watching.threshold)
 		return 0;
+	if (UNLIKELY(thread->used > BODY_SIZE - sizeof(watched->times)))
+		send_piece(thread);
 	catch_up(watched, bpf_get_current_task_btf());
 	depth = watched->depth + nesting;
 	if (!watched->depth || depth <= 0)
 		watched->boundary = change_time(watched->change);
 	watched->depth = depth > 0 ? depth : 0;
-	if (watched->sent_times == sum_of_times(&watched->times))
+	offset = (thread->used + WORD_SIZE - 1) / WORD_SIZE;
+	KEEP_CHECKS(offset);
+	if (offset > (BODY_SIZE - sizeof(watched->times)) / WORD_SIZE)
 		return 0;
-	ring = lookup_by_number(&rings, bpf_get_smp_processor_id());
-	sent = ring ? bpf_ringbuf_reserve(ring, sizeof(*sent), 0) : NULL;
-	if (!sent) {
-		thread->has_lost_piece = true;
-		return 0;
-	}
-	sent->message = thread->message;
-	sent->message.kind = MESSAGE_TIMES;
-	sent->message.time = bpf_ktime_get_ns();
-	sent->times = watched->times;
-	watched->sent_times = sum_of_times(&sent->times);
-	bpf_ringbuf_submit(sent, BPF_RB_NO_WAKEUP);
+	*(struct thread_times *)&thread->body.words[offset] = watched->times;
+	thread->used = offset * WORD_SIZE + sizeof(watched->times);
+	thread->message.flags |= HIT_HAS_TIMES;
 	return 0;
 }
 
 /* The message has its site and flags already. */
 static __always_inline void send_hit(struct thread_state *thread, const struct site_config *site,
-				     const uint64_t *registers, uint32_t flags, bool is_usual)
+				     const uint64_t *registers, uint32_t flags)
 {
 	thread->message.kind = MESSAGE_HIT;
 	thread->message.destinations = flags & TO_ANY;
@@ -92,8 +78,8 @@ static __always_inline void send_hit(struct thread_state *thread, const struct s
 	} else {
 		thread->used = 0;
 	}
-	if (!is_usual && (flags & FLAG_TIMES))
-		send_times(thread, site->nesting);
+	if (UNLIKELY(flags & FLAG_TIMES))
+		append_times(thread, site->nesting);
 	if (UNLIKELY(thread->has_lost_piece || send_inline(thread, thread->used))) {
 		thread->has_lost_piece = false;
 		thread->has_break = true;
@@ -113,7 +99,7 @@ static __always_inline void record_hit(struct thread_state *thread, const struct
 	thread->has_break = false;
 	if (flags & (FLAG_CALLER | FLAG_STACK))
 		send_origin(thread, site, registers, flags);
-	send_hit(thread, site, registers, flags, false);
+	send_hit(thread, site, registers, flags);
 }
 
 /*
@@ -250,7 +236,7 @@ int capture_hit(const uint64_t *registers)
 	if (UNLIKELY(!tracepoint))
 		return 0;
 	flags = READ_ONCE(tracepoint->flags);
-	extras = (flags & ~(TO_ANY | FLAG_SECOND_BANK)) | tracepoint->triggers;
+	extras = (flags & ~(TO_ANY | FLAG_SECOND_BANK | FLAG_TIMES)) | tracepoint->triggers;
 	if (UNLIKELY(!thread))
 		return count_without_state(cookie_tracepoint(cookie), flags);
 	if (is_repeat(thread, cookie))
@@ -267,7 +253,7 @@ int capture_hit(const uint64_t *registers)
 	thread->message.flags = 0;
 	site = lookup_by_number(&sites, cookie_site(thread->cookie));
 	if (!UNLIKELY(!site))
-		send_hit(thread, site, registers, flags, true);
+		send_hit(thread, site, registers, flags);
 	return 0;
 }
 

@@ -30,12 +30,6 @@ static __always_inline struct watched_thread *find_watched(const struct task_str
 	return watched && watched->task == (uint64_t)task ? watched : NULL;
 }
 
-/* It changes whenever any of them does. */
-static __always_inline uint64_t sum_of_times(const struct thread_times *times)
-{
-	return times->since + times->runnable + times->blocked;
-}
-
 /*
  * For the current task. The kernel can skip a program, so its switch in may not have been seen. Its
  * CPU time then tells when that was, to within a tick. The wait gets its record at the next switch.

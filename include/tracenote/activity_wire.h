@@ -63,7 +63,6 @@ struct watched_thread {
 	uint64_t task;   /* the kernel address of its struct task_struct */
 	uint64_t change; /* it also identifies the current wait, and the copy of its stack */
 	struct thread_times times;
-	uint64_t sent_times; /* the sum of `times`, as last sent */
 	/* When an outermost span last began or ended. No sum has waits from both sides of that. */
 	uint64_t boundary;
 	uint64_t cpu_time;  /* the kernel's own total, as it last left a CPU */

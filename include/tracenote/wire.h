@@ -316,7 +316,6 @@ enum message_kind {
 	MESSAGE_CALLER,    /* a return address follows, or 0 */
 	MESSAGE_REGISTERS, /* the start of struct pt_regs follows */
 	MESSAGE_STACK,
-	MESSAGE_TIMES, /* a struct thread_times follows, which holds from the next hit on */
 	/* See activity_wire.h. */
 	MESSAGE_STACK_START,
 	MESSAGE_STACK_WANTED,
@@ -340,6 +339,7 @@ enum hit_flag {
 	HIT_HAS_CALLER = 8,
 	HIT_HAS_STACK = 16,
 	HIT_STACK_END_UNKNOWN = 32,
+	HIT_HAS_TIMES = 64, /* it ends with padding to a word, and a struct thread_times */
 };
 
 /* A message has only its CPU's low byte, so a ring is shared only within a group this large. */

@@ -188,7 +188,7 @@ TEST(an_index_out_of_range_is_a_loss)
 
 TEST(an_unknown_kind_is_a_loss)
 {
-	for (unsigned int kind = MESSAGE_TIMES + 1; kind <= UINT8_MAX; kind++)
+	for (unsigned int kind = MESSAGE_STACK + 1; kind <= UINT8_MAX; kind++)
 		expect((union any_message){ { .kind = kind } }, sizeof(union any_message), false);
 }
 

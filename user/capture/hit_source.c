@@ -80,6 +80,13 @@ static ALWAYS_INLINE bool take_hit(struct hit_source *source, struct record_stre
 		body = thread->pieces.data;
 		size = thread->pieces.length;
 	}
+	if (flags & HIT_HAS_TIMES) {
+		if (size < sizeof(struct thread_times))
+			return false;
+		size -= sizeof(struct thread_times);
+		if (source->parts.threads->have_times)
+			memcpy(&thread->identity.times, body + size, sizeof(struct thread_times));
+	}
 	record.payload = source->payload;
 	record.payload_size =
 		unreadable ? 0 : packing_apply(&slot->packing, body, size, source->payload);
@@ -144,7 +151,6 @@ static NEVER_INLINE bool take_any(struct hit_source *source, struct record_strea
 		[MESSAGE_REGISTERS] =
 			sizeof(struct message) + SAVED_REGISTER_COUNT * sizeof(uint64_t),
 		[MESSAGE_STACK] = sizeof(struct stack_message),
-		[MESSAGE_TIMES] = sizeof(struct message) + sizeof(struct thread_times),
 	};
 	const void *bytes = ring->ring.message;
 	const struct message *message = bytes;
@@ -181,11 +187,6 @@ static NEVER_INLINE bool take_any(struct hit_source *source, struct record_strea
 		return true;
 	case MESSAGE_STACK:
 		stack_copy_add(&thread_of(source, message)->stack, bytes);
-		return true;
-	case MESSAGE_TIMES:
-		if (source->parts.threads->have_times)
-			memcpy(&thread_of(source, message)->identity.times, message + 1,
-			       sizeof(struct thread_times));
 		return true;
 	default:
 		return false;

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "kernel/array.h"
+#include "kernel/kernel_types.h"
 #include "kernel/skeletons.h"
 
 /* The tracer is woken when a ring is this fraction full. The rest allows for it being late. */
@@ -34,13 +35,14 @@ static void choose_programs(const struct capture_bpf *skeleton, bool is_copy)
 int capture_program_load_copy(const struct capture_program *program, size_t ring_size,
 			      struct capture_bpf **loaded)
 {
-	struct capture_bpf *copy = capture_bpf__open();
+	struct mirror mirror;
+	struct capture_bpf *copy = capture_bpf__open_opts(mirror_begin(&mirror));
 	const struct bpf_map *original = NULL;
 	struct bpf_map *map;
 	int result = 0;
 
 	if (!copy)
-		return errno_code();
+		return mirror_abandon(&mirror, errno_code());
 	*copy->rodata = *program->skeleton->rodata;
 	choose_programs(copy, true);
 	bpf_map__set_max_entries(copy->maps.activities, ring_size);
@@ -50,7 +52,7 @@ int capture_program_load_copy(const struct capture_program *program, size_t ring
 		if (!result && map != copy->maps.activities && map != copy->maps.rodata)
 			result = bpf_map__reuse_fd(map, bpf_map__fd(original));
 	}
-	result = result ? result : capture_bpf__load(copy);
+	result = result ? mirror_abandon(&mirror, result) : mirror_load(&mirror, copy->skeleton);
 	if (result)
 		capture_bpf__destroy(copy);
 	else
@@ -61,11 +63,13 @@ int capture_program_load_copy(const struct capture_program *program, size_t ring
 int capture_program_load(struct capture_program *program, const struct features *features,
 			 const struct lifecycle *lifecycle)
 {
-	struct capture_bpf *skeleton = program->skeleton = capture_bpf__open();
+	struct mirror mirror;
+	struct capture_bpf *skeleton = program->skeleton =
+		capture_bpf__open_opts(mirror_begin(&mirror));
 	int result;
 
 	if (!skeleton)
-		return errno_code();
+		return mirror_abandon(&mirror, errno_code());
 	choose_programs(skeleton, false);
 	skeleton->rodata->is_in_first_namespace =
 		lifecycle->skeleton->rodata->is_in_first_namespace;
@@ -78,7 +82,8 @@ int capture_program_load(struct capture_program *program, const struct features 
 	bpf_program__set_autoattach(skeleton->progs.sweep_spans, false);
 	result = bpf_map__reuse_fd(skeleton->maps.processes, lifecycle->processes_map);
 	result = result ? result : bpf_map__reuse_fd(skeleton->maps.shared, lifecycle->shared_map);
-	result = result ? result : capture_bpf__load(skeleton);
+	result =
+		result ? mirror_abandon(&mirror, result) : mirror_load(&mirror, skeleton->skeleton);
 	if (result)
 		return result;
 	program->on_hit = bpf_program__fd(skeleton->progs.capture_hit);

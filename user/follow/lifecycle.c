@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "kernel/array.h"
@@ -39,28 +38,22 @@ static void leave_out_unneeded(const struct lifecycle_bpf *skeleton, struct life
 static int load_programs(struct lifecycle *lifecycle, const struct features *features,
 			 struct lifecycle_needs needs, uint32_t pid_namespace)
 {
-	int types = memfd_create("tracenote-types", MFD_CLOEXEC), result;
-	const struct descriptor_path path = file_descriptor_path(types);
-	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = path.text);
-	struct lifecycle_bpf *skeleton = types < 0 ? NULL : lifecycle_bpf__open_opts(&options);
+	struct mirror mirror;
+	struct lifecycle_bpf *skeleton = lifecycle_bpf__open_opts(mirror_begin(&mirror));
 
 	lifecycle->skeleton = skeleton;
-	result = skeleton ? kernel_types_write_mirror(bpf_object__btf(skeleton->obj), types)
-			  : errno_code();
-	if (skeleton && !result) {
-		features_prepare_uprobe(features, skeleton->progs.hold_thread);
-		bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
-		bpf_program__set_autoattach(skeleton->progs.on_mapping, false);
-		bpf_program__set_autoattach(skeleton->progs.hold_mapping, false);
-		bpf_program__set_autoattach(skeleton->progs.find_dispatch, false);
-		bpf_program__set_autoload(skeleton->progs.find_dispatch,
-					  features->long_nop && !needs.uses_ptrace);
-		leave_out_unneeded(skeleton, needs);
-		skeleton->rodata->is_in_first_namespace = pid_namespace == INITIAL_PID_NAMESPACE;
-		result = lifecycle_bpf__load(skeleton);
-	}
-	file_close(&types);
-	return result;
+	if (!skeleton)
+		return mirror_abandon(&mirror, errno_code());
+	features_prepare_uprobe(features, skeleton->progs.hold_thread);
+	bpf_program__set_autoattach(skeleton->progs.connect_runtime, false);
+	bpf_program__set_autoattach(skeleton->progs.on_mapping, false);
+	bpf_program__set_autoattach(skeleton->progs.hold_mapping, false);
+	bpf_program__set_autoattach(skeleton->progs.find_dispatch, false);
+	bpf_program__set_autoload(skeleton->progs.find_dispatch,
+				  features->long_nop && !needs.uses_ptrace);
+	leave_out_unneeded(skeleton, needs);
+	skeleton->rodata->is_in_first_namespace = pid_namespace == INITIAL_PID_NAMESPACE;
+	return mirror_load(&mirror, skeleton->skeleton);
 }
 
 static int load(struct lifecycle *lifecycle, const struct features *features,

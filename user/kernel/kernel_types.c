@@ -194,18 +194,17 @@ int64_t kernel_types_size(const struct kernel_types *types, const char *structur
 	return type ? (int64_t)type->size : -ENOENT;
 }
 
-/* A structure as the program declares it, and as the kernel has it. */
-struct structure_pair {
-	const struct btf_type *own;
-	const struct btf_type *real;
-};
-
 struct mirroring {
 	struct kernel_types *types;
 	const struct btf *program;
 	struct btf *mirror;
 	int index_type;
-	VECTOR(struct structure_pair) pairs; /* to be mirrored; it grows as pointers are followed */
+};
+
+/* A structure that the program declares. */
+struct declared {
+	const char *name;
+	const struct btf_type *type;
 };
 
 static const struct btf_type *program_type(const struct mirroring *mirroring, uint32_t id)
@@ -215,27 +214,6 @@ static const struct btf_type *program_type(const struct mirroring *mirroring, ui
 	while (btf_is_mod(type) || btf_is_typedef(type))
 		type = btf__type_by_id(mirroring->program, type->type);
 	return type;
-}
-
-static const char *own_name(const struct mirroring *mirroring, const struct btf_type *own)
-{
-	return btf__name_by_offset(mirroring->program, own->name_off);
-}
-
-/* Adds it to `pairs`. `real` saves a search, unless it is NULL or only a declaration. */
-static void want_structure(struct mirroring *mirroring, const struct btf_type *own,
-			   const struct btf_type *real)
-{
-	if (!btf_is_struct(own) || !own->name_off)
-		return;
-	vector_for_each(known, &mirroring->pairs) {
-		if (known->own == own)
-			return;
-	}
-	if (!real || !btf_is_struct(real))
-		real = find_structure(mirroring->types, own_name(mirroring, own));
-	if (real)
-		vector_push(&mirroring->pairs, (struct structure_pair){ own, real });
 }
 
 static int mirror_type(struct mirroring *mirroring, const struct btf_type *own,
@@ -278,15 +256,10 @@ static int mirror_type(struct mirroring *mirroring, const struct btf_type *own,
 
 	if (!real)
 		return 0;
-	if (btf_is_ptr(own) && btf_is_ptr(real)) {
-		want_structure(mirroring, program_type(mirroring, own->type),
-			       plain_type(mirroring->types, real->type));
+	if (btf_is_ptr(own) && btf_is_ptr(real))
 		return btf__add_ptr(mirroring->mirror, 0);
-	}
-	if (btf_is_composite(own) && btf_is_composite(real)) {
-		want_structure(mirroring, own, real);
+	if (btf_is_composite(own) && btf_is_composite(real))
 		return mirror_structure(mirroring, NULL, own, real);
-	}
 	if (btf_is_int(own) && btf_is_int(real))
 		return btf__add_int(mirroring->mirror, "number", real->size,
 				    btf_int_encoding(real));
@@ -299,27 +272,40 @@ static int mirror_type(struct mirroring *mirroring, const struct btf_type *own,
 			   : element;
 }
 
-/* A structure counts as the kernel's if it can be reached from one of these. */
-static void mirror_all(struct mirroring *mirroring)
+static int compare_names(const void *left, const void *right)
 {
-	static const char *const roots[] = { "task_struct", "linux_binprm", "pt_regs" };
+	const char *a = ((const struct declared *)left)->name;
+	const char *b = ((const struct declared *)right)->name;
 
-	mirroring->index_type = btf__add_int(mirroring->mirror, "index", sizeof(int), 0);
-	for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
-		const int own =
-			btf__find_by_name_kind(mirroring->program, roots[i], BTF_KIND_STRUCT);
-
-		if (own > 0)
-			want_structure(mirroring, program_type(mirroring, own), NULL);
-	}
-	for (size_t i = 0; i < mirroring->pairs.count; i++) {
-		const struct structure_pair pair = mirroring->pairs.items[i];
-
-		mirror_structure(mirroring, own_name(mirroring, pair.own), pair.own, pair.real);
-	}
+	return *a - *b ?: strcmp(a, b);
 }
 
-int kernel_types_write_mirror(const struct btf *program, int fd)
+/* One of the program's own structures may share a name with the kernel's, which does no harm. */
+static void mirror_all(struct mirroring *mirroring)
+{
+	VECTOR(struct declared) declared = { 0 };
+
+	mirroring->index_type = btf__add_int(mirroring->mirror, "index", sizeof(int), 0);
+	for (uint32_t id = 1; id < btf__type_cnt(mirroring->program); id++) {
+		const struct btf_type *own = btf__type_by_id(mirroring->program, id);
+		const char *name = btf__name_by_offset(mirroring->program, own->name_off);
+
+		if (btf_is_struct(own) && *name)
+			vector_push(&declared, (struct declared){ name, own });
+	}
+	vector_sort(&declared, compare_names);
+	vector_for_each(real, &mirroring->types->structures) {
+		const struct declared key = { mirroring->types->names + (*real)->name_off };
+		const struct declared *own =
+			bsearch(&key, declared.items, declared.count, sizeof(key), compare_names);
+
+		if (own)
+			mirror_structure(mirroring, own->name, own->type, *real);
+	}
+	vector_free(&declared);
+}
+
+static int write_mirror(const struct btf *program, int fd)
 {
 	struct mirroring mirroring = { kernel_types_open(), program };
 	const void *bytes = NULL;
@@ -334,6 +320,29 @@ int kernel_types_write_mirror(const struct btf *program, int fd)
 	result = bytes ? file_write_all(fd, bytes, size) : errno_code();
 	btf__free(mirroring.mirror);
 	kernel_types_close(mirroring.types);
-	vector_free(&mirroring.pairs);
+	return result;
+}
+
+const struct bpf_object_open_opts *mirror_begin(struct mirror *mirror)
+{
+	mirror->fd = memfd_create("tracenote-types", MFD_CLOEXEC);
+	mirror->path = file_descriptor_path(mirror->fd);
+	mirror->options = (struct bpf_object_open_opts){ .sz = sizeof(mirror->options),
+							 .btf_custom_path = mirror->path.text };
+	return &mirror->options;
+}
+
+int mirror_abandon(struct mirror *mirror, int failure)
+{
+	file_close(&mirror->fd);
+	return failure;
+}
+
+int mirror_load(struct mirror *mirror, struct bpf_object_skeleton *skeleton)
+{
+	const int result = write_mirror(bpf_object__btf(*skeleton->obj), mirror->fd)
+				   ?: bpf_object__load_skeleton(skeleton);
+
+	file_close(&mirror->fd);
 	return result;
 }

@@ -4,12 +4,13 @@
  */
 #pragma once
 
-#include <stdint.h>
+#include <bpf/libbpf.h>
+
+#include "os/file.h"
 
 /* Its inode number. Inside it, a task's pid needs no lookup by namespace. */
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 
-struct btf;
 struct kernel_types;
 
 /* NULL, with errno set, if the kernel's BTF cannot be read. */
@@ -22,7 +23,17 @@ int64_t kernel_types_offset(const struct kernel_types *types, const char *struct
 int64_t kernel_types_size(const struct kernel_types *types, const char *structure);
 
 /*
- * Writes to `fd` a mirror: the kernel's version of the structures in bpf/kernel.h, with only the
- * members that a program's own BTF has. That is all that libbpf needs, as its btf_custom_path.
+ * A mirror is the kernel's version of the structures that a BPF object declares, with only their
+ * members. That is all that libbpf needs to relocate the object.
  */
-int kernel_types_write_mirror(const struct btf *program, int fd);
+struct mirror {
+	int fd;
+	struct descriptor_path path;
+	struct bpf_object_open_opts options;
+};
+
+/* Open the skeleton with these options. Then call one of the next two. */
+const struct bpf_object_open_opts *mirror_begin(struct mirror *mirror);
+int mirror_load(struct mirror *mirror, struct bpf_object_skeleton *skeleton);
+/* Returns `failure`. */
+int mirror_abandon(struct mirror *mirror, int failure);

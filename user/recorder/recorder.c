@@ -1,5 +1,6 @@
 #include "recorder/recorder.h"
 
+#include <malloc.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -325,6 +326,8 @@ int recorder_new(const struct recorder_options *options, struct recorder **made,
 	result = features_detect(&recorder->features, error);
 	recorder->features.long_nop &= !options->avoids_long_nop;
 	setpriority(PRIO_PROCESS, 0, TRACER_NICENESS);
+	/* malloc_trim cannot shrink another thread's arena, such as one that has written a snap. */
+	mallopt(M_ARENA_MAX, 1);
 	result = result ? result : console_new(options->print_fd, &recorder->console, error);
 	result = result ? result : open_store(recorder, error);
 	result = result ? result : load_programs(recorder, error);
