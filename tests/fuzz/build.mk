@@ -9,7 +9,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 # Only the tracer and the unit tests: `run` holds a program that checks for leaks in another way.
 $(BUILD)/user/%.o $(BUILD)/tracenote $(UNIT_TESTS) $(UNIT_TESTS:=.o): private CFLAGS += $(TRACER_CFLAGS)
 
-.PHONY: fuzz fuzzers test-sanitizers
+.PHONY: fuzz fuzzers build-sanitized test-sanitizers
 
 fuzz:
 	$(Q)scripts/install-packages build fuzz
@@ -23,8 +23,10 @@ $(FUZZERS): %: %.o $(CORE)
 	$(call say,LINK,$@)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
-test-sanitizers:
+build-sanitized:
 	$(Q)scripts/install-packages build test
 	$(Q)$(MAKE) $(JOBS) test-programs BUILD=$(BUILD)/variants/sanitized MATRIX= CFLAGS='-O1 -g' \
 		TRACER_CFLAGS='$(SANITIZE)'
+
+test-sanitizers: build-sanitized
 	$(Q)BUILD=$(BUILD)/variants/sanitized scripts/run-tests unit sanitized

@@ -112,7 +112,7 @@ def test_a_clone_builds_installs_and_traces(lab, use_prefix, bpf, monkeypatch):
     run("diff", "-r", "-x.git", "-xbuild", "clone", unpacked)
     assert "in a clone" in run("make", "-C", unpacked, "dist", status=2).stderr
     prefix = lab.folder / "prefix"
-    run("make", "-C", "clone", f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}", timeout=600)
+    run("make", "-C", "clone", f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}", "CFLAGS=-O0", timeout=600)
     assert run("git", "-C", "clone", "status", "--porcelain").stdout == ""
     shutil.rmtree("clone")
     check_builds_with_pkg_config(use_prefix(prefix))
