@@ -88,15 +88,6 @@ static __always_inline enum run_state state_of(const struct task_struct *task)
 	return task->on_cpu ? STATE_RUNNING : state_off_cpu(task, task->__state);
 }
 
-static __always_inline uint64_t own_number(const struct task_struct *task)
-{
-	const struct pid *pid = BPF_CORE_READ(task, thread_pid);
-	const struct upid *innermost = upid_at(pid, BPF_CORE_READ(pid, level));
-
-	return own_number_of(BPF_CORE_READ(innermost, ns, ns.inum),
-			     (uint32_t)BPF_CORE_READ(innermost, nr));
-}
-
 /* For the current task, which is about to wait for the futex at `address`. */
 static __always_inline uint32_t read_mutex_owner(uint64_t address)
 {

@@ -289,3 +289,19 @@ int on_thread_exec(const void *context)
 	forget_thread();
 	return 0;
 }
+
+SEC("raw_tp/task_rename")
+int on_rename(const uint64_t *context)
+{
+	const uint32_t pid = process_number((const struct task_struct *)context[0]);
+	void *ring = is_traced(pid) ? lookup_by_number(&rings, bpf_get_smp_processor_id()) : NULL;
+	struct name_message *sent = ring ? bpf_ringbuf_reserve(ring, sizeof(*sent), 0) : NULL;
+
+	if (!sent)
+		return 0;
+	sent->message = (struct message){ bpf_ktime_get_ns(), task_number(context[0]), pid,
+					  .kind = MESSAGE_RENAME };
+	bpf_probe_read_kernel_str(sent->name, sizeof(sent->name), (const void *)context[1]);
+	bpf_ringbuf_submit(sent, BPF_RB_NO_WAKEUP);
+	return 0;
+}

@@ -85,3 +85,12 @@ static __always_inline uint32_t process_number(const struct task_struct *task)
 {
 	return task_number((uint64_t)BPF_CORE_READ(task, group_leader));
 }
+
+static __always_inline uint64_t own_number(const struct task_struct *task)
+{
+	const struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	const struct upid *innermost = upid_at(pid, BPF_CORE_READ(pid, level));
+
+	return own_number_of(BPF_CORE_READ(innermost, ns, ns.inum),
+			     (uint32_t)BPF_CORE_READ(innermost, nr));
+}

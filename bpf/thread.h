@@ -122,14 +122,16 @@ static __noinline long send(struct thread_state *thread, uint64_t size)
 /* The words of the body that hold these members of struct name_message. */
 #define MONOTONIC_SHIFT_WORD (THREAD_NAME_SIZE / WORD_SIZE)
 #define BOOT_SHIFT_WORD (MONOTONIC_SHIFT_WORD + 1)
+#define OWN_TID_WORD (BOOT_SHIFT_WORD + 1)
 
 /* They are sent with the name, since the process may be gone before the tracer could read /proc. */
-__noinline int add_clock_shifts(struct thread_state *thread)
+__noinline int add_namespace_facts(struct thread_state *thread)
 {
 	const struct time_namespace *clocks = BPF_CORE_READ(current_task(), nsproxy, time_ns);
 
 	if (!thread)
 		return 0;
+	thread->body.words[OWN_TID_WORD] = (uint32_t)own_number(current_task());
 	thread->body.words[MONOTONIC_SHIFT_WORD] = thread->body.words[BOOT_SHIFT_WORD] = 0;
 	if (!clocks || !bpf_core_field_exists(clocks->offsets))
 		return 0;
@@ -157,7 +159,7 @@ static __noinline void send_name(struct thread_state *thread)
 	thread->body.words[0] = name[0];
 	thread->body.words[1] = name[1];
 	thread->message.kind = MESSAGE_THREAD_NAME;
-	add_clock_shifts(thread);
+	add_namespace_facts(thread);
 	if (send(thread, sizeof(struct name_message) - sizeof(struct message)) == 0) {
 		thread->name[0] = thread->body.words[0];
 		thread->name[1] = thread->body.words[1];

@@ -24,6 +24,7 @@
  * While a site is off it is a compare and an untaken branch, and its arguments are not evaluated.
  *
  * -DTN_DISABLE removes the sites, and still checks each template against its arguments.
+ * -DTN_FAST records with no entry into the kernel, and needs -ltracenote.
  * -DTN_CONTAINER=name tells apart the copies of a library that is linked into several modules.
  *
  * Each site is an ordinary USDT probe, component:name, that bpftrace, gdb and perf can use.
@@ -88,6 +89,7 @@
 #define TN_I_NOTE_TEXT 0x746e02
 #define TN_I_NOTE_RUNTIME 0x746e03
 #define TN_I_NOTE_COUNTER 0x746e04
+#define TN_I_NOTE_LANE 0x746e05
 
 #define TN_I_TYPE_EVENT 0
 #define TN_I_TYPE_EXCEPTION 1
@@ -106,6 +108,8 @@
 #define TN_I_FLAG_NAMED 2
 /* There is one value, and the tracer makes a template for its type. */
 #define TN_I_FLAG_BARE 4
+/* It is built with TN_FAST. The distance back to the recorder's nop follows the flags. */
+#define TN_I_FLAG_FAST 8
 
 #define TN_I_SUFFIX_ENTRY "__entry"
 #define TN_I_SUFFIX_EXIT "__exit"
@@ -375,6 +379,8 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 #define TN_I_ASM __asm__ __volatile__ __inline__
 
 #define TN_I_SEMAPHORE(component, name) "tn_semaphore." component "." name
+/* With TN_FAST it has 8 bytes, and starts with the USDT one. */
+#define TN_I_WIDE_SEMAPHORE(component, name) "tn_wide_semaphore." component "." name
 
 /* Every use defines the symbol, because LTO may keep any one use and drop the rest. */
 #define TN_I_DEFINE(symbol, section, flags, alignment, size) \
@@ -388,38 +394,54 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 	".popsection\n" \
 	".endif\n"
 #define TN_I_DEFINE_SEMAPHORE(semaphore) TN_I_DEFINE(semaphore, ".probes", "aw", "2", "2")
+#define TN_I_DEFINE_WIDE(semaphore) TN_I_DEFINE(semaphore, ".probes", "aw", "8", "8")
 
 #ifdef __x86_64__
 #define TN_I_NO_RELOCATION "R_X86_64_NONE"
 #define TN_I_LARGEST_PAGE "4096"
 /* Old tools use the short nop. A recent kernel turns the long one into a call, with no trap. */
 #define TN_I_NOP ".byte 0x90, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0\n"
-#define TN_I_STUB_ADDRESS "leaq 7477f(%%rip), %0\n"
+#define TN_I_ADDRESS(label) "leaq " label "(%%rip), %0\n"
+#define TN_I_SKIP_UNLESS_KERNEL "testl %k[kernel], %k[kernel]\njz 7470f\n"
 #define TN_I_STUB_START "endbr64\n"
 #define TN_I_TEST(result, s) \
 	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "cmpw $0, " s "(%%rip)" : "=@ccne"(result))
 #define TN_I_LOAD(result, s) \
-	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "movzwl " s "(%%rip), %0" : "=r"(result))
+	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "movzwl " s "(%%rip), %k0" : "=r"(result))
+#define TN_I_TEST_WIDE(result, s) \
+	TN_I_ASM(TN_I_DEFINE_WIDE(s) "cmpq $0, " s "(%%rip)" : "=@ccne"(result))
+#define TN_I_LOAD_WIDE(result, s) \
+	TN_I_ASM(TN_I_DEFINE_WIDE(s) "movq " s "(%%rip), %0" : "=r"(result))
 #else
 #define TN_I_NO_RELOCATION "R_AARCH64_NONE"
 #define TN_I_LARGEST_PAGE "65536"
 #define TN_I_NOP "nop\n"
-#define TN_I_STUB_ADDRESS "adrp %0, 7477f\nadd %0, %0, #:lo12:7477f\n"
+#define TN_I_ADDRESS(label) "adrp %0, " label "\nadd %0, %0, #:lo12:" label "\n"
+#define TN_I_SKIP_UNLESS_KERNEL "cbz %w[kernel], 7470f\n"
 #define TN_I_STUB_START "hint 34\n" /* bti c */
 #define TN_I_LOAD(result, s) \
 	TN_I_ASM(TN_I_DEFINE_SEMAPHORE(s) "adrp %x0, " s "\nldrh %w0, [%x0, #:lo12:" s "]" \
 		 : "=r"(result))
+#define TN_I_LOAD_WIDE(result, s) \
+	TN_I_ASM(TN_I_DEFINE_WIDE(s) "adrp %0, " s "\nldr %0, [%0, #:lo12:" s "]" : "=r"(result))
 #define TN_I_TEST TN_I_LOAD
+#define TN_I_TEST_WIDE TN_I_LOAD_WIDE
 #endif
 
+/* The site may be in a file that is built the other way, so this reads both kinds. */
+#define TN_I_GATHER(component, name) \
+	TN_I_LOAD(tn_i_one, TN_I_SEMAPHORE(component, name)); \
+	tn_i_any |= tn_i_one; \
+	TN_I_LOAD_WIDE(tn_i_one, TN_I_WIDE_SEMAPHORE(component, name)); \
+	tn_i_any |= tn_i_one;
 #define TN_I_ENABLED(component, name) \
 	(__builtin_expect(__extension__({ \
-		int tn_i_plain, tn_i_entry, tn_i_exit, tn_i_fail; \
-		TN_I_LOAD(tn_i_plain, TN_I_SEMAPHORE(component, name)); \
-		TN_I_LOAD(tn_i_entry, TN_I_SEMAPHORE(component, name TN_I_SUFFIX_ENTRY)); \
-		TN_I_LOAD(tn_i_exit, TN_I_SEMAPHORE(component, name TN_I_SUFFIX_EXIT)); \
-		TN_I_LOAD(tn_i_fail, TN_I_SEMAPHORE(component, name TN_I_SUFFIX_EXCEPTION_EXIT)); \
-		(tn_i_plain | tn_i_entry | tn_i_exit | tn_i_fail) != 0; \
+		long tn_i_one, tn_i_any = 0; \
+		TN_I_GATHER(component, name) \
+		TN_I_GATHER(component, name TN_I_SUFFIX_ENTRY) \
+		TN_I_GATHER(component, name TN_I_SUFFIX_EXIT) \
+		TN_I_GATHER(component, name TN_I_SUFFIX_EXCEPTION_EXIT) \
+		tn_i_any != 0; \
 	}), 0) != 0)
 
 /* ---- Notes ---- */
@@ -454,7 +476,7 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 		".4byte " key "\n" \
 		".asciz \"" component "\", \"" name "\"\n" \
 		TN_I_SPELLING(text) TN_I_SPELLING(groups) TN_I_SPELLING(__FILE__) TN_I_CONTAINER \
-		".asciz " TN_I_QUOTE(source) "\n"))
+		".asciz " TN_I_QUOTE(source) "\n") TN_I_LANE_TEXT(key, text))
 
 #define TN_I_OPERAND(n, value) \
 	, [v##n] "r"(tn_i_bits_##n), [k##n] "n"(TN_I_KIND(tn_i_##n))
@@ -481,50 +503,198 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
  * semaphores on file pages of their own: the kernel raises the wrong copy of one that shares a
  * page with the RELRO segment.
  */
-#define TN_I_PROBE(key, type, flags, component, name, ...) \
+#define TN_I_PROBE(before, key, type, flags, component, name, ...) \
 	".ifndef _.stapsdt.base\n" \
 	".pushsection .stapsdt.base,\"aG\",\"progbits\",.stapsdt.base,comdat\n" \
 	".weak _.stapsdt.base\n.hidden _.stapsdt.base\n" \
 	"_.stapsdt.base: .zero 1\n.size _.stapsdt.base, 1\n" \
 	".popsection\n.endif\n" \
 	TN_I_DEFINE("tn_semaphore_page", ".probes", "aw", TN_I_LARGEST_PAGE, "2") \
-	TN_I_DEFINE_SEMAPHORE(TN_I_SEMAPHORE(component, name)) \
+	TN_I_DEFINE_OWN(TN_I_OWN_SEMAPHORE(component, name)) \
 	".pushsection .data.tracenote,\"aw?\",\"progbits\"\n7475: .byte 0\n.popsection\n" \
-	"7470: " TN_I_NOP \
+	before "7470: " TN_I_NOP \
 	".reloc 7470b, " TN_I_NO_RELOCATION ", _.stapsdt.base\n" \
 	".reloc 7470b, " TN_I_NO_RELOCATION ", tn_semaphore_page\n" \
 	".reloc 7470b, " TN_I_NO_RELOCATION ", 7475b\n" \
 	TN_I_KEEP_UNDER_GOLD("7470b") \
 	TN_I_NOTE(".note.stapsdt", "stapsdt", 3, \
-		".8byte 7470b, _.stapsdt.base, " TN_I_SEMAPHORE(component, name) "\n" \
+		".8byte 7470b, _.stapsdt.base, " TN_I_OWN_SEMAPHORE(component, name) "\n" \
 		".asciz \"" component "\", \"" name "\"\n" \
 		TN_I_EACH(TN_I_USDT_ARGUMENT, __VA_ARGS__) ".byte 0\n") \
 	TN_I_OWN_NOTE(TN_I_NOTE_SITE, \
-		".4byte " key "\n" \
-		".asciz \"" component "\", \"" name "\"\n" \
-		".8byte 7470b\n" \
-		".4byte -1\n" \
-		".byte " TN_I_QUOTE(type) ", %c[importance], " \
-			TN_I_QUOTE(TN_I_COUNT(__VA_ARGS__)) "\n" \
-		TN_I_EACH(TN_I_KIND_BYTE, __VA_ARGS__) \
-		".byte " TN_I_QUOTE(flags) "\n")
+		TN_I_SITE_FIELDS("7470b", key, type, component, name, __VA_ARGS__) TN_I_FLAGS(flags))
+
+#define TN_I_SITE_FIELDS(address, key, type, component, name, ...) \
+	".4byte " key "\n" \
+	".asciz \"" component "\", \"" name "\"\n" \
+	".8byte " address "\n" \
+	".4byte -1\n" \
+	".byte " TN_I_QUOTE(type) ", %c[importance], " TN_I_QUOTE(TN_I_COUNT(__VA_ARGS__)) "\n" \
+	TN_I_EACH(TN_I_KIND_BYTE, __VA_ARGS__)
+
+/* ---- The two ways to build a site ---- */
+
+typedef void tn_i_stub(void);
+
+#if defined(TN_FAST) || defined(TN_I_LANE_CALLS)
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* gcc then calls through the GOT, which saves a jump, and the loader's work in a signal handler. */
+#if defined(__clang__) || !defined(__x86_64__)
+#define TN_I_LANE_CALL __attribute__((__nothrow__, __visibility__("default")))
+#else
+#define TN_I_LANE_CALL __attribute__((__nothrow__, __visibility__("default"), __noplt__))
+#endif
+
+TN_I_LANE_CALL void tn_lane_add(char *, const char *, const char *, const char *);
+TN_I_LANE_CALL void tn_lane_remove(const char *);
+TN_I_LANE_CALL int tn_lane_hit(void *, const char *, unsigned long long, unsigned long long,
+			       unsigned long long, unsigned long long);
+TN_I_LANE_CALL int tn_lane_hit_many(void *, const char *, ...);
+TN_I_LANE_CALL tn_i_stub *tn_lane_leave(void *);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
+
+#ifdef __cplusplus
+#define TN_I_NULL nullptr
+#else
+#define TN_I_NULL 0
+#endif
+
+#ifndef TN_FAST
+
+#define TN_I_OWN_SEMAPHORE TN_I_SEMAPHORE
+#define TN_I_DEFINE_OWN TN_I_DEFINE_SEMAPHORE
+#define TN_I_TEST_OWN TN_I_TEST
+#define TN_I_ON_TYPE int
+#define TN_I_LANE_TEXT(key, text)
+#define TN_I_FLAGS(flags) ".byte " TN_I_QUOTE(flags) "\n"
+#define TN_I_FIRE(key, type, flags, component, name, level, groups, ...) \
+	TN_I_ASM(TN_I_PROBE("", key, type, flags, component, name, __VA_ARGS__) \
+		 : \
+		 : [importance] "n"(level) TN_I_EACH(TN_I_OPERAND, __VA_ARGS__) \
+		 : "memory")
+
+/* A scope keeps the address of its stub. */
+typedef tn_i_stub *tn_i_scope;
+#define TN_I_STUB_TO_CALL(scope) (scope)
+#define TN_I_STUB_FIRST_HALF ""
+#define TN_I_SCOPE_ADDRESS(key, component, name, groups) TN_I_ADDRESS("7477f")
+
+#else
+
+/*
+ * The site calls libtracenote, which writes the record. It has two nops: the USDT one, and before
+ * that one for recorders, which is skipped when the record has been written.
+ */
+#define TN_I_OWN_SEMAPHORE TN_I_WIDE_SEMAPHORE
+#define TN_I_DEFINE_OWN TN_I_DEFINE_WIDE
+#define TN_I_TEST_OWN TN_I_TEST_WIDE
+#define TN_I_ON_TYPE long
+/* This is only hashed, so that files which differ in a template are told apart. */
+#define TN_I_LANE_TEXT(key, text) \
+	".pushsection tn_names,\"a?\",\"progbits\"\n.4byte " key "\n" TN_I_SPELLING(text) ".popsection\n"
+#define TN_I_FLAGS(flags) ".byte " TN_I_QUOTE(flags + TN_I_FLAG_FAST) ", 7470b-7479b\n"
+
+/* A struct lane_site, its note, and its address in operand 0. */
+#define TN_I_LANE_SITE(stub, key, type, component, name, groups, ...) \
+	TN_I_ADDRESS("7478f") \
+	TN_I_DEFINE_WIDE(TN_I_WIDE_SEMAPHORE(component, name)) \
+	".pushsection tn_names,\"a?\",\"progbits\"\n" \
+	"7480: .asciz \"" component "\", \"" name "\"\n" TN_I_SPELLING(groups) \
+	TN_I_EACH(TN_I_KIND_BYTE, __VA_ARGS__) \
+	".popsection\n" \
+	".pushsection tn_sites,\"aw?\",\"progbits\"\n" \
+	".balign 4\n" \
+	"7478: .2byte 0, 0x8000, 0\n" \
+	".byte " TN_I_QUOTE(TN_I_COUNT(__VA_ARGS__)) ", " TN_I_QUOTE(type) "*16+%c[importance]\n" \
+	".4byte " TN_I_WIDE_SEMAPHORE(component, name) "-.\n" \
+	".4byte 7480b-.\n" \
+	".4byte " stub "\n" \
+	".popsection\n" \
+	TN_I_OWN_NOTE(TN_I_NOTE_LANE, TN_I_SITE_FIELDS("7478b", key, type, component, name, __VA_ARGS__))
+
+#define TN_I_KIND_OPERAND(n, value) , [k##n] "n"(TN_I_KIND(tn_i_##n))
+#define TN_I_PASS(n, value) , tn_i_bits_##n
+#define TN_I_OR_POINTER(n, value) | TN_I_IS(n, TN_I_POINTER)
+/* What to call for each number of arguments, and what fills its unused parameters. */
+#define TN_I_LANE_HIT(...) \
+	TN_I_COUNT_(__VA_ARGS__, X, X, X, X, X, X, X, X, X, X, X, X, X, X, X, X, 4, 3, 2, 1, 0, ~)
+#define TN_I_LANE_HIT_0(...) tn_lane_hit(__VA_ARGS__, 0, 0, 0, 0)
+#define TN_I_LANE_HIT_1(...) tn_lane_hit(__VA_ARGS__, 0, 0, 0)
+#define TN_I_LANE_HIT_2(...) tn_lane_hit(__VA_ARGS__, 0, 0)
+#define TN_I_LANE_HIT_3(...) tn_lane_hit(__VA_ARGS__, 0)
+#define TN_I_LANE_HIT_4(...) tn_lane_hit(__VA_ARGS__)
+#define TN_I_LANE_HIT_X(...) tn_lane_hit_many(__VA_ARGS__)
+
+#define TN_I_FIRE(key, type, flags, component, name, level, groups, ...) \
+	{ \
+		void *tn_i_site; \
+		int tn_i_to_kernel; \
+		TN_I_ASM(TN_I_LANE_SITE("0", key, type, component, name, groups, __VA_ARGS__) \
+			 : "=r"(tn_i_site) \
+			 : [importance] "n"(level) TN_I_EACH(TN_I_KIND_OPERAND, __VA_ARGS__)); \
+		tn_i_to_kernel = TN_I_JOIN(TN_I_LANE_HIT_, TN_I_LANE_HIT(__VA_ARGS__))( \
+			tn_i_site, \
+			(0 TN_I_EACH(TN_I_OR_POINTER, __VA_ARGS__)) ? TN_I_FIRST(__VA_ARGS__, ~) : TN_I_NULL \
+			TN_I_EACH(TN_I_PASS, __VA_ARGS__)); \
+		TN_I_ASM(TN_I_PROBE(TN_I_SKIP_UNLESS_KERNEL "7479: " TN_I_NOP, key, type, flags, \
+				    component, name, __VA_ARGS__) \
+			 : \
+			 : [kernel] "r"(tn_i_to_kernel), [importance] "n"(level) \
+			   TN_I_EACH(TN_I_OPERAND, __VA_ARGS__) \
+			 : "memory"); \
+	} \
+	(void)0
+
+/* A scope keeps its exit's struct lane_site. The stub has an entry point before each nop. */
+typedef void *tn_i_scope;
+#define TN_I_STUB_TO_CALL(scope) tn_lane_leave(scope)
+#define TN_I_STUB_FIRST_HALF "7479: " TN_I_NOP TN_I_STUB_START
+#define TN_I_SCOPE_ADDRESS(key, component, name, groups) \
+	TN_I_LANE_SITE("7477f-.", key, TN_I_TYPE_EXIT, component, name, groups, "")
+
+/* The linker defines these for each program or library that has a site. */
+#define TN_I_EDGE(name, symbol) \
+	extern char name[] __asm__(symbol) __attribute__((__weak__, __visibility__("hidden")))
+TN_I_EDGE(tn_i_sites, "__start_tn_sites");
+TN_I_EDGE(tn_i_sites_end, "__stop_tn_sites");
+TN_I_EDGE(tn_i_names, "__start_tn_names");
+TN_I_EDGE(tn_i_names_end, "__stop_tn_names");
+/* gcc drops the visibility of a declaration that has an assembler name. */
+__asm__(".hidden __start_tn_sites, __stop_tn_sites, __start_tn_names, __stop_tn_names");
+
+/* 101 is the first priority that programs may use, so their own constructors can be traced. */
+__attribute__((__constructor__(101))) static void tn_i_add_module(void)
+{
+	tn_lane_add(tn_i_sites, tn_i_sites_end, tn_i_names, tn_i_names_end);
+}
+
+__attribute__((__destructor__(101))) static void tn_i_remove_module(void)
+{
+	tn_lane_remove(tn_i_sites);
+}
+
+#endif
 
 #define TN_I_KEY(number) TN_I_QUOTE(__LINE__) ", " TN_I_QUOTE(number)
 #define TN_I_SITE(...) TN_I_SITE_(TN_I_KEY(TN_I_UNIQUE), (void)0, __VA_ARGS__)
 #define TN_I_SITE_(key, after, type, flags, check, component, name, level, groups, source, ...) \
 	do { \
-		int tn_i_on; \
-		TN_I_TEST(tn_i_on, TN_I_SEMAPHORE(component, name)); \
+		TN_I_ON_TYPE tn_i_on; \
+		TN_I_TEST_OWN(tn_i_on, TN_I_OWN_SEMAPHORE(component, name)); \
 		if (__builtin_expect(tn_i_on, 0)) { \
 			TN_I_EACH(TN_I_DECLARE, __VA_ARGS__) \
 			TN_I_WITH_ARGUMENTS(__VA_ARGS__) ({ \
 				TN_I_EACH(TN_I_CONVERT, __VA_ARGS__) \
 				TN_I_TEXT_NOTE(key, component, name, groups, source, \
 					       TN_I_FIRST(__VA_ARGS__, ~)); \
-				TN_I_ASM(TN_I_PROBE(key, type, flags, component, name, __VA_ARGS__) \
-					 : \
-					 : [importance] "n"(level) TN_I_EACH(TN_I_OPERAND, __VA_ARGS__) \
-					 : "memory"); \
+				TN_I_FIRE(key, type, flags, component, name, level, groups, __VA_ARGS__); \
 			}); \
 			after; \
 			TN_I_CHECK(check, level, groups, __VA_ARGS__) \
@@ -543,16 +713,14 @@ int tn_i_printf(const char *, ...) __attribute__((__format__(__printf__, 1, 2)))
 /* ---- Scopes ---- */
 
 /* A cleanup function cannot be told a name, so each scope's exit is a stub for it to call. */
-typedef void tn_i_stub(void);
-
 #ifdef __clang__
 __attribute__((__no_sanitize__("function", "cfi")))
 #endif
 __attribute__((__always_inline__))
-static __inline__ void tn_i_leave(tn_i_stub *const *tn_i_exit)
+static __inline__ void tn_i_leave(const tn_i_scope *tn_i_exit)
 {
 	if (__builtin_expect(!!*tn_i_exit, 0)) {
-		(*tn_i_exit)();
+		TN_I_STUB_TO_CALL(*tn_i_exit)();
 		/* As a tail call, the scope would end after its function. */
 		__asm__ __volatile__("");
 	}
@@ -560,10 +728,10 @@ static __inline__ void tn_i_leave(tn_i_stub *const *tn_i_exit)
 
 #define TN_I_STUB(stub, key, component, name, level, groups) \
 	TN_I_TEXT_NOTE(key, component, name, groups, "", ""); \
-	TN_I_ASM(TN_I_STUB_ADDRESS \
+	TN_I_ASM(TN_I_SCOPE_ADDRESS(key, component, name, groups) \
 		 ".pushsection .text.tracenote,\"ax?\",\"progbits\"\n" \
 		 ".balign 16\n7477: " TN_I_STUB_START \
-		 TN_I_PROBE(key, TN_I_TYPE_EXIT, 0, component, name, "") \
+		 TN_I_PROBE(TN_I_STUB_FIRST_HALF, key, TN_I_TYPE_EXIT, 0, component, name, "") \
 		 "ret\n.popsection\n" \
 		 : "=r"(stub) : [importance] "n"(level))
 
@@ -578,16 +746,10 @@ static __inline__ void tn_i_leave(tn_i_stub *const *tn_i_exit)
 	_Pragma("GCC diagnostic pop")
 #endif
 
-#ifdef __cplusplus
-#define TN_I_NO_STUB nullptr
-#else
-#define TN_I_NO_STUB 0
-#endif
-
 #define TN_I_SCOPE(number, ...) TN_I_SCOPE_(number, __VA_ARGS__)
 #define TN_I_SCOPE_(number, component, name, level, groups, ...) \
 	TN_I_FORBID_JUMPS(number) \
-	__attribute__((__cleanup__(tn_i_leave))) tn_i_stub *tn_i_scope_##number = TN_I_NO_STUB; \
+	__attribute__((__cleanup__(tn_i_leave))) tn_i_scope tn_i_scope_##number = TN_I_NULL; \
 	TN_I_SITE_(TN_I_KEY(number), \
 		   TN_I_STUB(tn_i_scope_##number, TN_I_KEY(number), component, \
 			     name TN_I_SUFFIX_EXIT, level, groups), \

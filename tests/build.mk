@@ -94,6 +94,9 @@ $(TEST_LIBRARIES): $(BUILD)/%.so: %.c
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -fPIC -shared -o $@ $<
 
+# By its full path, as tests run copies of these programs.
+WITH_RUNTIME = -L$(BUILD) -ltracenote -Wl,-rpath,$(abspath $(BUILD))
+
 WITH_LIBRARY := $(addprefix $(BUILD)/tests/programs/,app marks)
 $(WITH_LIBRARY): $(BUILD)/libtracenote.so
 $(WITH_LIBRARY): TRACED_FLAGS = -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN/../..'

@@ -1,7 +1,7 @@
 # libtracenote, static and shared, and a pkg-config file for using it from the build folder.
 
 RUNTIME_SONAME := libtracenote.so.0
-RUNTIME_OBJECTS := $(patsubst %.c,$(BUILD)/pic/%.o,$(wildcard usdt/*.c) user/template/template.c)
+RUNTIME_OBJECTS := $(patsubst %.c,$(BUILD)/pic/%.o,$(wildcard usdt/*.c usdt/*/*.c) user/template/template.c)
 RUNTIME := $(BUILD)/libtracenote.a $(BUILD)/libtracenote.so
 OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
 
@@ -9,7 +9,7 @@ all: $(RUNTIME) $(BUILD)/tracenote.pc
 
 $(BUILD)/pic/%.o: %.c Makefile
 	$(call say,CC,$< (library))
-	$(Q)mkdir -p $(@D) && $(COMPILE) -fPIC -fno-lto -c -o $@ $<
+	$(Q)mkdir -p $(@D) && $(COMPILE) -fPIC -fno-lto -fno-plt -c -o $@ $<
 
 # One object whose other symbols are local, so that they cannot clash with a program's own.
 $(BUILD)/libtracenote.a: $(RUNTIME_OBJECTS)

@@ -6,6 +6,8 @@
 #include <time.h>
 #include <tracenote/runtime.h>
 
+#include "lane/admit.h"
+
 #define MICROS_PER_SECOND 1000000
 #define NANOS_PER_MICRO 1000
 
@@ -13,9 +15,6 @@
 __attribute__((used)) struct tn_runtime_state tn_i_runtime_state;
 
 __asm__(TN_I_OWN_NOTE(TN_I_NOTE_RUNTIME, ".8byte tn_i_runtime_state\n"));
-
-/* At a fixed offset from the thread pointer, so that the BPF program can read any thread's. */
-static __thread int32_t suspend_count __attribute__((tls_model("initial-exec")));
 
 int tracer_state(void)
 {
@@ -43,6 +42,7 @@ static int set_suspended(bool suspended)
 	if (tracer_state() == -EPERM)
 		return -EPERM;
 	__atomic_store_n(&tn_i_runtime_state.suspended, suspended, __ATOMIC_RELAXED);
+	admit_note_call(suspended);
 	tracer_call(CALL_SUSPEND, suspended, 0, 0);
 	return 0;
 }
@@ -59,14 +59,16 @@ int tn_resume(void)
 
 static int change_count(int32_t change)
 {
-	const int64_t offset = (char *)&suspend_count - (char *)__builtin_thread_pointer();
+	/* It is the same for every thread, so the BPF program can read any thread's count. */
+	const int64_t offset =
+		(char *)&lane_thread.suspend_count - (char *)__builtin_thread_pointer();
 	int32_t count;
 
 	if (tracer_state() == -EPERM)
 		return -EPERM;
-	if (__builtin_add_overflow(suspend_count, change, &count))
+	if (__builtin_add_overflow(lane_thread.suspend_count, change, &count))
 		return -EOVERFLOW;
-	*(volatile int32_t *)&suspend_count = count;
+	admit_set_count(count);
 	if (!__atomic_load_n(&tn_i_runtime_state.count_offset, __ATOMIC_RELAXED))
 		__atomic_store_n(&tn_i_runtime_state.count_offset, offset, __ATOMIC_RELAXED);
 	tracer_call(CALL_COUNT_CHANGED, offset, 0, 0);

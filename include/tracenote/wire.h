@@ -309,6 +309,7 @@ struct thread_control {
 enum message_kind {
 	MESSAGE_HIT,
 	MESSAGE_THREAD_NAME,
+	MESSAGE_RENAME, /* for lanes, whose hits send no name; it has only that of a name_message */
 	MESSAGE_THREAD_EXIT,
 	MESSAGE_TRIGGER,
 	MESSAGE_REQUEST,
@@ -373,6 +374,7 @@ struct name_message {
 	/* How far its time namespace is ahead of the host. */
 	int64_t monotonic_shift;
 	int64_t boot_shift;
+	uint64_t own_tid; /* in its own pid namespace */
 };
 
 #define STACK_PIECE_SIZE 1024

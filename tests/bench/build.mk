@@ -8,7 +8,7 @@ bench:
 	$(Q)BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests tests/bench/bench.py \
 		$(addprefix --page=,$(PAGE)) $(ONLY)
 
-bench-programs: all $(BENCH)/workload $(BENCH)/floor
+bench-programs: all $(BENCH)/workload $(BENCH)/workload-fast $(BENCH)/floor
 
 # A loop of a few instructions is otherwise as fast as its place in the cache line lets it be.
 COMPILE_WORKLOAD = $(COMPILE_TRACED) -falign-loops=64 -falign-jumps=64 -pthread
@@ -16,6 +16,10 @@ COMPILE_WORKLOAD = $(COMPILE_TRACED) -falign-loops=64 -falign-jumps=64 -pthread
 $(BENCH)/workload: tests/bench/workload.c
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(COMPILE_WORKLOAD) -o $@ $<
+
+$(BENCH)/workload-fast: tests/bench/workload.c $(BUILD)/libtracenote.so
+	$(call say,CC,$@)
+	$(Q)mkdir -p $(@D) && $(COMPILE_WORKLOAD) -DTN_FAST -o $@ $< $(WITH_RUNTIME)
 
 $(BENCH)/workload-lttng: tests/bench/workload.c
 	$(call say,CC,$@)

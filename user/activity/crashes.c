@@ -54,6 +54,8 @@ void crashes_poll(struct crashes *crashes)
 {
 	struct inbox *inbox = &crashes->inbox;
 
+	if (!inbox->ring.size)
+		return;
 	/* Its programs run with interrupts off, so a message is never half written for long. */
 	for (enum ring_state state; (state = inbox_peek(inbox)) != RING_EMPTY;) {
 		if (state == RING_BUSY) {
@@ -78,8 +80,10 @@ static void ring_is_ready(void *crashes)
 
 int crashes_open(struct crashes *crashes, struct loop *loop, struct capture *capture)
 {
+	const struct capture_bpf *skeleton = capture_program(capture)->skeleton;
+
 	*crashes = (struct crashes){ capture, { loop, { -1, ring_is_ready, crashes } } };
-	return inbox_open(&crashes->inbox, capture_program(capture)->skeleton->maps.activities);
+	return skeleton ? inbox_open(&crashes->inbox, skeleton->maps.activities) : 0;
 }
 
 void crashes_close(struct crashes *crashes)

@@ -41,8 +41,8 @@ static struct seen_thread *find_thread(const seen_vector *threads, uint32_t tid)
 
 seen_vector listing_take(const struct capture *capture)
 {
-	int fd = bpf_iter_create(
-		bpf_link__fd(capture_program(capture)->skeleton->links.list_threads));
+	const struct capture_bpf *skeleton = capture_program(capture)->skeleton;
+	int fd = skeleton ? bpf_iter_create(bpf_link__fd(skeleton->links.list_threads)) : -1;
 	seen_vector threads = { 0 };
 	struct listed_thread listed;
 

@@ -197,7 +197,6 @@ struct watcher *watcher_new(struct loop *loop, struct capture *capture,
 	struct watcher *watcher = memory_zeroed(1, sizeof(*watcher));
 
 	*watcher = (struct watcher){ { peek, give, end_drain }, capture, wants_drain, context };
-	watcher->state = &capture_program(capture)->skeleton->bss->watching;
 	watcher->inbox = (struct inbox){ loop, { -1, ring_is_filling, watcher }, read_wanted };
 	return watcher;
 }
@@ -220,6 +219,7 @@ int watcher_load(struct watcher *watcher, struct error *error)
 					error);
 	}
 	watcher->programs = programs;
+	watcher->state = &program->skeleton->bss->watching;
 	watcher->clocks = (struct cpu_events){ bpf_program__fd(programs->progs.take_sample),
 					       PERF_COUNT_SW_CPU_CLOCK };
 	watcher->faults = (struct cpu_events){ bpf_program__fd(programs->progs.on_major_fault),
@@ -284,7 +284,7 @@ int watcher_set(struct watcher *watcher, uint64_t threshold, uint32_t rate, stru
 	const uint64_t period = rate ? SECOND / rate : 0;
 	int result = 0;
 
-	if (!threshold != !watcher->state->threshold || !(threshold || rate))
+	if (!(threshold || rate) || !threshold != !watcher->state->threshold)
 		watcher_stop(watcher);
 	if (!threshold && !rate)
 		return 0;
@@ -304,7 +304,7 @@ int watcher_set(struct watcher *watcher, uint64_t threshold, uint32_t rate, stru
 
 uint64_t watcher_missed_threads(const struct watcher *watcher)
 {
-	return watcher->state->unwatched;
+	return watcher->programs ? watcher->state->unwatched : 0;
 }
 
 void watcher_free(struct watcher *watcher)

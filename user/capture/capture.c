@@ -15,6 +15,7 @@
 /* Readings of the clock offset differ by far less than this unless the clock was set. */
 #define CLOCK_STEP MILLISECOND
 #define CPU_POLL_INTERVAL SECOND
+#define THREAD_POLL_INTERVAL SECOND
 
 struct capture {
 	const struct follower *follower;
@@ -24,6 +25,7 @@ struct capture {
 	struct slots slots;
 	struct live_threads threads;
 	uint64_t seen_missed_exits;
+	uint64_t next_thread_poll;
 	struct origins origins;
 	struct hit_counts counts;
 	struct hit_rings rings;
@@ -34,6 +36,11 @@ struct capture {
 	uint64_t closed_retirements; /* of slots.retirements, those whose links are closed */
 	uint64_t released_retirements;
 };
+
+static bool has_bpf(const struct capture *capture)
+{
+	return capture->program.skeleton;
+}
 
 static size_t default_ring_size(unsigned int online_count)
 {
@@ -101,7 +108,7 @@ int capture_new(const struct capture_options *options, struct capture **made, st
 	size_for_cpus(capture, cpu_count, options->ring_size);
 	result = capture_program_load(&capture->program, options->features,
 				      follower_lifecycle(options->follower));
-	if (!result)
+	if (!result && has_bpf(capture))
 		result = hit_rings_open(&capture->rings, capture->is_online);
 	if (result) {
 		capture_free(capture);
@@ -147,8 +154,11 @@ int capture_attach(struct capture *capture, const struct object *object, struct 
 {
 	struct attach_request request = { object->index, object->fd, object->path,
 					  follower_pid_filter(capture->follower) };
-	int result = slots_add_points(&capture->slots, object, &request.points, error);
+	int result;
 
+	if (!has_bpf(capture))
+		return 0;
+	result = slots_add_points(&capture->slots, object, &request.points, error);
 	if (!result)
 		result = attach_set_update(capture->links, &request, error);
 	vector_free(&request.points);
@@ -157,7 +167,7 @@ int capture_attach(struct capture *capture, const struct object *object, struct 
 
 bool capture_is_on(const struct capture *capture, const struct site *site)
 {
-	return slots_is_on(&capture->slots, site->tracepoint);
+	return has_bpf(capture) && slots_is_on(&capture->slots, site->tracepoint);
 }
 
 static void count_closed_retirement(void *capture)
@@ -200,8 +210,9 @@ struct stacks *capture_stacks(struct capture *capture)
 
 int capture_change_thread(const struct capture *capture, pid_t tid, int32_t adjustment, bool resets)
 {
-	const int result =
-		capture_program_change_thread(&capture->program, tid, adjustment, resets);
+	const int result = has_bpf(capture) ? capture_program_change_thread(&capture->program, tid,
+									    adjustment, resets)
+					    : 0;
 
 	lifecycle_advance_epoch(follower_lifecycle(capture->follower));
 	return result;
@@ -218,6 +229,16 @@ void capture_keep_times(struct capture *capture, bool keeps)
 const struct capture_program *capture_program(const struct capture *capture)
 {
 	return &capture->program;
+}
+
+const struct slots *capture_slots(const struct capture *capture)
+{
+	return &capture->slots;
+}
+
+struct live_threads *capture_live_threads(struct capture *capture)
+{
+	return &capture->threads;
 }
 
 void capture_add_source(struct capture *capture, struct record_source *source)
@@ -251,8 +272,10 @@ static void end_vanished_threads(struct capture *capture)
 {
 	const uint64_t missed = capture->program.state->missed_exits;
 
-	if (missed == capture->seen_missed_exits)
+	if (missed == capture->seen_missed_exits &&
+	    (!capture->threads.may_miss_exits || clock_now() < capture->next_thread_poll))
 		return;
+	capture->next_thread_poll = clock_now() + THREAD_POLL_INTERVAL;
 	live_threads_mark_vanished(&capture->threads);
 	/* Their last records may have come since the drain began. */
 	if (!source_merge_drain(&capture->merge, clock_now()))
@@ -275,7 +298,8 @@ bool capture_drain(struct capture *capture)
 /* If this fails, the CPU just goes on sharing a ring. */
 static void add_rings_for_new_cpus(struct capture *capture)
 {
-	if (hit_rings_count_cpus(&capture->rings) == capture->program.cpu_count ||
+	if (!has_bpf(capture) ||
+	    hit_rings_count_cpus(&capture->rings) == capture->program.cpu_count ||
 	    clock_now() < capture->next_cpu_poll)
 		return;
 	capture->next_cpu_poll = clock_now() + CPU_POLL_INTERVAL;
@@ -330,7 +354,8 @@ unsigned int capture_cpu_count(const struct capture *capture)
 
 unsigned int capture_ring_count(const struct capture *capture)
 {
-	return hit_rings_count_cpus(&capture->rings);
+	return has_bpf(capture) ? hit_rings_count_cpus(&capture->rings)
+				: capture->program.counter_rows;
 }
 
 size_t capture_ring_size(const struct capture *capture)

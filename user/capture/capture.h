@@ -34,6 +34,7 @@ void capture_set_plan(struct capture *capture, const struct tracepoint *tracepoi
 		      const struct capture_plan *plan);
 /* Attaches the object's sites that are on, and no others. Returns as attach_set_update does. */
 int capture_attach(struct capture *capture, const struct object *object, struct error *error);
+/* Whether it has a uprobe, or is about to. */
 bool capture_is_on(const struct capture *capture, const struct site *site);
 /* Detaches from an object whose file is about to be closed. Its slots can then be used again. */
 void capture_retire(struct capture *capture, const struct object *object);
@@ -54,7 +55,9 @@ int capture_change_thread(const struct capture *capture, pid_t tid, int32_t adju
 /* Whether hits have their thread's times. Drain before turning that off. */
 void capture_keep_times(struct capture *capture, bool keeps);
 
-/* These are for the sources of kernel records, in user/activity. */
+/* These are for the other sources, in user/activity and user/lane. */
+const struct slots *capture_slots(const struct capture *capture);
+struct live_threads *capture_live_threads(struct capture *capture);
 const struct capture_program *capture_program(const struct capture *capture);
 void capture_add_source(struct capture *capture, struct record_source *source);
 void capture_remove_source(struct capture *capture, const struct record_source *source);

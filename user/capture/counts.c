@@ -41,6 +41,12 @@ void hit_counts_take_slot(struct hit_counts *counts, struct tracepoint_counts *t
 	tracepoint->slot = slot;
 }
 
+void hit_counts_add_hits(struct tracepoint_counts *tracepoint, unsigned int cpu, uint64_t hits)
+{
+	vector_reach(&tracepoint->other_hits, cpu);
+	tracepoint->other_hits.items[cpu] += hits;
+}
+
 void hit_counts_give_up_slot(struct hit_counts *counts, struct tracepoint_counts *tracepoint)
 {
 	tracepoint->given = hit_counts_given(counts, tracepoint);
@@ -49,8 +55,8 @@ void hit_counts_give_up_slot(struct hit_counts *counts, struct tracepoint_counts
 
 		if (!hits)
 			continue;
-		vector_reach(&tracepoint->earlier_hits, cpu);
-		tracepoint->earlier_hits.items[cpu] = hits;
+		vector_reach(&tracepoint->other_hits, cpu);
+		tracepoint->other_hits.items[cpu] = hits;
 		capture_program_zero_counters(counts->program, tracepoint->slot, cpu);
 	}
 	memset(tracepoint->banks, 0, sizeof(tracepoint->banks));
@@ -64,7 +70,7 @@ uint64_t hit_counts_on_cpu(const struct hit_counts *counts,
 	const struct hit_counters now = read_counters(counts, tracepoint, cpu);
 
 	return now.counted + now.recorded +
-	       (cpu < tracepoint->earlier_hits.count ? tracepoint->earlier_hits.items[cpu] : 0);
+	       (cpu < tracepoint->other_hits.count ? tracepoint->other_hits.items[cpu] : 0);
 }
 
 uint64_t hit_counts_given(const struct hit_counts *counts,
@@ -121,7 +127,7 @@ void hit_counts_free(struct hit_counts *counts)
 {
 	vector_for_each(tracepoint, &counts->by_tracepoint) {
 		if (*tracepoint)
-			vector_free(&(*tracepoint)->earlier_hits);
+			vector_free(&(*tracepoint)->other_hits);
 		free(*tracepoint);
 	}
 	vector_free(&counts->by_tracepoint);

@@ -15,7 +15,7 @@ struct tracepoint_counts {
 		uint32_t destinations;
 		uint64_t reported;
 	} banks[LOSS_BANKS];
-	VECTOR(uint64_t) earlier_hits; /* by CPU, in the slots that it has given up */
+	VECTOR(uint64_t) other_hits; /* by CPU: in lanes, and in slots that it has given up */
 };
 
 /* Set the first, and zero the rest. */
@@ -37,6 +37,7 @@ struct tracepoint_counts *hit_counts_add(struct hit_counts *counts,
 					 const struct tracepoint *tracepoint);
 void hit_counts_take_slot(struct hit_counts *counts, struct tracepoint_counts *tracepoint,
 			  uint32_t slot);
+void hit_counts_add_hits(struct tracepoint_counts *tracepoint, unsigned int cpu, uint64_t hits);
 /* Keeps what the slot has counted, and zeroes it. Its losses must all have been reported. */
 void hit_counts_give_up_slot(struct hit_counts *counts, struct tracepoint_counts *tracepoint);
 

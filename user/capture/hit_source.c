@@ -113,14 +113,21 @@ static ALWAYS_INLINE bool take_hit(struct hit_source *source, struct record_stre
 	return true;
 }
 
+/* `thread` may be NULL. */
+static void set_name(struct live_thread *thread, const struct name_message *message)
+{
+	if (!thread)
+		return;
+	memset(thread->identity.name, 0, THREAD_NAME_SIZE);
+	memcpy(thread->identity.name, message->name, strnlen(message->name, THREAD_NAME_SIZE - 1));
+}
+
 static void take_name(struct live_thread *thread, const struct name_message *message)
 {
-	char *name = thread->identity.name;
-
+	thread->own_tid = message->own_tid;
 	thread->has_shifts = true;
 	thread->shifts = (struct clock_shifts){ message->monotonic_shift, message->boot_shift };
-	memset(name, 0, THREAD_NAME_SIZE);
-	memcpy(name, message->name, strnlen(message->name, THREAD_NAME_SIZE - 1));
+	set_name(thread, message);
 }
 
 static void take_firing(const struct hit_source *source, const struct trigger_message *message)
@@ -145,6 +152,7 @@ static NEVER_INLINE bool take_any(struct hit_source *source, struct record_strea
 {
 	static const size_t least_sizes[] = {
 		[MESSAGE_THREAD_NAME] = sizeof(struct name_message),
+		[MESSAGE_RENAME] = sizeof(struct name_message),
 		[MESSAGE_TRIGGER] = sizeof(struct trigger_message),
 		[MESSAGE_REQUEST] = sizeof(struct request_message),
 		[MESSAGE_CALLER] = sizeof(struct message) + sizeof(uint64_t),
@@ -164,6 +172,9 @@ static NEVER_INLINE bool take_any(struct hit_source *source, struct record_strea
 		return take_hit(source, stream, ring, message->flags, message->unreadable);
 	case MESSAGE_THREAD_NAME:
 		take_name(thread_of(source, message), bytes);
+		return true;
+	case MESSAGE_RENAME:
+		set_name(live_threads_find(source->parts.threads, message->tid), bytes);
 		return true;
 	case MESSAGE_THREAD_EXIT:
 		live_threads_end(source->parts.threads, message->tid);

@@ -17,6 +17,7 @@ static void choose_programs(const struct capture_bpf *skeleton, bool is_copy)
 		skeleton->progs.capture_hit,    skeleton->progs.sweep_spans,
 		skeleton->progs.on_thread_exit, skeleton->progs.on_thread_exec,
 		skeleton->progs.on_signal,      skeleton->progs.list_threads,
+		skeleton->progs.on_rename,
 	};
 	struct bpf_program *program;
 
@@ -60,7 +61,7 @@ int capture_program_load_copy(const struct capture_program *program, size_t ring
 	return result;
 }
 
-int capture_program_load(struct capture_program *program, const struct features *features,
+static int load_programs(struct capture_program *program, const struct features *features,
 			 const struct lifecycle *lifecycle)
 {
 	struct mirror mirror;
@@ -100,10 +101,21 @@ int capture_program_load(struct capture_program *program, const struct features 
 	return capture_bpf__attach(skeleton);
 }
 
+int capture_program_load(struct capture_program *program, const struct features *features,
+			 const struct lifecycle *lifecycle)
+{
+	if (features->has_bpf)
+		return load_programs(program, features, lifecycle);
+	program->state = memory_zeroed(1, sizeof(*program->state));
+	return 0;
+}
+
 void capture_program_unload(struct capture_program *program)
 {
-	if (!program->skeleton)
+	if (!program->skeleton) {
+		free(program->state);
 		return;
+	}
 	mapped_array_close(program->skeleton->maps.sites, program->sites);
 	mapped_array_close(program->skeleton->maps.tracepoints, program->tracepoints);
 	mapped_array_close(program->skeleton->maps.counters, program->counters);

@@ -3,6 +3,7 @@
 
 #include "follow/lifecycle.h"
 
+/* Without BPF it has only the counts of CPUs, `ring_size` and `state`. */
 struct capture_program {
 	struct capture_bpf *skeleton;
 	unsigned int cpu_count;    /* online or not */

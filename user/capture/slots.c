@@ -24,10 +24,18 @@ static bool plan_is_on(const struct capture_plan *plan)
 	       plan->is_runtime_call || plan->only_raises_semaphore;
 }
 
+const struct capture_plan *slots_plan(const struct slots *slots,
+				      const struct tracepoint *tracepoint)
+{
+	return tracepoint->index < slots->plans.count ? &slots->plans.items[tracepoint->index].plan
+						      : NULL;
+}
+
 bool slots_is_on(const struct slots *slots, const struct tracepoint *tracepoint)
 {
-	return tracepoint->index < slots->plans.count &&
-	       plan_is_on(&slots->plans.items[tracepoint->index].plan);
+	const struct capture_plan *plan = slots_plan(slots, tracepoint);
+
+	return plan && plan_is_on(plan);
 }
 
 static int fail_full(struct error *error)
@@ -196,8 +204,9 @@ void slots_release(struct slots *slots, uint64_t retirements)
 
 void slots_turn_all_off(struct slots *slots)
 {
-	memset(slots->program->tracepoints, 0,
-	       slots->counts->by_slot.count * sizeof(struct tracepoint_config));
+	if (slots->counts->by_slot.count)
+		memset(slots->program->tracepoints, 0,
+		       slots->counts->by_slot.count * sizeof(struct tracepoint_config));
 	vector_for_each(each, &slots->plans)
 		each->plan = (struct capture_plan){ 0 };
 }

@@ -22,6 +22,13 @@ struct capture_plan {
 	bool records_times;
 };
 
+/* Whether a hit has more to do than the lane can. */
+static inline bool capture_plan_needs_kernel(const struct capture_plan *plan)
+{
+	return plan->triggers || plan->slow_triggers || plan->is_paired || plan->records_caller ||
+	       plan->records_times;
+}
+
 /* What it takes to turn a site's hit into a record. */
 struct site_slot {
 	const struct site *site;
@@ -58,6 +65,9 @@ struct slots {
 
 void slots_free(struct slots *slots);
 
+/* NULL if it has never been on. */
+const struct capture_plan *slots_plan(const struct slots *slots,
+				      const struct tracepoint *tracepoint);
 bool slots_is_on(const struct slots *slots, const struct tracepoint *tracepoint);
 /* As capture_check_room and capture_set_plan. */
 int slots_check_room(const struct slots *slots, const struct site *const *sites, size_t count,

@@ -2,7 +2,7 @@
 
 #include "process/process.h"
 
-static struct live_thread *find(const struct live_threads *threads, uint32_t tid)
+struct live_thread *live_threads_find(const struct live_threads *threads, uint32_t tid)
 {
 	struct live_thread *thread;
 
@@ -12,7 +12,7 @@ static struct live_thread *find(const struct live_threads *threads, uint32_t tid
 
 struct live_thread *live_threads_get_uncached(struct live_threads *threads, uint32_t tid)
 {
-	struct live_thread *thread = find(threads, tid);
+	struct live_thread *thread = live_threads_find(threads, tid);
 
 	if (!thread) {
 		thread = memory_zeroed(1, sizeof(*thread));
@@ -24,7 +24,7 @@ struct live_thread *live_threads_get_uncached(struct live_threads *threads, uint
 
 void live_threads_end(struct live_threads *threads, uint32_t tid)
 {
-	struct live_thread *thread = find(threads, tid);
+	struct live_thread *thread = live_threads_find(threads, tid);
 
 	if (!thread)
 		return;

@@ -17,6 +17,12 @@ struct live_thread {
 	bool has_vanished; /* it exited, and its exit message was lost */
 	bool has_shifts;
 	struct clock_shifts shifts; /* of its time namespace */
+	uint32_t own_tid;           /* in its own pid namespace; 0 if that is not known */
+	/* These are for lane/threads.c. */
+	uint32_t lane_mark;
+	uint32_t lane_sequence;
+	uint64_t lane_seen_at;
+	uint64_t named_at;
 	UT_hash_handle hh;
 };
 
@@ -24,10 +30,13 @@ struct live_thread {
 struct live_threads {
 	const struct capture_events *events;
 	struct live_thread *by_tid;
-	bool have_times; /* or else a message that is late with them is ignored */
+	bool have_times;     /* or else a message that is late with them is ignored */
+	bool may_miss_exits; /* it has had a thread that the BPF program does not know */
 	struct live_thread *cache[THREAD_CACHE_SIZE]; /* by tid, to spare a hit the hash lookup */
 };
 
+/* NULL if there is none. */
+struct live_thread *live_threads_find(const struct live_threads *threads, uint32_t tid);
 struct live_thread *live_threads_get_uncached(struct live_threads *threads, uint32_t tid);
 
 /* Adds the thread if it is new. */

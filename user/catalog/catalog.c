@@ -81,6 +81,7 @@ void catalog_free(struct catalog *catalog)
 	vector_for_each(object, &catalog->objects) {
 		file_close(&(*object)->fd);
 		vector_free(&(*object)->sites);
+		vector_free(&(*object)->lane.sites);
 		free((*object)->path);
 		free(*object);
 	}

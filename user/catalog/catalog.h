@@ -127,10 +127,18 @@ struct site {
 	bool has_doubled_semaphore; /* its page of the file is mapped twice, writable */
 	bool has_doubled_code;      /* it has a semaphore, and the kernel patches it twice */
 	bool is_scope_exit; /* it is in a stub, which the function that has the TN_SCOPE calls */
+	bool is_fast;       /* it was built with TN_FAST */
 	uint8_t operand_count;
 	struct operand *operands;
 	struct guard *guard; /* for a function's site, whose last operand it tests; else NULL */
 	bool has_long_nop;   /* a 10-byte nop follows the one at `offset`, and may be probed */
+};
+
+/* An object's struct lane_sites (include/tracenote/lane_wire.h). It has none without TN_FAST. */
+struct object_lane {
+	uint64_t hash;
+	uint64_t address;
+	VECTOR(const struct site *) sites; /* what each stands for, or NULL */
 };
 
 struct object {
@@ -144,6 +152,7 @@ struct object {
 	bool is_library;
 	bool is_registered; /* made by tn_register */
 	VECTOR(struct site *) sites;
+	struct object_lane lane;
 };
 
 struct catalog {
@@ -154,8 +163,11 @@ struct catalog {
 	struct tracepoint *by_name;
 	size_t longest_name;
 	size_t longest_component; /* as in site_component_length */
-	bool has_left_out_sites;  /* a file had probes that could not be used */
-	bool has_stripped_notes;  /* a file was built with probes, and has no notes for them */
+	/* Set it before loading. A TN_FAST site is then its recorder's nop, and not its USDT one.
+	 */
+	bool uses_lanes;
+	bool has_left_out_sites; /* a file had probes that could not be used */
+	bool has_stripped_notes; /* a file was built with probes, and has no notes for them */
 };
 
 /* A site that is not in a catalog yet, with the fields of its tracepoint. It owns all of them. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "catalog/fast.h"
 #include "catalog/own.h"
 #include "catalog/plain.h"
 #include "catalog/reuse.h"
@@ -23,6 +24,7 @@ struct loading {
 	struct elf_file file;
 	site_draft_vector drafts;
 	size_t left_out;
+	bool uses_lanes;
 };
 
 static void warn(const struct loading *loading, char *text)
@@ -58,7 +60,7 @@ static const char *check_nop(const struct elf_file *file, struct site *site)
 }
 
 /* Only a stub has a branch target's marker just before its nop, and a return just after. */
-static bool is_in_stub(const struct elf_file *file, const struct site *site)
+static bool is_in_stub(const struct elf_file *file, uint64_t offset)
 {
 	static const uint8_t x86[] = { 0xf3, 0x0f, 0x1e, 0xfa, X86_NOP, 0x66, 0x2e, 0x0f,
 				       0x1f, 0x84, 0,    0,    0,       0,    0,    0xc3 };
@@ -68,7 +70,7 @@ static bool is_in_stub(const struct elf_file *file, const struct site *site)
 	const size_t size = is_x86 ? sizeof(x86) : sizeof(arm64);
 	uint8_t code[sizeof(x86)];
 
-	return read_exactly_without_lock(file->fd, code, size, site->offset - STUB_MARKER_SIZE) &&
+	return read_exactly_without_lock(file->fd, code, size, offset - STUB_MARKER_SIZE) &&
 	       memcmp(code, is_x86 ? x86 : arm64, size) == 0;
 }
 
@@ -162,7 +164,10 @@ static void add_draft(struct loading *loading, const struct probe_note *note)
 		problem = own_describe(note, &draft);
 	draft.site.is_scope_exit =
 		!problem && note->is_ours && draft.id < 0 && draft.tracepoint.type == TYPE_EXIT &&
-		!draft.site.operand_count && is_in_stub(&loading->file, &draft.site);
+		!draft.site.operand_count &&
+		is_in_stub(&loading->file,
+			   draft.site.offset + (loading->uses_lanes ? note->site.nop_distance : 0));
+	draft.site.is_fast = note->is_ours && note->site.nop_distance;
 	if (problem)
 		leave_out(loading, &draft, problem);
 	else
@@ -274,7 +279,7 @@ static void drop_taken_ids(const struct catalog *catalog, site_draft_vector *dra
 	}
 }
 
-static int add_object(struct catalog *catalog, struct loading *loading, uint64_t runtime_state,
+static int add_object(struct catalog *catalog, struct loading *loading, const struct notes *notes,
 		      struct object **added, struct error *error)
 {
 	const struct site_draft *first = loading->drafts.items, *misfit;
@@ -306,7 +311,8 @@ static int add_object(struct catalog *catalog, struct loading *loading, uint64_t
 			catalog_add_site(catalog, object, draft);
 	}
 	object->fd = fd;
-	object->runtime_state = runtime_state;
+	object->runtime_state = notes->runtime_state;
+	fast_describe(object, &loading->file, notes);
 	object->is_library = loading->file.is_library;
 	if (!object->is_library)
 		elf_file_offset(&loading->file, loading->file.entry, 1, PF_X,
@@ -328,7 +334,7 @@ int catalog_check_machine(const struct elf_file *file, struct error *error)
 int catalog_load(struct catalog *catalog, const struct load_request *request,
 		 struct object **object, struct error *error)
 {
-	struct loading loading = { .request = request };
+	struct loading loading = { .request = request, .uses_lanes = catalog->uses_lanes };
 	struct notes notes = { 0 };
 	int result = elf_file_open(&loading.file, request->fd, request->path, error);
 
@@ -344,6 +350,8 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 			error, -E2BIG,
 			"%s takes the number of sites seen so far past the limit of %d; attach afresh, or build it with fewer",
 			request->path, CATALOG_MAX_SITES);
+	if (loading.uses_lanes)
+		fast_use_recorder_nops(&notes);
 	for (size_t i = 0; !result && i < notes.probes.count; i++)
 		add_draft(&loading, &notes.probes.items[i]);
 	resolve_folded_sites(&loading);
@@ -359,7 +367,7 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 	catalog->has_stripped_notes |=
 		!notes.probes.count && elf_file_section(&loading.file, ".stapsdt.base");
 	if (loading.drafts.count)
-		result = add_object(catalog, &loading, notes.runtime_state, object, error);
+		result = add_object(catalog, &loading, &notes, object, error);
 	vector_for_each(draft, &loading.drafts)
 		site_draft_free(draft);
 	vector_free(&loading.drafts);

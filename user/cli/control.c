@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "control/client.h"
+#include "lane/own_history.h"
 #include "os/file.h"
 #include "store/recover.h"
 #include "util/json.h"
@@ -31,7 +32,8 @@ static struct operands parse_with_who(const struct command_kind *kind, struct wh
 	operands = arguments_parse(kind, flags, WHO_FLAG_COUNT + own_count, count, arguments);
 	if (operands.count && kind->run != command_set)
 		exit(usage_error(kind, "unexpected argument %s", operands.items[0]));
-	if ((who->name && who->pid) || (!who->name && !who->pid && kind->run != command_status))
+	if ((who->name && who->pid) || (!who->name && !who->pid && kind->run != command_status &&
+					kind->run != command_recover))
 		exit(usage_error(kind, "say which recorder, with either --name NAME or -p PID"));
 	return operands;
 }
@@ -123,6 +125,39 @@ int command_resume(const struct command_kind *kind, int count, char **arguments)
 	return change_suspension(kind, CONTROL_RESUME, count, arguments);
 }
 
+/* Prints the path of a trace that was saved, and frees it. */
+static int finish_saving(int result, char *path, const struct error *error)
+{
+	struct buffer shown = { 0 };
+
+	if (!result) {
+		text_escape_string(&shown, path);
+		buffer_add_char(&shown, '\n');
+	}
+	free(path);
+	return result ? failure(error) : output_finish_with(&shown);
+}
+
+/* Returns an exit status, or -1 unless the process has no recorder and keeps its own history. */
+static int snap_own_history(const struct who *who, const char *path, uint64_t last)
+{
+	struct own_history_request request = { "asked for by the snap command", last };
+	struct runtime_dir dir;
+	struct error error;
+	int result = runtime_dir_find(who, true, &dir, &error);
+
+	if (!result)
+		runtime_dir_close(&dir);
+	if (!result || !who->pid)
+		return -1;
+	request.path = string_copy(path);
+	result = own_history_snap(who->pid, &request, &error);
+	if (result != -ENODATA)
+		return finish_saving(result, request.path, &error);
+	free(request.path);
+	return -1;
+}
+
 int command_snap(const struct command_kind *kind, int count, char **arguments)
 {
 	struct control_request request = { CONTROL_SNAP };
@@ -139,7 +174,8 @@ int command_snap(const struct command_kind *kind, int count, char **arguments)
 
 	parse_with_who(kind, &who, flags, ARRAY_SIZE(flags), count, arguments);
 	request.text = path = output ? file_absolute_path(output) : NULL;
-	status = ask(&who, &request);
+	status = snap_own_history(&who, path, request.last);
+	status = status < 0 ? ask(&who, &request) : status;
 	free(path);
 	return status;
 }
@@ -193,7 +229,7 @@ static int show_every_status(const struct control_request *request)
 	if (runtime_dirs_list(&dirs, &error))
 		return failure(&error);
 	if (!dirs.count)
-		notice("there are no recorders in %s", runtime_root());
+		notice("there are no recorders in %s%s", runtime_root().path, runtime_root_hint());
 	vector_for_each(dir, &dirs) {
 		struct control_reply reply = { 0 };
 		int socket = dir->is_alive
@@ -253,28 +289,30 @@ int command_detach(const struct command_kind *kind, int count, char **arguments)
 
 int command_recover(const struct command_kind *kind, int count, char **arguments)
 {
-	const char *output = NULL;
-	const struct flag flag = {
-		"output", 'o',    FLAG_STRING,
-		&output,  "FILE", "where to write it (default: a snap's name, here)"
+	struct own_history_request request = { "recovered from a core dump" };
+	const char *output = NULL, *core = NULL;
+	const struct flag flags[] = {
+		{ "core", 0, FLAG_STRING, &core, "CORE",
+		  "or the core dump of a program that had TRACENOTE_OPTIONS" },
+		{ "output", 'o', FLAG_STRING, &output, "FILE",
+		  "where to write it (default: a snap's name, here)" },
 	};
-	struct buffer shown = { 0 };
 	struct who who = { 0 };
 	struct error error;
 	struct runtime_dir dir;
-	char *path;
 	int result;
 
-	parse_with_who(kind, &who, &flag, 1, count, arguments);
-	if (runtime_dir_find(&who, false, &dir, &error))
+	parse_with_who(kind, &who, flags, ARRAY_SIZE(flags), count, arguments);
+	if (!core == (!who.name && !who.pid))
+		return usage_error(
+			kind,
+			"say which recorder, with either --name NAME or -p PID, or else give --core CORE");
+	if (!core && runtime_dir_find(&who, false, &dir, &error))
 		return failure(&error);
-	path = output ? file_absolute_path(output) : NULL;
-	result = runtime_dir_recover(&dir, &path, &error);
-	if (!result) {
-		text_escape_string(&shown, path);
-		buffer_add_char(&shown, '\n');
-	}
-	runtime_dir_close(&dir);
-	free(path);
-	return result ? failure(&error) : output_finish_with(&shown);
+	request.path = output ? file_absolute_path(output) : NULL;
+	result = core ? own_history_recover(core, &request, &error)
+		      : runtime_dir_recover(&dir, &request.path, &error);
+	if (!core)
+		runtime_dir_close(&dir);
+	return finish_saving(result, request.path, &error);
 }

@@ -96,17 +96,41 @@ static void describe_privileges(struct buffer *out)
 	}
 }
 
+static void describe_lane(const struct features *features, struct buffer *out)
+{
+	extern const unsigned int __rseq_size __attribute__((weak)); // NOLINT: glibc's, from 2.35
+	const bool has_rseq = &__rseq_size && __rseq_size;
+
+	if (!features->lane) {
+		text_add_field(out, "lane", "is turned off by TRACENOTE_DISABLE");
+		return;
+	}
+	if (has_rseq && features->steady_counter)
+		text_add_field(out, "lane", "programs built with -DTN_FAST record in the process%s",
+			       features->has_bpf ? "" : ", and can be traced without BPF");
+	if (!has_rseq)
+		text_add_field(out, "lane",
+			       "there is no rseq, which needs glibc 2.35, so -DTN_FAST's hits %s",
+			       features->has_bpf ? "go to the kernel"
+						 : "lock a ring, and are lost if all are locked");
+	if (!features->steady_counter)
+		text_add_field(out, "lane",
+			       "the CPU's counter is not steady, so -DTN_FAST's hits %s",
+			       features->has_bpf ? "go to the kernel"
+						 : "call clock_gettime, which is slower");
+}
+
 static void describe_runtime_directory(struct buffer *out)
 {
-	char *parent = string_copy(runtime_root()), *slash = strrchr(parent, '/');
+	char *parent = string_copy(runtime_root().path), *slash = strrchr(parent, '/');
 	bool is_usable;
 
 	if (slash)
 		slash[1] = '\0';
-	is_usable = eaccess(runtime_root(), W_OK) == 0 ||
+	is_usable = eaccess(runtime_root().path, W_OK) == 0 ||
 		    (errno == ENOENT && eaccess(slash ? parent : ".", W_OK) == 0);
 	text_add_field(
-		out, "runtime", "%s%s", runtime_root(),
+		out, "runtime", "%s%s", runtime_root().path,
 		is_usable ? ""
 			  : " is not writable; set TRACENOTE_RUNTIME_DIR to a folder of yours");
 	free(parent);
@@ -140,6 +164,7 @@ int command_doctor(const struct command_kind *kind, int count, char **arguments)
 				       : "a trap on the nop");
 		describe_privileges(&out);
 	}
+	describe_lane(&features, &out);
 	describe_runtime_directory(&out);
 	return output_finish_with(&out) || (result && failure(&error));
 }

@@ -72,6 +72,7 @@ static void add_site_json(struct json *json, const struct site *site)
 		json_null(json, "line");
 	json_string(json, "object", site->object->path);
 	json_string(json, "container", site->container);
+	json_string(json, "way", site->is_fast ? "lane" : "kernel");
 	counter_add_json(json, site);
 	json_close_object(json);
 }
@@ -103,6 +104,7 @@ static void describe_site(const struct site *site, struct buffer *line)
 		buffer_printf(line, "  at %s:%u", site->file, site->line);
 	else
 		buffer_printf(line, "  in %s", site->object->path);
+	buffer_add_string(line, site->is_fast ? "  (lane)" : "");
 }
 
 static void add_line(struct buffer *out, const char *line)

@@ -2,20 +2,64 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "catalog/fast.h"
 #include "cli/commands.h"
 #include "cli/recording.h"
 #include "helper/helper.h"
+#include "helper/untrusted.h"
+#include "os/file.h"
+#include "recorder/targets.h"
+
+/* The file that execvp would take, or negative. */
+static int open_program(const char *name)
+{
+	char *folders = string_copy(strchr(name, '/') ? "" : getenv("PATH")), *rest = folders;
+	int fd = -1;
+
+	for (const char *folder; fd < 0 && (folder = strsep(&rest, ":"));) {
+		char *path = string_format("%s%s%s", folder, *folder ? "/" : "", name);
+
+		fd = access(path, X_OK) ? -1 : open_regular_file(path);
+		free(path);
+	}
+	free(folders);
+	return fd;
+}
+
+/* Without BPF. A program with no sites of ours may be a wrapper, or load a library that has some.
+ */
+static int check_may_have_lane(const char *name, struct error *error)
+{
+	int fd = open_program(name);
+	struct elf_file file;
+	struct error no_bpf;
+	bool needs_bpf = false;
+
+	if (fd >= 0 && elf_file_open(&file, fd, name, error) == 0) {
+		needs_bpf = elf_file_section(&file, ".note.tracenote") &&
+			    !elf_file_section(&file, LANE_SITES_SECTION);
+		elf_file_close(&file);
+	}
+	file_close(&fd);
+	return needs_bpf && features_detect(&(struct features){ 0 }, &no_bpf)
+		       ? targets_refuse_without_lane(&no_bpf, error)
+		       : 0;
+}
 
 /* A trace that could not be written is a failure even if the command succeeds. */
 static int run_command(struct recording *recording, char **words, const char *user)
 {
+	const struct command_options options = { user, features_have_only_lanes(),
+						 recording->options.scope.follows };
 	struct command command;
 	struct error error;
 	char pid_name[sizeof("2147483647")];
 	int own_status, status;
 
+	if (options.announces && check_may_have_lane(words[0], &error))
+		return failure(&error);
 	helper_start();
-	if (command_start(&command, words, user, &error))
+	if (command_start(&command, words, &options, &error))
 		return failure(&error);
 	snprintf(pid_name, sizeof(pid_name), "%d", command.pid);
 	if (!recording->options.name)

@@ -116,6 +116,7 @@ enum control_outcome control_serve(struct recorder *recorder, const struct contr
 		serve_snap(controls.snaps, request, call);
 		break;
 	case CONTROL_COUNTS:
+		router_drain(controls.router);
 		counts_add_report(controls.counts, request->format, request->per_cpu,
 				  &call->reply.output);
 		finish(call, NULL);

@@ -26,12 +26,16 @@ struct keyed_text {
 struct keyed_site {
 	struct note_key key;
 	struct site_note site;
+	const struct probe_note *probe; /* once it is paired */
 };
+
+typedef VECTOR(struct keyed_site) keyed_site_vector;
 
 struct reading {
 	struct notes *notes;
 	VECTOR(struct keyed_text) texts;
-	VECTOR(struct keyed_site) sites;
+	keyed_site_vector sites;
+	keyed_site_vector lane_sites;
 	VECTOR(struct counter_note) counters;
 	uint64_t base; /* the address of .stapsdt.base in the section headers */
 	uint32_t unknown_version;
@@ -61,7 +65,7 @@ static bool parse_stapsdt(struct reading *reading, uint32_t type, struct cursor 
 	return true;
 }
 
-static bool parse_site(struct reading *reading, struct note_key key, struct cursor body)
+static bool parse_site(keyed_site_vector *sites, struct note_key key, struct cursor body)
 {
 	struct site_note site = { .line = key.line, .address = cursor_fixed(&body, 8) };
 
@@ -75,8 +79,10 @@ static bool parse_site(struct reading *reading, struct note_key key, struct curs
 		site.kinds[i] = cursor_fixed(&body, 1);
 	if (cursor_left(&body))
 		site.flags = cursor_fixed(&body, 1);
+	if (site.flags & TN_I_FLAG_FAST)
+		site.nop_distance = cursor_fixed(&body, 1);
 	if (!body.failed)
-		vector_push(&reading->sites, (struct keyed_site){ key, site });
+		vector_push(sites, (struct keyed_site){ key, site });
 	return !body.failed;
 }
 
@@ -126,7 +132,9 @@ static bool parse_ours(struct reading *reading, uint32_t type, struct cursor bod
 	key.component = cursor_terminated(&body);
 	key.name = cursor_terminated(&body);
 	if (type == TN_I_NOTE_SITE)
-		return parse_site(reading, key, body);
+		return parse_site(&reading->sites, key, body);
+	if (type == TN_I_NOTE_LANE)
+		return parse_site(&reading->lane_sites, key, body);
 	if (type == TN_I_NOTE_COUNTER)
 		return parse_counter(reading, key, body);
 	return type == TN_I_NOTE_TEXT && parse_text(reading, key, body);
@@ -287,13 +295,14 @@ static bool pair_notes(struct reading *reading)
 	vector_sort(&reading->sites, compare_sites);
 	vector_for_each(probe, &reading->notes->probes) {
 		const struct keyed_site wanted = { { probe->provider, probe->name }, probe->site };
-		const struct keyed_site *found =
+		struct keyed_site *found =
 			bsearch(&wanted, reading->sites.items, reading->sites.count, sizeof(wanted),
 				compare_sites);
 		const struct text_note *text = found ? find_text(reading, &found->key) : NULL;
 
 		if (!text)
 			continue;
+		found->probe = probe;
 		probe->is_ours = true;
 		probe->site = found->site;
 		probe->text = *text;
@@ -306,6 +315,46 @@ static bool pair_notes(struct reading *reading)
 	if (paired + reading->notes->damaged < reading->sites.count)
 		reading->notes->damaged = reading->sites.count - paired;
 	return true;
+}
+
+/* By all that decides how a hit reads. */
+static int compare_contents(const void *left, const void *right)
+{
+	const struct keyed_site *a = left, *b = right;
+
+	return compare_identities(&a->key, &b->key)
+		       ?: compare_numbers(a->site.type, b->site.type)
+		       ?: memcmp(a->site.kinds, b->site.kinds, sizeof(a->site.kinds))
+		       ?: strcmp(a->probe->text.text, b->probe->text.text)
+		       ?: strcmp(a->probe->text.file, b->probe->text.file);
+}
+
+/* The compiler may copy either of a site's two asm statements, so no address links their notes. */
+static void pair_lane_notes(struct reading *reading)
+{
+	keyed_site_vector fast = { 0 };
+
+	vector_for_each(site, &reading->sites) {
+		if (site->probe && (site->site.flags & TN_I_FLAG_FAST))
+			vector_push(&fast, *site);
+	}
+	vector_sort(&fast, compare_contents);
+	vector_for_each(lane, &reading->lane_sites) {
+		const struct text_note *text = fast.count ? find_text(reading, &lane->key) : NULL;
+		const struct keyed_site *found =
+			text ? bsearch(&(struct keyed_site){ lane->key, lane->site,
+							     &(struct probe_note){
+								     .text = *text } },
+				       fast.items, fast.count, sizeof(*found), compare_contents)
+			     : NULL;
+
+		if (found)
+			vector_push(
+				&reading->notes->lane,
+				(struct lane_note){ lane->site.address,
+						    found->probe - reading->notes->probes.items });
+	}
+	vector_free(&fast);
 }
 
 int notes_read(const struct elf_file *file, struct notes *notes, struct error *error)
@@ -327,6 +376,9 @@ int notes_read(const struct elf_file *file, struct notes *notes, struct error *e
 		result = fail_too_large(file, "text in its sites", error);
 	if (result)
 		notes_free(notes);
+	else
+		pair_lane_notes(&reading);
+	vector_free(&reading.lane_sites);
 	vector_free(&reading.counters);
 	vector_free(&reading.texts);
 	vector_free(&reading.sites);
@@ -336,4 +388,5 @@ int notes_read(const struct elf_file *file, struct notes *notes, struct error *e
 void notes_free(struct notes *notes)
 {
 	vector_free(&notes->probes);
+	vector_free(&notes->lane);
 }

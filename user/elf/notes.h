@@ -25,6 +25,7 @@ struct site_note {
 	uint8_t argument_count;
 	uint8_t kinds[MAX_OPERANDS];
 	uint8_t flags;
+	uint8_t nop_distance; /* with TN_FAST: back from the USDT nop to the recorder's */
 };
 
 struct counter_note {
@@ -47,8 +48,15 @@ struct probe_note {
 	struct counter_note counter; /* with none, the unit is empty and the numbers are 0 */
 };
 
+/* Sites that are alike, such as the copies of an inlined one, may all name the same probe. */
+struct lane_note {
+	uint64_t address; /* of a struct lane_site */
+	size_t probe;     /* an index */
+};
+
 struct notes {
 	VECTOR(struct probe_note) probes;
+	VECTOR(struct lane_note) lane;
 	size_t damaged;         /* how many were left out */
 	uint64_t runtime_state; /* the address of libtracenote's struct tn_runtime_state, or 0 */
 };

@@ -101,6 +101,12 @@ static int search(struct discovery *discovery, struct error *error)
 	return result;
 }
 
+void discovery_request_search(struct discovery *discovery, uint64_t time)
+{
+	if (!discovery->next_search || time < discovery->next_search)
+		discovery->next_search = time;
+}
+
 void discovery_retry(struct discovery *discovery)
 {
 	struct error error;

@@ -32,6 +32,8 @@ int discovery_find(struct discovery *discovery, pid_t *pid_filter, struct error 
 int discovery_report(struct discovery *discovery, struct error *error);
 /* With --exe, moves on to a new file at that path. */
 void discovery_check_exe(struct discovery *discovery);
+/* Has the next retry look for new descendants, which without BPF nothing reports. */
+void discovery_request_search(struct discovery *discovery, uint64_t time);
 /* Repeats a search that timed out, when that is due. */
 void discovery_retry(struct discovery *discovery);
 /* Marks the gap of such a search, if it is still open. */

@@ -51,6 +51,8 @@ struct follower_events {
 	void (*scanned)(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings);
 	/* May be NULL. The process was forked from `parent`, or with 0 began a new program. */
 	void (*memory_replaced)(void *context, pid_t pid, pid_t parent, uint64_t time);
+	/* Only without BPF. The process waits to be told that its lane is set up. */
+	void (*announced)(void *context, pid_t pid);
 };
 
 struct follower_options {

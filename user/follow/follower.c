@@ -4,6 +4,7 @@
 #include "follow/discovery.h"
 #include "follow/dispatch.h"
 #include "follow/moved_code.h"
+#include "follow/polling.h"
 #include "follow/ptrace_stops.h"
 
 /* Each part uses only those before it, apart from `processes` reading the ptracer's pid. */
@@ -16,6 +17,7 @@ struct follower {
 	struct process_table processes;
 	struct discovery discovery;
 	struct ptrace_stops stops;
+	struct polling polling; /* without BPF, in the place of `lifecycle` and `stops` */
 
 	struct watch changes;
 	uint64_t missed_changes;
@@ -23,8 +25,10 @@ struct follower {
 	bool is_running;
 };
 
-static void end_process(struct follower *follower, struct followed_process *process, int status)
+static void end_process(void *context, struct followed_process *process, int status)
 {
+	struct follower *follower = context;
+
 	scan_leave_program(process->scan, UINT64_MAX);
 	moved_code_explain_death(&follower->options, process->pid, status);
 	dispatch_explain_death(&follower->options, process->pid, status);
@@ -131,7 +135,8 @@ static void resynchronise(struct follower *follower)
 static void take_changes(void *context)
 {
 	struct follower *follower = context;
-	const uint64_t missed = follower->lifecycle.shared->missed_changes, start = clock_now();
+	const struct shared_state *shared = follower->lifecycle.shared;
+	const uint64_t missed = shared ? shared->missed_changes : 0, start = clock_now();
 	struct process_change change = { 0 };
 
 	objects_reset_deadline(&follower->objects);
@@ -193,7 +198,10 @@ int follower_new(const struct follower_options *options, struct follower **made,
 		follower_free(follower);
 		return result;
 	}
-	follower->lifecycle.shared->follows = scope->follows;
+	if (options->features->has_bpf)
+		follower->lifecycle.shared->follows = scope->follows;
+	follower->polling =
+		(struct polling){ &follower->options, &follower->processes, end_process, follower };
 	follower->changes =
 		(struct watch){ follower->lifecycle.changes.fd, take_changes, follower };
 	*made = follower;
@@ -210,11 +218,23 @@ static int start_on_running(struct follower *follower, struct error *error)
 	return result ? result : discovery_report(&follower->discovery, error);
 }
 
+static int start_without_bpf(struct follower *follower, struct error *error)
+{
+	const int result = polling_start(&follower->polling, error);
+
+	follower->is_running = !result;
+	return result || follower->options.scope.command ? result
+							 : start_on_running(follower, error);
+}
+
 int follower_start(struct follower *follower, struct error *error)
 {
 	const struct follower_scope *scope = &follower->options.scope;
-	const int result = loop_add(follower->options.loop, &follower->changes, EPOLLIN);
+	int result;
 
+	if (!follower->options.features->has_bpf)
+		return start_without_bpf(follower, error);
+	result = loop_add(follower->options.loop, &follower->changes, EPOLLIN);
 	if (result)
 		return error_set(error, result,
 				 "cannot wait for events: %s; raise the limit with ulimit -n",
@@ -234,7 +254,9 @@ void follower_stop(struct follower *follower)
 		discovery_finish(&follower->discovery);
 	}
 	follower->is_running = false;
-	loop_remove(follower->options.loop, &follower->changes);
+	if (follower->options.features->has_bpf)
+		loop_remove(follower->options.loop, &follower->changes);
+	polling_stop(&follower->polling);
 	ptrace_stops_end(&follower->stops);
 }
 
@@ -263,6 +285,18 @@ static bool is_mapped_anywhere(void *context, uint64_t inode)
 	return false;
 }
 
+static void poll_processes(struct follower *follower)
+{
+	if (follower->options.scope.follows && !follower->options.scope.command)
+		discovery_request_search(&follower->discovery, clock_now() + SECOND);
+	polling_tick(&follower->polling);
+}
+
+void follower_expect_children(struct follower *follower)
+{
+	discovery_request_search(&follower->discovery, clock_now());
+}
+
 /* This may be called after follower_stop, and must then attach nothing. */
 void follower_tick(struct follower *follower)
 {
@@ -272,6 +306,8 @@ void follower_tick(struct follower *follower)
 		discovery_check_exe(&follower->discovery);
 	if (follower->is_running)
 		discovery_retry(&follower->discovery);
+	if (follower->is_running && !follower->options.features->has_bpf)
+		poll_processes(follower);
 	while (follower->is_running && objects_retire_changed(&follower->objects)) {
 		process_table_for_each(process, &follower->processes)
 			scan_reset(process->scan);

@@ -19,6 +19,8 @@ void follower_stop(struct follower *follower);
 void follower_free(struct follower *follower);
 
 void follower_tick(struct follower *follower);
+/* Without BPF: looks for new descendants at the next tick, and not only each second. */
+void follower_expect_children(struct follower *follower);
 /* Scans a process's mappings at once, for one that is waiting for the tracer's answer. */
 void follower_rescan(struct follower *follower, pid_t pid);
 

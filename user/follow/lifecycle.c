@@ -95,7 +95,7 @@ static int load(struct lifecycle *lifecycle, const struct features *features,
 int lifecycle_open(struct lifecycle *lifecycle, const struct features *features,
 		   struct lifecycle_needs needs, struct error *error)
 {
-	const int result = load(lifecycle, features, needs);
+	const int result = features->has_bpf ? load(lifecycle, features, needs) : 0;
 
 	return result ? features_explain(result, "load the BPF programs that watch processes",
 					 error)
@@ -116,13 +116,16 @@ void lifecycle_close(struct lifecycle *lifecycle)
 
 void lifecycle_advance_epoch(const struct lifecycle *lifecycle)
 {
-	__atomic_add_fetch(&lifecycle->shared->epoch, 1, __ATOMIC_SEQ_CST);
+	if (lifecycle->skeleton)
+		__atomic_add_fetch(&lifecycle->shared->epoch, 1, __ATOMIC_SEQ_CST);
 }
 
 int lifecycle_add(const struct lifecycle *lifecycle, pid_t pid)
 {
-	const int result = bpf_map_update_elem(lifecycle->processes_map, &pid,
-					       &(struct process_state){ 0 }, BPF_NOEXIST);
+	const int result = lifecycle->skeleton
+				   ? bpf_map_update_elem(lifecycle->processes_map, &pid,
+							 &(struct process_state){ 0 }, BPF_NOEXIST)
+				   : 0;
 
 	lifecycle_advance_epoch(lifecycle);
 	return result == -EEXIST ? 0 : result;
@@ -130,7 +133,8 @@ int lifecycle_add(const struct lifecycle *lifecycle, pid_t pid)
 
 void lifecycle_remove(const struct lifecycle *lifecycle, pid_t pid)
 {
-	bpf_map_delete_elem(lifecycle->processes_map, &pid);
+	if (lifecycle->skeleton)
+		bpf_map_delete_elem(lifecycle->processes_map, &pid);
 	lifecycle_advance_epoch(lifecycle);
 }
 
@@ -145,7 +149,8 @@ void lifecycle_list(const struct lifecycle *lifecycle, pid_vector *pids)
 
 bool lifecycle_get(const struct lifecycle *lifecycle, pid_t pid, struct process_state *state)
 {
-	return bpf_map_lookup_elem(lifecycle->processes_map, &pid, state) == 0;
+	return lifecycle->skeleton &&
+	       bpf_map_lookup_elem(lifecycle->processes_map, &pid, state) == 0;
 }
 
 static bool take_message(struct ring *ring, void *message, size_t size)
@@ -165,12 +170,12 @@ static bool take_message(struct ring *ring, void *message, size_t size)
 
 bool lifecycle_next_change(struct lifecycle *lifecycle, struct process_change *change)
 {
-	return take_message(&lifecycle->changes, change, sizeof(*change));
+	return lifecycle->skeleton && take_message(&lifecycle->changes, change, sizeof(*change));
 }
 
 bool lifecycle_next_mapping(struct lifecycle *lifecycle, struct mapping_notice *notice)
 {
-	return take_message(&lifecycle->mappings, notice, sizeof(*notice));
+	return lifecycle->skeleton && take_message(&lifecycle->mappings, notice, sizeof(*notice));
 }
 
 void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
@@ -186,12 +191,13 @@ void lifecycle_connect_runtime(const struct lifecycle *lifecycle, pid_t pid,
 
 bool lifecycle_uses_dispatch(const struct lifecycle *lifecycle, pid_t pid)
 {
-	const struct bpf_program *program = lifecycle->skeleton->progs.find_dispatch;
+	const struct bpf_program *program =
+		lifecycle->skeleton ? lifecycle->skeleton->progs.find_dispatch : NULL;
 	const uint64_t argument = pid;
 	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument,
 		    .ctx_size_in = sizeof(argument));
 
-	return bpf_program__autoload(program) &&
+	return program && bpf_program__autoload(program) &&
 	       (bpf_prog_test_run_opts(bpf_program__fd(program), &options) || options.retval);
 }
 

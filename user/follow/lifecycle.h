@@ -11,6 +11,7 @@
 #include "process/process.h"
 #include "process/ptracer.h"
 
+/* Without BPF it has no skeleton. It then reports nothing, and takes every change as made. */
 struct lifecycle {
 	struct lifecycle_bpf *skeleton;
 	struct shared_state *shared;

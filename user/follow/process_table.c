@@ -1,5 +1,7 @@
 #include "follow/process_table.h"
 
+#include "os/file.h"
+
 struct followed_process *process_table_find(const struct process_table *table, pid_t pid)
 {
 	struct followed_process *process;
@@ -19,7 +21,8 @@ static struct followed_process *find_or_add(struct process_table *table, pid_t p
 	process = memory_zeroed(1, sizeof(*process));
 	*process = (struct followed_process){ pid,
 					      command ? string_copy(command) : process_command(pid),
-					      tracee_make(pid, table->ptracer), .stall.pid = pid };
+					      tracee_make(pid, table->ptracer), .stall.pid = pid,
+					      .pidfd = -1 };
 	process->scan = scan_new(table->scanner, &process->tracee, &process->stall, time);
 	HASH_ADD_INT(table->first, pid, process);
 	return process;
@@ -49,6 +52,7 @@ static void free_process(struct followed_process *process)
 {
 	scan_free(process->scan);
 	tracee_forget_hook(&process->tracee);
+	file_close(&process->pidfd);
 	free(process->command);
 	free(process);
 }

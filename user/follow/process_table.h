@@ -10,6 +10,7 @@ struct followed_process {
 	struct tracee tracee;
 	struct stall stall;
 	struct scan *scan;
+	int pidfd; /* only without BPF; else negative */
 	UT_hash_handle hh;
 };
 

@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
+#include <tracenote/lane_wire.h>
 #include <unistd.h>
 
 #include "kernel/link.h"
@@ -26,6 +27,7 @@
 #define NO_EXIT_SIGNAL 0
 #define PERF_EVENT_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
 #define MAX_TYPE_FILE_SIZE 32
+#define MAX_CLOCK_SOURCES_SIZE 4096
 
 static bool is_disabled(const char *feature)
 {
@@ -216,13 +218,23 @@ static int print_libbpf_message(enum libbpf_print_level level, const char *forma
 	return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
 }
 
-int features_detect(struct features *features, struct error *error)
+static bool has_steady_counter(void)
+{
+	struct buffer sources = { 0 };
+	bool is_listed;
+
+	file_read_at(AT_FDCWD, LANE_CLOCK_SOURCES, MAX_CLOCK_SOURCES_SIZE, &sources);
+	is_listed = lane_counter_is_listed(buffer_string(&sources));
+	buffer_free(&sources);
+	return is_listed && !is_disabled("counter");
+}
+
+/* Returns the descriptor of an empty program. */
+static int try_bpf(struct error *error)
 {
 	int program;
 
 	libbpf_set_print(getenv("TRACENOTE_DEBUG") ? print_libbpf_message : NULL);
-	/* A link for each site, or a file for each library, soon passes the usual soft limit. */
-	file_raise_limit();
 	program = empty_program_load(ATTACH_TYPE_UPROBE_MULTI);
 	if (program == -EINVAL || program == -ENOSYS)
 		return error_set(
@@ -230,15 +242,41 @@ int features_detect(struct features *features, struct error *error)
 			"this kernel cannot run sleepable BPF uprobes; use Linux 6.1 or later, with BPF and uprobes");
 	if (program < 0)
 		return features_explain(program, "load BPF programs", error);
+	if (access("/sys/kernel/btf/vmlinux", R_OK) == 0)
+		return program;
+	close(program);
+	return error_set(
+		error, -ENOENT,
+		"the kernel's BTF is not at /sys/kernel/btf/vmlinux; mount sysfs, or use a kernel with CONFIG_DEBUG_INFO_BTF");
+}
+
+bool features_have_only_lanes(void)
+{
+	struct error unused;
+	int program = try_bpf(&unused);
+	const bool has_bpf = program >= 0;
+
+	file_close(&program);
+	return !has_bpf && !is_disabled("lane");
+}
+
+int features_detect(struct features *features, struct error *error)
+{
+	int program;
+
+	/* A link for each site, or a file for each library, soon passes the usual soft limit. */
+	file_raise_limit();
+	features->lane = !is_disabled("lane");
+	features->steady_counter = has_steady_counter();
+	program = try_bpf(error);
+	if (program < 0)
+		return program;
+	features->has_bpf = true;
 	features->multi_link = !is_disabled("multi-link") && has_multi_link(program);
 	features->perf_event_type = features->multi_link ? 0 : read_perf_event_type();
 	features->long_nop = !is_disabled("long-nop") && has_long_nop();
 	features->mapping_notices = !is_disabled("mapping-notices");
 	close(program);
-	if (access("/sys/kernel/btf/vmlinux", R_OK))
-		return error_set(
-			error, -ENOENT,
-			"the kernel's BTF is not at /sys/kernel/btf/vmlinux; mount sysfs, or use a kernel with CONFIG_DEBUG_INFO_BTF");
 	return 0;
 }
 

@@ -7,6 +7,9 @@
 #include "util/error.h"
 
 struct features {
+	bool has_bpf; /* without it, only the next two mean anything */
+	bool lane;
+	bool steady_counter; /* the CPU's can be the lane's clock */
 	bool multi_link; /* one link for all of a file's sites, rather than a perf event for each */
 	bool long_nop;   /* a probe on the 10-byte nop becomes a call, rather than a trap */
 	bool mapping_notices; /* try to watch mmap calls, which costs each on the host a little */
@@ -14,10 +17,12 @@ struct features {
 };
 
 /*
- * Fails if nothing can be traced. $TRACENOTE_DISABLE may list multi-link, long-nop,
- * mapping-notices and return-probe.
+ * Fails if BPF cannot be used. $TRACENOTE_DISABLE may list multi-link, long-nop,
+ * mapping-notices, return-probe, lane and counter.
  */
 int features_detect(struct features *features, struct error *error);
+/* Whether a recorder would have only lanes. Unlike features_detect, it changes no limit. */
+bool features_have_only_lanes(void);
 /*
  * From Linux 6.11 the return probe makes a system call in the process. Until 6.12.14 and 6.13.3 a
  * seccomp filter can refuse that call, which kills the process.

@@ -296,8 +296,10 @@ static void mirror_all(struct mirroring *mirroring)
 	vector_sort(&declared, compare_names);
 	vector_for_each(real, &mirroring->types->structures) {
 		const struct declared key = { mirroring->types->names + (*real)->name_off };
-		const struct declared *own =
-			bsearch(&key, declared.items, declared.count, sizeof(key), compare_names);
+		const struct declared *own = declared.count
+						     ? bsearch(&key, declared.items, declared.count,
+							       sizeof(key), compare_names)
+						     : NULL;
 
 		if (own)
 			mirror_structure(mirroring, own->name, own->type, *real);

@@ -26,18 +26,24 @@ static void parse_shift(const char *line, const char *clock, int64_t *shift)
 	*shift += strtoll(rest, NULL, 10);
 }
 
-static void read_own_shifts(void)
+struct clock_shifts clock_read_shifts(const char *timens_offsets_path)
 {
-	FILE *offsets = fopen("/proc/self/timens_offsets", "re");
+	FILE *offsets = fopen(timens_offsets_path, "re");
+	struct clock_shifts shifts = { 0 };
 	char line[128];
 
-	if (!offsets)
-		return;
-	while (fgets(line, sizeof(line), offsets)) {
-		parse_shift(line, "monotonic", &own.shifts.monotonic);
-		parse_shift(line, "boottime", &own.shifts.boot);
+	while (offsets && fgets(line, sizeof(line), offsets)) {
+		parse_shift(line, "monotonic", &shifts.monotonic);
+		parse_shift(line, "boottime", &shifts.boot);
 	}
-	fclose(offsets);
+	if (offsets)
+		fclose(offsets);
+	return shifts;
+}
+
+static void read_own_shifts(void)
+{
+	own.shifts = clock_read_shifts("/proc/self/timens_offsets");
 }
 
 static uint64_t read_clock(clockid_t clock)
@@ -105,9 +111,9 @@ bool clock_find_offset(int32_t clock, int64_t wall_offset, const struct clock_of
 		*offset = wall_offset;
 	else if (shifts && (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE))
 		*offset = shifts->monotonic;
-	else if (shifts && clock == CLOCK_MONOTONIC_RAW)
+	else if (host && shifts && clock == CLOCK_MONOTONIC_RAW)
 		*offset = shifts->monotonic + host->raw;
-	else if (shifts && clock == CLOCK_BOOTTIME)
+	else if (host && shifts && clock == CLOCK_BOOTTIME)
 		*offset = shifts->boot + host->boot;
 	else
 		return false;

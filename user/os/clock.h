@@ -30,9 +30,12 @@ struct clock_shifts {
 	int64_t boot;
 };
 
+/* All zeros if the kernel has no time namespaces. */
+struct clock_shifts clock_read_shifts(const char *timens_offsets_path);
+
 /*
  * How far the clock with this id, as a process with these `shifts` reads it, is ahead of
- * clock_now(). `shifts` is NULL if they are not known. False if the offset is unknown.
+ * clock_now(). `host` and `shifts` are NULL if they are not known. False if the offset is unknown.
  */
 bool clock_find_offset(int32_t clock, int64_t wall_offset, const struct clock_offsets *host,
 		       const struct clock_shifts *shifts, int64_t *offset);

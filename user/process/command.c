@@ -6,12 +6,15 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <tracenote/lane_wire.h>
 #include <unistd.h>
 
 #include "helper/helper.h"
 #include "os/capability.h"
 #include "os/file.h"
+#include "util/memory.h"
 #include "util/number.h"
 
 /* Exit statuses, as a shell gives them. */
@@ -73,11 +76,24 @@ static bool only_ancestors_may_ptrace(void)
 	return is_restricted;
 }
 
-int command_start(struct command *command, char *const *arguments, const char *user_name,
-		  struct error *error)
+/* In the child. The command reaches the pipe through /proc, so it inherits no descriptor. */
+static void name_recorder(int pipe, bool follows)
 {
+	struct stat status = { 0 };
+
+	fstat(pipe, &status);
+	setenv(LANE_RECORDER_VARIABLE,
+	       string_format("%d:%llu:/proc/%d/fd/%d", follows ? 0 : getpid(),
+			     (unsigned long long)status.st_ino, getppid(), pipe),
+	       1);
+}
+
+int command_start(struct command *command, char *const *arguments,
+		  const struct command_options *options, struct error *error)
+{
+	const char *user_name = options->user;
 	const struct passwd *user = user_name ? find_user(user_name) : NULL;
-	int channel[2], result = 0;
+	int channel[2], pipe[2] = { -1, -1 }, result = 0;
 	char ready;
 
 	if (user_name && !user)
@@ -89,13 +105,16 @@ int command_start(struct command *command, char *const *arguments, const char *u
 	 */
 	if (only_ancestors_may_ptrace())
 		helper_dismiss();
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel))
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) ||
+	    (options->announces && pipe2(pipe, O_CLOEXEC | O_NONBLOCK)))
 		return error_set(error, errno_code(),
 				 "cannot start %s: %m; raise the limit with ulimit -n",
 				 arguments[0]);
-	*command = (struct command){ .pid = fork(), .name = arguments[0], .channel = channel[0] };
+	*command = (struct command){ fork(), arguments[0], channel[0], { pipe[0], pipe[1] } };
 	if (command->pid == 0) {
 		close(channel[0]);
+		if (options->announces)
+			name_recorder(pipe[0], options->follows);
 		run_child(channel[1], arguments, user);
 	}
 	if (command->pid < 0)
@@ -115,6 +134,17 @@ int command_start(struct command *command, char *const *arguments, const char *u
 void command_release(const struct command *command)
 {
 	send(command->channel, "", 1, MSG_NOSIGNAL);
+}
+
+bool command_await_exec(const struct command *command)
+{
+	return recv(command->channel, &(char){ 0 }, 1, MSG_PEEK) == 0;
+}
+
+/* The descriptor stays open, but no longer is the pipe that the variable names. */
+void command_end_announcements(const struct command *command)
+{
+	dup3(command->channel, command->announcements[0], O_CLOEXEC);
 }
 
 int command_wait(struct command *command, struct error *error)

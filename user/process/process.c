@@ -96,6 +96,11 @@ static void list_numbers(const char *path, pid_vector *numbers)
 	closedir(directory);
 }
 
+void process_list_threads(pid_t pid, pid_vector *tids)
+{
+	list_numbers(proc_path(pid, "task").text, tids);
+}
+
 void processes_list(pid_vector *pids)
 {
 	list_numbers("/proc", pids);
@@ -120,7 +125,7 @@ static struct thread_status choose_live_thread(pid_t pid, int64_t library_size)
 	pid_vector threads = { 0 };
 
 	if (live.library_size < 0)
-		list_numbers(proc_path(pid, "task").text, &threads);
+		process_list_threads(pid, &threads);
 	for (size_t i = 0; live.library_size < 0 && i < threads.count; i++)
 		live = (struct thread_status){ threads.items[i],
 					       process_status_field(threads.items[i], "VmLib") };
@@ -324,7 +329,9 @@ static bool parse_mapping(char *line, char permission, struct mapping *mapping)
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		fields[i] = strsep(&line, " ");
 	/* Uprobes do not go into shared mappings. */
-	if (!line || !strchr(fields[1], permission) || !text_ends_with(fields[1], "p"))
+	if (!line ||
+	    (permission == 's' ? strcmp(fields[1], "rw-s") != 0
+			       : !strchr(fields[1], permission) || !text_ends_with(fields[1], "p")))
 		return false;
 	mapping->start = strtoull(fields[0], &fields[0], 16);
 	mapping->end = strtoull(fields[0] + (*fields[0] == '-'), NULL, 16);
@@ -354,6 +361,11 @@ int process_read_mappings_with(pid_t thread, char permission, mapping_vector *ma
 int process_read_mappings(pid_t thread, mapping_vector *mappings)
 {
 	return process_read_mappings_with(thread, 'x', mappings);
+}
+
+int process_read_shared_mappings(pid_t thread, mapping_vector *mappings)
+{
+	return process_read_mappings_with(thread, 's', mappings);
 }
 
 bool mappings_have_inode(const mapping_vector *mappings, uint64_t inode)

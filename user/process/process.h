@@ -12,7 +12,7 @@
 
 #define MAX_MAPS_SIZE ((size_t)512 << 20) /* of the text in /proc/PID/maps */
 
-/* A private mapping of a file. */
+/* A mapping of a file. It is a private one, unless the function says otherwise. */
 struct mapping {
 	uint64_t start;
 	uint64_t end;
@@ -43,6 +43,7 @@ char *process_command(pid_t pid);
 /* The time that it has spent on CPUs, or 0 if it is gone. This is far cheaper than /proc. */
 uint64_t process_cpu_time(pid_t pid);
 bool process_runs_file(pid_t pid, int fd);
+void process_list_threads(pid_t pid, pid_vector *tids);
 void processes_list(pid_vector *pids);
 void process_children(pid_t pid, pid_vector *children);
 
@@ -66,6 +67,8 @@ bool process_maps_file(pid_t thread, const struct mapping *mapping, int fd);
 int process_read_mappings(pid_t thread, mapping_vector *mappings);
 /* Those with a permission, such as 'w'. */
 int process_read_mappings_with(pid_t thread, char permission, mapping_vector *mappings);
+/* The ones that are shared and writable. */
+int process_read_shared_mappings(pid_t thread, mapping_vector *mappings);
 bool mappings_have_inode(const mapping_vector *mappings, uint64_t inode);
 void mappings_free(mapping_vector *mappings);
 /* Opens the very file that is mapped, even if it was deleted or is in another mount namespace. */

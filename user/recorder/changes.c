@@ -1,5 +1,7 @@
 #include "recorder/changes.h"
 
+#include <tracenote/lane_wire.h>
+
 #include "options/check.h"
 
 static void apply_effects(const struct changes *changes, const struct option_effects *effects,
@@ -26,11 +28,12 @@ static void set_suspension(const struct changes *changes, const struct set_reque
 {
 	const struct process_state own = { .suspension = suspension_at(clock_now(), suspended) };
 
-	if (request->origin == FROM_APPLICATION)
-		lifecycle_connect_runtime(follower_lifecycle(changes->follower), request->pid,
-					  &own);
-	else
+	if (request->origin != FROM_APPLICATION) {
 		changes_suspend(changes, suspended);
+		return;
+	}
+	lanes_keep_in_kernel(changes->lanes);
+	lifecycle_connect_runtime(follower_lifecycle(changes->follower), request->pid, &own);
 }
 
 /*
@@ -58,6 +61,7 @@ static int switch_settings(const struct changes *changes, struct settings **sett
 				"a failed change could not be undone, so some files are not traced from here on");
 		if (effects->suspension == SUSPEND_ALL)
 			state->suspension = suspension;
+		lanes_apply(changes->lanes, &unused);
 		return result;
 	}
 	if (effects->suspension == RESUME_ALL)
@@ -99,7 +103,7 @@ int changes_set(const struct changes *changes, struct set_request *request, stru
 	follower_tick(changes->follower);
 	result = read_options(changes, request, settings, &effects, error);
 	if (!result)
-		result = probes_check_room(changes->probes, settings, error);
+		result = probes_check(changes->probes, settings, error);
 	if (!result)
 		result = switch_settings(changes, &settings, &effects, request, error);
 	if (!result)
@@ -116,8 +120,11 @@ void changes_when_settled(const struct changes *changes, void (*done)(void *cont
 
 void changes_suspend(const struct changes *changes, bool suspended)
 {
+	struct error unused;
+
 	__atomic_store_n(&capture_state(changes->capture)->suspension,
 			 suspension_at(clock_now(), suspended), __ATOMIC_SEQ_CST);
+	lanes_apply(changes->lanes, &unused);
 	if (suspended)
 		router_break_spans(changes->router, 0);
 }
@@ -125,7 +132,9 @@ void changes_suspend(const struct changes *changes, bool suspended)
 int changes_suspend_thread(const struct changes *changes, pid_t tid, bool suspended,
 			   struct error *error)
 {
-	if (!follower_covers(changes->follower, (pid_t)process_status_field(tid, "Tgid")))
+	const pid_t pid = (pid_t)process_status_field(tid, "Tgid");
+
+	if (!follower_covers(changes->follower, pid))
 		return error_set(
 			error, -ESRCH,
 			"%d is not a thread of a traced process; `ps -L -p PID` lists them", tid);
@@ -134,6 +143,11 @@ int changes_suspend_thread(const struct changes *changes, pid_t tid, bool suspen
 			error, -E2BIG,
 			"%d threads are already suspended or resumed singly; suspend them all instead",
 			MAX_SLOTS);
+	if (!lanes_change_thread(changes->lanes, pid, tid, suspended ? -1 : 1))
+		return error_set(
+			error, -E2BIG,
+			"without BPF, a process needs a lane, and at most %d of its threads can be suspended singly; suspend them all instead",
+			LANE_MAX_THREAD_COUNTS);
 	if (suspended)
 		router_break_spans(changes->router, tid);
 	return 0;

@@ -13,6 +13,7 @@ struct changes {
 	struct router *router;
 	struct probes *probes;
 	struct code_watch *code;
+	struct lanes *lanes;
 	bool allows_unsafe;
 };
 

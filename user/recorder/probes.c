@@ -1,11 +1,16 @@
 #include "recorder/probes.h"
 
+#define SUSPENDING_ACTIONS                                                    \
+	(1 << ACTION_RESUME | 1 << ACTION_RESUME_THIS | 1 << ACTION_SUSPEND | \
+	 1 << ACTION_SUSPEND_THIS)
+
 struct probes {
 	struct probes_deps deps;
 	bool is_enabled;
 	bool may_watch;
 	bool has_applied; /* the settings, while enabled */
 	size_t planned_sites;
+	VECTOR(bool) was_warned_of; /* by object */
 };
 
 struct probes *probes_new(const struct probes_deps *deps)
@@ -15,6 +20,8 @@ struct probes *probes_new(const struct probes_deps *deps)
 
 void probes_free(struct probes *probes)
 {
+	if (probes)
+		vector_free(&probes->was_warned_of);
 	free(probes);
 }
 
@@ -28,12 +35,42 @@ bool probes_are_enabled(const struct probes *probes)
 	return probes->is_enabled;
 }
 
-int probes_check_room(const struct probes *probes, const struct settings *settings,
-		      struct error *error)
+static bool has_trigger(const struct settings *settings, uint32_t actions)
+{
+	for (size_t slot = 0; slot < MAX_TRIGGERS; slot++) {
+		if (settings->triggers[slot].serial &&
+		    (actions >> settings->triggers[slot].action & 1))
+			return true;
+	}
+	return false;
+}
+
+static int check_without_bpf(const struct probes *probes, const struct settings *settings,
+			     struct error *error)
+{
+	const int32_t initial_count = selection_settings(probes->deps.selection)->initial_count;
+	const char *option =
+		has_trigger(settings, UINT32_MAX)                   ? "trigger="
+		: settings_name_function(settings, 0)               ? "methods="
+		: settings->records_callers                         ? "callers"
+		: settings->wait_threshold || settings->sample_rate ? "--why, waits and samples"
+		: settings->initial_count != initial_count ? "a later suspendcount= or resumecount="
+							   : NULL;
+
+	return option ? error_set(
+				error, -EPERM,
+				"there is no permission to use BPF, which is needed for %s; leave that out, or run as root (sudo)",
+				option)
+		      : 0;
+}
+
+int probes_check(const struct probes *probes, const struct settings *settings, struct error *error)
 {
 	site_vector wanted = { 0 };
 	int result;
 
+	if (!probes->deps.has_bpf)
+		return check_without_bpf(probes, settings, error);
 	if (probes->deps.catalog->sites.count <= MAX_SLOTS)
 		return 0;
 	vector_for_each(site, &probes->deps.catalog->sites) {
@@ -62,6 +99,15 @@ static struct trigger_kinds find_trigger_kinds(const struct settings *settings)
 	return kinds;
 }
 
+static bool has_fast_site(const struct tracepoint *tracepoint)
+{
+	vector_for_each(site, &tracepoint->sites) {
+		if ((*site)->is_fast)
+			return true;
+	}
+	return false;
+}
+
 static struct capture_plan make_plan(const struct probes_deps *deps,
 				     const struct tracepoint *tracepoint,
 				     struct trigger_kinds kinds)
@@ -87,6 +133,9 @@ static struct capture_plan make_plan(const struct probes_deps *deps,
 				 (tracepoint->type == TYPE_ENTRY || type_is_exit(tracepoint->type)),
 	};
 
+	/* Or its count would be a 0 that is not true. */
+	if (!deps->has_bpf && !has_fast_site(tracepoint))
+		return (struct capture_plan){ 0 };
 	/* libtracenote tests one semaphore to see if it may call, and one to see if it is refused.
 	 */
 	if (tracepoint_is_reserved(tracepoint) && deps->allows_app_control)
@@ -133,6 +182,25 @@ int probes_start_watching(struct probes *probes, struct error *error)
 	return update_watcher(probes, error);
 }
 
+/* Every TN_FAST program has libtracenote's marks, whether or not it uses them. */
+static void warn_of_kernel_sites(struct probes *probes)
+{
+	vector_for_each(each, &probes->deps.catalog->sites) {
+		const struct site *site = *each;
+
+		vector_reach(&probes->was_warned_of, site->object->index);
+		if (!probes->is_enabled || site->is_fast || site->is_named ||
+		    probes->was_warned_of.items[site->object->index] ||
+		    !selection_of(probes->deps.selection, site->tracepoint).plan)
+			continue;
+		probes->was_warned_of.items[site->object->index] = true;
+		console_notice(
+			probes->deps.console,
+			"warning: sites such as %s in %s need BPF, and are not recorded; build them with -DTN_FAST, or run as root (sudo)",
+			site->tracepoint->full_name, site->object->path);
+	}
+}
+
 int probes_apply(struct probes *probes, struct error *error)
 {
 	const struct probes_deps *deps = &probes->deps;
@@ -146,6 +214,8 @@ int probes_apply(struct probes *probes, struct error *error)
 	capture_stacks(deps->capture)->depth = settings->stack_depth;
 	console_print_stream(deps->console)->printer.indent = settings->indent;
 	store_set_options(deps->store, settings);
+	if (settings->initial_count || has_trigger(settings, SUSPENDING_ACTIONS))
+		lanes_keep_in_kernel(deps->lanes);
 	triggers_write(deps->triggers);
 	spans_have_changed = selection_update(deps->selection) || !probes->has_applied;
 	probes->has_applied = probes->is_enabled;
@@ -159,6 +229,10 @@ int probes_apply(struct probes *probes, struct error *error)
 	thread_states_prune_spans(deps->threads);
 	for (size_t i = 0; result >= 0 && i < deps->catalog->objects.count; i++)
 		result = probes_attach(probes, deps->catalog->objects.items[i], error);
+	if (result >= 0)
+		result = lanes_apply(deps->lanes, error);
+	if (!deps->has_bpf)
+		warn_of_kernel_sites(probes);
 	/* While sites were being attached one by one, an entry could be seen and its exit not. */
 	if (spans_have_changed)
 		router_break_spans(deps->router, 0);
@@ -171,6 +245,8 @@ void probes_plan_new_sites(struct probes *probes)
 		return;
 	selection_extend(probes->deps.selection);
 	write_plans(probes);
+	if (!probes->deps.has_bpf)
+		warn_of_kernel_sites(probes);
 	probes->planned_sites = probes->deps.catalog->sites.count;
 }
 

@@ -14,6 +14,8 @@ struct probes_deps {
 	struct router *router;
 	struct triggers *triggers;
 	struct watcher *watcher;
+	struct lanes *lanes;
+	bool has_bpf;
 	bool allows_app_control;
 };
 
@@ -26,9 +28,8 @@ void probes_free(struct probes *probes);
 void probes_enable(struct probes *probes);
 bool probes_are_enabled(const struct probes *probes);
 
-/* Fails if these settings select more sites than the kernel has slots for. Changes nothing. */
-int probes_check_room(const struct probes *probes, const struct settings *settings,
-		      struct error *error);
+/* Fails if the kernel has too few slots for these settings, or they need BPF and there is none. */
+int probes_check(const struct probes *probes, const struct settings *settings, struct error *error);
 /* Brings every trigger, plan and link into line with the settings in force. */
 int probes_apply(struct probes *probes, struct error *error);
 /* Writes plans for the sites that the catalog has gained, and warns if that fails. */

@@ -13,6 +13,10 @@
 #define OUTPUT_FLUSH_INTERVAL (250 * MILLISECOND)
 /* Clients wait this long for a link to be made, so that what `status` lists is also attached. */
 #define ANSWER_DELAY (2 * SECOND)
+/* A lane's rings are a process's own. Unless --ring-size is given, they are so many times the
+ * kernel's. */
+#define LANE_FACTOR_WITH_OUTPUT 4
+#define LANE_DIVISOR_WITH_MANY_PROCESSES 8
 #define READER_POLL_INTERVAL (5 * MILLISECOND)
 
 struct recorder {
@@ -20,11 +24,13 @@ struct recorder {
 	struct loop *loop;
 	pid_t pid; /* the process that the user named, or 0 */
 	struct features features;
+	struct error no_bpf;
 	struct catalog *catalog;
 	struct follower *follower;
 	struct capture *capture;
 	struct watcher *watcher;
 	struct crashes crashes;
+	struct lanes *lanes;
 	struct console *console;
 	struct store *store;
 
@@ -110,10 +116,11 @@ static uint64_t next_due(void *context, uint64_t now)
 	const struct recorder *recorder = context;
 	const bool has_work =
 		router_needs_poll(recorder->router) || app_has_requests(recorder->app);
+	const uint64_t due = MIN(lanes_next_due(recorder->lanes), recorder->deadline);
 
 	if (snaps_have_work(recorder->snaps))
 		return now;
-	return has_work ? MIN(now + MILLISECOND, recorder->deadline) : recorder->deadline;
+	return has_work ? MIN(now + MILLISECOND, due) : due;
 }
 
 static void work(void *context, uint64_t now)
@@ -125,6 +132,7 @@ static void work(void *context, uint64_t now)
 		return;
 	}
 	watcher_work(recorder->watcher, now);
+	lanes_work(recorder->lanes, now);
 	if (router_needs_poll(recorder->router))
 		router_poll(recorder->router);
 	router_flush_sinks(recorder->router);
@@ -144,7 +152,8 @@ static void process_records(void *context, uint64_t now)
 {
 	struct recorder *recorder = context;
 
-	router_poll(recorder->router);
+	if (!lanes_are_resting(recorder->lanes, now))
+		router_poll(recorder->router);
 	capture_tick(recorder->capture);
 	code_watch_check_limits(recorder->code);
 	snaps_tick(recorder->snaps, now);
@@ -235,6 +244,26 @@ static int load_programs(struct recorder *recorder, struct error *error)
 	return result ? features_explain(result, "watch for crashes", error) : 0;
 }
 
+static struct lanes *make_lanes(const struct recorder *recorder)
+{
+	const struct recorder_options *options = &recorder->options;
+	const struct follower_scope *scope = &options->scope;
+	const bool has_bpf = recorder->features.has_bpf;
+	size_t size = capture_ring_size(recorder->capture);
+
+	if (!options->ring_size && store_output(recorder->store, MAIN_OUTPUT)->path)
+		size *= LANE_FACTOR_WITH_OUTPUT;
+	if (!options->ring_size && (scope->follows || scope->exe))
+		size /= LANE_DIVISOR_WITH_MANY_PROCESSES;
+	return lanes_new(&(struct lanes_options){
+		recorder->capture, &recorder->features, size,
+		.heeds_program = options->allows_app_control,
+		.is_announced = !has_bpf && scope->command, .gap = targets_mark_gap,
+		.warn = targets_warn,
+		.forked = !has_bpf && scope->follows && !scope->command ? targets_note_fork : NULL,
+		.context = recorder->targets });
+}
+
 /* Each list of handles is in its struct's order, which the compiler checks by their types. */
 static void make_parts(struct recorder *recorder)
 {
@@ -245,15 +274,17 @@ static void make_parts(struct recorder *recorder)
 	struct console *console = recorder->console;
 	struct store *store = recorder->store;
 	struct selection *selection = recorder->selection;
+	struct lanes *lanes = recorder->lanes = make_lanes(recorder);
+	const bool has_bpf = recorder->features.has_bpf;
 	const pid_t pid = recorder->pid;
 
 	recorder->code = code_watch_new(&(struct code_watch_deps){
 		&options->scope, follower, &capture_stacks(capture)->address_spaces, console });
 	recorder->threads = thread_states_new(capture, store, selection);
 	recorder->counts = (struct counts){ catalog, capture, options->name };
-	recorder->router =
-		router_new(&(struct router_deps){ capture, store, selection, recorder->threads,
-						  .only_pid = options->scope.follows ? 0 : pid });
+	recorder->router = router_new(
+		&(struct router_deps){ capture, lanes, store, selection, recorder->threads,
+				       .only_pid = options->scope.follows ? 0 : pid });
 	recorder->snaps = snaps_new(
 		&(struct snaps_deps){ recorder->loop, follower, capture, console, store, selection,
 				      recorder->threads, recorder->router, &recorder->counts,
@@ -262,7 +293,7 @@ static void make_parts(struct recorder *recorder)
 						recorder->snaps };
 	recorder->probes = probes_new(&(struct probes_deps){
 		catalog, capture, console, store, selection, recorder->threads, recorder->router,
-		&recorder->triggers, recorder->watcher,
+		&recorder->triggers, recorder->watcher, lanes, has_bpf,
 		.allows_app_control = options->allows_app_control });
 	recorder->status = (struct status){ catalog,
 					    follower,
@@ -274,17 +305,23 @@ static void make_parts(struct recorder *recorder)
 					    &recorder->counts,
 					    recorder->snaps,
 					    &recorder->triggers,
+					    lanes,
 					    .pid = pid };
-	recorder->changes =
-		(struct changes){ catalog,          follower,
-				  capture,          selection,
-				  recorder->router, recorder->probes,
-				  recorder->code,   .allows_unsafe = options->allows_unsafe };
+	recorder->changes = (struct changes){ catalog,
+					      follower,
+					      capture,
+					      selection,
+					      recorder->router,
+					      recorder->probes,
+					      recorder->code,
+					      lanes,
+					      .allows_unsafe = options->allows_unsafe };
 	targets_connect(recorder->targets,
 			&(struct targets_deps){ &options->scope, catalog, follower, capture,
 						console, store, selection, recorder->router,
 						recorder->snaps, recorder->probes, recorder->code,
-						&recorder->crashes, pid,
+						&recorder->crashes, lanes,
+						has_bpf ? NULL : &recorder->no_bpf, pid,
 						.allows_app_control = options->allows_app_control,
 						.allows_unsafe = options->allows_unsafe,
 						.command_refused = stop, .context = recorder });
@@ -299,6 +336,18 @@ static void add_output(struct recorder *recorder, enum store_output which,
 
 	if (output->path)
 		router_add_sink(recorder->router, &output->sink, destinations);
+}
+
+/* Without BPF there are still the lanes of processes that are named or started. */
+static int detect_features(struct recorder *recorder, struct error *error)
+{
+	struct features *features = &recorder->features;
+	const int result = features_detect(features, &recorder->no_bpf);
+
+	features->long_nop &= !recorder->options.avoids_long_nop;
+	recorder->catalog->uses_lanes = features->lane;
+	*error = recorder->no_bpf;
+	return features->lane && !recorder->options.scope.exe ? 0 : result;
 }
 
 int recorder_new(const struct recorder_options *options, struct recorder **made,
@@ -323,8 +372,7 @@ int recorder_new(const struct recorder_options *options, struct recorder **made,
 	recorder->catalog = catalog_new();
 	recorder->selection = selection_new(recorder->catalog, options->settings);
 	recorder->targets = targets_new();
-	result = features_detect(&recorder->features, error);
-	recorder->features.long_nop &= !options->avoids_long_nop;
+	result = detect_features(recorder, error);
 	setpriority(PRIO_PROCESS, 0, TRACER_NICENESS);
 	/* malloc_trim cannot shrink another thread's arena, such as one that has written a snap. */
 	mallopt(M_ARENA_MAX, 1);
@@ -358,6 +406,7 @@ int recorder_free(struct recorder *recorder)
 		store_release_name(recorder->store, false);
 	if (recorder->follower)
 		follower_stop(recorder->follower);
+	lanes_free(recorder->lanes);
 	watcher_free(recorder->watcher);
 	crashes_close(&recorder->crashes);
 	capture_free(recorder->capture);
@@ -449,6 +498,8 @@ static void stop_tracing(struct recorder *recorder)
 {
 	recorder->is_stopping = true;
 	capture_stop(recorder->capture);
+	lanes_stop(recorder->lanes);
+	lanes_work(recorder->lanes, clock_now());
 	watcher_stop(recorder->watcher);
 	follower_stop(recorder->follower);
 }

@@ -12,7 +12,8 @@
  *   changes  targets       set, suspend and resume | the follower's events
  *   app                    libtracenote's requests
  *
- * The files and the console are in user/store, and the sources of kernel records in user/activity.
+ * The files and the console are in user/store, the sources of kernel records in user/activity,
+ * and the lanes in user/lane.
  */
 #pragma once
 

@@ -2,14 +2,13 @@
 
 #include <unistd.h>
 
+#include "capture/explicit_time.h"
 #include "util/hints.h"
 
 #define DRAIN_TIMEOUT (2 * SECOND)
 #define DRAIN_RETRY_MICROSECONDS 100
 /* The raw clock drifts by at most 0.05% from the others, so this keeps its error under 5 us. */
 #define CLOCK_OFFSETS_LIFETIME (10 * MILLISECOND)
-/* What libtracenote passes as the clock when the program gave no time. */
-#define NO_CLOCK (-1)
 
 struct subscription {
 	struct sink *sink;
@@ -50,6 +49,7 @@ void router_add_sink(struct router *router, struct sink *sink, unsigned int dest
 	router_drain(router);
 	vector_push(&router->sinks, (struct subscription){ sink, destinations });
 	router->sink_destinations |= destinations;
+	lanes_set_streamed(router->deps.lanes, router->sink_destinations);
 }
 
 void router_remove_sink(struct router *router, const struct sink *sink)
@@ -61,6 +61,7 @@ void router_remove_sink(struct router *router, const struct sink *sink)
 		else
 			router->sink_destinations |= router->sinks.items[i].destinations;
 	}
+	lanes_set_streamed(router->deps.lanes, router->sink_destinations);
 }
 
 size_t router_sink_count(const struct router *router, unsigned int destinations)
@@ -80,38 +81,15 @@ void router_flush_sinks(const struct router *router)
 	}
 }
 
-/* How far the clock, as the program reads it, is ahead of the trace's. False for an unknown one. */
-static bool find_clock_offset(struct router *router, const struct live_thread *thread,
-			      const struct record *hit, int32_t clock, int64_t *offset)
+static NEVER_INLINE void convert_explicit_time(struct router *router,
+					       const struct live_thread *thread, struct record *hit)
 {
 	if (hit->time > router->clocks_read_at + CLOCK_OFFSETS_LIFETIME) {
 		router->clocks = clock_read_offsets();
 		router->clocks_read_at = clock_now();
 	}
-	return clock_find_offset(clock, hit->wall_offset, &router->clocks,
-				 thread->has_shifts ? &thread->shifts : NULL, offset);
-}
-
-/* A timed hit's last two values are a time and its clock. This puts it on the trace's clock. */
-static NEVER_INLINE void convert_explicit_time(struct router *router,
-					       const struct live_thread *thread, struct record *hit)
-{
-	struct record_values values;
-	struct value *time = &values.items[hit->site->parsed.argument_count];
-	const struct value *clock = time + 1;
-	int64_t offset;
-
-	if (!record_unpack(hit, &values))
-		return;
-	if ((int32_t)clock->bits == NO_CLOCK && hit->site->is_named)
-		time->status = VALUE_NULL;
-	else if (clock->status == VALUE_OK &&
-		 find_clock_offset(router, thread, hit, (int32_t)clock->bits, &offset))
-		time->bits -= (uint64_t)offset;
-	else
-		time->status = VALUE_UNREADABLE;
-	hit->payload_size = payload_pack(hit->site, values.items, router->payload);
-	hit->payload = router->payload;
+	explicit_time_convert(hit, &router->clocks, thread->has_shifts ? &thread->shifts : NULL,
+			      router->payload);
 }
 
 static ALWAYS_INLINE void give_to_sinks(const struct router *router, const struct record *record,
@@ -141,6 +119,9 @@ static NEVER_INLINE void route_any(struct router *router, struct record *record,
 		else if (record->site->is_timed)
 			convert_explicit_time(router, thread, record);
 		chain = thread_states_take_hit(router->deps.threads, thread, record, destinations);
+	} else if (record->kind == RECORD_LOSS && record->loss.is_overwritten) {
+		history_count_overwritten(router->history, record->loss.count, destinations);
+		return;
 	} else if (record->kind == RECORD_LOSS) {
 		router->lost += record->loss.count;
 		if (!record->loss.pid)
@@ -209,13 +190,14 @@ void router_poll(struct router *router)
 
 bool router_needs_poll(const struct router *router)
 {
-	return router->needs_poll;
+	return router->needs_poll || lanes_need_drain(router->deps.lanes, clock_now());
 }
 
 void router_drain(struct router *router)
 {
 	const uint64_t deadline = clock_now() + DRAIN_TIMEOUT;
 
+	lanes_request_count(router->deps.lanes);
 	while (!capture_drain(router->deps.capture) && clock_now() < deadline)
 		usleep(DRAIN_RETRY_MICROSECONDS);
 	router_flush_sinks(router);

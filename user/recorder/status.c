@@ -17,6 +17,10 @@ static const struct {
 	{ TO_PRINT, "print" },     { TO_EXCEPTION, "exception" }, { TO_EXTERNAL, "external" },
 };
 
+static const char *const way_names[] = {
+	[0] = "none", [WAY_LANE] = "lane", [WAY_KERNEL] = "kernel", [WAY_LANE | WAY_KERNEL] = "both"
+};
+
 struct destination_totals {
 	const char *name;
 	struct record_totals totals;
@@ -118,6 +122,19 @@ static void add_selection_json(const struct status *status, struct json *json)
 	json_close_array(json);
 }
 
+static void add_ways_json(const struct status *status, struct json *json)
+{
+	uint8_t *ways = lanes_find_ways(status->lanes, status->catalog);
+
+	json_open_object(json, "ways");
+	vector_for_each(each, &status->catalog->tracepoints) {
+		if (selection_of(status->selection, *each).plan)
+			json_string(json, (*each)->full_name, way_names[ways[(*each)->index]]);
+	}
+	json_close_object(json);
+	free(ways);
+}
+
 static void add_history_json(const struct status *status, struct json *json)
 {
 	struct destination_totals list[MAX_TOTALS];
@@ -171,6 +188,7 @@ static void add_json(const struct status *status, struct buffer *out)
 	json_unsigned(&json, "snaps", snaps_written(status->snaps));
 	json_unsigned(&json, "listeners", router_sink_count(status->router, TO_EXTERNAL));
 	add_selection_json(status, &json);
+	add_ways_json(status, &json);
 	add_history_json(status, &json);
 	json_open_array(&json, "messages");
 	vector_for_each(message, console_recent_notices(status->console))
@@ -209,6 +227,29 @@ static void add_selection_lines(const struct status *status, struct buffer *out)
 	}
 }
 
+/* With no lane, every hit goes to the kernel, which is not worth saying. */
+static void add_way_lines(const struct status *status, struct buffer *out)
+{
+	uint8_t *ways = lanes_find_ways(status->lanes, status->catalog);
+
+	for (size_t way = 0; lanes_were_found(status->lanes) && way < ARRAY_SIZE(way_names);
+	     way++) {
+		struct buffer names = { 0 };
+
+		vector_for_each(each, &status->catalog->tracepoints) {
+			if (ways[(*each)->index] == way &&
+			    selection_of(status->selection, *each).plan)
+				buffer_printf(&names, " %s", (*each)->full_name);
+		}
+		if (names.length)
+			text_add_field(out, "way", "%s:%s",
+				       way ? way_names[way] : "none, for lack of BPF",
+				       buffer_string(&names));
+		buffer_free(&names);
+	}
+	free(ways);
+}
+
 static void add_text(const struct status *status, struct buffer *out)
 {
 	const struct session *session = store_session(status->store);
@@ -221,6 +262,7 @@ static void add_text(const struct status *status, struct buffer *out)
 	follower_each_process(status->follower, add_process_line, out);
 	text_add_field(out, "options", "%s", session->options);
 	add_selection_lines(status, out);
+	add_way_lines(status, out);
 	for (size_t i = 0; i < count; i++) {
 		const struct record_totals *totals = &list[i].totals;
 

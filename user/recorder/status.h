@@ -17,6 +17,7 @@ struct status {
 	const struct counts *counts;
 	const struct snaps *snaps;
 	const struct triggers *triggers;
+	const struct lanes *lanes;
 	pid_t pid; /* the process that the user named, or 0 */
 };
 

@@ -35,6 +35,11 @@ void targets_free(struct targets *targets)
 
 /* ---- Checks at the start ---- */
 
+int targets_refuse_without_lane(const struct error *no_bpf, struct error *error)
+{
+	return error_set(error, -EPERM, "%s, or build the program with -DTN_FAST", no_bpf->text);
+}
+
 /* Makes a failure the reason to refuse the command. Returns false if it is too late for that. */
 static bool refuse_command(struct targets *targets, int code, const struct error *error)
 {
@@ -80,9 +85,16 @@ void targets_check_names_late(struct targets *targets)
 
 	if (targets->names_are_checked || !command || !targets->has_been_ready)
 		return;
-	if (!settings_name_function(settings, 0) &&
-	    (!deps->catalog->objects.count ||
-	     (!catalog_has_own_tracepoints(deps->catalog) && !settings_name_component(settings))))
+	if (deps->no_bpf && !lanes_were_found(deps->lanes))
+		console_notice(
+			deps->console,
+			"warning: nothing was recorded, as without BPF that needs a program built with -DTN_FAST; %s",
+			deps->scope->follows
+				? "build it so, or run as root (sudo)"
+				: "build it so, add --follow if a child is, or run as root (sudo)");
+	else if (!settings_name_function(settings, 0) &&
+		 (!deps->catalog->objects.count || (!catalog_has_own_tracepoints(deps->catalog) &&
+						    !settings_name_component(settings))))
 		console_notice(
 			deps->console, "warning: %s had no tracepoints; %s", command,
 			catalog_advise_on_no_sites(
@@ -135,6 +147,16 @@ static int check_for_tracepoints(const struct targets_deps *deps, struct error *
 	return -ENOENT;
 }
 
+static int check_for_lanes(const struct targets_deps *deps, struct error *error)
+{
+	vector_for_each(object, &deps->catalog->objects) {
+		if ((*object)->lane.sites.count)
+			return lanes_begin(deps->lanes, error);
+	}
+	return deps->no_bpf ? targets_refuse_without_lane(deps->no_bpf, error)
+			    : lanes_begin(deps->lanes, error);
+}
+
 /* Everything is found and checked before any selected probe is attached. */
 static int start_on_running(struct targets *targets, struct error *error)
 {
@@ -150,6 +172,7 @@ static int start_on_running(struct targets *targets, struct error *error)
 	probes_plan_new_sites(deps->probes);
 	console_write(deps->console, &warnings);
 	buffer_free(&warnings);
+	result = result ? result : check_for_lanes(deps, error);
 	result = result ? result : check_for_tracepoints(deps, error);
 	result = result ? result : check_names(targets, error);
 	if (result)
@@ -175,12 +198,14 @@ int targets_start(struct targets *targets, struct error *error)
 {
 	const struct targets_deps *deps = &targets->deps;
 
+	if (deps->no_bpf && probes_check(deps->probes, selection_settings(deps->selection), error))
+		return -EPERM;
 	code_watch_start(deps->code);
 	if (!deps->scope->command)
 		return start_on_running(targets, error);
 	/* A command's files are attached as it maps them, and checked in command_ready. */
 	probes_enable(deps->probes);
-	return probes_apply(deps->probes, error) ?: follower_start(deps->follower, error);
+	return probes_apply(deps->probes, error) ?: lanes_begin(deps->lanes, error) ?: follower_start(deps->follower, error);
 }
 
 /* A first program with no tracepoints is probably a wrapper, so its names are checked late. */
@@ -266,13 +291,14 @@ static bool objects_mapped(void *context, pid_t pid, const mapped_vector *object
 		if (!mapped->object->runtime_state || !pid)
 			continue;
 		may_have_missed |= attach_object(targets, mapped->object, pid);
-		if (targets->deps.allows_app_control)
+		if (targets->deps.allows_app_control && !targets->deps.no_bpf)
 			connect_library(targets, pid, mapped);
 	}
 	vector_for_each(mapped, objects) {
 		if (attach_object(targets, mapped->object, pid))
 			may_have_missed |= !(mapped->object->is_registered && registrations_wait);
 	}
+	lanes_take_objects(targets->deps.lanes, pid, objects);
 	return may_have_missed;
 }
 
@@ -331,6 +357,7 @@ static void memory_replaced(void *context, pid_t pid, pid_t parent, uint64_t tim
 	const struct targets *targets = context;
 
 	code_watch_replace_memory(targets->deps.code, pid, parent, time);
+	lanes_replace_memory(targets->deps.lanes, pid, parent);
 }
 
 static void process_ended(void *context, pid_t pid, int status)
@@ -339,6 +366,9 @@ static void process_ended(void *context, pid_t pid, int status)
 	char *name, *reason;
 
 	code_watch_replace_memory(deps->code, pid, 0, clock_now());
+	/* Its last records need its name, and may be in its lane. */
+	if (lanes_replace_memory(deps->lanes, pid, 0))
+		router_drain(deps->router);
 	store_remove_process(deps->store, pid);
 	if (status_is_crash(status))
 		router_drain(deps->router);
@@ -353,18 +383,32 @@ static void process_ended(void *context, pid_t pid, int status)
 	free(name);
 }
 
-static void mark_gap(void *context, pid_t pid, uint64_t since, const char *cause)
+void targets_mark_gap(void *context, pid_t pid, uint64_t since, const char *cause)
 {
 	const struct targets *targets = context;
 
 	router_mark_gap(targets->deps.router, pid, since, cause);
 }
 
-static void warn(void *context, const char *text)
+void targets_warn(void *context, const char *text)
 {
 	const struct targets *targets = context;
 
 	console_warn(targets->deps.console, text);
+}
+
+/* Without BPF, `attach` finds a child only some time after its birth, if it is still there. */
+void targets_note_fork(void *context, uint64_t since)
+{
+	const struct targets *targets = context;
+
+	follower_expect_children(targets->deps.follower);
+	router_mark_gap(targets->deps.router, 0, since, "a process forked");
+}
+
+static void answer_process(void *context, pid_t pid)
+{
+	lanes_answer(((const struct targets *)context)->deps.lanes, pid);
 }
 
 struct follower_events targets_events(struct targets *targets)
@@ -374,13 +418,14 @@ struct follower_events targets_events(struct targets *targets)
 		.mapped = objects_mapped,
 		.retired = object_retired,
 		.is_on = site_is_on,
-		.gap = mark_gap,
+		.gap = targets_mark_gap,
 		.ready = command_ready,
 		.ended = process_ended,
-		.warn = warn,
+		.warn = targets_warn,
 		.opened = file_opened,
 		.scanned = process_scanned,
 		.memory_replaced = memory_replaced,
+		.announced = answer_process,
 		.context = targets,
 	};
 }

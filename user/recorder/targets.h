@@ -21,7 +21,9 @@ struct targets_deps {
 	struct probes *probes;
 	struct code_watch *code;
 	struct crashes *crashes;
-	pid_t pid; /* the process that the user named, or 0 */
+	struct lanes *lanes;
+	const struct error *no_bpf; /* why there is none, or NULL */
+	pid_t pid;                  /* the process that the user named, or 0 */
 	bool allows_app_control;
 	bool allows_unsafe;
 	/* Called when a command that was refused is left held. */
@@ -37,8 +39,15 @@ struct follower_events targets_events(struct targets *targets);
 void targets_connect(struct targets *targets, const struct targets_deps *deps);
 void targets_free(struct targets *targets);
 
+/* For the lanes' events. */
+void targets_mark_gap(void *targets, pid_t pid, uint64_t since, const char *cause);
+void targets_warn(void *targets, const char *text);
+void targets_note_fork(void *targets, uint64_t since);
+
 /* Returns once running processes are attached, or once a command has begun to load. */
 int targets_start(struct targets *targets, struct error *error);
+/* Describes the refusal of a program that has no TN_FAST site, given why there is no BPF. */
+int targets_refuse_without_lane(const struct error *no_bpf, struct error *error);
 /* Fails if the command was refused. */
 int targets_refusal(const struct targets *targets, struct error *error);
 bool targets_were_refused(const struct targets *targets);

@@ -45,6 +45,7 @@ struct loss {
 	uint64_t gap; /* how long before the record's time the process was unwatched */
 	uint32_t pid; /* 0 if it could be any */
 	const char *cause;
+	bool is_overwritten; /* never stored: the history counts them as that, and not as lost */
 	enum kernel_source source; /* for a RECORD_KERNEL_LOSS, whose `count` is not of hits */
 };
 

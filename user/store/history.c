@@ -280,6 +280,13 @@ void history_add(struct history *history, struct chain *chain, const struct reco
 		append(history, &history->exceptions, record);
 }
 
+void history_count_overwritten(struct history *history, uint64_t count, unsigned int destinations)
+{
+	history->header->records += destinations & TO_HISTORY ? count : 0;
+	history->thread_totals.overwritten += destinations & TO_BUFFER ? count : 0;
+	history->exception_totals.overwritten += destinations & TO_EXCEPTION ? count : 0;
+}
+
 void history_retire(struct history *history, struct chain *chain)
 {
 	if (chain->block_count)

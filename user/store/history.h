@@ -39,6 +39,8 @@ void history_add(struct history *history, struct chain *chain, const struct reco
 		 unsigned int destinations);
 /* The same, for a hit and TO_MAXIMAL alone. */
 void history_add_maximal(struct history *history, struct chain *chain, const struct record *hit);
+/* Counts hits that were overwritten before they got here. */
+void history_count_overwritten(struct history *history, uint64_t count, unsigned int destinations);
 /* The thread has exited. Its records stay until their room is needed. */
 void history_retire(struct history *history, struct chain *chain);
 

@@ -13,14 +13,31 @@
 
 #define MAX_NAME_LENGTH 64
 #define MAX_MOVED_ASIDE 8
+#define SYSTEM_ROOT "/run/tracenote"
 #define PID_FILE_PREFIX "pid."
 #define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
-const char *runtime_root(void)
+struct runtime_root runtime_root(void)
 {
-	const char *chosen = getenv("TRACENOTE_RUNTIME_DIR");
+	const char *chosen = getenv("TRACENOTE_RUNTIME_DIR"), *own = getenv("XDG_RUNTIME_DIR");
+	struct runtime_root root = { SYSTEM_ROOT };
 
-	return chosen && *chosen ? chosen : "/run/tracenote";
+	if (chosen && *chosen)
+		snprintf(root.path, sizeof(root.path), "%s", chosen);
+	else if (eaccess(SYSTEM_ROOT, W_OK) == 0 || (errno == ENOENT && eaccess("/run", W_OK) == 0))
+		return root;
+	else if (own && *own == '/' && eaccess(own, W_OK) == 0)
+		snprintf(root.path, sizeof(root.path), "%s/tracenote", own);
+	else
+		snprintf(root.path, sizeof(root.path), "/tmp/tracenote-%u", geteuid());
+	return root;
+}
+
+const char *runtime_root_hint(void)
+{
+	return !getenv("TRACENOTE_RUNTIME_DIR") && eaccess(SYSTEM_ROOT, W_OK) && errno == EACCES
+		       ? ", and only root sees root's"
+		       : "";
 }
 
 bool runtime_dir_name_is_valid(const char *name)
@@ -38,7 +55,7 @@ static int open_dir(struct runtime_dir *dir, int root, const char *folder)
 	if (dir->fd < 0)
 		return errno_code();
 	dir->name = string_slice(folder, strcspn(folder, "~"));
-	dir->path = string_format("%s/%s", runtime_root(), folder);
+	dir->path = string_format("%s/%s", runtime_root().path, folder);
 	dir->is_alive = flock(dir->fd, LOCK_SH | LOCK_NB) != 0;
 	if (!dir->is_alive) {
 		unlinkat(dir->fd, SOCKET_FILE, 0);
@@ -151,7 +168,7 @@ static int fail_runtime(struct error *error)
 	return error_set(
 		error, errno_code(),
 		"cannot use %s: %m; run as root, or set TRACENOTE_RUNTIME_DIR to a folder of yours",
-		runtime_root());
+		runtime_root().path);
 }
 
 /* Anyone who could rename things in it could swap a recorder's folder for their own. */
@@ -161,6 +178,14 @@ static bool is_safe(const struct stat *status)
 	       (!(status->st_mode & S_IWOTH) || (status->st_mode & S_ISVTX));
 }
 
+static int fail_unsafe(struct error *error)
+{
+	return error_set(
+		error, -EPERM,
+		"other users can change %s; make it yours with mode 700, or set TRACENOTE_RUNTIME_DIR",
+		runtime_root().path);
+}
+
 /* The root is locked meanwhile, so that nobody takes the new folder for a dead tracer's. */
 static int claim_in(int root, struct runtime_dir *dir, const char *name, bool *moved_old,
 		    struct error *error)
@@ -168,13 +193,10 @@ static int claim_in(int root, struct runtime_dir *dir, const char *name, bool *m
 	struct stat status;
 	int result;
 
-	if (fstat(root, &status) || flock(root, LOCK_EX))
+	if (fstat(root, &status) || (is_safe(&status) && flock(root, LOCK_EX)))
 		return fail_runtime(error);
 	if (!is_safe(&status))
-		return error_set(
-			error, -EPERM,
-			"other users can change %s; make it yours with mode 700, or set TRACENOTE_RUNTIME_DIR",
-			runtime_root());
+		return fail_unsafe(error);
 	result = clear_name(root, name, moved_old, error);
 	if (result)
 		return result;
@@ -190,9 +212,9 @@ int runtime_dir_claim(struct runtime_dir *dir, const char *name, bool *moved_old
 	int root, result;
 
 	*moved_old = false;
-	if (mkdir(runtime_root(), 0700) && errno != EEXIST)
+	if (mkdir(runtime_root().path, 0700) && errno != EEXIST)
 		return fail_runtime(error);
-	root = open(runtime_root(), OPEN_FOLDER);
+	root = open(runtime_root().path, OPEN_FOLDER);
 	if (root < 0)
 		return fail_runtime(error);
 	result = claim_in(root, dir, name, moved_old, error);
@@ -240,12 +262,18 @@ static int compare_dirs(const void *left, const void *right)
 
 int runtime_dirs_list(runtime_dir_vector *dirs, struct error *error)
 {
-	DIR *root = opendir(runtime_root());
+	DIR *root = opendir(runtime_root().path);
 	bool was_refused = false, may_remove;
 	struct runtime_dir dir;
+	struct stat status;
 
 	if (!root)
 		return errno == ENOENT ? 0 : fail_runtime(error);
+	/* Anyone can make the one in /tmp first. Root may look into another user's on purpose. */
+	if (geteuid() && fstat(dirfd(root), &status) == 0 && !is_safe(&status)) {
+		closedir(root);
+		return fail_unsafe(error);
+	}
 	may_remove = flock(dirfd(root), LOCK_SH | LOCK_NB) == 0;
 	for (const struct dirent *entry; (entry = readdir(root));) {
 		const int result = entry->d_name[0] == '.'
@@ -268,7 +296,7 @@ int runtime_dirs_list(runtime_dir_vector *dirs, struct error *error)
 		return error_set(
 			error, -EACCES,
 			"no permission to reach the recorders in %s; run as root, or as the user who started them",
-			runtime_root());
+			runtime_root().path);
 	return 0;
 }
 
@@ -299,10 +327,11 @@ static int fail_to_find(const struct who *who, bool wants_alive, const struct ru
 				 other->name, other->name);
 	if (who->name)
 		return error_set(error, -ENOENT,
-				 "no recorder is named %s; `tracenote status` lists them",
-				 who->name);
+				 "no recorder is named %s; `tracenote status` lists them%s",
+				 who->name, runtime_root_hint());
 	return error_set(error, -ENOENT,
-			 "no recorder covers process %d; `tracenote status` lists them", who->pid);
+			 "no recorder covers process %d; `tracenote status` lists them%s", who->pid,
+			 runtime_root_hint());
 }
 
 int runtime_dir_find(const struct who *who, bool wants_alive, struct runtime_dir *found,

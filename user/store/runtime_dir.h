@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
@@ -31,8 +32,15 @@ struct who {
 	pid_t pid;
 };
 
-/* $TRACENOTE_RUNTIME_DIR, or /run/tracenote. */
-const char *runtime_root(void);
+struct runtime_root {
+	char path[PATH_MAX];
+};
+
+/* $TRACENOTE_RUNTIME_DIR, or /run/tracenote, or for a user who cannot write that a folder of
+ * theirs. */
+struct runtime_root runtime_root(void);
+/* For the end of a message that no recorder was found. It may be empty. */
+const char *runtime_root_hint(void);
 bool runtime_dir_name_is_valid(const char *name);
 
 /* Makes and locks the folder. Sets `*moved_old` if a dead tracer's folder was moved aside. */

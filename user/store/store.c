@@ -27,7 +27,7 @@ struct store {
 	bool has_warned_of_write_failure;
 };
 
-static struct session describe_session(const char *name, const struct settings *settings)
+struct session session_describe(const char *name, const char *options)
 {
 	struct utsname system = { 0 };
 
@@ -38,7 +38,7 @@ static struct session describe_session(const char *name, const struct settings *
 		.kernel = string_copy(system.release),
 		.machine = string_copy(system.machine),
 		.recorder = string_copy(name),
-		.options = settings_text(settings),
+		.options = string_copy(options),
 		.start_time = clock_wall(),
 		.has_clocks = true,
 		.clocks = clock_read_offsets(),
@@ -120,7 +120,8 @@ int store_new(const struct store_options *options, const struct settings *settin
 	int result;
 
 	store->options = *options;
-	store->session = describe_session(options->name, settings);
+	store->session = session_describe(options->name, "");
+	store_set_options(store, settings);
 	store->definitions_fd = -1;
 	result =
 		runtime_dir_claim(&store->dir, options->name, &store->has_moved_old_history, error);

@@ -30,6 +30,9 @@ struct store_options {
 
 struct store;
 
+/* A session that begins now, on this host. */
+struct session session_describe(const char *name, const char *options);
+
 /* Claims the recorder's name. The output files are opened, but not yet emptied. */
 int store_new(const struct store_options *options, const struct settings *settings,
 	      struct store **store, struct error *error);

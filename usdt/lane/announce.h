@@ -1,0 +1,10 @@
+/* An unprivileged `run` cannot hold its command at a load or a fork, so the command waits for it.
+ */
+#pragma once
+
+#include "lane.h"
+
+/* Reads LANE_RECORDER_VARIABLE. Returns whether it names this process. */
+bool announce_is_wanted(void);
+/* If so, returns once the tracer has set the sites up, has gone, or has taken too long. */
+void announce(struct lane_header *header, bool is_new_program);

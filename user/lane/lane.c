@@ -1,0 +1,48 @@
+#include "lane/lane.h"
+
+#include "os/file.h"
+
+void lane_number_sites(struct lane *lane, uint32_t first, const struct object *object)
+{
+	vector_reach(&lane->sites, first + object->lane.sites.count - 1);
+	for (size_t i = 0; i < object->lane.sites.count; i++) {
+		struct numbered_site *numbered = &lane->sites.items[first + i];
+		const struct site *site = object->lane.sites.items[i];
+
+		if (site == numbered->site)
+			continue;
+		/* Destinations that another site had are not this one's to use. */
+		*numbered = (struct numbered_site){ site, .destinations = numbered->destinations };
+		if (site)
+			numbered->packing = packing_for_site(site);
+	}
+}
+
+bool lane_set_destinations(struct lane *lane, uint32_t number, uint8_t destinations,
+			   struct hit_counts *counts)
+{
+	struct numbered_site *numbered = &lane->sites.items[number];
+	const bool has_changed = numbered->destinations != destinations;
+
+	if (destinations && !numbered->counts)
+		numbered->counts = hit_counts_find(counts, numbered->site->tracepoint)
+					   ?: hit_counts_add(counts, numbered->site->tracepoint);
+	numbered->destinations = destinations;
+	numbered->allowed |= destinations;
+	if (destinations & TO_ANY_RECORD)
+		numbered->last_recorded = destinations;
+	return has_changed;
+}
+
+bool lane_is_done(const struct lane *lane)
+{
+	return lane->is_closed && lane_reader_is_empty(&lane->reader);
+}
+
+void lane_close(struct lane *lane)
+{
+	lane_reader_close(&lane->reader);
+	vector_free(&lane->sites);
+	free(lane->tids);
+	file_close(&lane->file.fd);
+}
