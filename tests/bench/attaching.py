@@ -33,7 +33,7 @@ def time_to_first_hit(workload: Workload, command: list[str]) -> tuple[float, fl
 def query_start(lab: Lab) -> Iterator[Table]:
     workload = Workload(lab)
     workload.fire_for_ever("integers")
-    commands = {"`query`": QUERY, "bpftrace": BPFTRACE}
+    commands = {"`query`": QUERY, "bpftrace": ["bpftrace"]}
     jobs = {name: partial(time_to_first_hit, workload, words) for name, words in commands.items()}
     results = take_turns(QUERY_ROUNDS, jobs)
     table = Table("From starting a query to its first hit")

@@ -13,7 +13,8 @@ from attaching import attach, query_start
 from explaining import pgbench_why, switch_cost, why_cost
 from figures import Table, markdown, replace_table
 from harness import Lab, run
-from hits import hit_cost, site_off, two_threads
+from hits import hit_cost, site_off, trap_cost, two_threads
+from lane import lane_cost, lane_flood, site_size
 from lasting import fork_cost, soak
 from reading import formatting, scaling, seeking
 from recording import flood, idle, pgbench
@@ -24,7 +25,8 @@ Part = Callable[[Lab], Iterator[Table]]
 PARTS: dict[str, Part] = {
     part.__name__: part
     for part in (
-        *(site_off, hit_cost, two_threads),
+        *(site_off, lane_cost, lane_flood, site_size),
+        *(hit_cost, trap_cost, two_threads),
         *(flood, idle, pgbench),
         *(switch_cost, pgbench_why, why_cost),
         *(query_start, attach),
@@ -43,7 +45,7 @@ def describe_machine() -> str:
     [model, *_] = re.findall(r"model name\s*: (.*)", cpus) or [os.uname().machine]
     speed = "".join(f", {float(mhz):,.0f} MHz" for mhz in re.findall(r"MHz\s*: (.*)", cpus)[:1])
     guest = ", in a virtual machine" if " hypervisor" in cpus else ""
-    ust = run("pkg-config", "--modversion", "lttng-ust").stdout.strip()
+    [ust] = re.findall(r"Version: (.*)", Path(os.environ["PEER_LIBRARIES"], "pkgconfig/lttng-ust.pc").read_text())
     rows = [
         ("Cores", f"{CORES} × {model}{speed}{guest}"),
         ("Linux", os.uname().release.partition("-")[0]),

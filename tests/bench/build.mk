@@ -5,13 +5,14 @@ BENCH := $(BUILD)/tests/bench
 # ONLY names the parts to run. PAGE is a Markdown file whose tables are replaced by the new ones.
 bench:
 	$(call prepare,test real bench,test-programs bench-programs $(BENCH)/workload-lttng $(BENCH)/many-sites)
-	$(Q)BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests tests/bench/bench.py \
+	$(Q)BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests tests/bench/with-peers tests/bench/bench.py \
 		$(addprefix --page=,$(PAGE)) $(ONLY)
 
 bench-programs: all $(BENCH)/workload $(BENCH)/workload-fast $(BENCH)/floor
 
 # A loop of a few instructions is otherwise as fast as its place in the cache line lets it be.
-COMPILE_WORKLOAD = $(COMPILE_TRACED) -falign-loops=64 -falign-jumps=64 -pthread
+ALIGNED := -falign-loops=64 -falign-jumps=64
+COMPILE_WORKLOAD = $(COMPILE_TRACED) $(ALIGNED) -pthread
 
 $(BENCH)/workload: tests/bench/workload.c
 	$(call say,CC,$<)
@@ -23,7 +24,9 @@ $(BENCH)/workload-fast: tests/bench/workload.c $(BUILD)/libtracenote.so
 
 $(BENCH)/workload-lttng: tests/bench/workload.c
 	$(call say,CC,$@)
-	$(Q)mkdir -p $(@D) && $(COMPILE_WORKLOAD) -DWITH_LTTNG -iquote $(<D) -o $@ $< -llttng-ust -ldl
+	$(Q)mkdir -p $(@D) && tests/bench/with-peers sh -c '$(CC) -Iinclude -D_GNU_SOURCE -O2 $(ALIGNED) -DWITH_LTTNG -iquote $(<D) -o $@ $< \
+		-isystem $$PEERS/usr/include -isystem $$PEERS/usr/include/$(TRIPLET) $$PEER_LIBRARIES/liblttng-ust.so $$PEER_LIBRARIES/libc.so.6 \
+		-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath=$$PEER_LIBRARIES,-I$$PEER_LOADER'
 
 $(BENCH)/many-sites.c: tests/bench/many_sites.py
 	$(Q)mkdir -p $(@D) && $< >$@

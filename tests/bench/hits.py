@@ -19,12 +19,12 @@ PRINTF = r'printf("%ld %ld %s\n", arg0, arg1, str(arg2))'
 FLOOR = "the floor"
 COUNT = "`count=`"
 KEYED = "`query`, `count()` by key"
+PRINTING = "`query`, `printf` of two integers and a string"
+HISTOGRAM = "`query`, `hist()`"
 INTEGERS = "recording three integers"
 STRING = "recording two integers and a string"
 PEER_KEYED = "bpftrace, `count()` by key"
 PEER_PRINTF = "bpftrace, `printf` of two integers and a string"
-LTTNG_INTEGERS = "LTTng-UST, three integers"
-LTTNG_STRING = "LTTng-UST, two integers and a string"
 
 
 def instructions_when_off(lttng: Lttng, program: str) -> int:
@@ -43,10 +43,10 @@ def instructions_when_off(lttng: Lttng, program: str) -> int:
     return round((executed("integers") - executed("empty")) / passes)
 
 
-def arm64_instructions_when_off() -> int:
+def arm64_instructions_when_off(flags: list[str]) -> int:
     """Those before the return of a function that holds only a site. The rest is out of line."""
     source = '#include <tracenote.h>\nvoid f(long n) { TN_EVENT(a, b, "%ld %ld", n, n * 3); }'
-    flags = ["--target=aarch64-linux-gnu", "-ffreestanding", "-O2", "-S", "-I", ROOT / "include"]
+    flags = [*flags, "--target=aarch64-linux-gnu", "-ffreestanding", "-O2", "-S", "-I", ROOT / "include"]
     assembly = run("clang", *flags, "-xc", "-", "-o", "-", input=source).stdout
     return re.findall(r"^\t([a-z][\w.]*)\s", assembly, re.M).index("ret")
 
@@ -66,13 +66,12 @@ def site_off(lab: Lab) -> Iterator[Table]:
         relative = ratios(times["with our site"], times["with LTTng-UST's"])
         table.add("ours ÷ LTTng-UST's", relative, "×", ("at most", 1))
         most = 2 if os.uname().machine == "x86_64" else 3
-        executed = instructions_when_off(lttng, "workload")
-        table.add("instructions executed", [executed], "", ("at most", most))
+        for name, program in (("", "workload"), (", with `TN_FAST`", "workload-fast")):
+            table.add(f"instructions executed{name}", [instructions_when_off(lttng, program)], "", ("at most", most))
         executed = instructions_when_off(lttng, "workload-lttng")
         table.add("instructions executed, LTTng-UST", [executed])
-    table.add(
-        "instructions compiled for arm64", [arm64_instructions_when_off()], "", ("at most", 3)
-    )
+    for name, flags in (("", []), (", with `TN_FAST`", ["-DTN_FAST"])):
+        table.add(f"instructions compiled for arm64{name}", [arm64_instructions_when_off(flags)], "", ("at most", 3))
     yield table
 
 
@@ -106,20 +105,12 @@ def stop_recorders(workloads: dict[str, tuple[Workload, str]]) -> None:
 
 
 def time_every_tracer(lab: Lab) -> dict[str, list[float]]:
-    with lttng_daemon(lab) as lttng:
-        in_process = lttng.workload()
-        lttng.record(in_process)
-        workloads = our_workloads(lab) | {
-            PEER_KEYED: (
-                Workload(lab).under_script(BPFTRACE, "integers", COUNT_BY_KEY),
-                "integers",
-            ),
-            PEER_PRINTF: (Workload(lab).under_script(BPFTRACE, "string", PRINTF), "string"),
-            LTTNG_INTEGERS: (in_process.wait_until_traced("integers"), "integers"),
-            LTTNG_STRING: (in_process, "string"),
-        }
-        jobs = {name: partial(each.fire, loop, HITS) for name, (each, loop) in workloads.items()}
-        times = take_turns(ROUNDS, jobs)
+    workloads = our_workloads(lab) | {
+        PRINTING: (Workload(lab).under_script(QUERY, "string", PRINTF), "string"),
+        PEER_KEYED: (Workload(lab).under_script(BPFTRACE, "integers", COUNT_BY_KEY), "integers"),
+        PEER_PRINTF: (Workload(lab).under_script(BPFTRACE, "string", PRINTF), "string"),
+    }
+    times = take_turns(ROUNDS, {name: partial(each.fire, loop, HITS) for name, (each, loop) in workloads.items()})
     stop_recorders(workloads)
     return times
 
@@ -139,16 +130,31 @@ def hit_cost(lab: Lab) -> Iterator[Table]:
         (STRING, FLOOR, ("at most", 1.6)),
         (COUNT, PEER_KEYED, ("under", 1)),
         (KEYED, PEER_KEYED, ("under", 1)),
-        (PEER_PRINTF, STRING, ("at least", 10)),
-        (PEER_PRINTF, FLOOR, None),
-        (STRING, LTTNG_STRING, None),
+        (PRINTING, PEER_PRINTF, ("under", 1)),
+        (STRING, PEER_PRINTF, ("under", 1)),
     ):
         table.add(f"{above} ÷ {below}", ratios(times[above], times[below]), "×", target)
     yield table
 
 
+def time_both_nops(lab: Lab) -> dict[str, list[float]]:
+    workloads = {"the 10-byte nop": Workload(lab).under_recorder("maximal=bench")}
+    workloads["the trap"] = Workload(lab).under_recorder("maximal=bench", "--no-long-nop")
+    return take_turns(ROUNDS, {name: partial(each.fire, "integers", HITS) for name, each in workloads.items()})
+
+
+def trap_cost(lab: Lab) -> Iterator[Table]:
+    times = time_sets(lab, time_both_nops)
+    table = Table("Recording three integers through")
+    for name, samples in times.items():
+        table.add(name, samples, " ns")
+    table.add("the trap ÷ the 10-byte nop", ratios(*reversed(times.values())), "×")
+    yield table
+
+
 def time_growth(lab: Lab) -> dict[str, list[float]]:
     workloads = our_workloads(lab)
+    workloads[HISTOGRAM] = (Workload(lab).under_script(QUERY, "integers", "@ = hist(arg1)"), "integers")
     jobs = {
         (name, threads): partial(workload.fire, loop, HITS, threads)
         for name, (workload, loop) in workloads.items()

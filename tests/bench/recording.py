@@ -91,7 +91,8 @@ def select_under_bpftrace(lab: Lab, server: Server) -> float:
     printed = Path("statements.txt")
     with printed.open("w") as out:
         peer = lab.keep(Process(*BPFTRACE, "-e", script, stdout=out, stderr=subprocess.DEVNULL))
-    wait_until(lambda: server.sql("SELECT 1") and "SELECT 1" in printed.read_text())
+    few = server.client("pgbench", *"--select-only -n -t 500 postgres".split())
+    wait_until(lambda: run(*few) and "SELECT" in printed.read_text())
     rate, _ = select_only(server)
     peer.signal(signal.SIGINT)
     peer.finish()

@@ -14,9 +14,11 @@ from harness import BUILD, TIMEOUT, TRACENOTE, Lab, Process, run, wait_until
 BUILT = BUILD / "tests/bench"
 CORES = len(os.sched_getaffinity(0))
 QUERY = [str(TRACENOTE), "query"]
-BPFTRACE = ["bpftrace"]
+# With a large ring, strings no longer than ours, and its output written in blocks.
+BPFTRACE = ["bpftrace", "-B", "full"]
+os.environ |= {"BPFTRACE_PERF_RB_PAGES": "4096", "BPFTRACE_MAX_STRLEN": "64"}
 # No site that is off takes this many nanoseconds, and no hit takes fewer.
-LEAST_HIT_COST = 15
+LEAST_HIT_COST = 5
 
 
 def helpers_of(pid: int) -> list[int]:
@@ -69,8 +71,8 @@ class Workload:
         self.lab.start(BUILT / "floor", self.pid, self.path)
         return self.wait_until_traced("integers")
 
-    def under_recorder(self, options: str) -> "Workload":
-        self.recorder = self.lab.attach(self.pid, "-X", options, small=False)
+    def under_recorder(self, options: str, *flags: str) -> "Workload":
+        self.recorder = self.lab.attach(self.pid, "-X", options, *flags, small=False)
         return self.wait_until_traced("integers")
 
     def under_script(self, command: list[str], site: str, action: str) -> "Workload":
@@ -110,14 +112,16 @@ class Lttng:
     def workload(self) -> Workload:
         return Workload(self.lab, "workload-lttng", self.prefix)
 
-    def record(self, workload: Workload) -> Path:
+    def record(self, workload: Workload, to_memory: bool = False) -> Path:
         """Returns the trace's folder. The default buffers would discard events."""
-        self.command(f"create bench --output={self.home}/trace")
-        self.command("enable-channel --userspace --subbuf-size=4M --num-subbuf=8 events")
+        name = f"bench{workload.pid}"
+        self.command(f"create {name} --output={self.home}/{name}" + " --snapshot" * to_memory)
+        sizes = "--subbuf-size=1M --num-subbuf=4" if to_memory else "--subbuf-size=4M --num-subbuf=8"
+        self.command(f"enable-channel --userspace {sizes} events")
         self.command(f"track --userspace --vpid={workload.pid}")
         self.command("enable-event --userspace --channel=events bench:*")
         self.command("start")
-        return self.home / "trace"
+        return self.home / name
 
 
 @contextmanager

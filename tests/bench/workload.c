@@ -8,6 +8,7 @@
 #include <string.h>
 #include <time.h>
 #include <tracenote.h>
+#include <tracenote/lane_wire.h>
 #include <unistd.h>
 
 #ifdef WITH_LTTNG
@@ -64,6 +65,27 @@ static void run_spans(long count)
 	}
 }
 
+/* Ten million a second, in a burst each millisecond. */
+static void run_paced(long count)
+{
+	const long burst = 10000, period = 1000000, second = 1000000000;
+	struct timespec due;
+
+	clock_gettime(CLOCK_MONOTONIC, &due);
+	for (; count > 0; count -= burst) {
+		run_integers(burst);
+		due.tv_sec += (due.tv_nsec + period) / second;
+		due.tv_nsec = (due.tv_nsec + period) % second;
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+	}
+}
+
+static void run_counter(long count)
+{
+	for (long i = 0; i < count; i++)
+		__asm__ __volatile__("" : : "r"(lane_read_ticks()));
+}
+
 static int there[2], back[2];
 
 static void *echo(void *unused)
@@ -95,8 +117,9 @@ static void run_switches(long count)
 static const struct loop *find_loop(const char *name)
 {
 	static const struct loop loops[] = {
-		{ "empty", run_empty }, { "integers", run_integers }, { "string", run_string },
-		{ "spans", run_spans }, { "switches", run_switches },
+		{ "empty", run_empty },     { "integers", run_integers }, { "string", run_string },
+		{ "spans", run_spans },     { "switches", run_switches }, { "paced", run_paced },
+		{ "counter", run_counter },
 	};
 
 	for (size_t i = 0; i < sizeof(loops) / sizeof(*loops); i++) {

@@ -12,6 +12,7 @@ def test_a_query_adds_up_what_each_cpu_counted(lab):
     program = lab.start("marks")
     script = """BEGIN { @count[1] = count(); printf("live\\n"); }
         usdt:app:outer__entry { @count[arg0] = count(); @mean = avg(arg0); @read = count();
+        @least = min(arg0 + 1); @most = max(-arg0); @spread = lhist(arg0, 0, 8, 4);
         @last = (int64)@read; }"""
     query = lab.keep(Process(TRACENOTE, "query", "-p", program.pid, "-e", script))
     while query.line() != "live":
@@ -21,8 +22,9 @@ def test_a_query_adds_up_what_each_cpu_counted(lab):
         os.sched_setaffinity(program.pid, {cpu})
         program.ask(f"enter {value}")
     query.signal(signal.SIGINT)
-    shown = set(filter(None, query.finish()[0].split("\n")))
-    assert shown == {"@count[1]: 3", "@count[7]: 1", "@mean: 3", "@read: 3", "@last: 3"}
+    shown = {" ".join(line.partition("|")[0].split()) for line in query.finish()[0].split("\n") if line}
+    sums = {"@count[1]: 3", "@count[7]: 1", "@mean: 3", "@read: 3", "@last: 3"}
+    assert shown == sums | {"@least: 2", "@most: -1", "@spread:", "[0, 4) 2", "[4, 8) 1"}
 
 
 @pytest.mark.heavy

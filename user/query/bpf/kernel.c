@@ -2,11 +2,15 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <bpf/libbpf.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "kernel/kernel_types.h"
 #include "os/clock.h"
+
+/* The kernel allocates every key's copies at the start. */
+#define MAX_PER_CPU_HISTOGRAM_SIZE (UINT64_C(64) << 20)
 
 #define UNUSED_RING_SIZE (64 << 10) /* the largest page */
 #define SMALLEST_FRAME 256
@@ -148,6 +152,17 @@ void query_kernel_read_clocks(const struct query_kernel *kernel)
 				  &kernel->globals->clock_offsets[1 + clock]);
 }
 
+size_t map_cpu_copies(const struct script *script, const struct map *map)
+{
+	const int cpus = libbpf_num_possible_cpus();
+	const uint64_t size =
+		(uint64_t)map_value_size(map) * (map->key->size ? script->map_keys : 1);
+
+	if (map->aggregation == AGGREGATION_NONE || map->readers || cpus <= 0)
+		return 0;
+	return !map_is_histogram(map) || size * cpus <= MAX_PER_CPU_HISTOGRAM_SIZE ? cpus : 0;
+}
+
 int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
 {
 	vector_for_each(each, &kernel->script->maps) {
@@ -158,8 +173,9 @@ int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
 			if (!banks[i])
 				result = keep(
 					&banks[i],
-					make_map(map_is_per_cpu(map) ? BPF_MAP_TYPE_PERCPU_HASH
-								     : BPF_MAP_TYPE_HASH,
+					make_map(map_cpu_copies(kernel->script, map)
+							 ? BPF_MAP_TYPE_PERCPU_HASH
+							 : BPF_MAP_TYPE_HASH,
 						 map_key_size(map), map_value_size(map),
 						 map->key->size ? kernel->script->map_keys : 1, 0));
 		}

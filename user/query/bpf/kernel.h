@@ -11,14 +11,11 @@
 #define FRAME_CLASSES 6 /* sizes of frame, each twice the last */
 
 /*
- * A small sum that only the tracer reads has a copy on each CPU, so that threads which update the
- * same key do not pass its cache line back and forth.
+ * An aggregation that only the tracer reads has a copy on each CPU, so that threads which update
+ * the same key do not pass its cache line back and forth. This gives the number of copies, or else
+ * 0.
  */
-static inline bool map_is_per_cpu(const struct map *map)
-{
-	return map->aggregation != AGGREGATION_NONE && !map_keeps_extreme(map) && !map->readers &&
-	       map_value_size(map) <= 2 * WORD;
-}
+size_t map_cpu_copies(const struct script *script, const struct map *map);
 
 /* Each probe type has its own, because a program of one type can interrupt one of another. */
 struct cpu_frame {

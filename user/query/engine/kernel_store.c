@@ -1,7 +1,6 @@
 #include "query/engine/kernel_store.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <unistd.h>
 
 #include "query/bpf/load.h"
@@ -118,25 +117,29 @@ static void turn_banks(struct map_state *state)
 	__atomic_store_n(&state->finished[bank], 0, __ATOMIC_SEQ_CST);
 }
 
-static size_t copies_of(const struct map *map)
+static size_t copies_of(struct store *store, const struct map *map)
 {
-	const int cpus = map_is_per_cpu(map) ? libbpf_num_possible_cpus() : 1;
-
-	return cpus > 0 ? cpus : 1;
+	return map_cpu_copies(kernel_of(store)->script, map) ?: 1;
 }
 
-/* Leaves the sum in the first. */
-static void add_up_copies(uint64_t *words, size_t length, size_t copies)
+/* Leaves the result in the first. */
+static void combine_copies(const struct map *map, uint64_t *words, size_t copies)
 {
-	for (size_t i = length; i < length * copies; i++)
-		words[i % length] += words[i];
+	const size_t length = map_value_size(map) / WORD;
+
+	for (size_t i = length; i < length * copies; i++) {
+		if (!map_keeps_extreme(map) || i % length)
+			words[i % length] += words[i];
+		else if (words[i] > words[0])
+			words[0] = words[i];
+	}
 }
 
 /* By buckets, as a walk from key to key starts again whenever a probe deletes the one in hand. */
-static void read_bank(int bank, const struct map *map, bool deletes, struct buffer *entries)
+static void read_bank(int bank, const struct map *map, size_t copies, bool deletes,
+		      struct buffer *entries)
 {
 	const size_t key_size = map_key_size(map), value_size = map_value_size(map);
-	const size_t copies = copies_of(map);
 	char *keys = memory_zeroed(BATCH_SIZE, key_size),
 	     *values = memory_zeroed(BATCH_SIZE, copies * value_size);
 	uint32_t place = 0;
@@ -149,7 +152,7 @@ static void read_bank(int bank, const struct map *map, bool deletes, struct buff
 		for (size_t i = 0; (!result || result == -ENOENT) && i < count; i++) {
 			char *value = values + i * copies * value_size;
 
-			add_up_copies((uint64_t *)value, value_size / WORD, copies);
+			combine_copies(map, (uint64_t *)value, copies);
 			buffer_add(entries, keys + i * key_size, key_size);
 			buffer_add(entries, value, value_size);
 		}
@@ -159,9 +162,9 @@ static void read_bank(int bank, const struct map *map, bool deletes, struct buff
 }
 
 /* An entry that a probe has made again in the meantime is left as it is. */
-static void put_zeros(int bank, const struct map *map, const struct buffer *entries)
+static void put_zeros(int bank, const struct map *map, size_t copies, const struct buffer *entries)
 {
-	void *zeros = memory_zeroed(copies_of(map), map_value_size(map));
+	void *zeros = memory_zeroed(copies, map_value_size(map));
 
 	for (size_t at = 0; at < entries->length; at += map_key_size(map) + map_value_size(map))
 		bpf_map_update_elem(bank, entries->data + at, zeros, BPF_NOEXIST);
@@ -175,9 +178,9 @@ static void take(struct store *store, const struct map *map, enum map_reset rese
 
 	if (reset && map->is_emptied)
 		turn_banks(state_of(store, map));
-	read_bank(bank, map, reset != MAP_KEEP, entries);
+	read_bank(bank, map, copies_of(store, map), reset != MAP_KEEP, entries);
 	if (reset == MAP_ZERO)
-		put_zeros(current_bank(store, map), map, entries);
+		put_zeros(current_bank(store, map), map, copies_of(store, map), entries);
 }
 
 static uint64_t refusals(struct store *store, const struct map *map)
