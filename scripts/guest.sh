@@ -76,7 +76,7 @@ boot_guest() {
 	write_guest_init >"$work/root/init"
 	chmod +x "$work/root/init"
 	cat >"$work/root/command" <<-EOF
-		export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp LANG=C.UTF-8 TRACENOTE_IN_VM=1 BUILD='$build'
+		export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp LANG=C.UTF-8 TRACENOTE_IN_VM=1 ${TRACENOTE_TEST_FAST:+TRACENOTE_TEST_FAST=1} BUILD='$build'
 		cd /run/checkout
 		{ ${*@Q}; echo \$? >'$status_file'; } </dev/null 2>&1 | cat
 		echo o >/proc/sysrq-trigger

@@ -94,7 +94,7 @@ $(TEST_LIBRARIES): $(BUILD)/%.so: %.c
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(COMPILE_TRACED) -fPIC -shared -o $@ $<
 
-# By its full path, as tests run copies of these programs.
+# By its full path, as benchmarks run copies of these programs.
 WITH_RUNTIME = -L$(BUILD) -ltracenote -Wl,-rpath,$(abspath $(BUILD))
 
 WITH_LIBRARY := $(addprefix $(BUILD)/tests/programs/,app marks)
@@ -107,7 +107,7 @@ $(READERS): %: %.o $(BUILD)/libtracenote-reader.so
 	$(call say,LINK,$@)
 	$(Q)$(LINK) -o $@ $< -L$(BUILD) -ltracenote-reader -Wl,-rpath,'$$ORIGIN/../..'
 
-$(BUILD)/tests/programs/incidents: TRACED_FLAGS = -fomit-frame-pointer -fno-optimize-sibling-calls
-$(BUILD)/tests/programs/query_workload: TRACED_FLAGS = -O1 -fno-omit-frame-pointer
+%/incidents: TRACED_FLAGS = -fomit-frame-pointer -fno-optimize-sibling-calls
+%/query_workload: TRACED_FLAGS = -O1 -fno-omit-frame-pointer
 
 include $(wildcard tests/*/build.mk tests/programs/*/build.mk)

@@ -15,7 +15,9 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("BUILD", "build")
 TRACENOTE = BUILD / "tracenote"
-PROGRAMS = BUILD / "tests/programs"
+PLAIN_PROGRAMS, FAST_PROGRAMS = BUILD / "tests/programs", BUILD / "tests/fast"
+# `make test-lane` runs the live tests on programs that are built with TN_FAST.
+PROGRAMS = FAST_PROGRAMS if "TRACENOTE_TEST_FAST" in os.environ else PLAIN_PROGRAMS
 IN_VM = "TRACENOTE_IN_VM" in os.environ
 # Only ever reached when a test fails.
 TIMEOUT = 600 if IN_VM else 60
@@ -284,6 +286,8 @@ class Lab:
         copy = self.folder / (name or Path(program).name)
         copy.write_bytes((PROGRAMS / program).read_bytes())
         copy.chmod(0o755)
+        if FAST_PROGRAMS in (PROGRAMS / program).parents and not (self.folder / "libtracenote.so.0").exists():
+            self.private_copy(BUILD / "libtracenote.so.0")
         return copy
 
     def private_app(self):

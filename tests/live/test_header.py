@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import BUILD, light_form, records, tracenote
+from harness import BUILD, TRACENOTE, light_form, records, run
+from lanes import NO_CAPABILITIES
 
 # The sanitized build leaves these programs out, as they test the header and not the tracer.
 pytestmark = pytest.mark.unsanitized
@@ -30,14 +31,19 @@ EXPECTED_IN_CPLUSPLUS += ["throwing 6", "", "caught 6"]
 
 
 def test_the_builds_are_there():
-    assert len(BUILDS) >= 32
+    assert len(BUILDS) >= 43
 
 
-@pytest.mark.parametrize("program", light_form(BUILDS, 16), ids=lambda path: path.name)
+@pytest.mark.parametrize("program", light_form(BUILDS, 22), ids=lambda path: path.name)
 def test_build(program):
-    # It exits with the number of arguments that were evaluated.
-    tracenote("run", "--history-max", "1m", "--ring-size", "64k", "-o", "t.tn", program, status=1)
+    # Without BPF, every hit of these has to go through the lane. It exits with the number of arguments evaluated.
+    is_fast = program.name.endswith("-fast")
+    flags = ["--history-max", "1m", "--ring-size", "64k", "-o", "t.tn"]
+    run(*NO_CAPABILITIES * is_fast, TRACENOTE, "run", *flags, program, status=1)
     found = records("t.tn")
+    # The one plain USDT probe needs BPF.
+    if is_fast:
+        found.insert(EXPECTED.index("2"), {"text": "2"})
     assert [record["text"] for record in found] == EXPECTED + (
         EXPECTED_IN_CPLUSPLUS if "c++" in program.name else []
     )

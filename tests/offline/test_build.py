@@ -61,7 +61,7 @@ def test_a_wrong_site_does_not_compile(compiler, flags):
 
 
 @every_compiler
-@pytest.mark.parametrize("flags", [[], ["-DTN_DISABLE"]], ids=["on", "disabled"])
+@pytest.mark.parametrize("flags", [[], ["-DTN_DISABLE"], ["-DTN_FAST"]], ids=["on", "disabled", "fast"])
 def test_a_wrong_mark_does_not_compile(compiler, flags):
     ten = '"' + "%d" * 10 + '"' + ", n" * 10
     good = f'TN_EVENT_AT(1U, 0, a, b, {ten}); TN_SCOPE(a, c, "%d", n); TN_LINK_IN(a, d, v);'

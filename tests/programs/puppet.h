@@ -392,7 +392,11 @@ static long run_command(char *line)
 /* With an argument, it runs that one command and exits. */
 static int puppet_main(int argc, char **argv)
 {
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+	struct rlimit core_limit;
+
+	/* Only the soft limit, so that a test can raise it again. */
+	getrlimit(RLIMIT_CORE, &core_limit);
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, core_limit.rlim_max });
 	signal(SIGUSR1, hit_in_handler);
 	if (argc > 1)
 		return (int)run_command(argv[1]);

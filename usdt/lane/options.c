@@ -183,6 +183,8 @@ static const char *select_items(char *list, uint8_t destinations, bool removes,
 
 		if (problem)
 			return problem;
+		if (removes && item.is_negated)
+			return "none already removes; leave out the !";
 		if (choice && item_matches(&item, choice->site))
 			choice->destinations = item.is_negated || removes
 						       ? choice->destinations & ~destinations

@@ -363,7 +363,9 @@ int lanes_begin(struct lanes *lanes, struct error *error)
 	lanes->started_at = clock_now();
 	if (lanes->source.lanes.count || !lanes->problems.count)
 		return 0;
-	return error_set(error, -EPERM, "%s", lanes->problems.items[0]);
+	error_set(error, -EPERM, "%s", lanes->problems.items[0]);
+	string_vector_free(&lanes->problems);
+	return -EPERM;
 }
 
 bool lanes_were_found(const struct lanes *lanes)

@@ -1,4 +1,4 @@
-# One program, built in many ways. A name is LANGUAGE-COMPILER-OPTIMISATION-LINKER-FORM.
+# One program, built in many ways. A name is LANGUAGE-COMPILER-OPTIMISATION-LINKER-FORM[-WAY].
 # Every compiler meets every linker, every optimisation level and every form.
 
 MATRIX_NAMES := \
@@ -13,7 +13,11 @@ MATRIX_NAMES := \
 	c++11-gcc-lto-gold-stripped \
 	c++11-clang-O0-mold-folded c++14-clang-O1-bfd-nopie c++17-clang-O2-lld-shared \
 	c++20-clang-O3-gold-static c++20-clang-lto-lld-stripped c++17-clang-O0-gold-folded \
-	c++14-clang-lto-mold-pie
+	c++14-clang-lto-mold-pie \
+	c11-gcc-O0-bfd-static-fast c11-gcc-O2-gold-folded-fast c11-gcc-lto-bfd-shared-fast \
+	c11-clang-O2-lld-collected-fast c11-clang-lto-mold-folded-fast c11-clang-O1-bfd-shared-mixed \
+	c++11-gcc-O3-mold-nopie-fast c++17-gcc-lto-bfd-stripped-fast c++20-gcc-O0-lld-folded-mixed \
+	c++14-clang-O0-gold-collected-fast c++20-clang-lto-lld-staticpie-fast
 MATRIX := $(MATRIX_NAMES:%=$(BUILD)/tests/matrix/%)
 
 matrix_part = $(word $(1),$(subst -, ,$*))
@@ -26,21 +30,24 @@ matrix_form_staticpie := -static-pie
 matrix_form_stripped := -s
 matrix_form_collected := -ffunction-sections -fdata-sections -Wl,--gc-sections
 matrix_form_folded := $(matrix_form_collected) -Wl,--icf=all
+matrix_way_fast := -DTN_FAST
+matrix_way_mixed := -DTN_FAST -DPLAIN_OTHER_HALF
+matrix_library = $(if $(call matrix_part,6),-x none -L$(BUILD) -ltracenote -Wl$(comma)-rpath$(comma)'$$ORIGIN/../..')
 matrix_build = $(matrix_compiler_$(call matrix_part,2)) -std=$(call matrix_part,1) -Iinclude \
 	-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror \
 	$(patsubst -lto,-O2 -flto,-$(call matrix_part,3)) -fuse-ld=$(call matrix_part,4) \
-	$(matrix_form_$(call matrix_part,5)) -x $(if $(matrix_is_cxx),c++,c)
+	$(matrix_form_$(call matrix_part,5)) $(matrix_way_$(call matrix_part,6)) -x $(if $(matrix_is_cxx),c++,c)
 matrix_sources := tests/programs/matrix
 
-$(MATRIX): $(BUILD)/tests/matrix/%: $(wildcard $(matrix_sources)/*) include/tracenote.h
+$(MATRIX): $(BUILD)/tests/matrix/%: $(wildcard $(matrix_sources)/*) include/tracenote.h | $(RUNTIME)
 	$(call say,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(if $(filter shared,$(call matrix_part,5)), \
 		$(matrix_build) -DTN_CONTAINER=half -fPIC -shared $(matrix_sources)/other.c \
-			-Wl$(comma)-soname$(comma)$*.so -o $@.so && \
+			-Wl$(comma)-soname$(comma)$*.so -o $@.so $(matrix_library) && \
 		$(matrix_build) $(matrix_sources)/main.c -x none $@.so \
-			-Wl$(comma)-rpath$(comma)'$$ORIGIN' -o $@, \
-		$(matrix_build) $(matrix_sources)/main.c $(matrix_sources)/other.c -o $@)
+			-Wl$(comma)-rpath$(comma)'$$ORIGIN' -o $@ $(matrix_library), \
+		$(matrix_build) $(matrix_sources)/main.c $(matrix_sources)/other.c -o $@ $(matrix_library))
 
 comma := ,
 
@@ -48,3 +55,6 @@ comma := ,
 ifeq ($(findstring $(shell uname -m),$(TRIPLET)),$(shell uname -m))
 test-programs: $(MATRIX)
 endif
+
+# These may have a copy of the library in them.
+$(filter %-fast,$(MATRIX)): $(BUILD)/libtracenote.a

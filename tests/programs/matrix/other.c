@@ -1,4 +1,8 @@
 /* The half that some builds put in a shared library. */
+#ifdef PLAIN_OTHER_HALF
+#undef TN_FAST
+#endif
+
 #include <sys/sdt.h>
 
 #include "shared.h"

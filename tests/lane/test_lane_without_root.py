@@ -1,0 +1,110 @@
+"""What a user with no privileges can do, and what they are told of the rest."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import IN_VM, PLAIN_PROGRAMS, TRACENOTE, assert_one_line_error, info, records, run, texts, wait_until
+from lanes import NO_CAPABILITIES, PLUGIN, without_bpf
+
+pytestmark = without_bpf
+YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+
+
+@pytest.mark.heavy
+def test_what_needs_the_kernel_is_refused_by_name(bench):
+    program = bench.start()
+    needs = {"trigger=tpnid{net.read,snap}": "trigger", "methods=hit": "methods", "callers": "callers", "waits": "waits"}
+    for option, name in needs.items():
+        assert_one_line_error(bench.refusal("attach", "-p", program.pid, "-X", option), name, "BPF", "root")
+        assert_one_line_error(bench.refusal("run", "-X", option, bench.path), name, "BPF", "root")
+    assert_one_line_error(bench.refusal("attach", "--exe", bench.path), "no permission")
+    tracer = bench.attach(program, "maximal={net.read,mixed}")
+    assert "mixed.step__exit" in tracer.warnings[0] and "-DTN_FAST" in tracer.warnings[0]
+    for option, name in (needs | {"suspendcount=2": "suspendcount"}).items():
+        assert_one_line_error(tracer.set(option, status=1), name, "BPF")
+    assert tracer.status()["ways"]["mixed.step__exit"] == "none" and "mixed.step__exit" not in tracer.counts()
+    assert_one_line_error(bench.refusal("attach", "-p", program.pid, "--name", "other"), "another recorder")
+
+
+@pytest.mark.heavy
+def test_a_program_without_a_usable_lane_is_refused(bench, lab):
+    plain = lab.start(*NO_CAPABILITIES, PLAIN_PROGRAMS / "puppet")
+    assert_one_line_error(bench.refusal("attach", "-p", plain.pid), "no permission", "-DTN_FAST")
+    assert_one_line_error(bench.refusal("run", PLAIN_PROGRAMS / "puppet"), "no permission", "-DTN_FAST")
+    assert "nothing was recorded" in run(*NO_CAPABILITIES, TRACENOTE, "run", "true").stderr
+    assert "cannot run absent" in run(*NO_CAPABILITIES, TRACENOTE, "run", "absent", status=127).stderr
+    wrong = run(*NO_CAPABILITIES, TRACENOTE, "run", "-X", "print=net.raed", bench.path, status=None)
+    assert wrong.returncode and not wrong.stdout and "did you mean read" in wrong.stderr
+    for command, cause in (("close-all", "descriptor"), ("strict", "strict")):
+        program = bench.start()
+        program.ask(command)
+        assert_one_line_error(bench.refusal("attach", "-p", program.pid), cause, "root")
+        program.ask("hit net.2")
+
+
+@pytest.mark.heavy
+def test_attach_marks_a_gap_for_a_load_and_for_a_fork(bench, lab):
+    program = bench.start()
+    tracer = bench.attach(program, "maximal={plugin,load.tick}", "--follow")
+    program.ask(f"dlopen {lab.private_copy(PLUGIN)}")
+    wait_until(lambda: program.ask("plugin 0") == "1")
+    program.ask("plugin 5")
+    wait_until(lambda: tracer.status()["gaps"] == 1)
+    child = lab.keep_pid(int(program.ask("spawn tick -1")))
+    wait_until(lambda: tracer.counts()["load.tick"])
+    os.kill(child, signal.SIGTERM)
+    found = records(tracer.snap())
+    causes = {each["cause"] for each in found if each["type"] == "lost"}
+    assert causes == {"a file with probes was mapped", "a process forked"}
+    assert "work 5" in [each.get("text") for each in found]
+
+
+@pytest.mark.heavy
+def test_a_crash_of_a_process_that_was_attached_is_snapped(bench, lab):
+    program = bench.start()
+    tracer = bench.attach(program, "maximal=net.read")
+    program.tell("each hit net.2;raise 11")
+    tracer.finish()
+    [snap] = lab.snaps()
+    assert texts(snap) == ["read 1"] and "SIGSEGV" in info(snap)["snap_reason"]
+
+
+@pytest.mark.heavy
+@pytest.mark.unsanitized
+def test_another_user_gets_a_runtime_folder_of_their_own(bench, lab, monkeypatch):
+    monkeypatch.delenv("TRACENOTE_RUNTIME_DIR")
+    for folder in ("own", "tmp"):
+        os.mkdir(folder)
+        shutil.chown(folder, "nobody")
+    command = lab.private_copy(TRACENOTE)
+    # The folder in /tmp is this test's own, in a mount namespace.
+    script = f"mount --bind {lab.folder} /tmp && chmod 1777 /tmp && cd /tmp && exec \"$@\""
+    jail = ["unshare", "--mount", "sh", "-c", script, "sh", "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+    for setting, folder in (("XDG_RUNTIME_DIR=/tmp/own", "own/tracenote"), ("XDG_RUNTIME_DIR=", "tracenote-65534")):
+        words = ["env", setting, f"./{command.name}", "run", "-X", "print=net", "./lanes", "hit net.2"]
+        assert "read 1" in run(*jail, *words).stderr and Path(folder).stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.skipif(not IN_VM, reason="it would change the host")
+def test_under_yama_run_works_and_attach_needs_consent(bench):
+    YAMA.write_text("1")
+    try:
+        tracer = bench.launch("none", bench.path)
+        tracer.set("maximal=net.read")
+        tracer.ask("hit net.2")
+        assert texts(tracer.snap()) == ["read 1"]
+        own = bench.start("env", "TRACENOTE_OPTIONS=maximal=net")
+        own.ask("hit net.2")
+        assert texts(run(*NO_CAPABILITIES, TRACENOTE, "snap", "-p", own.pid).stdout.strip()) == ["read 1"]
+        program = bench.start()
+        assert_one_line_error(bench.refusal("attach", "-p", program.pid), "Yama", "PR_SET_PTRACER")
+        program.ask("consent")
+        attached = bench.attach(program, "count=net.read")
+        program.ask("hit net.2")
+        assert attached.counts() == {"net.read": 1}
+    finally:
+        YAMA.write_text("0")
