@@ -90,6 +90,18 @@ def assert_ticks_are_whole(found):
             latest[record["tid"]] = serial
 
 
+def assert_has_keys_of(found, kept_path):
+    """Later builds may add keys."""
+
+    def as_in(old, ours):
+        if isinstance(old, dict):
+            return {key: as_in(old[key], ours[key]) for key in old}
+        return [as_in(*pair) for pair in zip(old, ours, strict=True)] if isinstance(old, list) else ours
+
+    kept = json_lines(kept_path.read_text())
+    assert as_in(kept, found) == kept
+
+
 def assert_one_line_error(result, *words):
     """The line names the cause and, after a semicolon, the next step."""
     assert result.returncode != 0

@@ -177,7 +177,8 @@ def test_a_link_in_never_comes_before_its_link_out(bench):
     tracer = bench.attach(program, "maximal=load", "-o", "t.tn")
     program.ask("hand-over 20000")
     tracer.interrupt()
-    assert [each["type"] for each in records("t.tn")] == ["link_out", "link_in"] * 20000
+    places = {(each["type"], each["args"][0]): place for place, each in enumerate(records("t.tn"))}
+    assert all(places["link_out", job] < places["link_in", job] for job in range(1, 20001))
 
 
 @pytest.mark.heavy

@@ -35,7 +35,7 @@ def test_a_program_without_a_usable_lane_is_refused(bench, lab):
     plain = lab.start(*NO_CAPABILITIES, PLAIN_PROGRAMS / "puppet")
     assert_one_line_error(bench.refusal("attach", "-p", plain.pid), "no permission", "-DTN_FAST")
     assert_one_line_error(bench.refusal("run", PLAIN_PROGRAMS / "puppet"), "no permission", "-DTN_FAST")
-    assert "nothing was recorded" in run(*NO_CAPABILITIES, TRACENOTE, "run", "true").stderr
+    assert "nothing was recorded" in bench.refusal("run", "true").stderr
     assert "cannot run absent" in run(*NO_CAPABILITIES, TRACENOTE, "run", "absent", status=127).stderr
     wrong = run(*NO_CAPABILITIES, TRACENOTE, "run", "-X", "print=net.raed", bench.path, status=None)
     assert wrong.returncode and not wrong.stdout and "did you mean read" in wrong.stderr

@@ -272,7 +272,7 @@ def test_another_user_is_turned_away(lab):
     )
     # Even if the modes were wrong.
     for path in (runtime_dir.parent, runtime_dir, runtime_dir / "control"):
-        path.chmod(0o777)
+        path.chmod(0o1777)
     assert_one_line_error(
         run(command, "detach", "--name", tracer.name, user="nobody", status=1), "no permission"
     )

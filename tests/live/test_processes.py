@@ -328,16 +328,18 @@ def unprivileged(lab, capabilities=None):
 
 
 @pytest.mark.heavy
+@pytest.mark.kernel_way
 def test_no_privilege(lab):
     command = shutil.copy(TRACENOTE, lab.folder)
-    own, roots = lab.start(*unprivileged(lab), lab.private_copy()), lab.start()
+    program = lab.private_copy()
+    own, roots = lab.start(*unprivileged(lab), program), lab.start()
     assert_one_line_error(
         run(*unprivileged(lab), command, "attach", "-p", own.pid, status=1), "root"
     )
     assert_one_line_error(
         run(*unprivileged(lab), command, "attach", "-p", roots.pid, status=1), "root"
     )
-    assert_one_line_error(run(*unprivileged(lab), command, "run", "true", status=1), "CAP_BPF")
+    assert_one_line_error(run(*unprivileged(lab), command, "run", program, status=1), "CAP_BPF")
     assert "does not work" in run(*unprivileged(lab), command, "doctor", status=1).stdout
 
 

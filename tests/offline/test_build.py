@@ -15,6 +15,8 @@ COMPILERS = {
     "clang++": ["clang++", "-std=c++20", "-xc++"],
 }
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
+FAST = ["-DTN_FAST", "-xnone", BUILD / "libtracenote.a"]
+either_way = pytest.mark.parametrize("flags", [[], FAST], ids=["kernel", "fast"])
 
 
 def every_compiler(test):
@@ -117,17 +119,23 @@ def test_the_librarys_header_is_silent_and_links_statically(compiler):
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the instructions are x86-64's")
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_a_site_that_is_off_is_two_instructions(compiler):
-    compile_body(compiler, 'TN_EVENT(a, b, "%d %s", n * 3, v[n]); return 0;', "-O2")
+@pytest.mark.parametrize("flags, test", [([], "cmpw"), (FAST, "cmpq")], ids=["kernel", "fast"])
+def test_a_site_that_is_off_is_two_instructions(compiler, flags, test):
+    compile_body(compiler, 'TN_EVENT(a, b, "%d %s", n * 3, v[n]); return 0;', "-O2", *flags)
     code = run("objdump", "--disassemble=main", "--no-show-raw-insn", "program").stdout
-    assert re.findall(r"^ +\w+:\t(\w+)", code, re.M)[:4] == ["cmpw", "jne", "xor", "ret"]
+    found = re.findall(r"^ +\w+:\t(\w+)", code, re.M)
+    # clang 14 saves the registers for the call to the library on entry to the function, where gcc waits for a hit.
+    if flags and compiler == "clang":
+        found = [each for each in found if each not in ("push", "pop", "add")]
+    assert found[:4] == [test, "jne", "xor", "ret"]
 
 
 @every_compiler
-def test_every_macro_compiles_without_a_warning(compiler):
+@either_way
+def test_every_macro_compiles_without_a_warning(compiler, flags):
     sources = [ROOT / "tests/programs/matrix" / name for name in ("main.c", "other.c")]
     sdt = ["-idirafter", f"/usr/include/{os.uname().machine}-linux-gnu"]
-    run(*COMPILERS[compiler], *STRICT, *sdt, "-O2", "-I", ROOT / "include", *sources, "-o", "program")
+    run(*COMPILERS[compiler], *STRICT, *sdt, "-O2", "-I", ROOT / "include", *sources, "-o", "program", *flags)
     assert tracenote("list", "program").stderr == ""
 
 
@@ -151,13 +159,14 @@ def test_the_loader_refuses_what_the_compiler_lets_by():
     ]
 
 
-def test_two_files_with_a_site_on_the_same_line_keep_their_own_templates(lab):
+@either_way
+def test_two_files_with_a_site_on_the_same_line_keep_their_own_templates(lab, flags):
     for name in ("one", "two"):
         (lab.folder / f"{name}.c").write_text(
             f'#include <tracenote.h>\nvoid {name}(void) {{ TN_EVENT(a, b, "{name}"); }}\n'
         )
-    run("gcc", "-I", ROOT / "include", "-O2", "-shared", "-fPIC", "one.c", "two.c", "-o", "both.so")
-    [tracepoint] = json_lines(tracenote("list", "both.so", "--json").stdout)
+    run("gcc", "-I", ROOT / "include", "-O2", "-shared", "-fPIC", "one.c", "two.c", "-o", "both.so", *flags)
+    [tracepoint] = json_lines(tracenote("list", "both.so", "a.b", "--json").stdout)
     assert [(site["file"], site["template"]) for site in tracepoint["sites"]] == [
         ("one.c", "one"),
         ("two.c", "two"),
@@ -168,8 +177,9 @@ def test_the_library_exports_only_its_versioned_functions():
     header = (ROOT / "include/tracenote/runtime.h").read_text()
     exported = run("nm", "-D", "--defined-only", BUILD / "libtracenote.so").stdout
     versions = dict(re.findall(r" [B-Z] (\w+)(?:@@(\S+))?", exported))
-    assert set(versions) == set(re.findall(r"^\w[\w ]* \*?(tn_\w+)\(", header, re.M))
-    assert set(versions.values()) == {"TRACENOTE_0.1", "TRACENOTE_0.2"}
+    for_lane = re.findall(r"^TN_I_LANE_CALL .*(tn_\w+)\(", (ROOT / "include/tracenote.h").read_text(), re.M)
+    assert set(versions) == {*re.findall(r"^\w[\w ]* \*?(tn_\w+)\(", header, re.M), *for_lane}
+    assert set(versions.values()) == {"TRACENOTE_0.1", "TRACENOTE_0.2", "TRACENOTE_0.3"}
     first = "micros register resume resume_this set snap suspend suspend_this tracev"
     assert all(versions[f"tn_{name}"] == "TRACENOTE_0.1" for name in first.split())
 

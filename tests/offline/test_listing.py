@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from harness import BUILD, PROGRAMS, ROOT, assert_one_line_error, json_lines, run, tracenote
+from harness import BUILD, PROGRAMS, ROOT, assert_has_keys_of, assert_one_line_error, json_lines, run, tracenote
 
 SHOP = BUILD / "examples/shop"
 
@@ -40,6 +40,7 @@ def test_a_tracepoint_in_json():
                 "file": "examples/shop.c",
                 "object": str(SHOP),
                 "container": None,
+                "way": "kernel",
                 "args": [
                     {"name": "id", "type": "int32"},
                     {"name": "name", "type": "string"},
@@ -116,6 +117,7 @@ def test_damage_costs_only_one_tracepoint(lab, name):
             assert "warning" in result.stderr, place
 
 
-def test_the_kept_notes_of_version_1():
-    listed = tracenote("list", ROOT / "tests/kept/notes-1.so", "--json").stdout
-    assert listed.replace(str(ROOT) + "/", "") == (ROOT / "tests/kept/notes-1.json").read_text()
+@pytest.mark.parametrize("name", ["notes-1", "notes-1-marks", "notes-1-fast"])
+def test_the_kept_notes_of_version_1(name):
+    listed = json_lines(tracenote("list", f"tests/kept/{name}.so", "--json", cwd=ROOT).stdout)
+    assert_has_keys_of(listed, ROOT / f"tests/kept/{name}.json")

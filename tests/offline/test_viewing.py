@@ -6,29 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TRACENOTE, assert_one_line_error, json_lines, records, run, tracenote
+from harness import ROOT, TRACENOTE, assert_has_keys_of, assert_one_line_error, json_lines, records, run, tracenote
 from marks import by_path, export, report
 
 KEPT = ROOT / "tests/kept/trace-1.1.tn"
 OLDEST = ROOT / "tests/kept/trace-1.tn"
 
 
-def assert_has_keys_of(found, kept_path):
-    """Later builds may add keys."""
-    kept = json_lines(kept_path.read_text())
-    assert len(found) == len(kept)
-    assert [{key: ours[key] for key in old} for ours, old in zip(found, kept)] == kept
-
-
 def test_the_kept_trace_of_format_1_1_reads_whole():
     assert_has_keys_of(records(KEPT), KEPT.with_suffix(".json"))
     assert by_path(report(KEPT, "--alloc"), "value_bytes")["app.request"] == 6600
-
-
-def test_the_kept_notes_of_every_mark():
-    notes = "tests/kept/notes-1-marks"
-    listed = json_lines(tracenote("list", f"{notes}.so", "--json", cwd=ROOT).stdout)
-    assert_has_keys_of(listed, ROOT / f"{notes}.json")
 
 
 def test_traces_of_different_formats_merge():

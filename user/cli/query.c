@@ -74,7 +74,7 @@ static int run_with_command(struct script *script, struct query_request *request
 {
 	struct command command;
 	struct error exec_error = { 0 };
-	int result = command_start(&command, words, NULL, error);
+	int result = command_start(&command, words, &(struct command_options){ 0 }, error);
 
 	if (result)
 		return result;

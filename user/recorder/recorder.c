@@ -599,7 +599,8 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 	app_serve_requests(recorder->app);
 	snaps_take_deferred(recorder->snaps);
 	snaps_wait(recorder->snaps);
-	result = finish_outputs(recorder, error);
+	result = finish_outputs(recorder, error)
+			 ?: targets_check_any_was_recorded(recorder->targets, error);
 	code_watch_check_limits(recorder->code);
 	targets_check_names_late(recorder->targets);
 	/* A command that could not be executed has no totals. */

@@ -76,6 +76,18 @@ static int check_names(struct targets *targets, struct error *error)
 	return result;
 }
 
+int targets_check_any_was_recorded(const struct targets *targets, struct error *error)
+{
+	const struct targets_deps *deps = &targets->deps;
+
+	if (!deps->no_bpf || !store_command(deps->store) || lanes_were_found(deps->lanes))
+		return 0;
+	return error_set(
+		error, -EPERM,
+		"nothing was recorded, as without BPF that needs a program built with -DTN_FAST; build it so, %sor run as root (sudo) or with CAP_BPF and CAP_PERFMON",
+		deps->scope->follows ? "" : "add --follow if a child is, ");
+}
+
 void targets_check_names_late(struct targets *targets)
 {
 	const struct targets_deps *deps = &targets->deps;
@@ -83,18 +95,12 @@ void targets_check_names_late(struct targets *targets)
 	const char *command = store_command(deps->store);
 	struct error error;
 
-	if (targets->names_are_checked || !command || !targets->has_been_ready)
+	if (targets->names_are_checked || !command || !targets->has_been_ready ||
+	    (deps->no_bpf && !lanes_were_found(deps->lanes)))
 		return;
-	if (deps->no_bpf && !lanes_were_found(deps->lanes))
-		console_notice(
-			deps->console,
-			"warning: nothing was recorded, as without BPF that needs a program built with -DTN_FAST; %s",
-			deps->scope->follows
-				? "build it so, or run as root (sudo)"
-				: "build it so, add --follow if a child is, or run as root (sudo)");
-	else if (!settings_name_function(settings, 0) &&
-		 (!deps->catalog->objects.count || (!catalog_has_own_tracepoints(deps->catalog) &&
-						    !settings_name_component(settings))))
+	if (!settings_name_function(settings, 0) &&
+	    (!deps->catalog->objects.count ||
+	     (!catalog_has_own_tracepoints(deps->catalog) && !settings_name_component(settings))))
 		console_notice(
 			deps->console, "warning: %s had no tracepoints; %s", command,
 			catalog_advise_on_no_sites(

@@ -53,3 +53,5 @@ int targets_refusal(const struct targets *targets, struct error *error);
 bool targets_were_refused(const struct targets *targets);
 /* At the end: checks the selected names, if the start could not because it ran only a wrapper. */
 void targets_check_names_late(struct targets *targets);
+/* At the end: fails if there is no BPF, and the command turned out to have no lane. */
+int targets_check_any_was_recorded(const struct targets *targets, struct error *error);
