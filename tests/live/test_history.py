@@ -310,7 +310,7 @@ def test_a_threads_first_exception_cuts_no_span(lab):
 def test_the_slowest_span_is_the_open_one_though_its_entry_was_overwritten(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "buffers=8k,maximal={db,load,net}")
-    puppet.ask("each hit db.0;tick 5000;hit net.0 net.1 net.0")
+    puppet.ask("each hit db.0;tick 2000;hit net.0 net.1 net.0")
     snap = tracer.snap()
     slowest = json.loads(tracenote("report", "--slowest", 9, "--json", snap, snap).stdout)
     assert (slowest[0]["text"], slowest[0]["open"]) == ("query 1", True)

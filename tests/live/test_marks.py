@@ -137,6 +137,7 @@ def test_a_change_to_other_tracepoints_cuts_nothing(lab):
     assert by_path(report("t.tn"), "count", "cut") == {"app.outer": (1, 0)}
 
 
+@pytest.mark.kernel_way  # a lane that is full drops its oldest records instead
 def test_no_span_is_paired_across_a_full_ring(lab):
     program = lab.start("marks")
     os.sched_setaffinity(program.pid, {min(os.sched_getaffinity(0))})  # each CPU has a ring

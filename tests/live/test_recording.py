@@ -87,6 +87,7 @@ def test_a_record_has_every_field(lab, monkeypatch, disabled):
 
 @pytest.mark.heavy
 @pytest.mark.unsanitized
+@pytest.mark.kernel_way  # the lane takes hits faster than any file
 def test_two_million_records_at_full_speed_with_default_settings(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", small=False)

@@ -4,7 +4,7 @@ FAST := $(BUILD)/tests/fast
 FAST_PROGRAMS := $(patsubst $(BUILD)/tests/programs/%,$(FAST)/%,$(TEST_PROGRAMS) $(BUILD)/tests/programs/spans/steps)
 FAST_LIBRARIES := $(patsubst $(BUILD)/tests/programs/%,$(FAST)/%,$(TEST_LIBRARIES))
 # A test that copies a program puts a copy of the library beside it.
-FAST_FLAGS = -DTN_FAST -pthread -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../..:$$ORIGIN/../../..'
+FAST_FLAGS = -DTN_FAST -pthread -L$(BUILD) -ltracenote -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../..:$$ORIGIN/../../..:$(abspath $(BUILD))'
 
 .PHONY: fast-programs test-lane
 
