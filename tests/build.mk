@@ -11,7 +11,7 @@ PERFETTO_SQL ?= scripts/perfetto-sql
 
 demo:
 	$(call prepare,,all)
-	$(Q)BUILD=$(BUILD) scripts/with-bpf scripts/demo
+	$(Q)BUILD=$(BUILD) scripts/demo
 
 test:
 	$(call prepare,test,test-programs)

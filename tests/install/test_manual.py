@@ -35,6 +35,7 @@ GUIDE_OUTPUT = {
     ],
     "ask-a-question": ["@[ada]: ", ": 38.00\n", "@us[0]: count ", "@us[1]: count "],
     "no-tracepoints": ["  > fetch\n", "      mt.fetch\n", "fetch(2)\n", "< keyword: loaded\n"],
+    "lane": ["at pump.c:9  (lane)", "drop 999 of water"],
     "view-a-trace": [">photo 1, 1569 KiB", "      gallery.encode\n"],
 }
 
@@ -97,6 +98,8 @@ def test_a_guide_page_s_commands(
     for source in re.findall(r"Save this as `(.*?)`", page):
         Path(source).write_text(blocks_of(page, "c")[0])
     monkeypatch.setenv("CPATH", str(usr / "include"))
+    for variable in ("LIBRARY_PATH", "LD_LIBRARY_PATH"):
+        monkeypatch.setenv(variable, str(next(usr.rglob("libtracenote.so")).parent))
     output = run_commands("".join(blocks_of(page, "sh")))
     for text in GUIDE_OUTPUT[name]:
         assert text in output and text in page

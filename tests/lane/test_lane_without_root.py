@@ -7,7 +7,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import IN_VM, PLAIN_PROGRAMS, TRACENOTE, assert_one_line_error, info, records, run, texts, wait_until
+from harness import (
+    BUILD,
+    IN_VM,
+    PLAIN_PROGRAMS,
+    ROOT,
+    TRACENOTE,
+    assert_one_line_error,
+    info,
+    records,
+    run,
+    texts,
+    wait_until,
+)
 from lanes import NO_CAPABILITIES, PLUGIN, without_bpf
 
 pytestmark = without_bpf
@@ -108,3 +120,18 @@ def test_under_yama_run_works_and_attach_needs_consent(bench):
         assert attached.counts() == {"net.read": 1}
     finally:
         YAMA.write_text("0")
+
+
+@pytest.mark.heavy
+def test_the_demo_uses_the_lane(bench):
+    result = run(*NO_CAPABILITIES, "env", f"BUILD={BUILD}", ROOT / "scripts/demo")
+    assert all(words in result.stdout for words in ("(lane)", "shop.payment", "sudo make demo"))
+    assert "warning" not in result.stderr
+
+
+@pytest.mark.heavy
+def test_a_filter_is_not_risked_where_reading_the_time_may_be_a_system_call(bench):
+    program = bench.start()
+    program.ask("sandbox")
+    result = run(*NO_CAPABILITIES, "env", "TRACENOTE_DISABLE=counter", TRACENOTE, "attach", "-p", program.pid, status=1)
+    assert_one_line_error(result, "seccomp", "root")

@@ -75,6 +75,7 @@ def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
 
 
 @pytest.mark.heavy
+@pytest.mark.kernel_way  # the loader cannot search a run path on this server
 def test_a_program_that_runs_from_a_stalled_server_holds_up_no_command(lab, fuse):
     theirs = fuse(NOBODY, "puppet")
     path = theirs.folder / "puppet"

@@ -1,8 +1,5 @@
 #include "analysis/slowest.h"
 
-/* The summary and the records are put on the wall clock at different moments. */
-#define CLOCK_TOLERANCE ((int64_t)MILLISECOND)
-
 static struct buffer copy_of(const struct buffer *buffer)
 {
 	return (struct buffer){ memory_copy(buffer->data ? buffer->data : "", buffer->length + 1),
@@ -79,9 +76,10 @@ static void take_span(struct span_sink *sink, struct span *span)
 {
 	struct slowest *slowest = container_of(sink, struct slowest, sink);
 
-	if (span->is_cut_by_end)
+	if (span->is_cut_by_end && span->has_entry)
 		vector_push(&slowest->open_starts,
-			    ((struct open_start){ span->thread->key, span->start }));
+			    ((struct open_start){ span->thread->key,
+						  (int64_t)record_wall_time(&span->entry) }));
 	if (is_slow_enough(slowest, span_duration(span)) && (!span->cut || is_still_open(span)))
 		keep(slowest, copy_span(span));
 }
@@ -90,7 +88,7 @@ static bool was_paired(const struct slowest *slowest, const struct slow_span *li
 {
 	vector_for_each(start, &slowest->open_starts) {
 		if (memcmp(&start->thread, &listed->thread.key, sizeof(start->thread)) == 0 &&
-		    start->time - CLOCK_TOLERANCE <= listed->span.start)
+		    start->time <= listed->span.start)
 			return true;
 	}
 	return false;

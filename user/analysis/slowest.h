@@ -20,7 +20,7 @@ typedef VECTOR(const struct slow_span *) slow_span_vector;
 
 struct open_start {
 	struct thread_key thread;
-	int64_t time;
+	int64_t time; /* its entry's own wall time, as in a summary */
 };
 
 struct slowest {

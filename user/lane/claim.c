@@ -126,6 +126,10 @@ static const char *find_obstacle(const struct lane *lane, const struct lane_head
 		return "it has no rseq";
 	if (features->has_bpf && !features->steady_counter)
 		return "the CPU's counter is not steady";
+	/* A filter that the tracer has too, as in a container, plainly allows the call. */
+	if (!features->steady_counter && process_status_field(lane->pid, "Seccomp_filters") >
+						 process_status_field(getpid(), "Seccomp_filters"))
+		return "the CPU's counter is not steady, and its seccomp filter may forbid clock_gettime; run as root";
 	return NULL;
 }
 

@@ -396,6 +396,17 @@ static int open_if_same(char *path, const struct mapping *mapping)
 	return fd;
 }
 
+/* Files of different file systems, and above all of small tmpfs ones, have the same inodes. */
+static int open_descriptor_if_same(pid_t thread, int number, const struct mapping *mapping)
+{
+	char *link = string_format("/proc/%d/fd/%d", thread, number), target[PATH_MAX] = "";
+
+	if (readlink(link, target, sizeof(target) - 1) > 0 && strcmp(target, mapping->path) == 0)
+		return open_if_same(link, mapping);
+	free(link);
+	return -ENOENT;
+}
+
 /* map_files needs CAP_SYS_ADMIN. Without it, try each other way to reach the file. */
 static int open_by_other_names(pid_t thread, const struct mapping *mapping)
 {
@@ -409,8 +420,7 @@ static int open_by_other_names(pid_t thread, const struct mapping *mapping)
 	if (fd < 0)
 		list_numbers(proc_path(thread, "fd").text, &descriptors);
 	for (size_t i = 0; fd < 0 && i < descriptors.count; i++)
-		fd = open_if_same(string_format("/proc/%d/fd/%d", thread, descriptors.items[i]),
-				  mapping);
+		fd = open_descriptor_if_same(thread, descriptors.items[i], mapping);
 	vector_free(&descriptors);
 	return fd < 0 ? -EPERM : fd;
 }

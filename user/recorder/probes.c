@@ -189,7 +189,8 @@ static void warn_of_kernel_sites(struct probes *probes)
 		const struct site *site = *each;
 
 		vector_reach(&probes->was_warned_of, site->object->index);
-		if (!probes->is_enabled || site->is_fast || site->is_named ||
+		if (!probes->is_enabled || site->is_fast ||
+		    strcmp(site->tracepoint->component, MARKS_COMPONENT) == 0 ||
 		    probes->was_warned_of.items[site->object->index] ||
 		    !selection_of(probes->deps.selection, site->tracepoint).plan)
 			continue;

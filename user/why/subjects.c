@@ -7,8 +7,6 @@
 #define MAX_OPEN 65536
 #define MAX_KEPT 200000 /* of all names together; past it, each keeps only its longest */
 #define OTHER_NAME "(other)"
-/* A summary and the records are put on the wall clock at different moments. */
-#define CLOCK_TOLERANCE ((int64_t)MILLISECOND)
 
 static struct span_name *find_name(struct subjects *subjects, const char *text, size_t length)
 {
@@ -68,6 +66,7 @@ static struct subject *new_subject(const struct span_name *name, const struct sp
 				     span->thread->source,
 				     { span->start, span->end },
 				     time_split_of(span),
+				     .since = record_wall_time(&span->entry),
 				     .has_failed = span->has_failed };
 	if (span->exit)
 		set_known(subject, span->exit->time);
@@ -190,8 +189,7 @@ static bool was_paired(const struct subjects *subjects, size_t count,
 		const struct subject *open = subjects->open.items[i];
 
 		if (open->source->index == source->index &&
-		    open->thread.tid == listed->thread.tid &&
-		    (int64_t)((uint64_t)open->window.start - listed->since) <= CLOCK_TOLERANCE)
+		    open->thread.tid == listed->thread.tid && open->since <= listed->since)
 			return true;
 	}
 	return false;

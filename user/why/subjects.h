@@ -22,6 +22,7 @@ struct subject {
 	struct window window;
 	struct time_split split;
 	struct window known; /* the part of the window that the split covers */
+	uint64_t since;      /* its entry's own wall time, as in a summary */
 	bool is_open;
 	bool has_failed;
 };
