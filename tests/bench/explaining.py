@@ -12,7 +12,7 @@ from tracers import CORES, Workload
 
 SWITCH_ROUNDS = 101
 SWITCH_PASSES = 10000
-PGBENCH_ROUNDS = 151
+PGBENCH_ROUNDS = 451
 PGBENCH_WINDOW = 0.2
 WHY_ROUNDS = 7
 ON, OFF = "waits,samples", "waits=off,samples=off"

@@ -48,7 +48,7 @@ def arm64_instructions_when_off(flags: list[str]) -> int:
     source = '#include <tracenote.h>\nvoid f(long n) { TN_EVENT(a, b, "%ld %ld", n, n * 3); }'
     flags = [*flags, "--target=aarch64-linux-gnu", "-ffreestanding", "-O2", "-S", "-I", ROOT / "include"]
     assembly = run("clang", *flags, "-xc", "-", "-o", "-", input=source).stdout
-    return re.findall(r"^\t([a-z][\w.]*)\s", assembly, re.M).index("ret")
+    return re.findall(r"^\t([a-z][\w.]*)\s", assembly.partition("\nf:")[2], re.M).index("ret")
 
 
 def site_off(lab: Lab) -> Iterator[Table]:

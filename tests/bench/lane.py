@@ -25,9 +25,9 @@ TWO_THREADS = "three integers, on two threads"
 PEER_MODES = {"to memory": True, "to a file": False}
 
 
-def fast_workload(lab: Lab, options: str = "maximal=bench") -> Workload:
+def fast_workload(lab: Lab, options: str = "maximal=bench", *flags: str) -> Workload:
     """Each of its rings has been round once, as the first use of a page is a fault."""
-    workload = Workload(lab, "workload-fast").under_recorder(options)
+    workload = Workload(lab, "workload-fast").under_recorder(options, *flags)
     assert set(workload.recorder.status()["ways"].values()) == {"lane"}
     workload.fire("paced", 1000000, CORES)
     return workload
@@ -88,7 +88,7 @@ def flood_history(lab: Lab, table: Table) -> None:
 
 
 def stream_to_file(lab: Lab, table: Table) -> None:
-    workload = fast_workload(lab, "maximal=bench,output=paced.tn")
+    workload = fast_workload(lab, "maximal=bench,output=paced.tn", "--ring-size", "128m")
     recorder = workload.recorder
     lost, used, start = recorder.status()["lost"], cpu_seconds(recorder.pid), time.monotonic()
     workload.fire("paced", PACED_RATE * FLOOD_SECONDS)

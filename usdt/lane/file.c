@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* Address space only, until a tracer extends the file. */
-#define RESERVED_SIZE (128 << 20)
+#define RESERVED_SIZE (1 << 30)
 #define ADDRESS_LIMIT_DIVISOR 16
 /* Out of the way of a program that expects the lowest descriptors. */
 #define FIRST_DESCRIPTOR 100

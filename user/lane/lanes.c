@@ -8,6 +8,7 @@
 #include "lane/switches.h"
 #include "lane/threads.h"
 #include "os/file.h"
+#include "util/number.h"
 
 /* A lane is made a moment after its program is mapped, so it is sought at growing intervals. */
 #define FIRST_SEARCH_DELAY MILLISECOND
@@ -17,6 +18,10 @@
 #define CHILD_SEARCH_DELAY (16 * MILLISECOND)
 /* How long a process that has loaded a module may take to announce that. */
 #define ANNOUNCEMENT_DELAY SECOND
+/* The rings' default size, against the kernel's. Each process has rings of its own. */
+#define FACTOR_WITH_OUTPUT 4
+#define DIVISOR_WITH_MANY_PROCESSES 8
+#define MAX_DEFAULT_SIZE (128 * MIB) /* of all of a lane's rings */
 
 struct lane_process {
 	pid_t pid;
@@ -510,6 +515,16 @@ uint8_t *lanes_find_ways(const struct lanes *lanes, const struct catalog *catalo
 		*way |= (*site)->is_fast && *way ? 0 : otherwise;
 	}
 	return ways;
+}
+
+size_t lanes_default_ring_size(const struct capture *capture, bool has_output,
+			       bool has_many_processes)
+{
+	size_t size = capture_ring_size(capture) * (has_output ? FACTOR_WITH_OUTPUT : 1);
+
+	while (size * capture_program(capture)->counter_rows > MAX_DEFAULT_SIZE)
+		size /= 2;
+	return has_many_processes ? size / DIVISOR_WITH_MANY_PROCESSES : size;
 }
 
 struct lanes *lanes_new(const struct lanes_options *options)

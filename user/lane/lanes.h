@@ -30,6 +30,8 @@ enum way {
 
 struct lanes;
 
+size_t lanes_default_ring_size(const struct capture *capture, bool has_output,
+			       bool has_many_processes);
 struct lanes *lanes_new(const struct lanes_options *options);
 void lanes_free(struct lanes *lanes);
 

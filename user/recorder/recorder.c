@@ -13,10 +13,6 @@
 #define OUTPUT_FLUSH_INTERVAL (250 * MILLISECOND)
 /* Clients wait this long for a link to be made, so that what `status` lists is also attached. */
 #define ANSWER_DELAY (2 * SECOND)
-/* A lane's rings are a process's own. Unless --ring-size is given, they are so many times the
- * kernel's. */
-#define LANE_FACTOR_WITH_OUTPUT 4
-#define LANE_DIVISOR_WITH_MANY_PROCESSES 8
 #define READER_POLL_INTERVAL (5 * MILLISECOND)
 
 struct recorder {
@@ -249,12 +245,12 @@ static struct lanes *make_lanes(const struct recorder *recorder)
 	const struct recorder_options *options = &recorder->options;
 	const struct follower_scope *scope = &options->scope;
 	const bool has_bpf = recorder->features.has_bpf;
-	size_t size = capture_ring_size(recorder->capture);
+	const bool has_output = store_output(recorder->store, MAIN_OUTPUT)->path;
+	const size_t size = options->ring_size
+				    ? capture_ring_size(recorder->capture)
+				    : lanes_default_ring_size(recorder->capture, has_output,
+							      scope->follows || scope->exe);
 
-	if (!options->ring_size && store_output(recorder->store, MAIN_OUTPUT)->path)
-		size *= LANE_FACTOR_WITH_OUTPUT;
-	if (!options->ring_size && (scope->follows || scope->exe))
-		size /= LANE_DIVISOR_WITH_MANY_PROCESSES;
 	return lanes_new(&(struct lanes_options){
 		recorder->capture, &recorder->features, size,
 		.heeds_program = options->allows_app_control,

@@ -4,7 +4,7 @@
 
 #include "util/number.h"
 
-#define MAX_BACKLOG (16 * MIB)
+#define MAX_BACKLOG (64 * MIB)
 
 /* A write that fails also shrinks the writer's backlog, so failure is checked after reading it. */
 static void forget_written(struct backlog *backlog)

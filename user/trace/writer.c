@@ -22,13 +22,20 @@
 #define FLOOD_COMPRESSION_LEVEL (-7)
 #define FLOOD_HASH_BITS 10
 #define FLOOD_SHORTEST_MATCH 7
+/*
+ * At the lane's rates even those take a fifth of a core, and records would be lost for it. So
+ * unless they halve the size, only one chunk in so many is compressed, to see if that has changed.
+ */
+#define PEAK_CHUNK_TIME (4 * MILLISECOND)
+#define PEAK_TRIAL_INTERVAL 32
 
 struct trace_writer {
 	int fd;
 	int (*send)(void *context, struct buffer *chunk);
 	void *context;
 	bool may_write_behind;
-	bool has_filled_chunk; /* since the last trace_writer_flush */
+	bool has_filled_chunk;  /* since the last trace_writer_flush */
+	bool compresses_poorly; /* as of the last trial */
 	struct backlog backlog;
 	int failure;
 	uint64_t size;
@@ -110,13 +117,18 @@ void trace_writer_free(struct trace_writer *writer)
 
 static void choose_compression(const struct trace_writer *writer)
 {
+	const uint64_t time = writer->latest.time - writer->chunk_start;
 	const bool is_flood = writer->chunk_records &&
 			      writer->entries.length >= CHUNK_TARGET_SIZE &&
-			      writer->latest.time - writer->chunk_start < FLOOD_CHUNK_TIME;
+			      time < FLOOD_CHUNK_TIME;
+	const bool skips = is_flood && time < PEAK_CHUNK_TIME && writer->may_write_behind &&
+			   writer->compresses_poorly && writer->sequence % PEAK_TRIAL_INTERVAL;
 
 	ZSTD_CCtx_reset(writer->compressor, ZSTD_reset_session_and_parameters);
 	ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel,
-			       is_flood ? FLOOD_COMPRESSION_LEVEL : COMPRESSION_LEVEL);
+			       skips      ? ZSTD_minCLevel()
+			       : is_flood ? FLOOD_COMPRESSION_LEVEL
+					  : COMPRESSION_LEVEL);
 	if (is_flood) {
 		ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_hashLog, FLOOD_HASH_BITS);
 		ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_minMatch, FLOOD_SHORTEST_MATCH);
@@ -145,6 +157,8 @@ static int build_chunk(struct trace_writer *writer)
 			      writer->entries.data, writer->entries.length);
 	if (ZSTD_isError(size))
 		return -ENOMEM;
+	if (writer->sequence % PEAK_TRIAL_INTERVAL == 0)
+		writer->compresses_poorly = writer->sequence && size > writer->entries.length / 2;
 	header.stored_size = size;
 	header.stored_checksum = crc32(0, (const Bytef *)start + sizeof(header), size);
 	header.checksum = header_checksum(&header);
