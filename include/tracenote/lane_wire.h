@@ -14,6 +14,8 @@
 #define LANE_MAGIC "TNLANE\0\1"
 #define LANE_FILE_NAME "tracenote"
 #define LANE_FOLDER "/dev/shm" /* where it is made instead, under a seccomp filter */
+/* A lane takes no more than this share of the room there, which the process may need. */
+#define LANE_FREE_ROOM_DIVISOR 4
 #define LANE_MAX_SITES 32768
 #define LANE_MAX_MODULES 240
 #define LANE_MAX_RINGS 8192

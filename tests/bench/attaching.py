@@ -72,10 +72,12 @@ def attach(lab: Lab) -> Iterator[Table]:
     java = lab.start(jdk / "bin/java", ROOT / "tests/real/Workload.java")
     sites, times = attach_and_detach(java.pid, "h*.*")
     table.add(f"HotSpot's {sites} sites", times, " s")
-    script = f"usdt:{jdk}/lib/server/libjvm.so:* {{ @ = count(); }} interval:ms:1 {{ exit(); }}"
+    # bpftrace 0.27 fails on all of them, with "Argument list too long".
+    sites, times = attach_and_detach(java.pid, "hotspot_jni.Get*")
+    table.add(f"{sites} of them", times, " s")
+    script = f"usdt:{jdk}/lib/server/libjvm.so:hotspot_jni:Get* {{ @ = count(); }} interval:ms:1 {{ exit(); }}"
     command = ["env", "BPFTRACE_MAX_PROBES=2000", "BPFTRACE_MAX_BPF_PROGS=2000", *BPFTRACE]
-    # Once only, as it takes over a minute.
-    peer = seconds_to_run([*command, "-p", str(java.pid), "-e", script], 4096, "Attaching")
+    peer = seconds_to_run([*command, "-p", str(java.pid), "-e", script], 4096, "Attach")
     table.add("the same, bpftrace", [peer], " s")
     table.add("bpftrace's ÷ ours", [peer / each for each in times], "×", ("at least", 50))
 

@@ -5,20 +5,24 @@ import random
 import signal
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from harness import (
+    BUILD,
     IN_VM,
+    ROOT,
     assert_accounted_for,
     assert_ticks_are_whole,
     info,
     light_form,
     records,
+    run,
     texts,
     wait_until,
 )
-from lanes import PLUGIN, both_ways, lane_descriptor, with_bpf, words_written
+from lanes import LANES, PLUGIN, both_ways, lane_descriptor, with_bpf, words_written
 
 
 @both_ways
@@ -179,3 +183,42 @@ def test_times_agree_with_the_clock(bench):
         windows.append((before + 3000000, time.time_ns()))
     tracer.interrupt()
     assert all(start <= int(each["time_ns"]) <= end for each, (start, end) in zip(records("t.tn"), windows, strict=True))
+
+
+@pytest.mark.heavy
+def test_a_child_makes_no_lane_under_a_filter_that_the_program_added(lab):
+    program = lab.start(LANES)
+    assert program.ask("each forbid-getpid;ask-child tick 4") == "4"
+
+
+@pytest.mark.heavy
+@pytest.mark.unsanitized
+def test_two_threads_reach_each_site_for_the_first_time_together():
+    """The stack is full of what is no pointer, so a hit that mistakes it for a string crashes."""
+    sites = "".join(f'meet({n}, is_late); TN_EVENT(race, site{n}, "%d", 1);\n' for n in range(1, 300))
+    Path("race.c").write_text(
+        """#include <pthread.h>
+        #include <sched.h>
+        #include <tracenote.h>
+        static _Atomic int arrivals;
+        __attribute__((noinline)) static void meet(int round, void *is_late) {
+            arrivals++;
+            for (int spins = 0; arrivals < 2 * round; spins++) if (spins > 100000) sched_yield();
+            for (volatile int wait = is_late ? round % 64 : 0; wait; wait--);
+        }
+        static void *hit_all(void *is_late) {
+            volatile long rubbish[64];
+            for (int i = 0; i < 64; i++) rubbish[i] = 8;
+        """
+        + sites
+        + """return 0; }
+        int main(void) {
+            pthread_t other;
+            pthread_create(&other, 0, hit_all, &other);
+            hit_all(0);
+            return pthread_join(other, 0);
+        }"""
+    )
+    run("gcc", "-O2", "-DTN_FAST", "-I", ROOT / "include", "race.c", BUILD / "libtracenote.a")
+    for _ in range(5):
+        run("env", "TRACENOTE_OPTIONS=maximal=all", "./a.out")

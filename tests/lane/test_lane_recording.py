@@ -257,3 +257,16 @@ def test_it_falls_back_and_doctor_says_so(bench, lab, lacks):
         summary = json.loads(tracenote("info", "--json", "t.tn").stdout)
         assert len(found) == 40000 and summary["started"] < found[0]["time"] < found[-1]["time"] < summary["ended"]
     assert lacks in lab.keep(Process(*wrapper, TRACENOTE, "doctor")).finish()[0]
+
+
+@pytest.mark.heavy
+@both_ways
+def test_a_suspension_breaks_spans_where_it_ends_and_not_later(bench):
+    program = bench.start()
+    tracer = bench.attach(program, "maximal={db,net.read,strings.two}")
+    program.ask("hit net.2 net.2 db.0 db.1")
+    tracer.command("suspend")
+    program.ask("hit net.2")
+    tracer.command("resume")
+    program.ask("each hit db.0;two-strings;hit db.1")
+    assert "@: 2" in tracenote("query", "-r", tracer.snap(), "-e", "span:db:query { @ = count(); }").stdout

@@ -135,3 +135,18 @@ def test_a_filter_is_not_risked_where_reading_the_time_may_be_a_system_call(benc
     program.ask("sandbox")
     result = run(*NO_CAPABILITIES, "env", "TRACENOTE_DISABLE=counter", TRACENOTE, "attach", "-p", program.pid, status=1)
     assert_one_line_error(result, "seccomp", "root")
+
+
+@pytest.mark.heavy
+def test_run_finds_a_child_whose_environment_was_cleared(bench):
+    tracer = bench.launch("count=load.tick", "--follow", "sh", "-c", f"env -i {bench.path}; true")
+    wait_until(lambda: tracer.ask("tick 1") and tracer.counts().get("load.tick"))
+    wait_until(lambda: tracer.status()["gaps"])
+
+
+@pytest.mark.heavy
+def test_a_program_with_few_descriptors_has_a_lane(bench):
+    program = bench.start("prlimit", "--nofile=50")
+    tracer = bench.attach(program, "count=net.read")
+    program.ask("hit net.2")
+    assert tracer.counts() == {"net.read": 1}

@@ -94,6 +94,7 @@ def test_it_selects_as_a_tracer_does(lab):
     tracer = lab.attach(traced, "-X", "none")
     for _ in range(40):
         options = ",".join(selection() for _ in range(chance.randint(1, 3)))
+        options = f"minimal=db.sync,{options}"  # so that there is no default selection
         tracer.set(f"none,{options}")
         expected = {name: "maximal" in to for name, to in tracer.status()["selected"].items() if name[:2] in ("ne", "db")}
         program = start(lab, options)
@@ -157,3 +158,11 @@ def test_recover_reads_it_from_a_core_dump(lab):
     os.truncate(core, 20000)
     assert_one_line_error(tracenote("recover", "--core", core, status=1), "cut short")
     assert_one_line_error(tracenote("recover", "--core", LANES, status=1), "not a core dump")
+
+
+@pytest.mark.heavy
+def test_it_has_the_default_selection_and_says_if_nothing_is_selected(lab):
+    sized, misspelt = start(lab, "buffers=4m,none=net.timeout"), start(lab, "maximal=nte")
+    sized.ask("hit net.2 net.3")
+    assert texts(snap(sized.pid)) == ["read 1"]
+    assert "selects none of its tracepoints" in tracenote("snap", "-p", misspelt.pid).stderr

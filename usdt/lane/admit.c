@@ -49,6 +49,8 @@ static enum verdict check_suspension(const struct lane_header *header, union lan
 {
 	const bool heeds_program = lane_process.was_called && !(gate.mode & LANE_IGNORES_PROGRAM);
 
+	/* The gate may return to its old value, and a break is written only while it is shut. */
+	lane_thread.gate = 0;
 	if (heeds_program && lane_thread.suspensions != lane_process.suspensions) {
 		lane_thread.suspensions = lane_process.suspensions;
 		lane_thread.has_break = true;

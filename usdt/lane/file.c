@@ -5,9 +5,11 @@
 #include "file.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 /* Address space only, until a tracer extends the file. */
@@ -16,6 +18,7 @@
 /* Out of the way of a program that expects the lowest descriptors. */
 #define FIRST_DESCRIPTOR 100
 #define STATUS_SIZE 8192
+#define FILTERS_FIELD "\nSeccomp_filters:"
 
 /* glibc has these from 2.35, and has then registered each thread. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -33,6 +36,8 @@ static struct {
 	uint64_t size;
 	int fd; /* through which a tracer with no privileges opens it */
 	struct stat identity;
+	long first_filters; /* the seccomp filters that the program started with */
+	bool has_counted;
 } current;
 
 void lane_file_read_text(const char *path, char *text, size_t size)
@@ -50,13 +55,35 @@ bool lane_file_has_rseq(void)
 	return &__rseq_size && __rseq_size;
 }
 
-/* Filters often forbid memfd_create, but any that let the program load allow open. */
-static bool may_be_filtered(void)
+/* -1 if it cannot be told. */
+static long count_filters(void)
 {
 	static char status[STATUS_SIZE];
+	const char *line;
 
 	lane_file_read_text("/proc/self/status", status, sizeof(status));
-	return !strstr(status, "\nSeccomp:\t0");
+	line = strstr(status, FILTERS_FIELD);
+	return line ? strtol(line + strlen(FILTERS_FIELD), NULL, 10) : *status ? 0 : -1;
+}
+
+bool lane_file_is_safe_to_make(void)
+{
+	const long filters = count_filters();
+
+	if (!current.has_counted)
+		current.first_filters = filters;
+	current.has_counted = true;
+	return filters == current.first_filters;
+}
+
+/* A process's own history leaves most of LANE_FOLDER to the process. */
+static bool has_room_for(int fd, uint64_t size)
+{
+	struct statfs system;
+
+	return fstatfs(fd, &system) == 0 &&
+	       (!system.f_blocks ||
+		size <= system.f_bavail * system.f_bsize / LANE_FREE_ROOM_DIVISOR);
 }
 
 static uint64_t limit_of(int resource)
@@ -99,7 +126,8 @@ static bool make_wiped_page(void)
 static int open_file(uint64_t own_size)
 {
 	static char zeros[LANE_HEADER_SIZE];
-	const bool is_filtered = may_be_filtered();
+	/* Filters often forbid memfd_create, but any that let the program load allow open. */
+	const bool is_filtered = current.first_filters != 0;
 	const int fd = is_filtered ? open(LANE_FOLDER, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)
 				   : memfd_create(LANE_FILE_NAME, MFD_CLOEXEC);
 	bool is_sized;
@@ -109,7 +137,7 @@ static int open_file(uint64_t own_size)
 	if (!is_filtered)
 		is_sized = ftruncate(fd, (off_t)(own_size ? own_size : sizeof(zeros))) == 0;
 	else if (own_size)
-		is_sized = fallocate(fd, 0, 0, (off_t)own_size) == 0;
+		is_sized = has_room_for(fd, own_size) && fallocate(fd, 0, 0, (off_t)own_size) == 0;
 	else
 		is_sized = write(fd, zeros, sizeof(zeros)) == sizeof(zeros);
 	if (!is_sized)
@@ -132,6 +160,9 @@ struct lane_header *lane_file_make(uint64_t own_size)
 	header = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	fstat(fd, &current.identity);
 	current.fd = header == MAP_FAILED ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
+	/* `ulimit -n` may be lower than that. */
+	if (header != MAP_FAILED && current.fd < 0)
+		current.fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	close(fd);
 	if (header == MAP_FAILED)
 		return NULL;

@@ -19,7 +19,6 @@
 #define NEXT_IN_SEQUENCE (UINT64_C(1) << TRAILER_SEQUENCE)
 /* The time and the arguments, each string, and the list's end. */
 #define MAX_PARTS (2 + WIRE_MAX_ARGUMENTS)
-#define TYPE_SHIFT 4
 /* For functions whose arrays are only ever indexed by bounded numbers. */
 #define NO_STACK_PROTECTOR __attribute__((no_stack_protector))
 /* In a stub, the first entry point and the recorder's nop. */
@@ -258,6 +257,10 @@ static ALWAYS_INLINE bool record(struct lane_header *header, struct lane_site *s
 					: write_under_lock(header, parts, trailer);
 }
 
+/*
+ * Under an owner that has BPF, a hit goes on to the kernel only if it is not dealt with here. Under
+ * one that has none it always does, for any recorder that probes the nop without using the lane.
+ */
 static NEVER_INLINE int hit_any(struct lane_site *site, const char *text, uint64_t *words)
 {
 	struct lane_header *header = *lane_process.header;
@@ -367,19 +370,25 @@ static ALWAYS_INLINE int finish(struct lane_header *header, const struct lane_si
 	return !(header->gate.mode & LANE_HAS_KERNEL);
 }
 
+/* They can be 0, if another thread has parsed the site since tn_lane_hit looked. */
+static inline bool has_one_short_string(uint32_t traits)
+{
+	return traits && traits < 1 << SHORT_ARGUMENTS && !(traits & (traits - 1));
+}
+
 static NEVER_INLINE NO_STACK_PROTECTOR int hit_with_string(struct lane_site *site, const char *text,
 							   uint64_t a, uint64_t b, uint64_t c,
 							   uint64_t d)
 {
 	uint64_t words[1 + SHORT_ARGUMENTS] = { 0, a, b, c, d };
 	struct lane_header *header = open_header();
-	const uint32_t traits = site->traits;
+	const uint32_t traits = __atomic_load_n(&site->traits, __ATOMIC_ACQUIRE);
 	struct part parts[3];
 	uint64_t size, count;
 	struct room room;
 
-	if (UNLIKELY(!header || traits >= 1 << SHORT_ARGUMENTS || (traits & (traits - 1)) ||
-		     site->precisions || !(destinations_of(header, site) & TO_ANY_WITH_ARGUMENTS)))
+	if (UNLIKELY(!header || !has_one_short_string(traits) || site->precisions ||
+		     !(destinations_of(header, site) & TO_ANY_WITH_ARGUMENTS)))
 		return hit_any(site, text, words);
 	parts[1] = string_part((const char *)words[1 + __builtin_ctz(traits)], FIELD_ABSENT,
 			       string_limit(header));

@@ -7,6 +7,9 @@
 
 #define HIDDEN __attribute__((visibility("hidden")))
 #define NANOS_PER_SECOND UINT64_C(1000000000)
+/* Of a site's `type_and_level`. */
+#define TYPE_SHIFT 4
+#define LEVEL_MASK 0xf
 
 struct lane_process {
 	/* It is in a page that any fork wipes, so that no child writes to its parent's lane. */

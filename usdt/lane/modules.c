@@ -33,8 +33,11 @@ static void publish(struct lane_header *header)
 
 static struct lane_header *make_lane(void)
 {
-	struct lane_header *header = is_own ? own_history_make(next_number) : NULL;
+	struct lane_header *header;
 
+	if (!lane_file_is_safe_to_make())
+		return NULL;
+	header = is_own ? own_history_make(next_number) : NULL;
 	is_own = header;
 	header = header ? header : lane_file_make(0);
 	if (!header)

@@ -8,8 +8,6 @@
 
 #define MAX_TEXT_SIZE sizeof(((struct lane_header *)NULL)->options)
 #define MAX_RING_SIZE (UINT64_C(1) << 30)
-#define TYPE_SHIFT 4
-#define LEVEL_MASK 0xf
 #define GROUP_SEPARATORS "\",; "
 
 static const char bad_selection[] =
@@ -225,9 +223,13 @@ static const char *apply(const char *name, char *value, struct own_options *opti
 	char all[] = "all";
 
 	for (size_t i = 0; i < sizeof(selections) / sizeof(*selections); i++) {
-		if (strcasecmp(name, selections[i].name) == 0)
-			return select_items(value ? value : all, selections[i].destinations,
-					    selections[i].destinations == TO_ANY, choice);
+		const bool removes = selections[i].destinations == TO_ANY;
+
+		if (strcasecmp(name, selections[i].name) != 0)
+			continue;
+		options->selects |= !removes;
+		return select_items(value ? value : all, selections[i].destinations, removes,
+				    choice);
 	}
 	if (strcasecmp(name, "buffers") == 0 || strcasecmp(name, "maxstringlength") == 0)
 		return parse_size(name, value ? value : "", options);

@@ -9,11 +9,12 @@
 struct own_options {
 	uint64_t ring_size;
 	uint32_t max_string_length;
+	bool selects; /* without any such option there is the default selection */
 };
 
 struct own_choice {
 	const struct lane_site *site;
-	uint8_t destinations;
+	uint8_t destinations; /* those before the options, and then after them */
 };
 
 /* Returns NULL, or what is wrong and what to do. `choice` may be NULL. */

@@ -10,6 +10,7 @@
 #define VARIABLE "TRACENOTE_OPTIONS"
 #define DEFAULT_RING_SIZE (1 << 20)
 #define DEFAULT_STRING_LENGTH 256
+#define DEFAULT_LEVEL 5
 /* Anchors are taken at growing intervals, up to about a second's worth of ticks. */
 #define MAX_ANCHOR_TICKS (UINT64_C(1) << 31)
 
@@ -89,7 +90,8 @@ struct lane_header *own_history_make(uint32_t site_count)
 		choose_layout(site_count);
 	header = lane_file_make(lane_data_offset(&layout, layout.ring_count));
 	if (!header) {
-		complain("there is no room for the history; lower buffers=");
+		complain(
+			"there is no room for the history; lower buffers=, or under seccomp make room in " LANE_FOLDER);
 		return NULL;
 	}
 	header->layout = layout;
@@ -114,8 +116,10 @@ void own_history_select(struct lane_header *header, const struct lane_module *mo
 		return;
 	}
 	for (uint32_t i = 0; i < module->site_count; i++) {
-		struct own_options unused;
-		struct own_choice choice = { &sites[i] };
+		const bool is_default =
+			!options.selects && (sites[i].type_and_level & LEVEL_MASK) <= DEFAULT_LEVEL;
+		struct own_choice choice = { &sites[i], is_default ? TO_MAXIMAL : 0 };
+		struct own_options unused = { 0 };
 
 		own_options_parse(text, &unused, &choice);
 		destinations[sites[i].number] = choice.destinations;

@@ -223,6 +223,7 @@ static int start_without_bpf(struct follower *follower, struct error *error)
 	const int result = polling_start(&follower->polling, error);
 
 	follower->is_running = !result;
+	follower->discovery.has_reported = follower->options.scope.command;
 	return result || follower->options.scope.command ? result
 							 : start_on_running(follower, error);
 }
@@ -287,7 +288,9 @@ static bool is_mapped_anywhere(void *context, uint64_t inode)
 
 static void poll_processes(struct follower *follower)
 {
-	if (follower->options.scope.follows && !follower->options.scope.command)
+	/* Under `run` too, as a program that is given a new environment does not announce itself.
+	 */
+	if (follower->options.scope.follows && !follower->polling.ready_at)
 		discovery_request_search(&follower->discovery, clock_now() + SECOND);
 	polling_tick(&follower->polling);
 }

@@ -9,9 +9,6 @@
 #include "lane/threads.h"
 #include "process/facts.h"
 
-/* The lane takes no more than this share of the room in LANE_FOLDER, which the process may need. */
-#define FREE_ROOM_DIVISOR 4
-
 /* Bytes of the file, whose locks end with the tracer. */
 enum lock {
 	GUESTS_LOCK,
@@ -46,7 +43,7 @@ static uint64_t room_for(const struct lane *lane, const struct lane_header *head
 	return fstatfs(lane->file.fd, &system) || !system.f_blocks
 		       ? header->mapped_size
 		       : MIN(header->mapped_size,
-			     system.f_bavail * system.f_bsize / FREE_ROOM_DIVISOR);
+			     system.f_bavail * system.f_bsize / LANE_FREE_ROOM_DIVISOR);
 }
 
 /* A writer of the last owner's time may be about to count, so the counters stay where they were. */

@@ -220,6 +220,8 @@ static int write_trace(struct saving *saving, char *command, struct own_history_
 				    (struct hit_count){ string_copy((*each)->full_name),
 							counts->given });
 	}
+	if (!snapshot->facts.summary.counts.count && saving->files.catalog->objects.count)
+		notice("warning: TRACENOTE_OPTIONS selects none of its tracepoints; see their names with `tracenote list`");
 	if (!is_named)
 		request->path = snapshot_choose_path(here, pid, &(unsigned int){ 0 });
 	free(here);
@@ -233,9 +235,9 @@ int own_history_snap(pid_t pid, struct own_history_request *request, struct erro
 	lane_file_vector files = { 0 };
 	mapped_vector objects = { 0 };
 	struct error unused;
+	const int unopened = lane_files_find(pid, &files);
 	int result;
 
-	lane_files_find(pid, &files);
 	/* A file that is still mapped can be read though it has been replaced. */
 	if (files.count)
 		file_set_scan(&saving->files, process_live_thread(pid), &mappings, &objects,
@@ -245,6 +247,11 @@ int own_history_snap(pid_t pid, struct own_history_request *request, struct erro
 	result = saving->source.lanes.count
 			 ? write_trace(saving, process_command(pid), request, error)
 			 : -ENODATA;
+	if (result == -ENODATA && unopened > 0)
+		result = error_set(
+			error, -EPERM,
+			"process %d has no recorder, and has closed its lane's descriptor; if it keeps its own history, run as root",
+			pid);
 	mappings_free(&mappings);
 	vector_free(&objects);
 	vector_free(&files);

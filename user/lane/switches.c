@@ -50,7 +50,8 @@ static void note_missed(struct switches *switches, const struct lane *lane, uint
 {
 	const uint64_t since = MIN(loaded_at - lane->shifts.monotonic, clock_now());
 
-	switches->missed_since = MIN(switches->missed_since - 1, since - 1) + 1;
+	if (!switches->missed_since || since < switches->missed_since)
+		switches->missed_since = since;
 }
 
 /* Returns whether any of its sites is on. */
@@ -158,7 +159,7 @@ static int write_destinations(const struct lane *lane)
 	return result;
 }
 
-/* The mode comes last, as it tells threads to look at the rest. */
+/* The mode is the last of these, as it tells threads to look at the rest. */
 static int write_settings(const struct update *update, const struct lane_header *header)
 {
 	static const struct lane_thread_count no_counts[LANE_MAX_THREAD_COUNTS];

@@ -104,19 +104,27 @@ static long hand_over(long count)
 	return pthread_join(taker, NULL);
 }
 
+/* Such a hit never takes the lane's fast path. */
+static long say_two(void)
+{
+	TN_EVENT(strings, two, "%s %s", "one", "two");
+	return 0;
+}
+
 #define ON_CALL(name, result) \
 	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), BPF_STMT(BPF_RET | BPF_K, result)
 
-/* With `only`, all but reading, writing and exiting kills. Otherwise memfd_create does. */
-static long filter_calls(bool only)
+/* The call `fatal` kills. All else but reading, writing and exiting gets `others`. */
+static long filter_calls(uint32_t fatal, uint32_t others)
 {
 	struct sock_filter code[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		ON_CALL(read, SECCOMP_RET_ALLOW),
 		ON_CALL(write, SECCOMP_RET_ALLOW),
 		ON_CALL(exit_group, SECCOMP_RET_ALLOW),
-		ON_CALL(memfd_create, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, only ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ALLOW),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, fatal, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, others),
 	};
 
 	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
@@ -152,8 +160,14 @@ static long run_own_command(const char *name, char *rest)
 		return signal_count;
 	if (!strcmp(name, "hand-over"))
 		return hand_over(number_from(&rest));
-	if (!strcmp(name, "sandbox") || !strcmp(name, "forbid-memfd"))
-		return filter_calls(*name == 's');
+	if (!strcmp(name, "sandbox"))
+		return filter_calls(SYS_memfd_create, SECCOMP_RET_KILL_PROCESS);
+	if (!strcmp(name, "forbid-memfd"))
+		return filter_calls(SYS_memfd_create, SECCOMP_RET_ALLOW);
+	if (!strcmp(name, "forbid-getpid"))
+		return filter_calls(SYS_getpid, SECCOMP_RET_ALLOW);
+	if (!strcmp(name, "two-strings"))
+		return say_two();
 	if (!strcmp(name, "strict"))
 		return prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
 	if (!strcmp(name, "consent"))
