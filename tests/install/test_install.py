@@ -86,7 +86,7 @@ def test_the_package_describes_itself(package, usr):
 
 
 def test_the_libraries_export_only_what_the_headers_declare(usr):
-    headers = "".join(path.read_text() for path in files_under(usr / "include/tracenote"))
+    headers = "".join(path.read_text() for path in files_under(usr / "include"))
     exported = set()
     for library in usr.rglob("*.so"):
         assert f"soname: [{os.readlink(library)}]" in run("readelf", "-d", library).stdout
@@ -97,7 +97,7 @@ def test_the_libraries_export_only_what_the_headers_declare(usr):
         assert set(re.findall(r" T (\w+)$", static, re.M)) == names
         assert not re.search(r" [A-Z] (?!tn_)\w+$", static, re.M)
         exported |= names
-    assert exported == set(re.findall(r"^(?!static|typedef)\w[\w *]*\b(tn_\w+)\(", headers, re.M))
+    assert exported == set(re.findall(r"^(?!static|typedef)\w[\w *]*\b(tn_(?!i_)\w+)\(", headers, re.M))
 
 
 def test_a_clone_builds_installs_and_traces(lab, use_prefix, bpf, monkeypatch):

@@ -270,3 +270,12 @@ def test_a_suspension_breaks_spans_where_it_ends_and_not_later(bench):
     tracer.command("resume")
     program.ask("each hit db.0;two-strings;hit db.1")
     assert "@: 2" in tracenote("query", "-r", tracer.snap(), "-e", "span:db:query { @ = count(); }").stdout
+
+
+@pytest.mark.heavy
+@with_bpf
+def test_a_followed_child_does_not_pass_for_the_owner_of_its_parents_lane(bench):
+    program = bench.start()
+    tracer = bench.attach(program, "maximal=net.read", "--follow")
+    assert program.ask("bare-fork each take-ms 300;hit net.2") == "0"
+    assert [each.get("text") for each in records(tracer.snap())] == ["read 1"]

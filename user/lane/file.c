@@ -8,6 +8,7 @@
 
 #include "helper/call.h"
 #include "os/file.h"
+#include "process/facts.h"
 #include "util/text.h"
 
 /* A process has one for each copy of libtracenote. */
@@ -44,6 +45,15 @@ static int reopen_if_lane(int fd, const struct mapping *mapping)
 	return open(file_descriptor_path(fd).text, O_RDWR | O_CLOEXEC);
 }
 
+/* A child maps its parent's lane until it has made its own, and for good after a bare clone. */
+static bool is_made_by(const struct lane_file *file)
+{
+	uint32_t maker;
+
+	return lane_file_read(file, offsetof(struct lane_header, pid), &maker, sizeof(maker)) &&
+	       maker == process_own_tid(file->pid);
+}
+
 int lane_files_find(pid_t pid, lane_file_vector *files)
 {
 	const pid_t thread = process_live_thread(pid);
@@ -52,7 +62,8 @@ int lane_files_find(pid_t pid, lane_file_vector *files)
 	size_t candidates = 0;
 
 	vector_for_each(mapping, &mappings) {
-		int fd, writable;
+		struct lane_file file = { -1, 0, mapping->inode, pid };
+		int fd;
 
 		if (result < 0 || mapping->offset ||
 		    (!text_starts_with(mapping->path, "/memfd:" LANE_FILE_NAME " ") &&
@@ -60,9 +71,11 @@ int lane_files_find(pid_t pid, lane_file_vector *files)
 		    candidates++ >= MAX_CANDIDATES)
 			continue;
 		fd = process_open_mapping(thread, mapping);
-		writable = fd < 0 ? fd : reopen_if_lane(fd, mapping);
-		if (writable >= 0)
-			vector_push(files, (struct lane_file){ writable, 0, mapping->inode, pid });
+		file.fd = fd < 0 ? -1 : reopen_if_lane(fd, mapping);
+		if (file.fd >= 0 && is_made_by(&file))
+			vector_push(files, file);
+		else
+			file_close(&file.fd);
 		result += fd < 0;
 		file_close(&fd);
 	}
