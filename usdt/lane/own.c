@@ -36,7 +36,7 @@ bool own_history_is_wanted(void)
 	if (problem)
 		complain(problem);
 	else
-		memcpy(text, given, strlen(given));
+		stpcpy(text, given);
 	return !problem;
 }
 

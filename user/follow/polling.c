@@ -123,14 +123,12 @@ void polling_tick(struct polling *polling)
 
 void polling_stop(struct polling *polling)
 {
-	const struct command *command = polling->options->scope.command;
-
 	if (!polling->exits.ready)
 		return;
 	loop_remove(polling->options->loop, &polling->exits);
 	loop_remove(polling->options->loop, &polling->announcements);
 	file_close(&polling->exits.fd);
 	polling->exits.ready = NULL;
-	if (command)
-		command_end_announcements(command);
+	if (polling->options->scope.command)
+		command_end_announcements(polling->options->scope.command);
 }

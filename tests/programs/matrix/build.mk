@@ -34,7 +34,7 @@ matrix_way_fast := -DTN_FAST
 matrix_way_mixed := -DTN_FAST -DPLAIN_OTHER_HALF
 # glibc aborts a static PIE that has a run path.
 matrix_run_path = $(if $(findstring static,$*),,-Wl$(comma)-rpath$(comma)'$$ORIGIN/../..')
-matrix_library = $(if $(call matrix_part,6),-x none -L$(BUILD) -ltracenote $(matrix_run_path))
+matrix_library = $(if $(call matrix_part,6),-L$(BUILD) -ltracenote $(matrix_run_path))
 matrix_build = $(matrix_compiler_$(call matrix_part,2)) -std=$(call matrix_part,1) -Iinclude \
 	-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror \
 	$(patsubst -lto,-O2 -flto,-$(call matrix_part,3)) -fuse-ld=$(call matrix_part,4) \
