@@ -159,7 +159,8 @@ def test_a_lane_full_of_rubbish_stops_no_tracer(bench, seed):
         size = os.fstat(lane.fileno()).st_size
         for round_number in range(20):
             position = chance.randrange(1 << 15)
-            os.pwrite(lane.fileno(), (position | position << 48).to_bytes(8, "little"), 65536 + 128 * (round_number % 2))
+            head = (position | position << 48).to_bytes(8, "little")
+            os.pwrite(lane.fileno(), head, 65536 + 128 * (round_number % 2))
             for _ in range(200):
                 where = chance.choice([chance.randrange(8, 2048), chance.randrange(66000, size)])
                 os.pwrite(lane.fileno(), chance.randbytes(chance.choice([1, 2, 8])), where)
@@ -182,7 +183,8 @@ def test_times_agree_with_the_clock(bench):
         program.ask("each take-ms 3;hit net.2")
         windows.append((before + 3000000, time.time_ns()))
     tracer.interrupt()
-    assert all(start <= int(each["time_ns"]) <= end for each, (start, end) in zip(records("t.tn"), windows, strict=True))
+    times = [int(each["time_ns"]) for each in records("t.tn")]
+    assert all(start <= moment <= end for moment, (start, end) in zip(times, windows, strict=True))
 
 
 @pytest.mark.heavy

@@ -30,7 +30,8 @@ TICK_WORDS = 5
 def test_hits_go_through_the_lane_and_commands_work(bench):
     program = bench.start()
     tracer = bench.attach(program, "maximal={load,net.read},minimal=db.sync,count=net.write")
-    assert set(tracer.status()["ways"].values()) == {"lane"} and "way          lane: " in tracer.command("status").stdout
+    assert set(tracer.status()["ways"].values()) == {"lane"}
+    assert "way          lane: " in tracer.command("status").stdout
     program.ask(f"each tick {COUNT};hit net.2 db.2 net.5 net.5")
     assert words_written(program.pid) >= (COUNT - 1) * TICK_WORDS
     tracer.command("suspend")

@@ -29,7 +29,8 @@ YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 @pytest.mark.heavy
 def test_what_needs_the_kernel_is_refused_by_name(bench):
     program = bench.start()
-    needs = {"trigger=tpnid{net.read,snap}": "trigger", "methods=hit": "methods", "callers": "callers", "waits": "waits"}
+    options = "trigger=tpnid{net.read,snap}", "methods=hit", "callers", "waits"
+    needs = {option: option.partition("=")[0] for option in options}
     for option, name in needs.items():
         assert_one_line_error(bench.refusal("attach", "-p", program.pid, "-X", option), name, "BPF", "root")
         assert_one_line_error(bench.refusal("run", "-X", option, bench.path), name, "BPF", "root")
@@ -95,7 +96,8 @@ def test_another_user_gets_a_runtime_folder_of_their_own(bench, lab, monkeypatch
     command = lab.private_copy(TRACENOTE)
     # The folder in /tmp is this test's own, in a mount namespace.
     script = f"mount --bind {lab.folder} /tmp && chmod 1777 /tmp && cd /tmp && exec \"$@\""
-    jail = ["unshare", "--mount", "sh", "-c", script, "sh", "setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+    jail = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    jail += ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
     for setting, folder in (("XDG_RUNTIME_DIR=/tmp/own", "own/tracenote"), ("XDG_RUNTIME_DIR=", "tracenote-65534")):
         words = ["env", setting, f"./{command.name}", "run", "-X", "print=net", "./lanes", "hit net.2"]
         assert "read 1" in run(*jail, *words).stderr and Path(folder).stat().st_mode & 0o777 == 0o700

@@ -96,10 +96,12 @@ def test_it_selects_as_a_tracer_does(lab):
         options = ",".join(selection() for _ in range(chance.randint(1, 3)))
         options = f"minimal=db.sync,{options}"  # so that there is no default selection
         tracer.set(f"none,{options}")
-        expected = {name: "maximal" in to for name, to in tracer.status()["selected"].items() if name[:2] in ("ne", "db")}
+        selected = tracer.status()["selected"]
+        expected = {name: "maximal" in to for name, to in selected.items() if name[:2] in ("ne", "db")}
         program = start(lab, options)
         program.ask(EVERY_HIT)
-        found = {f"{each['component']}.{each['name']}": "???" not in each["text"] for each in records(snap(program.pid))}
+        kept = records(snap(program.pid))
+        found = {f"{each['component']}.{each['name']}": "???" not in each["text"] for each in kept}
         assert found == expected, options
         program.finish()
 
@@ -121,7 +123,8 @@ def test_it_is_ignored_in_a_setuid_program(lab):
     source = '#include <tracenote.h>\nint main(void) { TN_EVENT(a, b, ""); return TN_ENABLED(a, b); }'
     if os.statvfs(".").f_flag & os.ST_NOSUID:
         pytest.skip("this folder is mounted nosuid")
-    run("gcc", "-DTN_FAST", "-static", "-I", ROOT / "include", "-xc", "-", "-xnone", BUILD / "libtracenote.a", input=source)
+    Path("a.c").write_text(source)
+    run("gcc", "-DTN_FAST", "-static", "-I", ROOT / "include", "a.c", BUILD / "libtracenote.a")
     run("env", "TRACENOTE_OPTIONS=maximal=all", "./a.out", status=1)
     shutil.chown("a.out", "nobody")
     os.chmod("a.out", 0o4755)
@@ -154,7 +157,8 @@ def test_recover_reads_it_from_a_core_dump(lab):
     assert before + 30000000 < int(last["time_ns"]) < after and summary["counts"]["load.tick"] == 20000
     assert_accounted_for(summary)
     path.unlink()
-    assert "is gone or has changed" in tracenote("recover", "--core", core, "-o", "t.tn").stderr and info("t.tn")["lost"]
+    assert "is gone or has changed" in tracenote("recover", "--core", core, "-o", "t.tn").stderr
+    assert info("t.tn")["lost"]
     os.truncate(core, 20000)
     assert_one_line_error(tracenote("recover", "--core", core, status=1), "cut short")
     assert_one_line_error(tracenote("recover", "--core", LANES, status=1), "not a core dump")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TRACENOTE, assert_has_keys_of, assert_one_line_error, json_lines, records, run, tracenote
+from harness import ROOT, TRACENOTE, assert_has_keys_of, assert_one_line_error, records, run, tracenote
 from marks import by_path, export, report
 
 KEPT = ROOT / "tests/kept/trace-1.1.tn"
