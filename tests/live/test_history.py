@@ -254,6 +254,7 @@ def test_killing_the_tracer_at_any_moment_harms_nothing(lab):
 
 @pytest.mark.heavy
 @pytest.mark.unsanitized
+@pytest.mark.kernel_way  # the tracer's copy of a lane grows to twice its rings
 def test_memory_is_flat_over_hits_and_threads(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=all", small=False)

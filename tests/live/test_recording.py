@@ -274,6 +274,7 @@ def test_a_failed_write_is_counted_and_leaves_the_rest_readable(lab):
 
 
 @pytest.mark.heavy
+@pytest.mark.kernel_way  # a lane's flood ends before the tracer has written any of it
 def test_writes_that_fail_behind_a_flood_are_counted(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=load", small=False)
