@@ -36,7 +36,6 @@ static bool find_lanes(Elf *elf, int fd, uint64_t size, struct core_dump *core)
 
 	elf_getphdrnum(elf, &count);
 	for (size_t i = 0; i < count; i++) {
-		char magic[sizeof(LANE_MAGIC) - 1];
 		GElf_Phdr segment;
 
 		if (!gelf_getphdr(elf, (int)i, &segment) || segment.p_offset > size ||
@@ -45,9 +44,7 @@ static bool find_lanes(Elf *elf, int fd, uint64_t size, struct core_dump *core)
 		else if (segment.p_type == PT_NOTE)
 			read_names(elf, &segment, core);
 		else if (segment.p_type == PT_LOAD && segment.p_filesz > LANE_HEADER_SIZE &&
-			 pread(fd, magic, sizeof(magic), (off_t)segment.p_offset) ==
-				 sizeof(magic) &&
-			 memcmp(magic, LANE_MAGIC, sizeof(magic)) == 0)
+			 lane_file_has_magic(&(struct lane_file){ fd, segment.p_offset }))
 			vector_push(&core->lanes, (struct lane_file){ dup(fd), segment.p_offset });
 	}
 	return is_cut;

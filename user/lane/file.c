@@ -19,6 +19,14 @@ bool lane_file_read(const struct lane_file *file, uint64_t offset, void *bytes, 
 	return pread(file->fd, bytes, size, (off_t)(file->base + offset)) == (ssize_t)size;
 }
 
+bool lane_file_has_magic(const struct lane_file *file)
+{
+	char magic[sizeof(LANE_MAGIC) - 1];
+
+	return lane_file_read(file, 0, magic, sizeof(magic)) &&
+	       memcmp(magic, LANE_MAGIC, sizeof(magic)) == 0;
+}
+
 bool lane_file_read_header(const struct lane_file *file, struct lane_header *header)
 {
 	struct lane_notices after;
@@ -33,14 +41,12 @@ bool lane_file_read_header(const struct lane_file *file, struct lane_header *hea
 /* Only a nameless file in memory, which the process itself can write, is opened for writing. */
 static int reopen_if_lane(int fd, const struct mapping *mapping)
 {
-	char magic[sizeof(LANE_MAGIC) - 1];
 	struct statfs system;
 	struct stat status;
 
 	if (fstatfs(fd, &system) || system.f_type != TMPFS_MAGIC || fstat(fd, &status) ||
 	    status.st_nlink || status.st_ino != mapping->inode ||
-	    pread(fd, magic, sizeof(magic), 0) != sizeof(magic) ||
-	    memcmp(magic, LANE_MAGIC, sizeof(magic)) != 0)
+	    !lane_file_has_magic(&(struct lane_file){ fd }))
 		return -1;
 	return open(file_descriptor_path(fd).text, O_RDWR | O_CLOEXEC);
 }

@@ -26,6 +26,7 @@ typedef VECTOR(struct lane_file) lane_file_vector;
  */
 int lane_files_find(pid_t pid, lane_file_vector *files);
 bool lane_file_read(const struct lane_file *file, uint64_t offset, void *bytes, size_t size);
+bool lane_file_has_magic(const struct lane_file *file);
 /* False if it is no lane, or if its modules are being changed. */
 bool lane_file_read_header(const struct lane_file *file, struct lane_header *header);
 

@@ -2,6 +2,18 @@
 
 #include "os/file.h"
 
+bool lane_module_is_from(const struct lane_module *module, const struct object *object)
+{
+	return object->lane.hash == module->hash && object->lane.sites.count == module->site_count;
+}
+
+bool lane_has_room_for(const struct lane *lane, const struct lane_module *module)
+{
+	return module->first_number && module->site_count &&
+	       (uint64_t)module->first_number + module->site_count <=
+		       lane->reader.layout.site_limit;
+}
+
 void lane_number_sites(struct lane *lane, uint32_t first, const struct object *object)
 {
 	vector_reach(&lane->sites, first + object->lane.sites.count - 1);

@@ -34,6 +34,10 @@ struct lane {
 	uint64_t counted_at;
 };
 
+bool lane_module_is_from(const struct lane_module *module, const struct object *object);
+/* Whether the module has sites, and the lane has counters for all their numbers. */
+bool lane_has_room_for(const struct lane *lane, const struct lane_module *module);
+
 /* Gives numbers from `first` on to the sites of a TN_FAST object. */
 void lane_number_sites(struct lane *lane, uint32_t first, const struct object *object);
 /* Returns whether that changed anything. */

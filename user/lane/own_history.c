@@ -67,8 +67,7 @@ static const struct object *find_loaded(const struct catalog *catalog,
 					const struct lane_module *module)
 {
 	vector_for_each(object, &catalog->objects) {
-		if ((*object)->lane.hash == module->hash &&
-		    (*object)->lane.sites.count == module->site_count)
+		if (lane_module_is_from(module, *object))
 			return *object;
 	}
 	return NULL;
@@ -105,9 +104,7 @@ static void add_module(struct saving *saving, struct lane *lane, const struct la
 {
 	const struct object *object;
 
-	if (!module->first_number || !module->site_count ||
-	    (uint64_t)module->first_number + module->site_count > lane->reader.layout.site_limit ||
-	    !(object = find_object(saving, module)))
+	if (!lane_has_room_for(lane, module) || !(object = find_object(saving, module)))
 		return;
 	lane_number_sites(lane, module->first_number, object);
 	for (uint32_t i = module->first_number; i < module->first_number + module->site_count;

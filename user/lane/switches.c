@@ -39,8 +39,7 @@ static const struct object *find_object(const object_vector *objects,
 					const struct lane_module *module)
 {
 	for (size_t i = objects->count; i-- > 0;) {
-		if (objects->items[i]->lane.hash == module->hash &&
-		    objects->items[i]->lane.sites.count == module->site_count)
+		if (lane_module_is_from(module, objects->items[i]))
 			return objects->items[i];
 	}
 	return NULL;
@@ -88,9 +87,7 @@ static void update_module(struct update *update, const struct lane_module *modul
 	const bool is_new = module->loaded_at != known->loaded_at;
 	const struct object *found = is_new ? find_object(update->objects, module) : NULL;
 
-	if (!module->first_number || !module->site_count ||
-	    (uint64_t)module->first_number + module->site_count >
-		    update->lane->reader.layout.site_limit) {
+	if (!lane_has_room_for(update->lane, module)) {
 		switches->has_left_out |= is_new;
 		known->loaded_at = module->loaded_at;
 		return;

@@ -185,12 +185,13 @@ int probes_start_watching(struct probes *probes, struct error *error)
 /* Every TN_FAST program has libtracenote's marks, whether or not it uses them. */
 static void warn_of_kernel_sites(struct probes *probes)
 {
+	if (probes->deps.has_bpf || !probes->is_enabled)
+		return;
 	vector_for_each(each, &probes->deps.catalog->sites) {
 		const struct site *site = *each;
 
 		vector_reach(&probes->was_warned_of, site->object->index);
-		if (!probes->is_enabled || site->is_fast ||
-		    strcmp(site->tracepoint->component, MARKS_COMPONENT) == 0 ||
+		if (site->is_fast || strcmp(site->tracepoint->component, MARKS_COMPONENT) == 0 ||
 		    probes->was_warned_of.items[site->object->index] ||
 		    !selection_of(probes->deps.selection, site->tracepoint).plan)
 			continue;
@@ -232,8 +233,7 @@ int probes_apply(struct probes *probes, struct error *error)
 		result = probes_attach(probes, deps->catalog->objects.items[i], error);
 	if (result >= 0)
 		result = lanes_apply(deps->lanes, error);
-	if (!deps->has_bpf)
-		warn_of_kernel_sites(probes);
+	warn_of_kernel_sites(probes);
 	/* While sites were being attached one by one, an entry could be seen and its exit not. */
 	if (spans_have_changed)
 		router_break_spans(deps->router, 0);
@@ -246,8 +246,7 @@ void probes_plan_new_sites(struct probes *probes)
 		return;
 	selection_extend(probes->deps.selection);
 	write_plans(probes);
-	if (!probes->deps.has_bpf)
-		warn_of_kernel_sites(probes);
+	warn_of_kernel_sites(probes);
 	probes->planned_sites = probes->deps.catalog->sites.count;
 }
 

@@ -230,10 +230,12 @@ static void add_selection_lines(const struct status *status, struct buffer *out)
 /* With no lane, every hit goes to the kernel, which is not worth saying. */
 static void add_way_lines(const struct status *status, struct buffer *out)
 {
-	uint8_t *ways = lanes_find_ways(status->lanes, status->catalog);
+	uint8_t *ways;
 
-	for (size_t way = 0; lanes_were_found(status->lanes) && way < ARRAY_SIZE(way_names);
-	     way++) {
+	if (!lanes_were_found(status->lanes))
+		return;
+	ways = lanes_find_ways(status->lanes, status->catalog);
+	for (size_t way = 0; way < ARRAY_SIZE(way_names); way++) {
 		struct buffer names = { 0 };
 
 		vector_for_each(each, &status->catalog->tracepoints) {
