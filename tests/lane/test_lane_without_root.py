@@ -101,6 +101,10 @@ def test_another_user_gets_a_runtime_folder_of_their_own(bench, lab, monkeypatch
     for setting, folder in (("XDG_RUNTIME_DIR=/tmp/own", "own/tracenote"), ("XDG_RUNTIME_DIR=", "tracenote-65534")):
         words = ["env", setting, f"./{command.name}", "run", "-X", "print=net", "./lanes", "hit net.2"]
         assert "read 1" in run(*jail, *words).stderr and Path(folder).stat().st_mode & 0o777 == 0o700
+    shutil.rmtree("own/tracenote")
+    Path("own/tracenote").touch()
+    words = ["env", "XDG_RUNTIME_DIR=/tmp/own", f"./{command.name}", "status"]
+    assert_one_line_error(run(*jail, *words, status=1), "Not a directory")
 
 
 @pytest.mark.skipif(not IN_VM, reason="it would change the host")

@@ -163,12 +163,15 @@ static int clear_name(int root, const char *name, bool *moved_old, struct error 
 	return result;
 }
 
+/* Not %m, as runtime_root can change errno. */
 static int fail_runtime(struct error *error)
 {
+	const int code = errno_code();
+
 	return error_set(
-		error, errno_code(),
-		"cannot use %s: %m; run as root, or set TRACENOTE_RUNTIME_DIR to a folder of yours",
-		runtime_root().path);
+		error, code,
+		"cannot use %s: %s; run as root, or set TRACENOTE_RUNTIME_DIR to a folder of yours",
+		runtime_root().path, strerror(-code));
 }
 
 /* Anyone who could rename things in it could swap a recorder's folder for their own. */
