@@ -35,7 +35,7 @@ COMPILE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTRACENOTE_VERSION='"$(VERSION)"' -Ii
 COMPILE = $(CC) $(COMPILE_FLAGS) -fstack-protector-strong -MD -MP $(CPPFLAGS) $(CFLAGS) \
 	$(EXTRA_CFLAGS)
 LINK = $(CC) $(CFLAGS) $(EXTRA_CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) $(EXTRA_LDFLAGS)
-LIBRARIES := -lbpf -ldw -lelf -lZydis -lzstd -lz -liberty -pthread
+LIBRARIES := -lbpf -ldw -lelf -lZydis -lzstd -llzma -lz -liberty -pthread
 BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -Iinclude \
 	-D__TARGET_ARCH_$(if $(findstring aarch64,$(TRIPLET)),arm64,x86) \
 	$(addprefix --sysroot=,$(SYSROOT)) \

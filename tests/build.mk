@@ -108,6 +108,7 @@ $(READERS): %: %.o $(BUILD)/libtracenote-reader.so
 	$(Q)$(LINK) -o $@ $< -L$(BUILD) -ltracenote-reader -Wl,-rpath,'$$ORIGIN/../..'
 
 %/incidents: TRACED_FLAGS = -fomit-frame-pointer -fno-optimize-sibling-calls
+%/shipped: TRACED_FLAGS = -fomit-frame-pointer -fno-builtin
 %/query_workload: TRACED_FLAGS = -O1 -fno-omit-frame-pointer
 
 include $(wildcard tests/*/build.mk tests/programs/*/build.mk)

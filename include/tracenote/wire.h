@@ -212,8 +212,10 @@ struct code_range {
 struct guard {
 	uint64_t bits;
 	struct code_range parts[MAX_FUNCTION_PARTS];
-	uint32_t test;
-	uint32_t loops; /* never a hit: if the test passes, it jumps to the function's entry */
+	uint16_t test;
+	uint16_t is_off; /* its twin has taken over, though its link may not be closed yet */
+	uint16_t loops; /* never a hit: if the test passes, it jumps to an entry, within one call */
+	uint16_t skips_callers; /* no hit if the function will return into one of the `parts` */
 };
 
 /*
@@ -230,7 +232,7 @@ static inline int call_may_pair(uint64_t at_entry, uint64_t at_exit)
 	return !at_entry || !at_exit || at_entry == at_exit;
 }
 
-/* A function's site has the stack pointer as its one argument, and then its guard's operand. */
+/* A site that has a guard's operand has the stack pointer as its one argument, and then that. */
 #define GUARD_OPERAND 1
 
 /* The low half of a probe's cookie: two slots. Its link's generation is the high half. */

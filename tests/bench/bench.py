@@ -12,6 +12,7 @@ from pathlib import Path
 from attaching import attach, query_start
 from explaining import pgbench_why, switch_cost, why_cost
 from figures import Table, markdown, replace_table
+from functions import function_cost
 from harness import Lab, run
 from hits import hit_cost, site_off, trap_cost, two_threads
 from lane import lane_cost, lane_flood, site_size
@@ -26,7 +27,7 @@ PARTS: dict[str, Part] = {
     part.__name__: part
     for part in (
         *(site_off, lane_cost, lane_flood, site_size),
-        *(hit_cost, trap_cost, two_threads),
+        *(hit_cost, trap_cost, two_threads, function_cost),
         *(flood, idle, pgbench),
         *(switch_cost, pgbench_why, why_cost),
         *(query_start, attach),
@@ -51,6 +52,7 @@ def describe_machine() -> str:
         ("Linux", os.uname().release.partition("-")[0]),
         ("bpftrace", version("bpftrace")),
         ("LTTng", f"LTTng-UST {ust}, tools {version('lttng')}"),
+        ("uftrace", version("uftrace")),
         ("babeltrace2", version("babeltrace2")),
     ]
     return markdown(["Measured with", ""], rows)

@@ -1,10 +1,12 @@
 BENCH := $(BUILD)/tests/bench
+# These run on the peers' C library, which the peers' own libraries need.
+PEER_WORKLOADS := $(BENCH)/workload-lttng $(BENCH)/workload-uftrace
 
 .PHONY: bench bench-programs
 
 # ONLY names the parts to run. PAGE is a Markdown file whose tables are replaced by the new ones.
 bench:
-	$(call prepare,test real bench,test-programs bench-programs $(BENCH)/workload-lttng $(BENCH)/many-sites)
+	$(call prepare,test real bench,test-programs bench-programs $(PEER_WORKLOADS) $(BENCH)/many-sites)
 	$(Q)BUILD=$(BUILD) PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=tests tests/bench/with-peers tests/bench/bench.py \
 		$(addprefix --page=,$(PAGE)) $(ONLY)
 
@@ -22,10 +24,12 @@ $(BENCH)/workload-fast: tests/bench/workload.c $(BUILD)/libtracenote.so
 	$(call say,CC,$@)
 	$(Q)mkdir -p $(@D) && $(COMPILE_WORKLOAD) -DTN_FAST -o $@ $< $(WITH_RUNTIME)
 
-$(BENCH)/workload-lttng: tests/bench/workload.c
+$(BENCH)/workload-lttng: PEER_FLAGS = -DWITH_LTTNG $$PEER_LIBRARIES/liblttng-ust.so
+$(BENCH)/workload-uftrace: PEER_FLAGS = -fpatchable-function-entry=5
+$(PEER_WORKLOADS): tests/bench/workload.c
 	$(call say,CC,$@)
-	$(Q)mkdir -p $(@D) && tests/bench/with-peers sh -c '$(CC) -Iinclude -D_GNU_SOURCE -O2 $(ALIGNED) -DWITH_LTTNG -iquote $(<D) -o $@ $< \
-		-isystem $$PEERS/usr/include -isystem $$PEERS/usr/include/$(TRIPLET) $$PEER_LIBRARIES/liblttng-ust.so $$PEER_LIBRARIES/libc.so.6 \
+	$(Q)mkdir -p $(@D) && tests/bench/with-peers sh -c '$(CC) -Iinclude -D_GNU_SOURCE -O2 $(ALIGNED) -iquote $(<D) -o $@ $< \
+		-isystem $$PEERS/usr/include -isystem $$PEERS/usr/include/$(TRIPLET) $(PEER_FLAGS) $$PEER_LIBRARIES/libc.so.6 \
 		-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath=$$PEER_LIBRARIES,-I$$PEER_LOADER'
 
 $(BENCH)/many-sites.c: tests/bench/many_sites.py

@@ -20,6 +20,12 @@
 #define EVENT(name, template, ...) TN_EVENT(bench, name, template, __VA_ARGS__)
 #endif
 
+#ifdef __x86_64__
+#define CALLEE_SAVED "rbx"
+#else
+#define CALLEE_SAVED "x19"
+#endif
+
 struct loop {
 	const char *name;
 	void (*run)(long count);
@@ -63,6 +69,23 @@ static void run_spans(long count)
 		TN_EXIT(bench, lookup, "");
 		TN_EXIT(bench, request, "%ld", i & 1);
 	}
+}
+
+static __attribute__((noinline)) long price(long id, const char *name)
+{
+	long total = id;
+
+	/* It saves a register, as most functions do. */
+	__asm__ __volatile__("" : "+r"(total) : "r"(name) : CALLEE_SAVED);
+	return total * 3;
+}
+
+static void run_calls(long count)
+{
+	long (*volatile call)(long, const char *) = price;
+
+	for (long i = 0; i < count; i++)
+		call(i, customer);
 }
 
 /* Ten million a second, in a burst each millisecond. */
@@ -119,7 +142,7 @@ static const struct loop *find_loop(const char *name)
 	static const struct loop loops[] = {
 		{ "empty", run_empty },     { "integers", run_integers }, { "string", run_string },
 		{ "spans", run_spans },     { "switches", run_switches }, { "paced", run_paced },
-		{ "counter", run_counter },
+		{ "counter", run_counter }, { "calls", run_calls },
 	};
 
 	for (size_t i = 0; i < sizeof(loops) / sizeof(*loops); i++) {

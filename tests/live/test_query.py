@@ -158,11 +158,10 @@ def test_functions_stacks_and_profiles():
 
 
 def test_the_deepest_loops_load():
-    script = """usdt:shop:order /arg0 == 2/ { @m[1] = 1; $s = ustack(1); for ($a : 0..2) {
-        for ($b : 0..2) { for ($k : @m) { $i = 0; while ($i++ < 2) { @u[$s] = count();
+    script = """usdt:shop:order /arg0 == 2/ { @m[1] = 1; for ($a : 0..2) {
+        for ($b : 0..2) { for ($k : @m) { $i = 0; while ($i++ < 2) { @u[ustack] = count();
         @n = sum(strcontains(args.name, "da")); } } } } clear(@m); }"""
     assert lines(query(script))[0] == "@n: 8"
-    assert "in a loop over a map" in query(script.replace("[$s]", "[ustack]"), status=1).stderr
 
 
 @pytest.mark.heavy
@@ -371,7 +370,7 @@ def test_a_uretprobe_lets_an_exception_pass():
 
     result = ask('uretprobe:"shop::*", uretprobe:in_c { print((func, retval)); }')
     assert lines(result) == ["(shop::price(int), 6)", "(in_c, 6)", "(shop::price(int), 4)"]
-    assert "1 function in" in result.stderr and "left out" in result.stderr
+    assert "shop::passes_on(int) is left out" in result.stderr
     assert "the return of in_c is probed by replacing" in result.stderr
     assert "main+" in lines(ask('uretprobe:"shop::price" { print(ustack(1)); }'))[-1]
     assert "if an exception passes" in ask('uretprobe:"shop::passes_on" { }', status=1).stderr
@@ -391,7 +390,7 @@ def test_a_function_that_starts_with_a_vector_instruction_runs_as_before():
     script = "uprobe:vector_* { @[func] = sum(arg0); } uretprobe:vector_bits { @bits = retval; }"
     result = tracenote("query", "-q", "-c", command, "-e", script)
     assert lines(result) == [*lines(run(command)), "@[vector_bits]: 7", f"@bits: {0x3FF8 << 48}"]
-    assert "1 function in" in result.stderr and "some kernels run wrongly" in result.stderr
+    assert "vector_loop is left out" in result.stderr and "some kernels run wrongly" in result.stderr
 
 
 @pytest.mark.heavy

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "disasm/function.h"
+#include "disasm/instruction.h"
 #include "dwarf/unwind.h"
 #include "elf/demangle.h"
 #include "options/methods.h"
@@ -144,7 +145,10 @@ TEST(names_are_as_people_write_them)
 	static const char *const cases[][2] = {
 		{ "main", "main" },
 		{ "parse.isra.0.constprop.12", "parse" },
-		{ "parse.part.0", "parse.part.0" },
+		{ "parse.part.0", "parse" },
+		{ "parse.lto_priv.1", "parse" },
+		{ "main.part.Add", "main.part.Add" },
+		{ "_RNvCs1234_4shop4work.llvm.77", "shop::work" },
 		{ "_ZN4shop4Cart3addEiPKc.isra.0", "shop::Cart::add(int, char const*)" },
 		{ "_Z5twiceIlET_S0_", "twice<long>(long)" },
 		{ "_ZN4shop4work17h0123456789abcdefE", "shop::work" },
@@ -202,6 +206,11 @@ TEST(patterns_choose_functions)
 		{ "methods=Parse", "/bin/shop", "parse", true },
 		{ "methods=parse", "/bin/shop", "parse.part.0", true },
 		{ "methods=parse", "/bin/shop", "parser", false },
+		{ "methods=parse(),methods=!parse()", "/bin/shop", "parse", true },
+		{ "methods=parse(),methods=!parse", "/bin/shop", "parse", false },
+		{ "methods=Sum::operator()()", "/bin/shop", "Sum::operator()(int)", true },
+		{ "methods=libc/*", "/lib/libc.so.6", "malloc@GLIBC_2.2.5", false },
+		{ "methods=malloc@GLIBC_2.2.5", "/lib/libc.so.6", "malloc@GLIBC_2.2.5", true },
 		{ "methods={*,!p*}", "/bin/shop", "parse", false },
 		{ "methods=*,methods=!{a,parse}", "/bin/shop", "parse", false },
 		{ "methods=parse,none=all", "/bin/shop", "parse", true },
@@ -234,7 +243,7 @@ TEST(patterns_choose_functions)
 						&(struct option_request){ cases[i].options },
 						&(struct option_effects){ 0 }, &error),
 				 0);
-		if (settings_want_function(settings, cases[i].path, cases[i].name) !=
+		if ((bool)settings_want_function(settings, cases[i].path, cases[i].name) !=
 		    cases[i].is_wanted)
 			fail_msg("%s on %s", cases[i].options, cases[i].name);
 		settings_free(settings);

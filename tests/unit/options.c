@@ -146,7 +146,7 @@ static const struct option_case {
 	{ "a method's exit alone", "trigger=method{pay,,snap}", "fires=6/0/-1 warning" },
 	{ "a method's last field", "trigger=method{pay,snap,,1,2,3}", "!3|too many" },
 	{ "a method trigger takes no !", "trigger=method{!pay,snap}", "!!pay|expected functions" },
-	{ "no arguments of functions", "methods=pay()", "!()|not recorded" },
+	{ "arguments need a function", "methods=()", "!()|expected functions" },
 	{ "no folders", "methods=/bin/shop/pay", "!/bin/shop/pay|without its folder" },
 	{ "callers", "callers=maybe", "!maybe|callers=off" },
 	{ "a program traces no function", "methods=malloc", "!malloc|may not", FROM_APPLICATION },

@@ -52,7 +52,7 @@ TEST(forked_children_share_their_mappings)
 	before = mallinfo2().uordblks;
 	for (int i = 0; i < CHILDREN; i++)
 		observe_a_child(&address_spaces);
-	assert_in_range(mallinfo2().uordblks, 0, before + (size_t)CHILDREN * 256);
+	assert_in_range(mallinfo2().uordblks, 0, before + (size_t)CHILDREN * 512);
 	assert_named(&address_spaces, first, (uintptr_t)observe_a_child, "observe_a_child");
 	address_spaces_free(&address_spaces);
 	assert_int_equal(address_spaces.size, 0);

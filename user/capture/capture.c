@@ -165,6 +165,11 @@ int capture_attach(struct capture *capture, const struct object *object, struct 
 	return result;
 }
 
+uint64_t capture_twin_switches(const struct capture *capture)
+{
+	return capture->slots.twin_switches;
+}
+
 bool capture_is_on(const struct capture *capture, const struct site *site)
 {
 	return has_bpf(capture) && slots_is_on(&capture->slots, site->tracepoint);

@@ -35,6 +35,9 @@ void capture_set_plan(struct capture *capture, const struct tracepoint *tracepoi
 /* Attaches the object's sites that are on, and no others. Returns as attach_set_update does. */
 int capture_attach(struct capture *capture, const struct object *object, struct error *error);
 /* Whether it has a uprobe, or is about to. */
+/* Goes up when capture_attach turns a site off before its twin is attached, so hits may be missed.
+ */
+uint64_t capture_twin_switches(const struct capture *capture);
 bool capture_is_on(const struct capture *capture, const struct site *site);
 /* Detaches from an object whose file is about to be closed. Its slots can then be used again. */
 void capture_retire(struct capture *capture, const struct object *object);

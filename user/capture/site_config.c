@@ -86,7 +86,7 @@ void site_config_fill(struct site_config *config, const struct site *site)
 		config->only_string = __builtin_ctz(config->strings);
 	if (site->guard)
 		config->guard = *site->guard;
-	if (site->guard && site->operand_count > GUARD_OPERAND) {
+	if (site->guard && site->operand_count > site->argument_count) {
 		config->fetches[GUARD_OPERAND] = fetch_of_operand(&site->operands[GUARD_OPERAND]);
 		config->register_groups |= register_groups_of(&config->fetches[GUARD_OPERAND]);
 		config->indirect |= 1 << GUARD_OPERAND;

@@ -150,6 +150,20 @@ static void plan_caller(struct slots *slots, uint32_t slot)
 	__atomic_store_n((uint64_t *)&slots->program->sites[slot].caller, rule, __ATOMIC_RELEASE);
 }
 
+/* Returns whether this is the one of a function's two sets of sites that the plan asks for. */
+static bool choose_twin(struct slots *slots, const struct site *site)
+{
+	const bool is_chosen =
+		site->shows_arguments == slots_plan(slots, site->tracepoint)->records_arguments;
+	const uint32_t slot = index_get(&slots->of_site, site->index);
+
+	if (slot != NO_SLOT) {
+		slots->twin_switches += !is_chosen && !slots->program->sites[slot].guard.is_off;
+		slots->program->sites[slot].guard.is_off = !is_chosen;
+	}
+	return is_chosen;
+}
+
 int slots_add_points(struct slots *slots, const struct object *object, point_vector *points,
 		     struct error *error)
 {
@@ -157,7 +171,8 @@ int slots_add_points(struct slots *slots, const struct object *object, point_vec
 		const struct site *site = object->sites.items[i];
 		uint32_t slot;
 
-		if (!slots_is_on(slots, site->tracepoint))
+		if (!slots_is_on(slots, site->tracepoint) ||
+		    (site->has_twin && !choose_twin(slots, site)))
 			continue;
 		slot = find_or_add_site(slots, site);
 		if (slot == NO_SLOT)

@@ -18,6 +18,7 @@ struct capture_plan {
 	bool is_paired; /* both ends of its span are attached, so slow triggers can rely on them */
 	bool is_runtime_call; /* libtracenote's control probe */
 	bool only_raises_semaphore;
+	bool records_arguments; /* of a function */
 	bool records_caller;
 	bool records_times;
 };
@@ -60,6 +61,7 @@ struct slots {
 	slot_index of_site;
 	slot_vector free_sites;
 	slot_vector free_tracepoints;
+	uint64_t twin_switches;
 	uint64_t retirements;
 };
 

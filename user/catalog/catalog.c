@@ -224,14 +224,15 @@ bool site_draft_add_time(struct site_draft *draft)
 bool site_draft_add_stack_pointer(struct site_draft *draft)
 {
 	struct site *site = &draft->site;
+	const uint8_t index = site->argument_count;
 
-	if (site->argument_count)
+	if (index == TEMPLATE_MAX_ARGUMENTS)
 		return false;
 	site->has_stack_pointer = true;
-	site->argument_count = 1;
-	site->arguments = memory_resize(site->arguments, 1, sizeof(*site->arguments));
-	site->arguments[0] = (struct argument){ string_copy("stack_pointer"),
-						CLASS_UNSIGNED + sizeof(uint64_t) };
+	site->arguments =
+		memory_resize(site->arguments, ++site->argument_count, sizeof(*site->arguments));
+	site->arguments[index] = (struct argument){ string_copy("stack_pointer"),
+						    CLASS_UNSIGNED + sizeof(uint64_t), index };
 	return true;
 }
 
@@ -324,6 +325,8 @@ const struct site *site_first_with_template(const struct site *site)
 
 const char *catalog_advise_on_no_sites(const struct catalog *catalog, const char *otherwise)
 {
+	if (catalog->has_32_bit_file)
+		return "32-bit programs are not supported, so use a 64-bit build";
 	if (catalog->has_left_out_sites)
 		return "those that it has were left out, so do as the warnings above say";
 	if (catalog->has_stripped_notes)

@@ -110,7 +110,7 @@ struct site {
 	 * libtracenote's marks has no explicit time after all.
 	 */
 	bool is_timed;
-	bool has_stack_pointer; /* as its one argument, which its template does not show */
+	bool has_stack_pointer; /* as its last argument, which its template does not show */
 	bool is_named;          /* its first argument stands for the tracepoint's name */
 	uint8_t argument_count;
 	struct argument *arguments;
@@ -130,8 +130,12 @@ struct site {
 	bool is_fast;       /* it was built with TN_FAST */
 	uint8_t operand_count;
 	struct operand *operands;
-	struct guard *guard; /* for a function's site, whose last operand it tests; else NULL */
-	bool has_long_nop;   /* a 10-byte nop follows the one at `offset`, and may be probed */
+	struct guard *guard; /* for a function's site; any operand after the arguments is its */
+	/* A function can have sites with its arguments and without. Only one of the two sets is on.
+	 */
+	bool has_twin;
+	bool shows_arguments;
+	bool has_long_nop; /* a 10-byte nop follows the one at `offset`, and may be probed */
 };
 
 /* An object's struct lane_sites (include/tracenote/lane_wire.h). It has none without TN_FAST. */
@@ -166,6 +170,7 @@ struct catalog {
 	/* Set it before loading. A TN_FAST site is then its recorder's nop, and not its USDT one.
 	 */
 	bool uses_lanes;
+	bool has_32_bit_file;
 	bool has_left_out_sites; /* a file had probes that could not be used */
 	bool has_stripped_notes; /* a file was built with probes, and has no notes for them */
 };
@@ -199,7 +204,7 @@ struct site *catalog_add_site(struct catalog *catalog, struct object *object,
 const char *site_draft_set_template(struct site_draft *draft, char *text);
 /* Adds the two arguments of an explicit time. False if there is no room for them. */
 bool site_draft_add_time(struct site_draft *draft);
-/* False if it has arguments already. */
+/* False if there is no room for it. */
 bool site_draft_add_stack_pointer(struct site_draft *draft);
 void site_draft_free(struct site_draft *draft);
 /* Adds the names in a list such as "net, pay" that are not there yet. */

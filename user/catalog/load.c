@@ -339,6 +339,7 @@ int catalog_load(struct catalog *catalog, const struct load_request *request,
 	int result = elf_file_open(&loading.file, request->fd, request->path, error);
 
 	*object = NULL;
+	catalog->has_32_bit_file |= result == -ENOTSUP;
 	if (result)
 		return result;
 	loading.file.root = request->root;

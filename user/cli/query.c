@@ -179,6 +179,8 @@ static const char *find_misuse(const struct query_request *request, struct opera
 		return "give one of -e PROGRAM, a script's file, and -l [PATTERN]";
 	if (!!scope->pid + !!scope->exe + !!request->command + !!request->options.trace > 1)
 		return "give only one of -p, -c, --exe and -r";
+	if (request->options.is_verbose && !request->lists)
+		return "-v needs -l";
 	if (scope->follows && !scope->pid && !scope->exe && !request->command)
 		return "--follow needs -p, -c or --exe";
 	if (strcmp(request->format, "text") != 0 && strcmp(request->format, "json") != 0)
@@ -197,6 +199,8 @@ int command_query(const struct command_kind *kind, int count, char **arguments)
 		{ "program", 'e', FLAG_STRING, &request.program, "PROGRAM", "the script itself" },
 		{ "list", 'l', FLAG_SWITCH, &request.lists, NULL,
 		  "list the probes that match PATTERN" },
+		{ "verbose", 'v', FLAG_SWITCH, &options->is_verbose, NULL,
+		  "with -l, list their arguments too" },
 		{ "pid", 'p', FLAG_PID, &options->scope.pid, "PID", "trace this process" },
 		{ "command", 'c', FLAG_STRING, &request.command, "COMMAND",
 		  "start this and trace it" },

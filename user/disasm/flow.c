@@ -43,19 +43,6 @@ static bool has_frame_at(const struct walk *walk, uint64_t address)
 	       (rule.base != CALLER_FROM_STACK_POINTER || rule.offset);
 }
 
-static bool is_in_linkage_table(const struct elf_file *file, uint64_t address)
-{
-	static const char *const names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-		const struct elf_section *section = elf_file_section(file, names[i]);
-
-		if (section && address - section->header.sh_addr < section->header.sh_size)
-			return true;
-	}
-	return false;
-}
-
 /*
  * Recognises a cold part in a stripped file: gcc puts its unwind entry straight after its
  * function's, and its code at a lower address.
@@ -77,7 +64,7 @@ static const char *follow_outwards(struct walk *walk, struct transfer *jump)
 
 	if (symbol && symbol_is_cold_part(symbol))
 		return add_part(walk, symbol->address, symbol->size);
-	if (symbol || is_in_linkage_table(&walk->code->elf, target))
+	if (symbol || elf_file_is_in_linkage_table(&walk->code->elf, target))
 		jump->leaves = !symbol || symbol->address == target;
 	else if (!code_file_unwind_entry(walk->code, target, &entry))
 		jump->leaves = jump->instruction.flow == FLOW_JUMP;
@@ -102,6 +89,7 @@ static const char *note_flow(struct walk *walk, uint64_t address,
 	jump_tables_note_reference(&walk->tables, address, instruction);
 	switch (instruction->flow) {
 	case FLOW_CALL:
+		vector_push(&walk->flow->callees, target);
 		return target > walk->start && parts_find(&walk->flow->parts, target) ==
 						       walk->flow->parts.items
 			       ? "it calls into its own middle, as a retpoline does"
@@ -158,7 +146,8 @@ static const char *walk_straight(struct walk *walk, uint64_t address)
 			if (marks[i] & (MARK_START | MARK_INSIDE))
 				return "its instructions overlap";
 			marks[i] |= (i ? MARK_INSIDE : MARK_START) |
-				    (walk->is_guessing ? MARK_GUESSED : 0);
+				    (walk->is_guessing ? MARK_GUESSED : 0) |
+				    (walk->is_unverified ? MARK_UNVERIFIED : 0);
 		}
 		problem = note_flow(walk, address, &instruction);
 	}
@@ -233,4 +222,5 @@ void function_flow_free(struct function_flow *flow)
 {
 	parts_free(&flow->parts);
 	vector_free(&flow->transfers);
+	vector_free(&flow->callees);
 }

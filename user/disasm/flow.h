@@ -19,7 +19,8 @@ struct transfer {
 struct function_flow {
 	struct parts parts;
 	VECTOR(struct transfer) transfers;
-	bool has_exclusive; /* see struct instruction */
+	code_address_vector callees; /* of its direct calls */
+	bool has_exclusive;          /* see struct instruction */
 };
 
 /* Returns why the function cannot be traced, or NULL. Free `flow` either way. */

@@ -11,6 +11,7 @@ enum mark {
 	MARK_CASE = 8,        /* a table or a label says that a computed jump may land here */
 	MARK_GUESSED = 16,    /* no direct flow reaches it */
 	MARK_AFTER_CALL = 32, /* it follows a call, which may never return */
+	MARK_UNVERIFIED = 64, /* as in struct transfer */
 };
 
 struct part {

@@ -27,6 +27,7 @@ struct instruction {
 	uint64_t bits;
 	struct operand operand;
 	bool is_padding;
+	bool is_return;     /* a plain one, to the address that the call left */
 	uint64_t reference; /* an address that it spells out, other than `target`; or 0 */
 	bool is_absolute;   /* `reference` is a constant, so it may not be an address at all */
 	bool loads;         /* it reads from `reference`, and does not just take the address */
@@ -42,7 +43,10 @@ bool instruction_decode_x86(const uint8_t *bytes, size_t size, uint64_t address,
 bool instruction_decode_arm64(const uint8_t *bytes, size_t size, uint64_t address,
 			      struct instruction *instruction);
 
-static inline struct operand operand_in_register(uint8_t number)
-{
-	return (struct operand){ OPERAND_VALUE, .size = 8, .base = number, .index = REGISTER_NONE };
-}
+#define ARM64_REGISTER_COUNT 32
+/*
+ * arm64 spells most addresses with two instructions. Given each in turn, and `pages` that start
+ * zeroed, it returns the address that this one completes, or 0.
+ */
+uint64_t instruction_complete_address_arm64(const uint8_t *bytes, uint64_t address,
+					    uint64_t pages[ARM64_REGISTER_COUNT]);

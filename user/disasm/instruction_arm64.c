@@ -6,6 +6,7 @@
 
 #define INSTRUCTION_SIZE 4
 #define ZERO_REGISTER 31
+#define PAGE_SHIFT 12
 #define CONDITION_NEVER 15 /* which, despite its name, always holds */
 
 /* A class of instructions: those for which (word & mask) == value. */
@@ -27,7 +28,10 @@ static const struct pattern ordered_or_exclusive = { 0x3f000000, 0x08000000 };
 static const struct pattern exclusive = { 0x3f800000, 0x08000000 };
 static const struct pattern system_access = { 0xff000000, 0xd5000000 };
 static const struct pattern exception = { 0xff000000, 0xd4000000 };
+static const struct pattern adrp = { 0x9f000000, 0x90000000 };
+static const struct pattern add_immediate = { 0xffc00000, 0x91000000 };
 static const struct pattern adr = { 0x9f000000, 0x10000000 };
+static const struct pattern hint = { 0xfffff01f, 0xd503201f };
 static const struct pattern nop = { 0xffffffff, 0xd503201f };
 static const struct pattern bti = { 0xffffff3f, 0xd503241f };
 static const struct pattern brk_trap = { 0xffe0001f, 0xd4200000 };
@@ -41,6 +45,7 @@ struct field {
 
 static const struct field rt = { 0, 5 }, rn = { 5, 5 }, rm = { 16, 5 };
 static const struct field imm14 = { 5, 14 }, imm19 = { 5, 19 }, imm26 = { 0, 26 };
+static const struct field imm12 = { 10, 12 };
 static const struct field immlo = { 29, 2 };
 static const struct field cond = { 0, 4 };
 static const struct field is_consistent = { 4, 1 }; /* bc.cond, not b.cond */
@@ -113,6 +118,8 @@ static void decode_branch_to_register(uint32_t word, struct instruction *instruc
 	instruction->flow = kind < ARRAY_SIZE(flows) ? flows[kind] : FLOW_STOP;
 	instruction->operand = register_in(word, rn);
 	instruction->takes_probe = matches(word, plain_br_blr_or_ret);
+	instruction->is_return =
+		instruction->flow == FLOW_LEAVE && field_of(word, rn) == REGISTER_ARM64_LINK;
 }
 
 /* Nearly every instruction has its registers in the same three fields. */
@@ -121,7 +128,7 @@ static void note_registers(uint32_t word, struct instruction *instruction)
 	const uint32_t first = 1U << field_of(word, rn), second = 1U << field_of(word, rm);
 
 	instruction->reads = first | second;
-	instruction->writes = 1U << field_of(word, rt);
+	instruction->writes = matches(word, hint) ? 0 : 1U << field_of(word, rt);
 	if (matches(word, load_or_store))
 		instruction->reads_through =
 			first | (matches(word, with_index_register) ? second : 0);
@@ -174,4 +181,19 @@ bool instruction_decode_arm64(const uint8_t *bytes, size_t size, uint64_t addres
 		decode_other(word, address, instruction);
 	}
 	return true;
+}
+
+uint64_t instruction_complete_address_arm64(const uint8_t *bytes, uint64_t address,
+					    uint64_t pages[ARM64_REGISTER_COUNT])
+{
+	uint32_t word;
+
+	memcpy(&word, bytes, sizeof(word));
+	if (matches(word, adrp))
+		pages[field_of(word, rt)] = ((address >> PAGE_SHIFT) + target_of(word, 0, imm19) +
+					     field_of(word, immlo))
+					    << PAGE_SHIFT;
+	return matches(word, add_immediate) && pages[field_of(word, rn)]
+		       ? pages[field_of(word, rn)] + field_of(word, imm12)
+		       : 0;
 }

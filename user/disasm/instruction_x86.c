@@ -9,6 +9,7 @@
 /* The opcode of a conditional jump is one of these, with the condition in its low bits. */
 #define OPCODE_SHORT_JCC 0x70
 #define OPCODE_NEAR_JCC 0x80
+#define OPCODE_RET 0xc3
 #define CONDITION_BITS 0x0f
 
 /* The kernel refuses these, or would step through them a part at a time. */
@@ -195,6 +196,8 @@ bool instruction_decode_x86(const uint8_t *bytes, size_t size, uint64_t address,
 		.size = decoded.length,
 		.takes_probe = takes_probe(&decoded),
 		.is_landing_pad = decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64,
+		.is_return = decoded.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
+			     decoded.opcode == OPCODE_RET,
 		.is_padding = decoded.mnemonic == ZYDIS_MNEMONIC_NOP ||
 			      decoded.mnemonic == ZYDIS_MNEMONIC_INT3,
 	};

@@ -1,6 +1,7 @@
 #include "dwarf/code.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "elf/debug_file.h"
 
@@ -48,18 +49,22 @@ void code_file_close(struct code_file *code)
 		return;
 	dwarf_reader_forget(&code->files->reader, &code->source);
 	elf_file_free(code->shared_file);
+	buffer_free(&code->inlined);
 	elf_file_close(&code->elf);
 	free(code);
 }
 
-bool code_file_is_go(const struct code_file *code)
+static bool has_dwarf(const struct elf_file *file)
 {
-	return elf_file_has_section(&code->elf, ".go.buildinfo") ||
-	       elf_file_has_section(&code->elf, ".gopclntab") ||
-	       elf_file_has_section(&code->elf, ".note.go.buildid");
+	return elf_file_has_section(file, ".debug_info") ||
+	       elf_file_has_section(file, ".zdebug_info");
 }
 
-/* The child opens no path itself, as only the tracer checks that a path is safe to open. */
+bool code_file_has_dwarf(const struct code_file *code)
+{
+	return has_dwarf(&code->elf) || (code->elf.debug_file && has_dwarf(code->elf.debug_file));
+}
+
 static void gather_descriptors(struct code_file *code)
 {
 	const struct elf_file *debug =
@@ -79,5 +84,6 @@ bool code_file_ask(struct code_file *code, struct dwarf_request request, struct 
 {
 	if (!code->source.fds.count)
 		gather_descriptors(code);
+	snprintf(request.root, sizeof(request.root), "%s", code->elf.root ?: "");
 	return dwarf_reader_ask(&code->files->reader, &code->source, request, reply);
 }

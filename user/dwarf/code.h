@@ -18,6 +18,7 @@ struct code_file {
 	struct code_files *files;
 	struct dwarf_source source;
 	struct elf_file *shared_file; /* what dwz has moved out of its DWARF */
+	struct buffer inlined;        /* the reply to DWARF_REQUEST_INLINED, which is slow */
 };
 
 typedef VECTOR(uint64_t) code_address_vector;
@@ -34,7 +35,7 @@ bool code_files_hit_limit(const struct code_files *files);
 struct code_file *code_file_open(struct code_files *files, int fd, const char *path,
 				 const char *root);
 void code_file_close(struct code_file *code);
-bool code_file_is_go(const struct code_file *code);
+bool code_file_has_dwarf(const struct code_file *code);
 
 /* As dwarf_reader_ask. */
 bool code_file_ask(struct code_file *code, struct dwarf_request request, struct buffer *reply);

@@ -21,8 +21,7 @@ place_vector code_file_places(struct code_file *code, uint64_t address)
 	struct buffer reply = { 0 };
 	struct cursor rest;
 
-	if (code->elf.debug_file || elf_file_has_section(&code->elf, ".debug_info") ||
-	    elf_file_has_section(&code->elf, ".zdebug_info"))
+	if (code_file_has_dwarf(code))
 		code_file_ask(code,
 			      (struct dwarf_request){ DWARF_REQUEST_PLACES, .address = address },
 			      &reply);
@@ -50,4 +49,27 @@ void places_free(place_vector *places)
 		free(place->file);
 	}
 	vector_free(places);
+}
+
+bool code_file_visit_inlined(struct code_file *code,
+			     void (*visit)(void *context, const struct inlined_function *function),
+			     void *context)
+{
+	struct cursor rest;
+	bool is_whole;
+
+	if (!code->inlined.length && code_file_has_dwarf(code) &&
+	    code_file_ask(code, (struct dwarf_request){ DWARF_REQUEST_INLINED }, &code->inlined))
+		elf_file_charge(&code->elf, code->inlined.length);
+	rest = cursor_over(code->inlined.data, code->inlined.length);
+	is_whole = cursor_number(&rest);
+	while (cursor_left(&rest) && !rest.failed) {
+		char *symbol = cursor_string(&rest);
+		struct inlined_function function = { symbol, cursor_number(&rest) };
+
+		function.address = cursor_number(&rest);
+		visit(context, &function);
+		free(symbol);
+	}
+	return is_whole;
 }

@@ -2,22 +2,6 @@
 
 #include <dwarf.h>
 
-/* The frame and stack pointers have DWARF's numbers, and the other two those of struct pt_regs. */
-#ifdef __x86_64__
-#define FRAME_POINTER 6
-#define STACK_POINTER 7
-#define PROGRAM_COUNTER REGISTER_X86_IP
-#define SAVED_STACK_POINTER REGISTER_X86_SP
-#define ADDRESS_BITS UINT64_MAX
-#else
-#define FRAME_POINTER 29
-#define STACK_POINTER 31
-#define PROGRAM_COUNTER REGISTER_ARM64_PC
-#define SAVED_STACK_POINTER REGISTER_ARM64_SP
-/* Pointer authentication keeps a signature in a return address's other bits. */
-#define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
-#endif
-
 /* The reply comes from a process that the file may have corrupted. */
 static bool is_valid_frame(const struct buffer *reply)
 {
@@ -52,32 +36,21 @@ struct call_frame *code_file_frame(struct code_file *code, uint64_t address)
 
 uint64_t call_before(uint64_t return_address)
 {
-	return (return_address & ADDRESS_BITS) - 1;
+	return (return_address & CODE_ADDRESS_BITS) - 1;
 }
 
 uint64_t stack_copy_pointer(const struct stack_copy *stack)
 {
-	return stack->registers[SAVED_STACK_POINTER];
+	return stack->registers[REGISTER_STACK_POINTER];
 }
 
 struct unwinding unwind_start(struct stack_copy *stack)
 {
-	struct unwinding unwinding = { stack, .address = stack->registers[PROGRAM_COUNTER] };
-#ifdef __x86_64__
-	/* In the order of DWARF's numbers. */
-	static const uint8_t saved_at[DWARF_REGISTER_COUNT] = {
-		REGISTER_X86_AX,  REGISTER_X86_DX,  REGISTER_X86_CX,  REGISTER_X86_BX,
-		REGISTER_X86_SI,  REGISTER_X86_DI,  REGISTER_X86_BP,  REGISTER_X86_SP,
-		REGISTER_X86_R8,  REGISTER_X86_R9,  REGISTER_X86_R10, REGISTER_X86_R11,
-		REGISTER_X86_R12, REGISTER_X86_R13, REGISTER_X86_R14, REGISTER_X86_R15,
-		REGISTER_X86_IP,
-	};
+	struct unwinding unwinding = { stack,
+				       .address = stack->registers[REGISTER_PROGRAM_COUNTER] };
 
 	for (size_t i = 0; i < DWARF_REGISTER_COUNT; i++)
-		unwinding.registers[i] = stack->registers[saved_at[i]];
-#else
-	memcpy(unwinding.registers, stack->registers, sizeof(unwinding.registers));
-#endif
+		unwinding.registers[i] = stack->registers[register_from_dwarf(i)];
 	stack->needed = stack_copy_pointer(stack) - stack->start;
 	return unwinding;
 }
@@ -197,13 +170,13 @@ static enum unwind_result restore(const struct unwinding *unwinding, const struc
 static enum unwind_result follow_frame_pointer(struct unwinding *unwinding)
 {
 	uint64_t *registers = unwinding->registers, return_address;
-	const uint64_t record = registers[FRAME_POINTER];
+	const uint64_t record = registers[DWARF_FRAME_POINTER];
 
-	if (record < registers[STACK_POINTER] || record % sizeof(record) ||
+	if (record < registers[DWARF_STACK_POINTER] || record % sizeof(record) ||
 	    !load(unwinding->stack, record + sizeof(record), &return_address) || !return_address ||
-	    !load(unwinding->stack, record, &registers[FRAME_POINTER]))
+	    !load(unwinding->stack, record, &registers[DWARF_FRAME_POINTER]))
 		return UNWIND_STUCK;
-	registers[STACK_POINTER] = record + 2 * sizeof(record);
+	registers[DWARF_STACK_POINTER] = record + 2 * sizeof(record);
 	unwinding->address = call_before(return_address);
 	return UNWOUND;
 }
@@ -213,9 +186,9 @@ enum unwind_result unwind_leaf(struct unwinding *unwinding)
 	uint64_t *registers = unwinding->registers, return_address;
 
 #ifdef __x86_64__
-	if (!load(unwinding->stack, registers[STACK_POINTER], &return_address))
+	if (!load(unwinding->stack, registers[DWARF_STACK_POINTER], &return_address))
 		return UNWIND_STUCK;
-	registers[STACK_POINTER] += sizeof(return_address);
+	registers[DWARF_STACK_POINTER] += sizeof(return_address);
 #else
 	return_address = registers[REGISTER_ARM64_LINK];
 #endif
@@ -238,7 +211,7 @@ enum unwind_result unwind_step(struct unwinding *unwinding, const struct call_fr
 	if (link >= DWARF_REGISTER_COUNT || !operations ||
 	    !evaluate(unwinding, operations, frame->frame_address.count, 0, &frame_address))
 		return UNWIND_STUCK;
-	caller.registers[STACK_POINTER] = frame_address;
+	caller.registers[DWARF_STACK_POINTER] = frame_address;
 	for (size_t i = 0; i < DWARF_REGISTER_COUNT; i++) {
 		const enum unwind_result restored =
 			restore(unwinding, frame, i, frame_address, &caller.registers[i]);
@@ -252,7 +225,7 @@ enum unwind_result unwind_step(struct unwinding *unwinding, const struct call_fr
 	caller.address = call_before(caller.registers[link]) + (frame->is_signal != 0);
 	if (!caller.registers[link] ||
 	    (caller.address == unwinding->address &&
-	     caller.registers[STACK_POINTER] == unwinding->registers[STACK_POINTER]))
+	     caller.registers[DWARF_STACK_POINTER] == unwinding->registers[DWARF_STACK_POINTER]))
 		return UNWIND_STUCK;
 	*unwinding = caller;
 	return UNWOUND;
@@ -277,10 +250,10 @@ static struct caller_rule rule_of(const struct call_frame *frame)
 	if (!saved || link->count != 2 || saved[0].atom != DW_OP_call_frame_cfa ||
 	    saved[1].atom != DW_OP_plus_uconst || !frame_address ||
 	    !is_based(frame_address, &base, &offset) ||
-	    (base != STACK_POINTER && base != FRAME_POINTER))
+	    (base != DWARF_STACK_POINTER && base != DWARF_FRAME_POINTER))
 		return unknown;
 	distance = saved[1].number;
-	base = base == STACK_POINTER ? CALLER_FROM_STACK_POINTER : CALLER_FROM_FRAME_POINTER;
+	base = base == DWARF_STACK_POINTER ? CALLER_FROM_STACK_POINTER : CALLER_FROM_FRAME_POINTER;
 	if (count == 1)
 		return (struct caller_rule){ (int32_t)(offset + distance), .base = base };
 	/* A function that realigns its stack keeps the old stack pointer in its frame. */

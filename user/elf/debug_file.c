@@ -1,10 +1,14 @@
 #include "elf/debug_file.h"
 
 #include <limits.h>
+#include <lzma.h>
+#include <sys/mman.h>
 #include <zlib.h>
 
+#include "elf/debuginfod.h"
 #include "elf/reading.h"
 #include "helper/untrusted.h"
+#include "os/file.h"
 #include "util/number.h"
 
 #define MAX_CHECKSUMMED_SIZE GIB
@@ -13,6 +17,8 @@
 /* Its first byte names a folder under .build-id, and the rest a file. */
 #define MIN_BUILD_ID_SIZE 2
 #define MAX_SHARED_BUILD_ID_SIZE 64
+#define MAX_MINI_DEBUG_SIZE (64 * MIB)
+#define MAX_XZ_MEMORY (128 * MIB)
 
 /* What shows that a debug file belongs to its program: the build id, or failing that a CRC. */
 struct debug_link {
@@ -72,20 +78,34 @@ static bool matches_link(const struct elf_file *file, const struct debug_link *l
 	return matches;
 }
 
+static struct elf_file *open_if_linked(const char *path, const struct debug_link *link,
+				       struct elf_budget *budget)
+{
+	const int fd = path ? open_debug_file(path) : -1;
+	struct elf_file file;
+
+	if (fd < 0 || !elf_file_adopt(&file, fd, path, NULL, budget))
+		return NULL;
+	if (matches_link(&file, link))
+		return memory_copy(&file, sizeof(file));
+	elf_file_close(&file);
+	return NULL;
+}
+
 static struct elf_file *open_first_match(const string_vector *paths, const struct debug_link *link,
 					 struct elf_budget *budget)
 {
-	vector_for_each(path, paths) {
-		const int fd = open_debug_file(*path);
-		struct elf_file file;
+	struct elf_file *file = NULL;
+	char *fetched;
 
-		if (fd < 0 || !elf_file_adopt(&file, fd, *path, NULL, budget))
-			continue;
-		if (matches_link(&file, link))
-			return memory_copy(&file, sizeof(file));
-		elf_file_close(&file);
-	}
-	return NULL;
+	vector_for_each(path, paths)
+		file = file ?: open_if_linked(*path, link, budget);
+	if (file)
+		return file;
+	fetched = debuginfod_fetch(link->build_id);
+	file = open_if_linked(fetched, link, budget);
+	free(fetched);
+	return file;
 }
 
 static char *path_for_build_id(const char *root, const char *build_id)
@@ -182,4 +202,29 @@ struct elf_file *elf_file_open_shared_debug_file(const struct elf_file *file, co
 	string_vector_free(&paths);
 	free(link.build_id);
 	return shared;
+}
+
+struct elf_file *elf_file_open_mini_debug_file(const struct elf_file *file)
+{
+	struct elf_section *section = elf_file_section(file, ".gnu_debugdata");
+	const uint8_t *packed = (const void *)elf_section_read(file, section, MAX_MINI_DEBUG_SIZE);
+	int fd = packed ? memfd_create(".gnu_debugdata", MFD_CLOEXEC) : -1;
+	uint64_t memory_limit = MAX_XZ_MEMORY;
+	size_t taken = 0, size = 0;
+	struct elf_file mini;
+	uint8_t *bytes;
+
+	if (fd < 0)
+		return NULL;
+	/* Only the pages that are written take memory. */
+	bytes = memory_zeroed(MAX_MINI_DEBUG_SIZE, 1);
+	if (lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed, &taken,
+				      section->header.sh_size, bytes, &size,
+				      MAX_MINI_DEBUG_SIZE) == LZMA_OK)
+		file_write_all(fd, bytes, size);
+	free(bytes);
+	if (!elf_file_adopt(&mini, fd, file->path, NULL, file->budget))
+		return NULL;
+	elf_file_charge(&mini, size);
+	return memory_copy(&mini, sizeof(mini));
 }

@@ -4,12 +4,15 @@
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/param.h>
 #undef ARRAY_SIZE /* libiberty's */
 
 #include "os/cpu_timer.h"
 #include "util/memory.h"
+#include "util/text.h"
 #include "util/units.h"
 
+#define DIGITS "0123456789"
 #define MAX_SYMBOL_LENGTH 4096
 #define MAX_DEMANGLED_LENGTH 65536
 /* A name of this length cannot nest deeply enough to take long. */
@@ -109,30 +112,50 @@ char *demangle_symbol(const char *symbol, bool with_parameters)
 	return length ? string_slice(text, length) : string_copy(symbol);
 }
 
-/* Removes the suffixes, each with a number, that compilers give to copies of a function. */
-static void drop_copy_suffixes(char *symbol)
+/* Where the symbol has this suffix and then a number, or NULL. */
+static const char *find_suffix(const char *symbol, const char *suffix)
 {
-	static const char *const suffixes[] = { ".isra.", ".constprop.", ".lto_priv.",
-						".llvm.", ".__uniq.",    ".localalias" };
+	const char *found = strstr(symbol + (*symbol != '\0'), suffix);
 
+	return found && strspn(found + strlen(suffix), DIGITS) ? found : NULL;
+}
+
+enum symbol_role symbol_role(const char *symbol)
+{
+	if (find_suffix(symbol, ".part."))
+		return ROLE_PART;
+	return find_suffix(symbol, ".isra.") || find_suffix(symbol, ".constprop.") ||
+			       find_suffix(symbol, ".specialized.")
+		       ? ROLE_COPY
+		       : ROLE_WHOLE;
+}
+
+char *symbol_source_name(const char *symbol)
+{
+	static const char *const suffixes[] = { ".isra.",   ".constprop.", ".specialized.",
+						".part.",   ".lto_priv.",  ".llvm.",
+						".__uniq.", ".localalias." };
+	size_t length = strnlen(symbol, MAX_SYMBOL_LENGTH);
+
+	if (!memchr(symbol, '.', length))
+		return string_slice(symbol, length);
+	if (text_ends_with(symbol, ".localalias"))
+		length = MIN(length, strlen(symbol) - strlen(".localalias"));
 	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
-		for (char *found; (found = strstr(symbol + (*symbol != '\0'), suffixes[i]));) {
-			const char *rest = found + strlen(suffixes[i]);
+		const char *found = find_suffix(symbol, suffixes[i]);
 
-			rest += strspn(rest, "0123456789");
-			memmove(found, rest, strlen(rest) + 1);
-		}
+		length = found ? MIN(length, (size_t)(found - symbol)) : length;
 	}
+	return string_slice(symbol, length);
 }
 
 char *demangle_function(const char *symbol)
 {
-	char *plain = string_slice(symbol, MAX_SYMBOL_LENGTH), text[MAX_FUNCTION_NAME];
+	char *plain = symbol_source_name(symbol), text[MAX_FUNCTION_NAME];
 	size_t length = 0;
 
-	drop_copy_suffixes(plain);
 	/* Rust's older names are C++ names too, with a hash at the end. */
-	if (strncmp(plain, "_ZN", 3) == 0)
+	if (text_starts_with(plain, "_R") || text_starts_with(plain, "_ZN"))
 		length = demangle(rust_demangle_callback, plain, 0, text, sizeof(text));
 	if (!length)
 		length = demangle(cplus_demangle_v3_callback, plain, DMGL_PARAMS | DMGL_RET_DROP,

@@ -8,9 +8,19 @@
 
 /* Returns the length of the type's name, or 0 if it makes no sense or does not fit. */
 size_t demangle_type(const char *mangled, char *text, size_t size);
+/* How a symbol's code stands to the function that the source has. */
+enum symbol_role {
+	ROLE_WHOLE,
+	ROLE_COPY, /* add.isra.0 or add.constprop.0, which may have lost parameters or its result */
+	ROLE_PART, /* add.part.0, the rest of a function whose start was split off to be inlined */
+};
+
+enum symbol_role symbol_role(const char *symbol);
+/* Without the suffixes that compilers give to copies and parts. The caller frees it. */
+char *symbol_source_name(const char *symbol);
 /*
- * As in `shop::Cart::add(int, char const*)`, with no return type. A compiler's copy of a whole
- * function, such as add.isra.0, has that function's name. The caller frees it.
+ * As in `shop::Cart::add(int, char const*)`, with no return type. A copy or a part has its
+ * function's name. The caller frees it.
  */
 char *demangle_function(const char *symbol);
 /* As c++filt shows it, or else a copy of the symbol. The caller frees it. */

@@ -179,16 +179,22 @@ static bool is_marked_pie(const struct elf_file *file)
 	return false;
 }
 
+static const char is_32_bit[] =
+	"is a 32-bit file, which is not supported; use a build for x86-64 or arm64";
+
 /* Returns why the file is refused, as words that follow its name, or NULL. */
-static const char *read_header(int fd, Elf64_Ehdr *header)
+static const char *read_header(int fd, bool may_be_unlinked, Elf64_Ehdr *header)
 {
 	if (!read_exactly_without_lock(fd, header, sizeof(*header), 0) ||
 	    memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
 		return "is not an ELF file; name an executable or a shared library";
+	if (header->e_ident[EI_CLASS] == ELFCLASS32)
+		return is_32_bit;
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
 	    (header->e_machine != EM_X86_64 && header->e_machine != EM_AARCH64))
 		return "is not for x86-64 or arm64; use a build for one of those";
-	if (header->e_type != ET_EXEC && header->e_type != ET_DYN)
+	if (header->e_type != ET_EXEC && header->e_type != ET_DYN &&
+	    (header->e_type != ET_REL || !may_be_unlinked))
 		return "is not linked yet, or is a core file; name an executable or a shared library";
 	/* Extended counts would let a small sparse file have gigabytes of headers. */
 	if ((header->e_shoff && !header->e_shnum) || header->e_phnum == PN_XNUM)
@@ -198,14 +204,16 @@ static const char *read_header(int fd, Elf64_Ehdr *header)
 	return NULL;
 }
 
-int elf_file_open(struct elf_file *file, int fd, const char *path, struct error *error)
+static int open_file(struct elf_file *file, int fd, const char *path, bool may_be_unlinked,
+		     struct error *error)
 {
 	Elf64_Ehdr header;
-	const char *problem = read_header(fd, &header);
+	const char *problem = read_header(fd, may_be_unlinked, &header);
 
 	*file = (struct elf_file){ .fd = fd, .path = path };
 	if (problem)
-		return error_set(error, -ENOEXEC, "%s %s", path, problem);
+		return error_set(error, problem == is_32_bit ? -ENOTSUP : -ENOEXEC, "%s %s", path,
+				 problem);
 	file->machine = header.e_machine;
 	file->entry = header.e_entry;
 	read_sections(file, &header);
@@ -214,12 +222,22 @@ int elf_file_open(struct elf_file *file, int fd, const char *path, struct error 
 	return 0;
 }
 
-bool elf_file_adopt(struct elf_file *file, int fd, const char *path, const char *root,
-		    struct elf_budget *budget)
+int elf_file_open(struct elf_file *file, int fd, const char *path, struct error *error)
+{
+	return open_file(file, fd, path, false, error);
+}
+
+bool elf_file_open_any(struct elf_file *file, int fd)
 {
 	struct error ignored;
 
-	if (elf_file_open(file, fd, path, &ignored)) {
+	return open_file(file, fd, "", true, &ignored) == 0;
+}
+
+bool elf_file_adopt(struct elf_file *file, int fd, const char *path, const char *root,
+		    struct elf_budget *budget)
+{
+	if (!elf_file_open_any(file, fd)) {
 		close(fd);
 		return false;
 	}
@@ -239,6 +257,7 @@ void elf_file_close(struct elf_file *file)
 	if (file->owns_descriptor)
 		close(file->fd);
 	elf_file_free(file->debug_file);
+	elf_file_free(file->mini_debug_file);
 	vector_for_each(section, &file->sections)
 		free(section->data);
 	vector_for_each(memory, &file->allocations)
@@ -278,6 +297,19 @@ bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *ad
 			*address = offset - segment->p_offset + segment->p_vaddr;
 			return true;
 		}
+	}
+	return false;
+}
+
+bool elf_file_is_in_linkage_table(const struct elf_file *file, uint64_t address)
+{
+	static const char *const names[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const struct elf_section *section = elf_file_section(file, names[i]);
+
+		if (section && address - section->header.sh_addr < section->header.sh_size)
+			return true;
 	}
 	return false;
 }

@@ -54,14 +54,20 @@ struct elf_file {
 	VECTOR(struct elf_section *) sections_by_name; /* and then by index */
 	struct symbol_table *symbols;                  /* see elf/symbols.h */
 	struct elf_file *debug_file;                   /* see elf/debug_file.h */
+	struct elf_file *mini_debug_file;
 	bool has_sought_debug_file;
 	VECTOR(void *) allocations; /* freed with the file */
 	struct elf_budget *budget;  /* may be NULL */
 	uint64_t charged_bytes;
 };
 
-/* Borrows `fd` and `path`. Gives -ENOEXEC for anything but a 64-bit executable or library. */
+/*
+ * Borrows `fd` and `path`. Gives -ENOTSUP for a 32-bit file, and -ENOEXEC for anything else that is
+ * not an executable or a library.
+ */
 int elf_file_open(struct elf_file *file, int fd, const char *path, struct error *error);
+/* The same, with no path. It accepts an unlinked file too, which is what dwz's common files are. */
+bool elf_file_open_any(struct elf_file *file, int fd);
 /*
  * The same for a file that stays open: it takes over `fd`, even on failure, copies the strings, and
  * counts its memory in `budget`. `root` and `budget` may be NULL.
@@ -99,3 +105,4 @@ bool elf_file_offset(const struct elf_file *file, uint64_t address, size_t size,
 		     uint64_t *offset);
 /* The reverse, for code. */
 bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
+bool elf_file_is_in_linkage_table(const struct elf_file *file, uint64_t address);

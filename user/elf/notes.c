@@ -280,6 +280,80 @@ static size_t text_size(const struct probe_note *probe)
 	       strlen(probe->counter.unit);
 }
 
+/* A USDT note or a site note, and where it says that its site is. */
+struct note_place {
+	const char *component;
+	const char *name;
+	struct site_note *site;
+};
+
+typedef VECTOR(struct note_place) note_place_vector;
+
+static int compare_place_names(const struct note_place *a, const struct note_place *b)
+{
+	return strcmp(a->name, b->name) ?: strcmp(a->component, b->component);
+}
+
+/* By name, and then in the file's order. */
+static int compare_places(const void *left, const void *right)
+{
+	const struct note_place *a = left, *b = right;
+
+	return compare_place_names(a, b) ?: compare_numbers(a->site, b->site);
+}
+
+static size_t count_named(const note_place_vector *places, size_t first,
+			  const struct note_place *like)
+{
+	size_t end = first;
+
+	while (end < places->count && compare_place_names(&places->items[end], like) == 0)
+		end++;
+	return end - first;
+}
+
+/*
+ * A tool that moves code after linking, as BOLT does, updates the USDT notes in place and leaves
+ * ours. One asm statement writes both, so a tracepoint's two kinds of note are in the same order.
+ * Such a tool drops the other nops, so a TN_FAST site is left with only its USDT one.
+ */
+static void follow_moved_sites(struct reading *reading, const struct elf_file *file)
+{
+	note_place_vector probes = { 0 }, sites = { 0 };
+
+	vector_for_each(probe, &reading->notes->probes)
+		vector_push(&probes,
+			    (struct note_place){ probe->provider, probe->name, &probe->site });
+	vector_for_each(site, &reading->sites)
+		vector_push(&sites, (struct note_place){ site->key.component, site->key.name,
+							 &site->site });
+	vector_sort(&probes, compare_places);
+	vector_sort(&sites, compare_places);
+	for (size_t first = 0, next = 0, count; first < sites.count; first += count) {
+		const struct note_place *like = &sites.items[first];
+
+		count = count_named(&sites, first, like);
+		while (next < probes.count && compare_place_names(&probes.items[next], like) < 0)
+			next++;
+		if (count_named(&probes, next, like) != count)
+			continue;
+		for (size_t i = 0; i < count; i++) {
+			const uint64_t address = probes.items[next + i].site->address;
+			struct site_note *site = like[i].site;
+			uint64_t offset;
+
+			if (site->address == address ||
+			    !elf_file_offset(file, address, 1, PF_X, &offset))
+				continue;
+			site->address = address;
+			site->flags &= ~TN_I_FLAG_FAST;
+			site->nop_distance = 0;
+		}
+	}
+	vector_free(&probes);
+	vector_free(&sites);
+}
+
 /*
  * A probe whose own notes are damaged stays as a plain USDT probe. Each site decodes and keeps its
  * own copy of its text, so a note that sites share counts towards the limit once for each.
@@ -372,6 +446,7 @@ int notes_read(const struct elf_file *file, struct notes *notes, struct error *e
 			error, -EPROTONOSUPPORT,
 			"%s has notes of version %u, and this tracenote reads up to version %d; upgrade tracenote",
 			file->path, reading.unknown_version, TN_I_NOTE_VERSION);
+	follow_moved_sites(&reading, file);
 	if (!result && !pair_notes(&reading))
 		result = fail_too_large(file, "text in its sites", error);
 	if (result)

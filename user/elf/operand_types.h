@@ -40,6 +40,19 @@ struct operand {
 	int64_t displacement;
 };
 
+/* The word that is a register plus a number, or the one in memory at that sum. */
+static inline struct operand operand_from(enum operand_form form, uint8_t base,
+					  int64_t displacement)
+{
+	return (struct operand){ form, .size = 8, .base = base, .index = REGISTER_NONE,
+				 .displacement = displacement };
+}
+
+static inline struct operand operand_in_register(uint8_t number)
+{
+	return operand_from(OPERAND_VALUE, number, 0);
+}
+
 /* What it takes to parse one. */
 struct operand_context {
 	uint16_t machine; /* EM_X86_64 or EM_AARCH64 */

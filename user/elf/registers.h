@@ -1,6 +1,8 @@
 /* A register's number is its index, in 8-byte words, in the kernel's struct pt_regs. */
 #pragma once
 
+#include <stdint.h>
+
 enum x86_register {
 	REGISTER_X86_R15 = 0,
 	REGISTER_X86_R14 = 1,
@@ -29,3 +31,37 @@ enum x86_register {
 #define REGISTER_ARM64_PC 32
 
 #define REGISTER_NONE 33 /* reads as 0 */
+
+#ifdef __x86_64__
+#define REGISTER_RESULT REGISTER_X86_AX
+#define REGISTER_FRAME_POINTER REGISTER_X86_BP
+#define REGISTER_STACK_POINTER REGISTER_X86_SP
+#define REGISTER_PROGRAM_COUNTER REGISTER_X86_IP
+#define ARGUMENT_REGISTER_COUNT 6
+#define FIRST_STACK_ARGUMENT                                                 \
+	8 /* from the stack pointer at an entry; the return address is first \
+	   */
+#define CODE_ADDRESS_BITS UINT64_MAX
+#else
+#define REGISTER_RESULT REGISTER_ARM64_RESULT
+#define REGISTER_FRAME_POINTER 29
+#define REGISTER_STACK_POINTER REGISTER_ARM64_SP
+#define REGISTER_PROGRAM_COUNTER REGISTER_ARM64_PC
+#define ARGUMENT_REGISTER_COUNT 8
+#define FIRST_STACK_ARGUMENT 0
+/* Pointer authentication keeps a signature in a return address's other bits. */
+#define CODE_ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
+#endif
+
+/* The register in which C passes its integer argument of that index. */
+static inline uint8_t argument_register(unsigned int index)
+{
+#ifdef __x86_64__
+	static const uint8_t registers[] = { REGISTER_X86_DI, REGISTER_X86_SI, REGISTER_X86_DX,
+					     REGISTER_X86_CX, REGISTER_X86_R8, REGISTER_X86_R9 };
+
+	return registers[index];
+#else
+	return index;
+#endif
+}

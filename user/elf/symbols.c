@@ -1,10 +1,13 @@
 #include "elf/symbols.h"
 
 #include "elf/debug_file.h"
+#include "elf/go.h"
 #include "util/number.h"
 
 #define MAX_TABLE_SIZE (256 * MIB)
 #define MAX_NAME_LENGTH 4096
+#define MAX_VERSIONS_SIZE MIB
+#define VERSION_HIDDEN 0x8000 /* it is not the default one */
 
 struct symbol_walk {
 	const Elf64_Sym *next;
@@ -41,8 +44,8 @@ static const char *walk_next(struct symbol_walk *walk, Elf64_Sym *symbol)
 		walk->left--;
 		if (symbol->st_name < walk->names_size && walk->names[symbol->st_name] &&
 		    symbol->st_shndx != SHN_UNDEF &&
-		    (type == STT_FUNC || type == STT_OBJECT || type == STT_NOTYPE ||
-		     type == STT_TLS))
+		    (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_OBJECT ||
+		     type == STT_NOTYPE || type == STT_TLS))
 			return walk->names + symbol->st_name;
 	}
 	return NULL;
@@ -68,6 +71,18 @@ static bool is_mapping(const struct elf_file *file, const char *name)
 	       (name[1] == 'x' || name[1] == 'd') && (!name[2] || name[2] == '.');
 }
 
+static struct symbol symbol_from(const char *name, const Elf64_Sym *symbol)
+{
+	const int type = ELF64_ST_TYPE(symbol->st_info);
+
+	return (struct symbol){ name,
+				symbol->st_value,
+				symbol->st_size,
+				type == STT_FUNC,
+				type == STT_GNU_IFUNC,
+				ELF64_ST_BIND(symbol->st_info) != STB_LOCAL };
+}
+
 static bool add_table(struct symbol_table *table, struct elf_file *file, const char *section)
 {
 	struct symbol_walk walk = walk_table(file, section);
@@ -78,8 +93,7 @@ static bool add_table(struct symbol_table *table, struct elf_file *file, const c
 		size_t length = strnlen(name, MAX_NAME_LENGTH);
 		/* A version, as in stderr@GLIBC_2.2.5, is not part of the name. */
 		const char *version = memchr(name, '@', length);
-		struct symbol found = { name, symbol.st_value, symbol.st_size,
-					ELF64_ST_TYPE(symbol.st_info) == STT_FUNC };
+		struct symbol found = symbol_from(name, &symbol);
 
 		if (is_mapping(file, name)) {
 			add_mapping(table, file, name, &symbol);
@@ -133,6 +147,22 @@ static void sort_without_repeats(symbol_vector *symbols)
 	symbols->count = kept;
 }
 
+static void add_go_function(void *symbols, const char *name, uint64_t address, uint64_t size)
+{
+	vector_push((symbol_vector *)symbols, (struct symbol){ name, address, size, true });
+}
+
+/* For a stripped file. */
+static void add_other_tables(struct symbol_table *table, struct elf_file *file)
+{
+	if (elf_file_debug_file(file) && add_table(table, file->debug_file, ".symtab"))
+		return;
+	file->mini_debug_file = elf_file_open_mini_debug_file(file);
+	if (file->mini_debug_file)
+		add_table(table, file->mini_debug_file, ".symtab");
+	go_visit_functions(file, add_go_function, &table->symbols);
+}
+
 const struct symbol_table *elf_file_symbols(struct elf_file *file)
 {
 	struct symbol_table *table = file->symbols;
@@ -143,8 +173,8 @@ const struct symbol_table *elf_file_symbols(struct elf_file *file)
 	if (!elf_budget_has_room(file->budget))
 		return table;
 	add_table(table, file, ".dynsym");
-	if (!add_table(table, file, ".symtab") && elf_file_debug_file(file))
-		add_table(table, file->debug_file, ".symtab");
+	if (!add_table(table, file, ".symtab"))
+		add_other_tables(table, file);
 	sort_without_repeats(&table->symbols);
 	sort_without_repeats(&table->thread_locals);
 	vector_sort(&table->mappings, compare_mappings);
@@ -156,7 +186,9 @@ const struct symbol_table *elf_file_symbols(struct elf_file *file)
 
 bool symbol_is_cold_part(const struct symbol *symbol)
 {
-	return strstr(symbol->name, ".cold");
+	const char *suffix = strstr(symbol->name, ".cold");
+
+	return suffix && strchr(".", suffix[strlen(".cold")]);
 }
 
 static int compare_functions(const void *left, const void *right)
@@ -284,6 +316,55 @@ bool elf_file_find_export(struct elf_file *file, const char *name, uint64_t *add
 		}
 	}
 	return false;
+}
+
+/* Gives the offset of each version's name among the dynamic strings, by the version's number. */
+static uint32_t *read_versions(struct elf_file *file)
+{
+	struct elf_section *section = elf_file_section(file, ".gnu.version_d");
+	const char *bytes = elf_section_read(file, section, MAX_VERSIONS_SIZE);
+	uint32_t *names = bytes ? memory_zeroed(VERSION_HIDDEN, sizeof(*names)) : NULL;
+	Elf64_Verdef version = { .vd_next = 1 };
+
+	for (uint64_t at = 0;
+	     names && version.vd_next && at + sizeof(version) <= section->header.sh_size;
+	     at += version.vd_next) {
+		memcpy(&version, bytes + at, sizeof(version));
+		if (!(version.vd_flags & VER_FLG_BASE) &&
+		    at + version.vd_aux + sizeof(Elf64_Verdaux) <= section->header.sh_size)
+			memcpy(&names[version.vd_ndx % VERSION_HIDDEN], bytes + at + version.vd_aux,
+			       sizeof(*names));
+	}
+	return names;
+}
+
+void elf_file_add_versioned(struct elf_file *file, symbol_vector *symbols)
+{
+	struct elf_section *section = elf_file_section(file, ".gnu.version");
+	const uint16_t *numbers = (const void *)elf_section_read(file, section, MAX_TABLE_SIZE);
+	uint32_t *versions = numbers ? read_versions(file) : NULL;
+	struct symbol_walk walk =
+		versions ? walk_table(file, ".dynsym") : (struct symbol_walk){ 0 };
+	const Elf64_Sym *first = walk.next;
+	size_t name_bytes = 0;
+	Elf64_Sym symbol;
+
+	for (const char *name; name_bytes < MAX_TABLE_SIZE && (name = walk_next(&walk, &symbol));) {
+		const size_t index = walk.next - first - 1;
+		const uint16_t number =
+			index < section->header.sh_size / sizeof(*numbers) ? numbers[index] : 0;
+		const uint32_t version = versions[number % VERSION_HIDDEN];
+
+		for (int signs = number & VERSION_HIDDEN ? 1 : 2;
+		     version && version < walk.names_size && signs; signs--) {
+			char *full = string_format("%.*s%.*s%.*s", MAX_NAME_LENGTH, name, signs,
+						   "@@", MAX_NAME_LENGTH, walk.names + version);
+
+			name_bytes += strlen(full);
+			vector_push(symbols, symbol_from(full, &symbol));
+		}
+	}
+	free(versions);
 }
 
 size_t elf_file_find_import(struct elf_file *file, const char *name)

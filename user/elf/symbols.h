@@ -1,4 +1,4 @@
-/* A file's symbols, from its symbol table, its dynamic one and its separate debug file. */
+/* A file's symbols, from its own tables or, once it is stripped, from wherever else they are. */
 #pragma once
 
 #include "elf/file.h"
@@ -8,6 +8,8 @@ struct symbol {
 	uint64_t address;
 	uint64_t size;
 	bool is_function;
+	bool is_indirect; /* an IFUNC: the address is its resolver's, which picks the function */
+	bool is_global;
 };
 
 typedef VECTOR(struct symbol) symbol_vector;
@@ -52,6 +54,9 @@ enum contents elf_file_contents_at(struct elf_file *file, uint64_t address);
 bool elf_file_find_symbol(struct elf_file *file, const char *name, uint64_t *address);
 /* Searches the dynamic symbols only, which is quick. */
 bool elf_file_find_export(struct elf_file *file, const char *name, uint64_t *address);
+
+/* Appends the exports as NAME@VERSION, and the defaults as NAME@@VERSION too. Free the names. */
+void elf_file_add_versioned(struct elf_file *file, symbol_vector *symbols);
 
 /* The index among the dynamic symbols of that undefined one, or 0. */
 size_t elf_file_find_import(struct elf_file *file, const char *name);

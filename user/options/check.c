@@ -30,8 +30,11 @@ static int check_effect(const struct settings *settings, const struct rule *rule
 			       ? 0
 			       : error_set(
 					 error, -ENOENT,
-					 "no function that can be traced matches %s, which is kept for files that load later; a function needs a symbol, so see that it is not inlined or stripped",
-					 selector->text);
+					 "no function that can be traced matches %s, which is kept for files that load later; %s",
+					 selector->text,
+					 catalog->has_32_bit_file
+						 ? catalog_advise_on_no_sites(catalog, "")
+						 : "a function needs a symbol, so see that it is not inlined or stripped");
 	if (takes_stack && !(plans & TO_ANY_RECORD))
 		return error_set(
 			error, -ENOENT,

@@ -70,6 +70,8 @@ static bool matches_name(struct method_pattern pattern, const char *name)
 	const char *glob = pattern.name;
 	char bare[MAX_FUNCTION_NAME + 1];
 
+	if (strchr(name, '@'))
+		return strchr(glob, '@') && text_matches(glob, name);
 	make_bare(name, bare);
 	/*
 	 * Parameters count only if the glob has some, or *Cart* would match all that take a Cart.

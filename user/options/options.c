@@ -76,6 +76,14 @@ static int need_command_line(const struct option_parser *parser, struct piece pl
 	return 0;
 }
 
+/* !f() stops recording only the arguments, and !f the function too. */
+static uint64_t method_bits(const struct selector *selector)
+{
+	if (selector->removes)
+		return selector->has_arguments ? PLAN_ARGUMENTS : PLAN_METHOD | PLAN_ARGUMENTS;
+	return selector->has_arguments ? PLAN_METHOD | PLAN_ARGUMENTS : PLAN_METHOD;
+}
+
 static int parse_methods(const struct option_parser *parser, struct piece value)
 {
 	const bool all_removed = piece_skip(&value, "!");
@@ -89,7 +97,7 @@ static int parse_methods(const struct option_parser *parser, struct piece value)
 		result = selector_parse_method(&parser->syntax, item, END_BOTH, &selector);
 		selector.removes = removes;
 		if (!result)
-			result = parser_add_rule(parser, item, &selector, PLAN_METHOD);
+			result = parser_add_rule(parser, item, &selector, method_bits(&selector));
 	}
 	return result;
 }

@@ -146,14 +146,13 @@ int selector_parse_method(const struct syntax *syntax, struct piece item, unsign
 		selector->name = slash + 1 - selector->parts;
 		glob = slash + 1;
 	}
+	selector->has_arguments = text_ends_with(glob, "()") && !text_ends_with(glob, "operator()");
+	if (selector->has_arguments)
+		glob[strlen(glob) - strlen("()")] = '\0';
 	if (!*glob || *selector->text == '!' || (strchr(glob, '/') && !strstr(glob, "operator")))
 		return syntax_fail(
 			syntax, item,
 			"expected functions, such as checkout, shop::Cart::* or libz/deflate*; name a file without its folder");
-	if (text_ends_with(glob, "()") && !text_ends_with(glob, "operator()"))
-		return syntax_fail(
-			syntax, piece_after(item, item.length - 2),
-			"a function's arguments are not recorded; leave out the (), or read them with `tracenote query`");
 	return 0;
 }
 

@@ -29,13 +29,14 @@ struct selector {
 	bool spans_only; /* the name is a span's */
 	/* If not 0, the parts are a file, which may be empty, and the name of a function. */
 	uint8_t function_ends;
-	uint32_t users; /* the rules that share it, if it is on the heap */
+	bool has_arguments; /* the function was followed by () */
+	uint32_t users;     /* the rules that share it, if it is on the heap */
 };
 
 typedef VECTOR(struct selector) selector_vector;
 
 int selector_parse(const struct syntax *syntax, struct piece item, struct selector *selector);
-/* Parses [FILE/]GLOB. `ends` is enum function_end. */
+/* Parses [FILE/]GLOB[()]. `ends` is enum function_end. */
 int selector_parse_method(const struct syntax *syntax, struct piece item, unsigned int ends,
 			  struct selector *selector);
 /* Appends the items of a whole specification. */

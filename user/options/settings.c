@@ -5,6 +5,7 @@
 
 #define DEFAULT_MAX_STRING_LENGTH 256
 #define MAX_REMEMBERED 256
+#define RULE_ONLY_BITS (PLAN_METHOD | PLAN_ARGUMENTS)
 #define MAX_REMEMBERED_LENGTH 1024
 
 struct settings *settings_new(void)
@@ -60,7 +61,7 @@ void settings_free(struct settings *settings)
 bool settings_use(const struct settings *settings, uint64_t bits)
 {
 	vector_for_each(rule, &settings->rules) {
-		if (!rule->selector->removes && (rule->bits & bits & ~PLAN_METHOD))
+		if (!rule->selector->removes && (rule->bits & bits & ~RULE_ONLY_BITS))
 			return true;
 	}
 	return false;
@@ -117,9 +118,11 @@ static uint64_t apply_rule(const struct rule *rule, uint64_t bits)
 	return rule->selector->removes ? bits & ~rule->bits : bits | rule->bits;
 }
 
+/* A function whose arguments are no longer recorded needs new sites too. */
 static bool adds_functions(const struct rule *rule)
 {
-	return rule->selector->function_ends && !rule->selector->removes;
+	return rule->selector->function_ends &&
+	       (!rule->selector->removes || rule->selector->has_arguments);
 }
 
 bool settings_name_function(const struct settings *settings, uint64_t since)
@@ -140,7 +143,7 @@ bool settings_search_file(const struct settings *settings, const char *path)
 	return false;
 }
 
-bool settings_want_function(const struct settings *settings, const char *path, const char *name)
+uint64_t settings_want_function(const struct settings *settings, const char *path, const char *name)
 {
 	uint64_t bits = 0;
 
@@ -152,12 +155,7 @@ bool settings_want_function(const struct settings *settings, const char *path, c
 	return bits;
 }
 
-/*
- * The bits of a function's plan that apply. One that methods= does not list gets only its method{}
- * triggers, unless one of those takes a stack and so needs a record.
- */
-static uint64_t function_plan_mask(const struct settings *settings,
-				   const struct tracepoint *tracepoint)
+static uint64_t function_bits(const struct settings *settings, const struct tracepoint *tracepoint)
 {
 	uint64_t own = 0;
 
@@ -169,7 +167,24 @@ static uint64_t function_plan_mask(const struct settings *settings,
 			    : selector->removes && selector_matches(selector, tracepoint))
 			own = apply_rule(rule, own);
 	}
-	return own & (PLAN_METHOD | settings_stack_triggers(settings)) ? ~PLAN_METHOD : own;
+	return own;
+}
+
+bool settings_record_arguments(const struct settings *settings, const struct tracepoint *tracepoint)
+{
+	return tracepoint->is_function && (function_bits(settings, tracepoint) & PLAN_ARGUMENTS);
+}
+
+/*
+ * The bits of a function's plan that apply. One that methods= does not list gets only its method{}
+ * triggers, unless one of those takes a stack and so needs a record.
+ */
+static uint64_t function_plan_mask(const struct settings *settings,
+				   const struct tracepoint *tracepoint)
+{
+	const uint64_t own = function_bits(settings, tracepoint);
+
+	return own & (PLAN_METHOD | settings_stack_triggers(settings)) ? UINT64_MAX : own;
 }
 
 uint64_t settings_plan(const struct settings *settings, const struct tracepoint *tracepoint)
@@ -180,8 +195,8 @@ uint64_t settings_plan(const struct settings *settings, const struct tracepoint 
 		if (selector_matches(rule->selector, tracepoint))
 			plan = apply_rule(rule, plan);
 	}
-	return tracepoint->is_function ? plan & function_plan_mask(settings, tracepoint)
-				       : plan & ~PLAN_METHOD;
+	plan &= ~RULE_ONLY_BITS;
+	return tracepoint->is_function ? plan & function_plan_mask(settings, tracepoint) : plan;
 }
 
 uint64_t settings_stack_triggers(const struct settings *settings)

@@ -19,8 +19,9 @@
  */
 #define PLAN_TRIGGER_SHIFT 32
 #define PLAN_TRIGGERS (UINT64_MAX << PLAN_TRIGGER_SHIFT)
-/* In rules only: the function is listed by methods=. */
+/* In rules only: the function is listed by methods=, and with (). */
 #define PLAN_METHOD (UINT64_C(1) << 31)
+#define PLAN_ARGUMENTS (UINT64_C(1) << 30)
 
 struct rule {
 	/* It says whether the bits are set or removed. It is large, so copies of a rule share it.
@@ -87,7 +88,11 @@ uint64_t settings_stack_triggers(const struct settings *settings);
 bool settings_name_function(const struct settings *settings, uint64_t since);
 /* Whether any could be in that file. */
 bool settings_search_file(const struct settings *settings, const char *path);
-bool settings_want_function(const struct settings *settings, const char *path, const char *name);
+/* The bits that the rules for functions give it, or 0. */
+uint64_t settings_want_function(const struct settings *settings, const char *path,
+				const char *name);
+bool settings_record_arguments(const struct settings *settings,
+			       const struct tracepoint *tracepoint);
 /* Whether records can have frames, which the tracer reads debug information for. */
 bool settings_record_frames(const struct settings *settings);
 

@@ -63,14 +63,26 @@ static struct buffer read_status(pid_t thread)
 	return status;
 }
 
-static int64_t find_field(struct buffer *status, const char *name)
+/* What follows the field's name, or NULL. */
+static const char *find_line(struct buffer *status, const char *name)
 {
 	char *label = string_format("\n%s:", name);
 	const char *found = strstr(buffer_string(status), label);
-	const int64_t value = found ? strtoll(found + strlen(label), NULL, 10) : -1;
 
 	free(label);
-	return value;
+	return found ? strchr(found, ':') + 1 : NULL;
+}
+
+static int64_t find_field(struct buffer *status, const char *name)
+{
+	return strtoll(find_line(status, name) ?: "-1", NULL, 10);
+}
+
+static int64_t find_last_number(struct buffer *status, const char *name)
+{
+	const char *line = find_line(status, name) ?: "";
+
+	return strtoll(memrchr(line, '\t', strcspn(line, "\n")) ?: "-1", NULL, 10);
 }
 
 int64_t process_status_field(pid_t thread, const char *name)
@@ -141,6 +153,19 @@ struct thread_status process_find_live_thread(pid_t pid)
 pid_t process_live_thread(pid_t pid)
 {
 	return process_find_live_thread(pid).tid;
+}
+
+struct process_identity process_identify(pid_t pid)
+{
+	struct buffer status = read_status(pid);
+	const int64_t own_pid = find_last_number(&status, "NStgid");
+	const struct process_identity identity = {
+		choose_live_thread(pid, find_field(&status, "VmLib")).tid,
+		own_pid > 0 ? (pid_t)own_pid : pid, find_last_number(&status, "Uid")
+	};
+
+	buffer_free(&status);
+	return identity;
 }
 
 bool process_has_thread(pid_t pid, pid_t tid)

@@ -26,6 +26,12 @@ struct thread_status {
 	int64_t library_size; /* VmLib */
 };
 
+struct process_identity {
+	pid_t thread;  /* a live one, or 0 */
+	pid_t own_pid; /* in its own pid namespace */
+	uid_t user;    /* the owner of the files that it makes */
+};
+
 typedef VECTOR(struct mapping) mapping_vector;
 typedef VECTOR(pid_t) pid_vector;
 
@@ -37,6 +43,7 @@ int process_explain_wait(pid_t pid, struct error *error);
 pid_t process_live_thread(pid_t pid);
 /* The same, with a field that the same read of its status file gives. */
 struct thread_status process_find_live_thread(pid_t pid);
+struct process_identity process_identify(pid_t pid);
 bool process_has_thread(pid_t pid, pid_t tid);
 /* The caller frees it. */
 char *process_command(pid_t pid);

@@ -72,6 +72,8 @@ int code_watch_search_file(struct code_watch *watch, const struct mapped_file *f
 	struct function_search search = { settings, follower_files(watch->deps.follower),
 					  warnings };
 
+	if (!scope->exe)
+		search.thread = scope->command ? scope->command->pid : scope->pid;
 	if (scope->follows || scope->exe)
 		search.unfiltered_by = scope->follows ? "--follow" : "--exe";
 	return function_set_examine(&watch->functions, file, &search, error);

@@ -1,18 +1,19 @@
 #include "recorder/functions.h"
 
-#include "disasm/function.h"
-#include "elf/demangle.h"
-#include "options/methods.h"
-#include "symbolize/functions.h"
+#include "elf/go.h"
+#include "recorder/function_site.h"
+#include "symbolize/exporter.h"
+#include "symbolize/inlining.h"
+#include "symbolize/placement.h"
 #include "util/number.h"
 
-#define MAX_WARNINGS 5
 #define MAX_REMEMBERED_FILES 16384
 #define MAX_DECODED_SIZE (64 * MIB)
 
 struct defined_function {
-	const struct tracepoint *entry;
 	uint64_t address;
+	struct site *entry;
+	size_t site_count; /* they follow the entry in the catalog */
 };
 
 struct function_file {
@@ -24,8 +25,10 @@ struct function_file {
 };
 
 struct wanted_function {
-	const struct symbol *symbol;
+	const struct found_function *found;
 	char *name;
+	bool shows_arguments;
+	const struct defined_function *twin; /* its sites with the other choice of that, or NULL */
 	size_t first_probe;
 	size_t probe_count; /* 0 if it is left out */
 };
@@ -33,126 +36,171 @@ struct wanted_function {
 struct examination {
 	const struct function_search *search;
 	struct function_file *file;
-	struct code_file *code;
+	struct function_finder finder;
 	VECTOR(struct wanted_function) wanted;
 	function_probe_vector probes;
-	size_t left_out;
-	size_t next_defined; /* in file->defined, as functions are offered by address */
+	size_t next_defined; /* in file->defined, as functions are found by address */
 };
 
-static void warn(const struct examination *examination, char *text)
+static void warn(void *context, const char *text)
 {
-	notice_render(examination->search->warnings, text);
-	free(text);
+	const struct examination *examination = context;
+	char *line = string_format("warning: %s", text);
+
+	notice_render(examination->search->warnings, line);
+	free(line);
 }
 
-static bool is_wanted(const struct examination *examination, const char *name)
+static uint64_t bits_for(const struct examination *examination, const char *name)
 {
-	return settings_want_function(examination->search->settings, examination->code->elf.path,
+	return settings_want_function(examination->search->settings, examination->finder.elf->path,
 				      name);
 }
 
-/* Whether an earlier search has traced it under another name, which is still wanted. */
-static bool is_traced(struct examination *examination, uint64_t address)
+/* A copy that is asked for by its own name keeps that. */
+static char *readable_name(const char *symbol)
+{
+	return symbol_role(symbol) == ROLE_WHOLE && !strchr(symbol, '@')
+		       ? demangle_function(symbol)
+		       : demangle_symbol(symbol, true);
+}
+
+static bool matches(void *context, const char *symbol)
+{
+	char *name = readable_name(symbol);
+	const bool is_match = bits_for(context, name);
+
+	free(name);
+	return is_match;
+}
+
+/* Whether an earlier search has traced it as it is wanted now, maybe under another name. */
+static bool is_traced(struct examination *examination, struct wanted_function *function)
 {
 	const struct defined_function *defined = examination->file->defined.items;
+	const uint64_t address = function->found->symbol.address;
 	const size_t count = examination->file->defined.count;
 	size_t *next = &examination->next_defined;
 
 	while (*next < count && defined[*next].address < address)
 		++*next;
 	for (size_t i = *next; i < count && defined[i].address == address; i++) {
-		if (is_wanted(examination, defined[i].entry->spans.items[0]))
+		const char *name = defined[i].entry->tracepoint->spans.items[0];
+
+		if (strcmp(name, function->name) == 0 &&
+		    defined[i].entry->shows_arguments != function->shows_arguments)
+			function->twin = &defined[i];
+		else if (bits_for(examination, name))
 			return true;
 	}
 	return false;
 }
 
-static bool matches(void *context, const struct symbol *symbol)
-{
-	struct examination *examination = context;
-	char *name = demangle_function(symbol->name);
-	const bool is_match =
-		is_wanted(examination, name) && !is_traced(examination, symbol->address);
-
-	free(name);
-	return is_match;
-}
-
 static void choose_functions(struct examination *examination)
 {
-	function_vector found = { 0 };
+	functions_find(&examination->finder);
+	vector_for_each(found, &examination->finder.found) {
+		struct wanted_function function = { found, readable_name(found->symbol.name) };
 
-	functions_find(&examination->code->elf, VIEW_SPAN, matches, examination, &found);
-	vector_for_each(symbol, &found)
-		vector_push(
-			&examination->wanted,
-			(struct wanted_function){ *symbol, demangle_function((*symbol)->name) });
-	vector_free(&found);
+		function.shows_arguments = bits_for(examination, function.name) & PLAN_ARGUMENTS;
+		if (is_traced(examination, &function))
+			free(function.name);
+		else
+			vector_push(&examination->wanted, function);
+	}
+}
+
+/* For patterns that name this file and one function, such as libpthread/pthread_create. */
+static void remark_on_moved(struct examination *examination)
+{
+	struct function_finder *finder = &examination->finder;
+
+	vector_for_each(rule, &examination->search->settings->rules) {
+		const struct method_pattern pattern = selector_method(rule->selector);
+		char *exporter;
+
+		if (!rule->selector->function_ends || rule->selector->removes || !*pattern.file ||
+		    strpbrk(pattern.file, "*?") || !method_searches(pattern, finder->elf->path))
+			continue;
+		exporter = function_find_exporter(finder->thread, pattern.name);
+		if (exporter && !method_searches(pattern, exporter))
+			function_finder_remark(
+				finder,
+				string_format("%s is not here but in %s; write %.*s/%s",
+					      pattern.name, exporter, (int)strcspn(exporter, "."),
+					      exporter, pattern.name));
+		free(exporter);
+	}
 }
 
 /* Fails if they have over `room` sites. */
 static bool find_probes(struct examination *examination, size_t room)
 {
-	const char *path = examination->code->elf.path;
 	uint64_t decoded = 0;
 
 	if (examination->wanted.count > room)
 		return false;
 	vector_for_each(function, &examination->wanted) {
-		const char *problem;
+		const uint64_t size = function->found->symbol.size;
+		struct function_placement placement;
 
 		function->first_probe = examination->probes.count;
-		problem = function_find_probes(examination->code, function->symbol,
-					       &examination->probes);
+		placement = function_place_probes(&examination->finder, function->found,
+						  &examination->probes);
 		function->probe_count = examination->probes.count - function->first_probe;
-		decoded += function->symbol->size < MIB ? function->symbol->size : MIB;
+		decoded += size < MIB ? size : MIB;
 		if (examination->probes.count > room || decoded > MAX_DECODED_SIZE)
 			return false;
-		if (problem && examination->left_out++ < MAX_WARNINGS)
-			warn(examination,
-			     string_format(
-				     "warning: %s: %s is left out, as %s; trace its caller or what it calls",
-				     path, function->name, problem));
+		if (placement.problem)
+			function_remark_on_problem(&examination->finder, function->found,
+						   placement);
 	}
-	if (examination->left_out > MAX_WARNINGS)
-		warn(examination,
-		     string_format(
-			     "warning: %s: %zu more functions are left out; name one to see why",
-			     path, examination->left_out - MAX_WARNINGS));
 	return true;
 }
 
-static const struct site *add_site(const struct examination *examination, const char *name,
-				   const struct function_probe *probe)
+static struct function_type read_type(struct examination *examination,
+				      const struct wanted_function *function)
 {
-	const struct operand operands[] = {
-		operand_in_register(HOST_MACHINE == EM_X86_64 ? REGISTER_X86_SP
-							      : REGISTER_ARM64_SP),
-		[GUARD_OPERAND] = probe->operand,
-	};
-	struct site_draft draft = {
-		.component = string_copy(FUNCTION_COMPONENT),
-		.name = string_format("%s%s", name, probe->is_exit ? "__exit" : "__entry"),
-		.id = -1,
-		.tracepoint = { .type = probe->is_exit ? TYPE_EXIT : TYPE_ENTRY,
-				.level = DEFAULT_LEVEL,
-				.is_function = true },
-		.site = { .address = probe->address,
-			  .guard = memory_copy(&probe->guard, sizeof(probe->guard)),
-			  .operands = memory_copy(operands, sizeof(operands)),
-			  .operand_count = 1 + (probe->operand.form != OPERAND_UNREADABLE) },
-	};
-	struct buffer text = { 0 };
+	const struct found_function *found = function->found;
+	const struct function_type type = code_file_function_type(
+		examination->finder.code,
+		(struct prototype_request){
+			&found->symbol, examination->probes.items[function->first_probe].address,
+			found->role != ROLE_WHOLE });
 
-	for (const char *next = name; *next; next++)
-		buffer_fill(&text, *next, *next == '%' ? 2 : 1);
-	site_draft_set_template(&draft, buffer_string(&text));
-	site_draft_add_stack_pointer(&draft);
-	vector_push(&draft.tracepoint.spans, string_copy(name));
-	elf_file_offset(&examination->code->elf, probe->address, 1, PF_X, &draft.site.offset);
-	return catalog_add_site(examination->search->files->catalog, examination->file->object,
-				&draft);
+	if (!type.prototype && !found->is_unused)
+		function_finder_remark(
+			&examination->finder,
+			string_format(
+				"the arguments of %s are not recorded, as it has no DWARF for them; build it with -g, or install its debug package",
+				function->name));
+	return type;
+}
+
+static struct defined_function add_sites(struct examination *examination,
+					 const struct wanted_function *function)
+{
+	struct catalog *catalog = examination->search->files->catalog;
+	struct function_type type = function->shows_arguments ? read_type(examination, function)
+							      : (struct function_type){ 0 };
+	const size_t first = catalog->sites.count;
+
+	for (size_t i = 0; function->twin && i < function->twin->site_count; i++)
+		catalog->sites.items[function->twin->entry->index + i]->has_twin = true;
+	for (size_t i = 0; i < function->probe_count; i++) {
+		const struct function_probe *probe =
+			&examination->probes.items[function->first_probe + i];
+		struct site_draft draft = function_site_draft(
+			function->name, probe, function->shows_arguments ? &type : NULL);
+
+		draft.site.has_twin = function->twin != NULL;
+		elf_file_offset(examination->finder.elf, probe->address, 1, PF_X,
+				&draft.site.offset);
+		catalog_add_site(catalog, examination->file->object, &draft);
+	}
+	function_type_free(&type);
+	return (struct defined_function){ function->found->symbol.address,
+					  catalog->sites.items[first], function->probe_count };
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -161,12 +209,13 @@ static int compare_addresses(const void *left, const void *right)
 			       ((const struct defined_function *)right)->address);
 }
 
-static int add_functions(const struct examination *examination, struct error *error)
+static int add_functions(struct examination *examination, struct error *error)
 {
-	const struct elf_file *elf = &examination->code->elf;
+	const struct elf_file *elf = examination->finder.elf;
 	struct function_file *file = examination->file;
 	const struct function_search *search = examination->search;
 	const int result = file_set_adopt(search->files, elf->fd, elf->path, &file->object, error);
+	typeof(file->defined) added = { 0 };
 
 	if (result == -EAGAIN)
 		return error_set(error, result,
@@ -176,37 +225,45 @@ static int add_functions(const struct examination *examination, struct error *er
 	if (!file->object->sites.count)
 		file->object->is_library = elf->is_library;
 	vector_for_each(function, &examination->wanted) {
-		for (size_t i = 0; i < function->probe_count; i++) {
-			const struct site *site =
-				add_site(examination, function->name,
-					 &examination->probes.items[function->first_probe + i]);
-
-			if (!i && site->tracepoint->is_function)
-				vector_push(&file->defined,
-					    (struct defined_function){ site->tracepoint,
-								       function->symbol->address });
-		}
+		if (function->probe_count)
+			vector_push(&added, add_sites(examination, function));
 	}
+	/* Only now, as each `twin` points into this vector. */
+	vector_for_each(function, &added) {
+		if (function->entry->tracepoint->is_function)
+			vector_push(&file->defined, *function);
+	}
+	vector_free(&added);
 	vector_sort(&file->defined, compare_addresses);
-	if (elf->is_library && search->unfiltered_by)
-		warn(examination,
-		     string_format(
-			     "warning: with %s, every process that uses %s pays for its traced functions; on a busy host, trace one process with -p",
-			     search->unfiltered_by, elf->path));
+	if (elf->is_library && search->unfiltered_by) {
+		char *text = string_format(
+			"with %s, every process that uses %s pays for its traced functions; on a busy host, trace one process with -p",
+			search->unfiltered_by, elf->path);
+
+		warn(examination, text);
+		free(text);
+	}
 	return 0;
 }
 
 static int examine(struct function_set *set, struct examination *examination, struct error *error)
 {
-	const struct elf_file *elf = &examination->code->elf;
+	struct function_finder *finder = &examination->finder;
+	const struct elf_file *elf = finder->elf;
 	const size_t room = CATALOG_MAX_SITES - examination->search->files->catalog->sites.count;
+	int result;
 
 	choose_functions(examination);
-	if (code_file_is_go(examination->code) && (examination->wanted.count || !elf->is_library))
+	if (elf_file_is_go(elf) && (examination->wanted.count || !elf->is_library))
 		return error_set(
 			error, -ENOTSUP,
 			"cannot trace functions in %s: it is Go, whose goroutines move between threads and restart a function to grow its stack, so entries and exits would not pair up; use Go's own tracer, or name a C library as in methods=libz/deflate",
 			elf->path);
+	/* Reading every library's DWARF, for a function that has no symbol there, would be slow. */
+	if (examination->wanted.count || (!elf->is_library && !finder->found.count))
+		functions_remark_on_inlining(finder);
+	if (!finder->found.count)
+		remark_on_moved(examination);
 	if (!find_probes(examination,
 			 room < MAX_SLOTS - set->site_count ? room : MAX_SLOTS - set->site_count))
 		return error_set(
@@ -214,7 +271,9 @@ static int examine(struct function_set *set, struct examination *examination, st
 			"%zu functions match in %s, which takes a recorder past its %d sites; use a narrower pattern",
 			examination->wanted.count, elf->path, MAX_SLOTS);
 	set->site_count += examination->probes.count;
-	return examination->probes.count ? add_functions(examination, error) : 0;
+	result = examination->probes.count ? add_functions(examination, error) : 0;
+	function_finder_report(finder, warn, examination);
+	return result;
 }
 
 static struct function_file *find_or_add_file(struct function_set *set,
@@ -247,7 +306,10 @@ int function_set_examine(struct function_set *set, const struct mapped_file *map
 			 const struct function_search *search, struct error *error)
 {
 	struct function_file *file = find_or_add_file(set, &mapped->version);
-	struct examination examination = { search, file, mapped->code };
+	struct examination examination = { search,
+					   file,
+					   { &mapped->code->elf, mapped->code, VIEW_SPAN,
+					     search->thread, matches, &examination } };
 	int result = 0;
 
 	/* The file was detached and closed, so its functions have to be added again. */
@@ -265,6 +327,7 @@ int function_set_examine(struct function_set *set, const struct mapped_file *map
 		free(function->name);
 	vector_free(&examination.wanted);
 	vector_free(&examination.probes);
+	function_finder_free(&examination.finder);
 	/* Past the limit, a file with no traced function is just searched again each time. */
 	if (!file->object && HASH_COUNT(set->files) > MAX_REMEMBERED_FILES) {
 		HASH_DEL(set->files, file);

@@ -15,6 +15,7 @@ struct function_search {
 	const struct settings *settings;
 	struct file_set *files;
 	struct buffer *warnings; /* rendered */
+	pid_t thread;            /* of a traced process, or 0 */
 	/* The option for which probes have no pid filter, or NULL. */
 	const char *unfiltered_by;
 };

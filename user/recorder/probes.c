@@ -123,6 +123,8 @@ static struct capture_plan make_plan(const struct probes_deps *deps,
 		.triggers = triggers & before_recording,
 		.slow_triggers = triggers & kinds.slow,
 		.is_paired = kinds.slow && selected.is_paired,
+		.records_arguments =
+			settings_record_arguments(selection_settings(deps->selection), tracepoint),
 		/* The sites of libtracenote's tasks are in the library, so have no useful caller.
 		 */
 		.records_caller = selection_settings(deps->selection)->records_callers &&
@@ -207,6 +209,7 @@ int probes_apply(struct probes *probes, struct error *error)
 {
 	const struct probes_deps *deps = &probes->deps;
 	const struct settings *settings = selection_settings(deps->selection);
+	const uint64_t twin_switches = capture_twin_switches(deps->capture), start = clock_now();
 	bool spans_have_changed;
 	int result;
 
@@ -231,6 +234,9 @@ int probes_apply(struct probes *probes, struct error *error)
 	thread_states_prune_spans(deps->threads);
 	for (size_t i = 0; result >= 0 && i < deps->catalog->objects.count; i++)
 		result = probes_attach(probes, deps->catalog->objects.items[i], error);
+	if (capture_twin_switches(deps->capture) != twin_switches)
+		router_mark_gap(deps->router, 0, start,
+				"a function's probes were replaced, to change what they record");
 	if (result >= 0)
 		result = lanes_apply(deps->lanes, error);
 	warn_of_kernel_sites(probes);

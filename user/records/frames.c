@@ -126,6 +126,8 @@ void frame_add_text(const struct frame *frame, struct buffer *out)
 	buffer_add_string(out, frame->function ? frame->function : "??");
 	if (frame->file)
 		buffer_printf(out, " (%s:%u)", slash ? slash + 1 : path, frame->line);
+	else if (frame->object && !frame->offset)
+		buffer_printf(out, " (%s)", slash ? slash + 1 : path);
 	else if (frame->object)
 		buffer_printf(out, " (%s+0x%llx)", slash ? slash + 1 : path,
 			      (unsigned long long)frame->offset);

@@ -118,6 +118,14 @@ bool record_explicit_time(const struct record *record, int64_t *time)
 	return true;
 }
 
+uint64_t record_hidden_argument(const struct record *record)
+{
+	struct record_values storage;
+	const struct value *values = record_unpack(record, &storage);
+
+	return values ? values[record->site->parsed.argument_count].bits : 0;
+}
+
 int64_t record_event_time(const struct record *record)
 {
 	int64_t time;

@@ -125,6 +125,8 @@ const struct value *record_unpack(const struct record *record, struct record_val
 bool record_explicit_time(const struct record *record, int64_t *time);
 /* When it happened: its explicit time, or else when it was captured. */
 int64_t record_event_time(const struct record *record);
+/* The argument after the template's, or 0. */
+uint64_t record_hidden_argument(const struct record *record);
 /* Of a function's entry or exit. 0 for any other record, and for a minimal one. */
 static inline uint64_t record_stack_pointer(const struct record *record)
 {
@@ -132,6 +134,8 @@ static inline uint64_t record_stack_pointer(const struct record *record)
 
 	if (!record->site->has_stack_pointer || (record->flags & RECORD_MINIMAL))
 		return 0;
+	if (record->site->parsed.argument_count)
+		return record_hidden_argument(record);
 	return cursor_number(&payload) == VALUE_OK ? cursor_number(&payload) : 0;
 }
 

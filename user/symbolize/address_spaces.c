@@ -6,6 +6,7 @@
 
 #include "os/clock.h"
 #include "os/file.h"
+#include "symbolize/perf_map.h"
 
 /*
  * Code made at run time is in no file, so its addresses stay unknown however often the mappings are
@@ -13,11 +14,10 @@
  */
 #define REREAD_PAUSE_FACTOR 50
 #define VDSO_NAME "[vdso]"
-
-struct region {
-	struct mapping mapping;
-	struct mapped_file *file; /* may be NULL */
-};
+/* Once the other processes' perf maps add up to this, one is not read further. */
+#define MAX_PERF_MAPS_SIZE (256 * MIB)
+/* What an open descriptor counts as, so that size_limit bounds those too. */
+#define DESCRIPTOR_SIZE (64 * KIB)
 
 /* One reading of a process's mappings. Forked children share it, as a server may have thousands. */
 struct layout {
@@ -40,6 +40,8 @@ struct address_space {
 	struct period current;
 	VECTOR(struct period) past; /* the oldest first */
 	uint64_t next_read;
+	struct perf_map perf_map;
+	size_t size; /* as it has been counted */
 	UT_hash_handle hh;
 };
 
@@ -147,7 +149,6 @@ static struct address_space *find_or_add_space(struct address_spaces *address_sp
 	if (!space) {
 		space = memory_copy(&(struct address_space){ pid }, sizeof(*space));
 		HASH_ADD_INT(address_spaces->processes, pid, space);
-		address_spaces->size += sizeof(*space);
 	}
 	return space;
 }
@@ -159,7 +160,9 @@ static void remove_space(struct address_spaces *address_spaces, struct address_s
 	vector_free(&space->past);
 	release_layout(address_spaces, space->current.layout);
 	HASH_DEL(address_spaces->processes, space); // NOLINT(clang-analyzer-unix.Malloc)
-	address_spaces->size -= sizeof(*space);
+	address_spaces->perf_maps_size -= space->perf_map.length;
+	perf_map_free(&space->perf_map);
+	address_spaces->size -= space->size;
 	free(space);
 }
 
@@ -174,6 +177,9 @@ static void end_current_period(struct address_space *space, uint64_t time)
 /* Moves it to the end of the table, and drops others from the front to keep to the limit. */
 static void mark_updated(struct address_spaces *address_spaces, struct address_space *space)
 {
+	address_spaces->size -= space->size;
+	space->size = sizeof(*space) + (space->perf_map.folder ? DESCRIPTOR_SIZE : 0);
+	address_spaces->size += space->size;
 	if (!address_spaces->size_limit)
 		return;
 	HASH_DEL(address_spaces->processes, space);
@@ -199,6 +205,7 @@ void address_spaces_update(struct address_spaces *address_spaces, pid_t pid, pid
 
 		end_current_period(space, now);
 		space->current = (struct period){ layout, now };
+		perf_map_note_process(&space->perf_map, pid);
 	}
 	mark_updated(address_spaces, space);
 }
@@ -227,7 +234,11 @@ void address_spaces_replace(struct address_spaces *address_spaces, pid_t pid, pi
 		end_current_period(space, time);
 	space->next_read = 0;
 	if (parent && parent != pid && !space->current.layout) {
-		space->current = find_or_add_space(address_spaces, parent)->current;
+		const struct address_space *forker = find_or_add_space(address_spaces, parent);
+
+		address_spaces->perf_maps_size -= space->perf_map.length;
+		perf_map_inherit(&space->perf_map, pid, &forker->perf_map, parent);
+		space->current = forker->current;
 		if (space->current.layout)
 			space->current.layout->users++;
 	}
@@ -288,20 +299,39 @@ struct file_location address_spaces_find(struct address_spaces *address_spaces, 
 	struct address_space *space = find_or_add_space(address_spaces, pid);
 	const struct region *region = find_at(space, time, address);
 	const uint64_t start = region ? 0 : clock_now();
-	const struct file_location in_vdso =
+	struct file_location found =
 		region ? (struct file_location){ 0 } : find_in_vdso(address_spaces, space, address);
 
-	if (in_vdso.path)
-		return in_vdso;
+	if (found.path)
+		return found;
 	if (!region && start >= space->next_read) {
 		address_spaces_read(address_spaces, pid);
 		space->next_read = start + (clock_now() - start) * REREAD_PAUSE_FACTOR;
 		region = find_at(space, time, address);
 	}
-	if (!region)
-		return (struct file_location){ 0 };
-	return (struct file_location){ region->mapping.path, region->file,
-				       address - region->mapping.start + region->mapping.offset };
+	if (region)
+		found = (struct file_location){ region->mapping.path, region->file,
+						address - region->mapping.start +
+							region->mapping.offset };
+	if (found.file)
+		return found;
+	address_spaces->perf_maps_size -= space->perf_map.length;
+	found.generated =
+		perf_map_find(&space->perf_map, pid,
+			      address_spaces->perf_maps_size < MAX_PERF_MAPS_SIZE ? time : 0,
+			      address, &found.offset);
+	address_spaces->perf_maps_size += space->perf_map.length;
+	return found;
+}
+
+const struct region *address_spaces_regions(const struct address_spaces *address_spaces, pid_t pid,
+					    size_t *count)
+{
+	const struct address_space *space;
+
+	HASH_FIND_INT(address_spaces->processes, &pid, space);
+	*count = space && space->current.layout ? space->current.layout->count : 0;
+	return *count ? space->current.layout->regions : NULL;
 }
 
 void address_spaces_forget(struct address_spaces *address_spaces, uint64_t time)
@@ -332,4 +362,5 @@ void address_spaces_free(struct address_spaces *address_spaces)
 	}
 	mapped_files_free(&address_spaces->files);
 	code_files_free(&address_spaces->code_files);
+	name_table_free(&address_spaces->kernel_symbols);
 }

@@ -7,9 +7,13 @@
 
 #include "process/process.h"
 #include "symbolize/mapped_files.h"
+#include "symbolize/name_table.h"
 
 /* As a time to search at: the mappings that were read last. */
 #define LATEST_MAPPINGS UINT64_MAX
+
+/* What stands for the file of code that a perf map names. */
+#define GENERATED_CODE "[jit]"
 
 /* Zeroed, it is empty. */
 struct address_spaces {
@@ -18,7 +22,9 @@ struct address_spaces {
 	struct code_files code_files;
 	struct mapped_file *vdso; /* opened at the first address that is in no file */
 	size_t vdso_size;
-	size_t size; /* in bytes, of the processes and their mappings */
+	struct name_table kernel_symbols; /* read at the first address in the kernel */
+	size_t perf_maps_size;            /* of their text */
+	size_t size;                      /* in bytes, of the processes and their mappings */
 	/*
 	 * For a user that keeps processes after they have ended: past this size, those that were
 	 * updated longest ago are dropped. 0 is no limit.
@@ -30,6 +36,14 @@ struct file_location {
 	const char *path;         /* NULL if no file is known there; it lasts until the next call */
 	struct mapped_file *file; /* also NULL if it cannot be read as code */
 	uint64_t offset;
+	/* For code that a perf map names. `offset` is then from its start. It lasts as `path` does.
+	 */
+	const char *generated;
+};
+
+struct region {
+	struct mapping mapping;
+	struct mapped_file *file; /* may be NULL */
 };
 
 /* As mapped_files_add. */
@@ -46,6 +60,9 @@ void address_spaces_replace(struct address_spaces *address_spaces, pid_t pid, pi
 /* What was at `address` at `time`. An unknown address makes it read the mappings again. */
 struct file_location address_spaces_find(struct address_spaces *address_spaces, pid_t pid,
 					 uint64_t time, uint64_t address);
+/* Its mappings as they were last read, by address. They last until the next call. */
+const struct region *address_spaces_regions(const struct address_spaces *address_spaces, pid_t pid,
+					    size_t *count);
 /* No search will be for a time before `time`. */
 void address_spaces_forget(struct address_spaces *address_spaces, uint64_t time);
 void address_spaces_free(struct address_spaces *address_spaces);

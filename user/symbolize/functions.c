@@ -1,7 +1,44 @@
 #include "symbolize/functions.h"
 
-#include "symbolize/probe_places.h"
-#include "util/text.h"
+#include <inttypes.h>
+
+#include "dwarf/eh_frame.h"
+#include "elf/go.h"
+#include "symbolize/indirect.h"
+
+#define MAX_REMARKS 5
+#define MAX_INDIRECT_FUNCTIONS 1024
+
+void function_finder_remark(struct function_finder *finder, char *text)
+{
+	bool is_new = true;
+
+	vector_for_each(said, &finder->remarks)
+		is_new &= strcmp(*said, text) != 0;
+	if (is_new && finder->remarks.count < MAX_REMARKS) {
+		vector_push(&finder->remarks, text);
+		return;
+	}
+	finder->unsaid_remarks += is_new;
+	free(text);
+}
+
+void function_finder_report(struct function_finder *finder,
+			    void (*warn)(void *context, const char *text), void *context)
+{
+	if (finder->unsaid_remarks)
+		vector_push(
+			&finder->remarks,
+			string_format(
+				"%zu more functions are left out, or have such remarks; name one to see why",
+				finder->unsaid_remarks));
+	vector_for_each(remark, &finder->remarks) {
+		string_replace(remark, string_format("%s: %s", finder->elf->path, *remark));
+		warn(context, *remark);
+	}
+	string_vector_free(&finder->remarks);
+	finder->unsaid_remarks = 0;
+}
 
 /*
  * Nothing calls these, so they have no return address. Unwinders also recognise __restore_rt, where
@@ -9,77 +46,169 @@
  */
 static bool is_never_called(const struct elf_file *elf, const struct symbol *symbol)
 {
-	return symbol_is_cold_part(symbol) || (!elf->is_library && symbol->address == elf->entry) ||
+	return (!elf->is_library && symbol->address == elf->entry) ||
 	       strcmp(symbol->name, "_start") == 0 || strcmp(symbol->name, "__restore_rt") == 0;
 }
 
-void functions_find(struct elf_file *elf, enum function_view view,
-		    bool (*matches)(void *context, const struct symbol *symbol), void *context,
-		    function_vector *found)
+/* The name under which the symbol matches, or NULL. */
+static const char *match(struct function_finder *finder, const char *own_name)
 {
-	const struct symbol *last = NULL;
+	char *name = strchr(own_name, '.') ? symbol_source_name(own_name) : NULL;
 
-	if (view != VIEW_SPAN) {
-		vector_for_each(symbol, &elf_file_symbols(elf)->symbols) {
-			if (symbol->is_function &&
-			    (view == VIEW_ENTRY || !is_never_called(elf, symbol)) &&
-			    matches(context, symbol))
-				vector_push(found, symbol);
-		}
+	if (name && strcmp(name, own_name) != 0 && finder->matches(finder->context, name)) {
+		vector_push(&finder->names, name);
+		return name;
+	}
+	free(name);
+	return finder->matches(finder->context, own_name) ? own_name : NULL;
+}
+
+static void add_implementations(struct function_finder *finder, struct indirect_file *file,
+				const struct symbol *indirect, const char *name)
+{
+	struct implementations found = indirect_resolve(file, indirect);
+	const struct symbol *sharer = indirect_find_sharer(file, indirect, &found);
+
+	if (found.problem)
+		function_finder_remark(
+			finder,
+			string_format("%s is left out, as it is an IFUNC %s; trace its caller",
+				      name, found.problem));
+	else if (sharer && !finder->matches(finder->context, sharer->name))
+		function_finder_remark(
+			finder,
+			string_format(
+				"%s shares its code with %s, whose calls are seen too; only their callers tell them apart",
+				name, sharer->name));
+	vector_for_each(each, &found.functions)
+		vector_push(&finder->found,
+			    (struct found_function){ { name, each->address, each->size, true },
+						     name,
+						     .resolver = indirect->address,
+						     .is_unused = found.used &&
+								  found.used != each->address });
+	vector_free(&found.functions);
+}
+
+struct search {
+	struct function_finder *finder;
+	struct indirect_file indirect;
+	size_t indirect_count;
+	bool is_go;
+	const char *no_entry; /* one that matches, and that no call goes to */
+};
+
+static void consider(struct search *search, const struct symbol *symbol)
+{
+	struct function_finder *finder = search->finder;
+	const char *name =
+		symbol->is_function || symbol->is_indirect ? match(finder, symbol->name) : NULL;
+
+	if (!name)
 		return;
+	if ((symbol_is_cold_part(symbol) && !search->is_go) ||
+	    (finder->view != VIEW_ENTRY && is_never_called(finder->elf, symbol)))
+		search->no_entry = symbol->name;
+	else if (!symbol->is_indirect || !finder->code)
+		vector_push(&finder->found,
+			    (struct found_function){ { name, symbol->address, symbol->size, true,
+						       .is_global = symbol->is_global },
+						     symbol->name,
+						     symbol_role(symbol->name) });
+	else if (search->indirect_count++ < MAX_INDIRECT_FUNCTIONS)
+		add_implementations(finder, &search->indirect, symbol, name);
+	else
+		function_finder_remark(
+			finder,
+			string_format("%s is left out, as over %d IFUNCs match; narrow the pattern",
+				      name, MAX_INDIRECT_FUNCTIONS));
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+	const struct found_function *a = *(struct found_function *const *)left,
+				    *b = *(struct found_function *const *)right;
+
+	return compare_numbers(a->symbol.address, b->symbol.address) ?: compare_numbers(a, b);
+}
+
+static void drop_aliases(struct function_finder *finder)
+{
+	VECTOR(struct found_function *) sorted = { 0 };
+	typeof(finder->found) kept = { 0 };
+
+	vector_for_each(each, &finder->found)
+		vector_push(&sorted, each);
+	vector_sort(&sorted, compare_addresses);
+	vector_for_each(each, &sorted) {
+		if (each == sorted.items || (*each)->symbol.address != each[-1]->symbol.address)
+			vector_push(&kept, **each);
 	}
-	vector_for_each(each, elf_file_functions(elf)) {
-		if ((last && last->address == (*each)->address) || is_never_called(elf, *each) ||
-		    !matches(context, *each))
-			continue;
-		last = *each;
-		vector_push(found, last);
+	vector_free(&sorted);
+	vector_free(&finder->found);
+	finder->found = kept;
+}
+
+void functions_find(struct function_finder *finder)
+{
+	struct search search = { finder,
+				 { finder->code, finder->thread },
+				 .is_go = elf_file_is_go(finder->elf) };
+	const bool is_span = finder->view == VIEW_SPAN;
+	symbol_vector versioned = { 0 };
+
+	/* In this order, the plainest of a function's names comes first. */
+	for (size_t i = 0; is_span && i < elf_file_functions(finder->elf)->count; i++)
+		consider(&search, elf_file_functions(finder->elf)->items[i]);
+	for (int has_underscore = 0; has_underscore <= is_span; has_underscore++) {
+		vector_for_each(symbol, &elf_file_symbols(finder->elf)->symbols) {
+			if (!is_span || ((symbol->is_indirect || !symbol->size) &&
+					 (*symbol->name == '_') == has_underscore))
+				consider(&search, symbol);
+		}
 	}
+	elf_file_add_versioned(finder->elf, &versioned);
+	vector_for_each(symbol, &versioned) {
+		vector_push(&finder->names, (char *)symbol->name);
+		consider(&search, symbol);
+	}
+	vector_free(&versioned);
+	if (is_span)
+		drop_aliases(finder);
+	if (search.no_entry && !finder->found.count)
+		function_finder_remark(
+			finder,
+			string_format(
+				"%s is left out, as no call goes there; name a whole function",
+				search.no_entry));
 }
 
-static struct function_placement place_at_entry(const struct elf_file *elf,
-						const struct symbol *function, bool replaces_return,
-						code_address_vector *addresses)
+bool functions_find_at(struct function_finder *finder, uint64_t address)
 {
-	uint64_t address;
+	const struct symbol *symbol = elf_file_function_at(finder->elf, address);
+	struct symbol unnamed = { .is_function = true };
+	struct unwind_entry entry;
 
-	if (!function_find_entry(elf, function, &address))
-		return (struct function_placement){ HAZARD_FIRST_INSTRUCTION };
-	vector_push(addresses, address);
-	return (struct function_placement){ .replaces_return = replaces_return };
+	vector_for_each(each, &elf_file_symbols(finder->elf)->symbols) {
+		if (each->is_function && each->address == address &&
+		    (!symbol || symbol->address != address))
+			symbol = each;
+	}
+	if (!symbol && finder->code && code_file_unwind_entry(finder->code, address, &entry)) {
+		vector_push(&finder->names, string_format("0x%" PRIx64, entry.start));
+		unnamed = (struct symbol){ finder->names.items[finder->names.count - 1],
+					   entry.start, entry.size, true };
+		symbol = &unnamed;
+	}
+	if (symbol)
+		vector_push(&finder->found, (struct found_function){ *symbol, symbol->name,
+								     symbol_role(symbol->name) });
+	return symbol;
 }
 
-/* These keep their return address for later, when the kernel has forgotten the real one. */
-static bool returns_twice(const char *name)
+void function_finder_free(struct function_finder *finder)
 {
-	return text_ends_with(name, "setjmp") || text_ends_with(name, "vfork") ||
-	       text_ends_with(name, "getcontext") || text_ends_with(name, "swapcontext");
-}
-
-/*
- * The kernel's return probe replaces the return address, and an exception that then passes through
- * the function ends the process. So the return instructions are probed, unless a tail call leaves
- * no place for that. Then only a function with a C name, not a C++ or Rust one, is taken not to
- * throw.
- */
-static struct function_placement place_at_return(const struct elf_file *elf, struct code_file *code,
-						 const struct symbol *function,
-						 code_address_vector *addresses)
-{
-	if (code && function_find_returns(code, function, addresses))
-		return (struct function_placement){ HAZARD_NONE };
-	if (text_starts_with(function->name, "_Z") || text_starts_with(function->name, "_R"))
-		return (struct function_placement){ HAZARD_THROWS };
-	if (returns_twice(function->name))
-		return (struct function_placement){ HAZARD_RETURNS_TWICE };
-	return place_at_entry(elf, function, true, addresses);
-}
-
-struct function_placement function_place_probes(const struct elf_file *elf, struct code_file *code,
-						const struct symbol *function,
-						enum function_view view,
-						code_address_vector *addresses)
-{
-	return view == VIEW_RETURN ? place_at_return(elf, code, function, addresses)
-				   : place_at_entry(elf, function, false, addresses);
+	vector_free(&finder->found);
+	string_vector_free(&finder->remarks);
+	string_vector_free(&finder->names);
 }

@@ -1,10 +1,11 @@
-/*
- * The function finder, for methods= and for a query's uprobes: which of a file's functions a name
- * means, and which of their instructions to probe.
+/* The function finder, for methods= and for a query's uprobes: which code in a file a name means.
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "dwarf/code.h"
+#include "elf/demangle.h"
 #include "elf/symbols.h"
 
 enum function_view {
@@ -13,35 +14,43 @@ enum function_view {
 	VIEW_SPAN,   /* to time it, from its entry to each way out: methods= */
 };
 
-/* Why a function cannot be probed. */
-enum function_hazard {
-	HAZARD_NONE,
-	HAZARD_FIRST_INSTRUCTION, /* some kernels run it wrongly under a probe */
-	HAZARD_THROWS,            /* an exception would meet a replaced return address */
-	HAZARD_RETURNS_TWICE,     /* the second return would meet one */
-	HAZARD_COUNT,
+/* One piece of code that calls of a function go to. */
+struct found_function {
+	struct symbol symbol; /* under the name that matched */
+	const char *own_name; /* as the symbol table has it */
+	enum symbol_role role;
+	uint64_t resolver; /* for an IFUNC's implementation; else 0 */
+	bool is_unused;    /* the resolver has picked another implementation for the process */
 };
 
-struct function_placement {
-	enum function_hazard hazard;
-	/* The one probe is at the entry, and must be the kernel's return probe. */
-	bool replaces_return;
+/* Fill in the fields up to `context`, and zero the rest. */
+struct function_finder {
+	struct elf_file *elf;
+	struct code_file *code; /* the same file; NULL if it is only being listed */
+	enum function_view view;
+	pid_t thread; /* of a process that maps the file, or 0 */
+	/* It is given a function's name, and failing that its copy's own, as add and then
+	 * add.isra.0. */
+	bool (*matches)(void *context, const char *name);
+	void *context;
+
+	VECTOR(struct found_function) found;
+	/* What the user must be told, each with a next step. */
+	string_vector remarks;
+	size_t unsaid_remarks;
+	string_vector names; /* that those in `found` point to */
 };
 
 /*
- * Appends the functions that `matches` accepts and that can be seen in this view. For VIEW_SPAN
- * they are offered by address, and a function with several names is found under the first that
- * matches. Otherwise they are offered by name, and each name is found.
+ * For VIEW_SPAN, code that has several names is found once, under the first that matches. Otherwise
+ * each name is found, in their order.
  */
-void functions_find(struct elf_file *elf, enum function_view view,
-		    bool (*matches)(void *context, const struct symbol *symbol), void *context,
-		    function_vector *found);
-/*
- * Appends where to probe one of them for VIEW_ENTRY or VIEW_RETURN, or nothing if there is a
- * hazard. `code` is the same file as `elf`, or NULL. VIEW_SPAN needs guards too: see
- * disasm/function.h.
- */
-struct function_placement function_place_probes(const struct elf_file *elf, struct code_file *code,
-						const struct symbol *function,
-						enum function_view view,
-						code_address_vector *addresses);
+void functions_find(struct function_finder *finder);
+/* Finds the function that `address` is in, which needs no symbol. */
+bool functions_find_at(struct function_finder *finder, uint64_t address);
+/* Takes over `text`. Past the first few, remarks are only counted. */
+void function_finder_remark(struct function_finder *finder, char *text);
+/* Passes on each remark, with the file's name, and then drops them all. */
+void function_finder_report(struct function_finder *finder,
+			    void (*warn)(void *context, const char *text), void *context);
+void function_finder_free(struct function_finder *finder);

@@ -1,9 +1,17 @@
 #include "symbolize/probe_places.h"
 
-#include "disasm/function.h"
+#include <sys/param.h>
+
+#include "disasm/instruction.h"
+#include "elf/go.h"
 #include "elf/reading.h"
+#include "util/text.h"
 
 #define LONGEST_INSTRUCTION 15
+#define MAX_SEARCHED_SIZE 65536
+/* In instructions: a check of the stack has up to two branches, and then spills the arguments. */
+#define MAX_GO_CHECK_LENGTH 8
+#define MAX_GO_SPILL_LENGTH 48
 #define MAX_LEGACY_PREFIXES 4
 /* The first byte of each encoding of x86-64's vector instructions. */
 #define VEX_2_BYTES 0xc5
@@ -11,9 +19,6 @@
 #define EVEX_4_BYTES 0x62
 /* Opcodes 0x70 to 0x7f are the short conditional jumps. */
 #define SHORT_JUMP_ROW 7
-#define X86_RET 0xc3
-#define X86_REP_RET 0xc3f3
-#define ARM64_RET 0xd65f03c0
 
 /* Zeros stand for what is not in the file's code. */
 struct instruction_bytes {
@@ -33,8 +38,8 @@ static struct instruction_bytes read_bytes(const struct elf_file *elf, uint64_t 
 
 static bool decode_at(const struct elf_file *elf, uint64_t address, struct instruction *instruction)
 {
-	return instruction_decode_x86(read_bytes(elf, address).items, LONGEST_INSTRUCTION, address,
-				      instruction);
+	return (HOST_MACHINE == EM_X86_64 ? instruction_decode_x86 : instruction_decode_arm64)(
+		read_bytes(elf, address).items, LONGEST_INSTRUCTION, address, instruction);
 }
 
 /* The opcode of a VEX or EVEX instruction, or -1 for any other. */
@@ -67,31 +72,34 @@ static bool is_emulated_wrongly(int opcode)
 	       (opcode >> 4 == SHORT_JUMP_ROW || memchr(others, opcode, sizeof(others)));
 }
 
-/* Whether the function jumps back to `place` or before it, so that a probe there would fire more
- * often than the function is called. */
-static bool loops_before(const struct elf_file *elf, const struct symbol *function, uint64_t place)
+static bool jumps_between(const struct elf_file *elf, const struct symbol *function, uint64_t first,
+			  uint64_t last)
 {
 	struct instruction instruction;
 
 	for (uint64_t at = function->address;
-	     at - function->address < function->size && decode_at(elf, at, &instruction);
+	     at - function->address < MIN(function->size, MAX_SEARCHED_SIZE) &&
+	     decode_at(elf, at, &instruction);
 	     at += instruction.size) {
-		if (instruction.target > function->address && instruction.target <= place)
+		if (instruction.flow != FLOW_CALL && instruction.target >= first &&
+		    instruction.target <= last)
 			return true;
 	}
 	return false;
 }
 
-bool function_find_entry(const struct elf_file *elf, const struct symbol *function,
-			 uint64_t *address)
+bool function_loops_to(const struct elf_file *elf, const struct symbol *function, uint64_t address)
+{
+	return jumps_between(elf, function, address, address);
+}
+
+/* The kernel refuses some of the vector instructions that it does not run wrongly. */
+static bool skip_vector_instructions(const struct elf_file *elf, const struct symbol *function,
+				     uint64_t *address)
 {
 	struct instruction instruction;
 	uint32_t arguments = 0;
 
-	*address = function->address;
-	if (HOST_MACHINE != EM_X86_64 || !is_emulated_wrongly(vector_opcode(elf, *address)))
-		return true;
-	/* The kernel refuses some of the other vector instructions, so those are passed too. */
 	for (int opcode; (opcode = vector_opcode(elf, *address)) >= 0;
 	     *address += instruction.size) {
 		if (!decode_at(elf, *address, &instruction))
@@ -103,34 +111,55 @@ bool function_find_entry(const struct elf_file *elf, const struct symbol *functi
 			return false;
 	}
 	return *address - function->address < function->size &&
-	       !loops_before(elf, function, *address);
+	       !jumps_between(elf, function, function->address + 1, *address);
 }
 
-static bool is_plain_return(const struct elf_file *elf, uint64_t address)
+static bool grows_go_stack(struct elf_file *elf, uint64_t address)
 {
-	uint32_t bytes;
+	struct instruction instruction = { .flow = FLOW_NEXT };
+	const struct symbol *callee;
 
-	memcpy(&bytes, read_bytes(elf, address).items, sizeof(bytes));
-	return HOST_MACHINE == EM_X86_64
-		       ? (uint8_t)bytes == X86_RET || (uint16_t)bytes == X86_REP_RET
-		       : bytes == ARM64_RET;
+	for (int i = 0; i < MAX_GO_SPILL_LENGTH && instruction.flow == FLOW_NEXT &&
+			decode_at(elf, address, &instruction);
+	     i++)
+		address += instruction.size;
+	callee = instruction.flow == FLOW_CALL ? elf_file_function_at(elf, instruction.target)
+					       : NULL;
+	return callee && text_starts_with(callee->name, "runtime.morestack");
 }
 
-bool function_find_returns(struct code_file *code, const struct symbol *function,
-			   code_address_vector *returns)
+/* A Go function checks its stack first, and starts again once that has been grown. */
+static uint64_t skip_go_stack_check(struct elf_file *elf, uint64_t address)
 {
-	const size_t count = returns->count;
-	function_probe_vector probes = { 0 };
-	bool only_returns = !function_find_probes(code, function, &probes);
+	struct instruction instruction;
+	uint64_t entry = address;
 
-	vector_for_each(probe, &probes) {
-		if (!probe->is_exit)
-			continue;
-		only_returns &= is_plain_return(&code->elf, probe->address);
-		vector_push(returns, probe->address);
+	for (int i = 0; i < MAX_GO_CHECK_LENGTH && decode_at(elf, address, &instruction); i++) {
+		address += instruction.size;
+		if (instruction.flow == FLOW_BRANCH && grows_go_stack(elf, instruction.target))
+			entry = address;
+		else if (instruction.flow != FLOW_NEXT)
+			break;
 	}
-	vector_free(&probes);
-	if (!only_returns)
-		returns->count = count;
-	return only_returns;
+	return entry;
+}
+
+bool function_find_entry(struct elf_file *elf, const struct symbol *function, uint64_t *address)
+{
+	const uint64_t start = elf_file_is_go(elf) ? skip_go_stack_check(elf, function->address)
+						   : function->address;
+	const int opcode = HOST_MACHINE == EM_X86_64 ? vector_opcode(elf, start) : -1;
+
+	*address = start;
+	if (opcode < 0 || skip_vector_instructions(elf, function, address))
+		return true;
+	*address = start;
+	return !is_emulated_wrongly(opcode);
+}
+
+bool address_takes_probe(const struct elf_file *elf, uint64_t address)
+{
+	struct instruction instruction;
+
+	return decode_at(elf, address, &instruction) && instruction.takes_probe;
 }

@@ -63,36 +63,47 @@ struct caller_plan stacks_plan_caller(struct stacks *stacks, const struct site *
 }
 
 static struct known_place *place_for(struct stacks *stacks, const struct record *record,
-				     uint64_t address, struct mapped_file **file)
+				     uint64_t address, struct file_location *location)
 {
-	const struct file_location location = address_spaces_find(
-		&stacks->address_spaces, (pid_t)record->thread->pid, record->time, address);
+	*location = address_spaces_find(&stacks->address_spaces, (pid_t)record->thread->pid,
+					record->time, address);
+	return location->file ? find_place(stacks, location->file, location->offset) : NULL;
+}
 
-	*file = location.file;
-	return *file ? find_place(stacks, *file, location.offset) : NULL;
+static const struct frame *add_generated_frame(struct stacks *stacks, const char *name)
+{
+	return add_frame(stacks, &(struct frame){ name, .object = GENERATED_CODE });
 }
 
 const struct frame *stacks_find_caller(struct stacks *stacks, const struct record *record,
 				       uint64_t return_address)
 {
-	struct mapped_file *file;
+	struct file_location location = { 0 };
 	const struct known_place *place =
-		return_address ? place_for(stacks, record, call_before(return_address), &file)
+		return_address ? place_for(stacks, record, call_before(return_address), &location)
 			       : NULL;
+	const struct frame *frame = place ? place->frames.items[0]
+				    : location.generated
+					    ? add_generated_frame(stacks, location.generated)
+					    : NULL;
 
-	return place && place->frames.items[0]->index ? place->frames.items[0] : NULL;
+	return frame && frame->index ? frame : NULL;
 }
 
 /* Returns how to unwind from there, if that is known. */
 static const struct call_frame *add_frames_at(struct stacks *stacks, const struct record *record,
 					      uint64_t address)
 {
-	struct mapped_file *file;
-	struct known_place *place = place_for(stacks, record, address, &file);
+	struct file_location location;
+	struct known_place *place = place_for(stacks, record, address, &location);
 	/* A function's first instruction can belong to another that was inlined into it. */
 	const bool is_boundary =
 		!stacks->walked.count && record->site && record->site->tracepoint->is_function;
 
+	if (location.generated) {
+		vector_push(&stacks->walked, add_generated_frame(stacks, location.generated));
+		return NULL;
+	}
 	/* Samples of code that is made at run time would fill the table with their addresses. */
 	if (!place) {
 		vector_push(
@@ -110,7 +121,7 @@ static const struct call_frame *add_frames_at(struct stacks *stacks, const struc
 			vector_push(&stacks->walked, frame);
 	}
 	if (!place->has_sought_unwinding)
-		place->unwinding = mapped_file_call_frame(file, place->address);
+		place->unwinding = mapped_file_call_frame(location.file, place->address);
 	place->has_sought_unwinding = true;
 	return place->unwinding;
 }
@@ -139,6 +150,28 @@ static bool is_leaf(const struct frame *frame, const struct record *record)
 			     : record->kind == RECORD_CRASH;
 }
 
+/* On x86-64, Python's trampolines keep one word on the stack, and set up no frame pointer. */
+static bool is_python_trampoline(const struct frame *frame)
+{
+	return HOST_MACHINE == EM_X86_64 && frame->function &&
+	       text_starts_with(frame->function, "py::");
+}
+
+static enum unwind_result step_to_caller(const frame_vector *walked, const struct record *record,
+					 struct unwinding *unwinding,
+					 const struct call_frame *frame)
+{
+	const struct frame *last = walked->items[walked->count - 1];
+
+	if (!frame && is_python_trampoline(last)) {
+		unwinding->registers[DWARF_STACK_POINTER] += sizeof(uint64_t);
+		return unwind_leaf(unwinding);
+	}
+	return !frame && walked->count == 1 && is_leaf(last, record)
+		       ? unwind_leaf(unwinding)
+		       : unwind_step(unwinding, frame);
+}
+
 void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
 		 struct record *record)
 {
@@ -155,9 +188,7 @@ void stacks_walk(struct stacks *stacks, struct stack_copy *copy, bool finds_end,
 	do {
 		const struct call_frame *frame = add_frames_at(stacks, record, unwinding.address);
 
-		result = !frame && walked->count == 1 && is_leaf(walked->items[0], record)
-				 ? unwind_leaf(&unwinding)
-				 : unwind_step(&unwinding, frame);
+		result = step_to_caller(walked, record, &unwinding, frame);
 	} while (result == UNWOUND && walked->count < (finds_end ? MAX_STACK_DEPTH : limit));
 	if (record->site && !record->site->is_scope_exit)
 		walked->items[0] = with_line_of(stacks, walked->items[0], record->site);

@@ -2,9 +2,6 @@
 
 #include "dwarf/child/protocol.h"
 
-/* How much room dwarf_frame_register needs for an expression that it makes up. */
-#define LIBDW_RULE_OPERATIONS 3
-
 typedef VECTOR(struct frame_operation) operation_vector;
 
 static struct frame_rule copy_expression(operation_vector *copies, const Dwarf_Op *operations,

@@ -7,8 +7,6 @@
 #include "util/vector.h"
 
 #define MAX_EXTENTS (4 << 20)
-/* For one search, since entries can refer to each other in a circle. */
-#define MAX_VISITS (16 << 20)
 
 struct extent;
 typedef VECTOR(struct extent) extent_vector;
@@ -28,6 +26,7 @@ struct unit_functions {
 
 /* libdw's own index needs .debug_aranges, which clang does not write. */
 struct line_index {
+	struct debug_info *info;
 	extent_vector units;
 	VECTOR(struct unit_functions) functions;
 	size_t extent_count;
@@ -77,16 +76,16 @@ static struct extent *find_extent(const extent_vector *extents, uint64_t address
 			      : NULL;
 }
 
-/* Asking for a split unit's contents would make libdw open the file that it names. */
-struct line_index *line_index_new(Dwarf *dwarf)
+struct line_index *line_index_new(struct debug_info *info)
 {
 	struct line_index *index = memory_zeroed(1, sizeof(*index));
-	Dwarf_CU *unit = NULL;
-	Dwarf_Die die;
+	const size_t count = debug_info_unit_count(info);
 
-	while (dwarf && dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
-		if (die.addr)
-			add_extents(index, &index->units, &die);
+	index->info = info;
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Die die = debug_info_unit(info, i);
+
+		add_extents(index, &index->units, &die);
 		vector_push(&index->functions, (struct unit_functions){ 0 });
 	}
 	vector_sort(&index->units, compare_extents);
@@ -97,18 +96,16 @@ struct line_index *line_index_new(Dwarf *dwarf)
 static void index_functions(struct line_index *index, extent_vector *extents, Dwarf_Die *parent,
 			    unsigned int nesting)
 {
-	Dwarf_Die die;
-
-	if (nesting == DWARF_MAX_NESTING || dwarf_child(parent, &die))
+	if (nesting == DWARF_MAX_NESTING)
 		return;
-	do {
+	die_for_each_child(die, parent, &index->visits) {
 		const int tag = dwarf_tag(&die);
 
 		if (tag == DW_TAG_subprogram)
 			add_extents(index, extents, &die);
 		if (tag != DW_TAG_inlined_subroutine && !dwarf_hasattr(&die, DW_AT_declaration))
 			index_functions(index, extents, &die, nesting + 1);
-	} while (index->visits++ < MAX_VISITS && dwarf_siblingof(&die, &die) == 0);
+	}
 }
 
 static bool enter_scope(struct line_index *index, Dwarf_Die *scope, uint64_t address)
@@ -136,7 +133,8 @@ static die_vector find_functions(struct line_index *index, struct extent *unit, 
 	index->visits = 0;
 	if (!functions->is_read) {
 		functions->is_read = true;
-		index_functions(index, &functions->extents, &unit->die, 0);
+		if (debug_info_contents(index->info, unit->unit, &scope))
+			index_functions(index, &functions->extents, &scope, 0);
 		vector_sort(&functions->extents, compare_extents);
 	}
 	outermost = find_extent(&functions->extents, address);
@@ -152,20 +150,16 @@ static die_vector find_functions(struct line_index *index, struct extent *unit, 
 	return found;
 }
 
-static const char *name_of(Dwarf_Die *function)
+bool line_index_find_function(struct line_index *index, uint64_t address, Dwarf_Die *function)
 {
-	static const unsigned int kinds[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name,
-					      DW_AT_name };
-	Dwarf_Attribute attribute;
+	struct extent *unit = find_extent(&index->units, address);
+	die_vector functions = unit ? find_functions(index, unit, address) : (die_vector){ 0 };
+	const bool is_found = functions.count;
 
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		const char *name =
-			dwarf_formstring(dwarf_attr_integrate(function, kinds[i], &attribute));
-
-		if (name)
-			return name;
-	}
-	return NULL;
+	if (is_found)
+		*function = functions.items[0];
+	vector_free(&functions);
+	return is_found;
 }
 
 static struct line line_at(Dwarf_Die *unit, uint64_t address)
@@ -216,10 +210,10 @@ void line_index_answer(struct line_index *index, uint64_t address, struct buffer
 	line = line_at(&unit->die, address);
 	functions = find_functions(index, unit, address);
 	for (size_t i = functions.count; i-- > 1;) {
-		add_place(reply, name_of(&functions.items[i]), line);
+		add_place(reply, die_symbol_name(&functions.items[i]), line);
 		line = call_of(&unit->die, &functions.items[i]);
 	}
-	add_place(reply, functions.count ? name_of(&functions.items[0]) : NULL, line);
+	add_place(reply, functions.count ? die_symbol_name(&functions.items[0]) : NULL, line);
 	vector_free(&functions);
 }
 

@@ -8,6 +8,9 @@
 
 #include "elf/file.h"
 
+/* So many zeros are added to the end of .debug_str, for a string of our own. */
+#define SPARE_STRING_SIZE 32
+
 struct section_image {
 	Elf *elf; /* NULL if there is no image */
 	char *bytes;
@@ -17,4 +20,6 @@ struct section_image {
 struct section_image section_image_read(const struct elf_file *file,
 					bool (*is_wanted)(const struct elf_section *section),
 					uint64_t limit);
+/* A section's bytes, which may be changed, or NULL. */
+Elf_Data *section_image_find(const struct section_image *image, const char *name);
 void section_image_free(struct section_image *image);

@@ -8,7 +8,10 @@
 
 #include "dwarf/child/frames.h"
 #include "dwarf/child/handlers.h"
+#include "dwarf/child/inlined.h"
+#include "dwarf/child/parameters.h"
 #include "dwarf/child/places.h"
+#include "dwarf/child/rows.h"
 #include "os/child.h"
 #include "os/file.h"
 
@@ -16,6 +19,7 @@ struct served_file {
 	struct ipc_fds fds;
 	struct debug_info *info;
 	struct line_index *lines; /* made at first use */
+	struct definitions definitions;
 };
 
 struct dwarf_server {
@@ -36,28 +40,45 @@ void dwarf_server_free(struct dwarf_server *server)
 static void close_file(struct served_file *file)
 {
 	line_index_free(file->lines);
+	definitions_free(&file->definitions);
 	debug_info_close(file->info);
 	ipc_close_fds(&file->fds);
 	free(file);
+}
+
+static struct line_index *lines_of(struct served_file *file)
+{
+	return file->lines = file->lines ?: line_index_new(file->info);
 }
 
 bool dwarf_server_answer(struct dwarf_server *server, const struct dwarf_request *request,
 			 const struct ipc_fds *fds, struct buffer *reply)
 {
 	struct served_file *file;
+	Dwarf_Die function;
 
 	vector_reach(&server->files, request->file);
 	if (fds->count > DWARF_FD_DEBUG)
 		server->files.items[request->file] = memory_copy(
-			&(struct served_file){ *fds, debug_info_open(fds) }, sizeof(*file));
+			&(struct served_file){ *fds, debug_info_open(fds, request->root) },
+			sizeof(*file));
 	file = server->files.items[request->file];
 	if (!file)
 		return false;
 	switch (request->kind) {
 	case DWARF_REQUEST_PLACES:
-		if (!file->lines)
-			file->lines = line_index_new(debug_info_dwarf(file->info));
-		line_index_answer(file->lines, request->address, reply);
+		line_index_answer(lines_of(file), request->address, reply);
+		break;
+	case DWARF_REQUEST_UNWIND_ROWS:
+		rows_answer(file->info, request, reply);
+		break;
+	case DWARF_REQUEST_INLINED:
+		inlined_answer(file->info, reply);
+		break;
+	case DWARF_REQUEST_PROTOTYPE:
+		if (line_index_find_function(lines_of(file), request->address, &function))
+			parameters_answer(type_table_start(file->info, &file->definitions),
+					  &function, request, reply);
 		break;
 	case DWARF_REQUEST_FRAME:
 		frames_answer(file->info, request->address, reply);

@@ -190,3 +190,13 @@ void assembler_free(struct assembler *out)
 	vector_free(&out->labels);
 	vector_free(&out->jumps);
 }
+
+void emit_thread_storage(struct assembler *out, int map)
+{
+	emit_call(out, BPF_FUNC_get_current_task_btf);
+	emit_between(out, BPF_MOV, R2, R0);
+	emit_term(out, R3, constant(0));
+	emit_term(out, R4, constant(BPF_LOCAL_STORAGE_GET_F_CREATE));
+	emit_map(out, R1, map);
+	emit_call(out, BPF_FUNC_task_storage_get);
+}

@@ -60,6 +60,9 @@ void emit_address(struct assembler *out, int to, uint32_t slot);
 void emit_map(struct assembler *out, int to, int fd);
 void emit_global(struct assembler *out, int to, size_t offset);
 
+/* r0 = the thread's value in that map, which is made if need be; or 0. */
+void emit_thread_storage(struct assembler *out, int map);
+
 /* These set slots. */
 void emit_store(struct assembler *out, uint32_t slot, int from);
 void emit_set(struct assembler *out, uint32_t slot, struct term value);

@@ -267,6 +267,7 @@ bool emit_program(struct emitter *emitter)
 		continue;
 	vector_push(&emitter->functions, (struct bpf_func_info){ 0, emitter->kernel->main_type });
 	emitter->may_sleep = is_sleepable;
+	emitter->done = done;
 	emit_entry(emitter, done);
 	emit_steps(emitter, code, 0, routine->instructions.count);
 	emit_label(emitter->out, done);

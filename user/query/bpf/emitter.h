@@ -13,6 +13,7 @@ struct emitter {
 	uint32_t first_cookie; /* site i has this plus i */
 	int frame_map;
 
+	uint32_t done;  /* the label at which the program returns */
 	bool may_sleep; /* at the code that is being emitted */
 	/* While an argument is fetched: the slot in which a failure sets `argument_bit`, or 0. */
 	uint32_t unreadable_slot;

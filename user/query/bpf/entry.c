@@ -7,18 +7,14 @@ static void find_frame(struct emitter *emitter, bool is_per_thread, uint32_t don
 	const uint32_t found = emit_new_label(emitter->out);
 
 	if (is_per_thread) {
-		emit_call(emitter->out, BPF_FUNC_get_current_task_btf);
-		emit_between(emitter->out, BPF_MOV, R2, R0);
-		emit_term(emitter->out, R3, constant(0));
-		emit_term(emitter->out, R4, constant(BPF_LOCAL_STORAGE_GET_F_CREATE));
+		emit_thread_storage(emitter->out, emitter->frame_map);
 	} else {
 		emit_raw(emitter->out, BPF_ST | BPF_MEM | BPF_DW, STACK, 0, -WORD, 0);
 		emit_between(emitter->out, BPF_MOV, R2, STACK);
 		emit_math(emitter->out, BPF_ADD, R2, constant(-WORD));
+		emit_map(emitter->out, R1, emitter->frame_map);
+		emit_call(emitter->out, BPF_FUNC_map_lookup_elem);
 	}
-	emit_map(emitter->out, R1, emitter->frame_map);
-	emit_call(emitter->out,
-		  is_per_thread ? BPF_FUNC_task_storage_get : BPF_FUNC_map_lookup_elem);
 	emit_branch(emitter->out, BPF_JNE, R0, constant(0), found);
 	emit_count(emitter->out, GLOBAL(faults[FAULT_NO_FRAME]));
 	emit_jump(emitter->out, done);

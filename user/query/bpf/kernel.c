@@ -127,7 +127,8 @@ static void close_all(const int *fds, size_t count)
 
 void query_kernel_close(struct query_kernel *kernel)
 {
-	const int shared[] = { kernel->globals_map, kernel->ring_map, kernel->tracer_frame };
+	const int shared[] = { kernel->globals_map, kernel->ring_map, kernel->tracer_frame,
+			       kernel->continuing };
 
 	if (kernel->globals)
 		munmap(kernel->globals, sizeof(*kernel->globals));
@@ -139,6 +140,7 @@ void query_kernel_close(struct query_kernel *kernel)
 	vector_free(&kernel->cpu_frames);
 	close_all(kernel->thread_frames, FRAME_CLASSES);
 	close_all(shared, ARRAY_SIZE(shared));
+	unwind_tables_close(&kernel->unwind_tables);
 	btf__free(kernel->btf);
 }
 
@@ -189,22 +191,28 @@ int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
 	return 0;
 }
 
-static int find_thread_frame(struct query_kernel *kernel, uint32_t size)
+/* Makes the map if `*map` is still 0, and returns it or a negative errno. */
+static int find_thread_storage(const struct query_kernel *kernel, int *map, int type, uint32_t size)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NO_PREALLOC,
-		    .btf_fd = btf__fd(kernel->btf), .btf_key_type_id = kernel->word_type);
+		    .btf_fd = btf__fd(kernel->btf), .btf_key_type_id = kernel->word_type,
+		    .btf_value_type_id = type);
+	const int result =
+		*map ? 0
+		     : keep(map, bpf_map_create(BPF_MAP_TYPE_TASK_STORAGE, "tracenote_frame",
+						sizeof(int), size, 0, &options));
+
+	return result ?: *map;
+}
+
+static int find_thread_frame(struct query_kernel *kernel, uint32_t size)
+{
 	unsigned int size_class = 0;
-	int result = 0;
 
 	while (frame_class_size(size_class) < size)
 		size_class++;
-	options.btf_value_type_id = kernel->frame_types[size_class];
-	if (!kernel->thread_frames[size_class])
-		result = keep(&kernel->thread_frames[size_class],
-			      bpf_map_create(BPF_MAP_TYPE_TASK_STORAGE, "tracenote_frame",
-					     sizeof(int), frame_class_size(size_class), 0,
-					     &options));
-	return result ? result : kernel->thread_frames[size_class];
+	return find_thread_storage(kernel, &kernel->thread_frames[size_class],
+				   kernel->frame_types[size_class], frame_class_size(size_class));
 }
 
 static int find_cpu_frame(struct query_kernel *kernel, const struct probe_type *type)
@@ -223,6 +231,13 @@ static int find_cpu_frame(struct query_kernel *kernel, const struct probe_type *
 
 int query_kernel_prepare(struct query_kernel *kernel, const struct probe_site *site)
 {
+	const int flags = site->guard.loops || site->guard.test == GUARD_NOT_LOOPING
+				  ? find_thread_storage(kernel, &kernel->continuing,
+							kernel->word_type, sizeof(int))
+				  : 0;
+
+	if (flags < 0)
+		return flags;
 	find_thread_pointer(kernel, site->site);
 	/* A uprobe's program can sleep or be preempted, so its frame has to be the thread's own. */
 	if (probe_type_has(site->type, PROBE_IN_FILE))

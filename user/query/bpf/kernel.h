@@ -5,6 +5,7 @@
 #include "kernel/ring.h"
 #include "query/bpf/globals.h"
 #include "query/bpf/pids.h"
+#include "query/bpf/unwind_tables.h"
 #include "query/ir/probe_site.h"
 
 #define OUTPUT_RING_SIZE (8 << 20)
@@ -36,6 +37,8 @@ struct query_kernel {
 	struct ring ring;
 	int banks[QUERY_MAX_MAPS][2];
 	int thread_frames[FRAME_CLASSES];
+	int continuing; /* a flag for each thread: see query/bpf/guard.h */
+	struct unwind_tables unwind_tables;
 	VECTOR(struct cpu_frame) cpu_frames;
 	int tracer_frame; /* for the programs that the tracer runs itself */
 	struct btf *btf;

@@ -6,11 +6,7 @@
 #include "query/bpf/memory.h"
 
 #define IS_X86 (HOST_MACHINE == EM_X86_64)
-#define INSTRUCTION_POINTER (IS_X86 ? REGISTER_X86_IP : REGISTER_ARM64_PC)
-#define STACK_POINTER (IS_X86 ? REGISTER_X86_SP : REGISTER_ARM64_SP)
-#define ARM64_ARGUMENT_REGISTERS 8
-/* On x86-64 the return address comes before the arguments on the stack. */
-#define FIRST_STACK_ARGUMENT (IS_X86 ? WORD : 0)
+#define GO_ARM64_ARGUMENT_REGISTERS 16
 
 static void extend(struct emitter *emitter, int value, unsigned int size, bool is_signed)
 {
@@ -71,28 +67,35 @@ static void fetch(struct emitter *emitter, const struct operand *operand, uint32
 	extend(emitter, R0, operand->size, operand->is_signed);
 }
 
-/* An integer argument at a function's first instruction, or its result, by the C convention. */
-static struct operand function_operand(unsigned int input)
+/* An integer argument at a function's first instruction, or its result. */
+static struct operand function_operand(enum calling_convention convention, unsigned int input)
 {
-	static const uint8_t x86_registers[] = {
-		REGISTER_X86_DI, REGISTER_X86_SI, REGISTER_X86_DX,
-		REGISTER_X86_CX, REGISTER_X86_R8, REGISTER_X86_R9
+	static const uint8_t go_on_x86[] = { REGISTER_X86_AX, REGISTER_X86_BX,  REGISTER_X86_CX,
+					     REGISTER_X86_DI, REGISTER_X86_SI,  REGISTER_X86_R8,
+					     REGISTER_X86_R9, REGISTER_X86_R10, REGISTER_X86_R11 };
+	static const unsigned int register_counts[] = {
+		[CONVENTION_C] = ARGUMENT_REGISTER_COUNT,
+		[CONVENTION_GO] = IS_X86 ? ARRAY_SIZE(go_on_x86) : GO_ARM64_ARGUMENT_REGISTERS,
+		[CONVENTION_GO_STACK] = 0,
 	};
-	const unsigned int in_registers =
-		IS_X86 ? ARRAY_SIZE(x86_registers) : ARM64_ARGUMENT_REGISTERS;
-	struct operand operand = { OPERAND_VALUE, .size = WORD, .index = REGISTER_NONE };
+	/* Go leaves a word at the top of the stack on arm64 too. */
+	const int64_t first_on_stack = convention == CONVENTION_C ? FIRST_STACK_ARGUMENT : WORD;
 
-	if (input == INPUT_RETVAL) {
-		operand.base = IS_X86 ? REGISTER_X86_AX : REGISTER_ARM64_RESULT;
-	} else if (input < in_registers) {
-		operand.base = IS_X86 ? x86_registers[input] : input;
-	} else {
-		operand.form = OPERAND_MEMORY;
-		operand.base = STACK_POINTER;
-		operand.displacement =
-			FIRST_STACK_ARGUMENT + (int64_t)WORD * (input - in_registers);
-	}
-	return operand;
+	if (input == INPUT_RETVAL)
+		return operand_in_register(REGISTER_RESULT);
+	if (input >= register_counts[convention])
+		return operand_from(OPERAND_MEMORY, REGISTER_STACK_POINTER,
+				    first_on_stack +
+					    (int64_t)WORD * (input - register_counts[convention]));
+	return operand_in_register(convention == CONVENTION_GO && IS_X86
+					   ? go_on_x86[input]
+					   : argument_register(input));
+}
+
+void emit_operand(struct emitter *emitter, struct operand operand, uint32_t slot)
+{
+	fetch(emitter, &operand, slot);
+	emit_store(emitter->out, slot, R0);
 }
 
 void emit_function_inputs(struct emitter *emitter, const struct probe_site *site)
@@ -100,30 +103,17 @@ void emit_function_inputs(struct emitter *emitter, const struct probe_site *site
 	const uint32_t *inputs = site->routine->inputs;
 
 	for (unsigned int i = 0; i < INPUT_COUNT; i++) {
-		struct operand operand;
-
-		if (!inputs[i] || input_is_name(i))
-			continue;
-		operand = function_operand(i);
-		fetch(emitter, &operand, inputs[i]);
-		emit_store(emitter->out, inputs[i], R0);
+		if (inputs[i] && !input_is_name(i))
+			emit_operand(emitter, function_operand(site->convention, i), inputs[i]);
 	}
 }
 
 void emit_return_address(struct emitter *emitter, uint32_t slot)
 {
-	const struct operand place = { IS_X86 ? OPERAND_MEMORY : OPERAND_VALUE, .size = WORD,
-				       .base = IS_X86 ? STACK_POINTER : REGISTER_ARM64_LINK,
-				       .index = REGISTER_NONE };
-
-	fetch(emitter, &place, slot);
-	emit_store(emitter->out, slot, R0);
-}
-
-void emit_instruction_pointer(struct emitter *emitter, uint32_t slot)
-{
-	load_register(emitter, R0, INSTRUCTION_POINTER);
-	emit_store(emitter->out, slot, R0);
+	emit_operand(emitter,
+		     IS_X86 ? operand_from(OPERAND_MEMORY, REGISTER_STACK_POINTER, 0)
+			    : operand_in_register(REGISTER_ARM64_LINK),
+		     slot);
 }
 
 static void fetch_from_site(struct emitter *emitter, const struct site *site, unsigned int input,

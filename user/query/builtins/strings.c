@@ -1,4 +1,6 @@
 /* The functions that read and compare strings and bytes. */
+#include <sys/param.h>
+
 #include "query/check/arguments.h"
 #include "query/check/expression.h"
 #include "query/ir/arguments.h"
@@ -7,15 +9,39 @@
 #include "query/parse/expression.h"
 #include "template/format.h"
 
+/* The longest that a script can ask for by a constant, and by a value that it computes. */
+#define MAX_ASKED_LENGTH 1024
+#define MAX_COMPUTED_LENGTH 512
+
+/* The text of $1, or the rest of it for $1 + 2. NULL for anything else. */
+static const char *parameter_text(struct parser *parser, const struct node *node)
+{
+	const struct node *parameter, *offset;
+	int64_t skipped;
+
+	if (node->kind != NODE_BINARY || node->operation != OPERATOR_ADD)
+		return node->is_parameter ? node->name : NULL;
+	parameter = node->left->is_parameter ? node->left : node->right;
+	offset = parameter == node->left ? node->right : node->left;
+	if (!parameter->is_parameter || !node_constant(offset, &skipped))
+		return NULL;
+	if (skipped < 0 || (size_t)skipped > strlen(parameter->name))
+		source_fail(parser->source, offset->at,
+			    "this is out of range; the parameter has %zu bytes",
+			    strlen(parameter->name));
+	return parameter->name + skipped;
+}
+
 /* str($1) is the parameter's text, so it becomes a literal. */
 static void parse_str(struct parser *parser, struct node *call)
 {
-	const struct node *text, *length;
+	const struct node *length;
+	const char *text;
 
 	parse_arguments(parser, call);
-	text = call->left;
-	length = text->next;
-	if (!text->is_parameter)
+	text = parameter_text(parser, call->left);
+	length = call->left->next;
+	if (!text)
 		return;
 	if (length && length->kind != NODE_INTEGER)
 		source_fail(parser->source, length->at,
@@ -24,23 +50,24 @@ static void parse_str(struct parser *parser, struct node *call)
 		NODE_STRING,
 		.name = source_keep(
 			parser->source,
-			string_slice(text->name,
-				     strnlen(text->name, length ? length->number : SIZE_MAX)))
+			string_slice(text, strnlen(text, length ? length->number : SIZE_MAX)))
 	};
 }
 
-/* The most bytes that str() or buf() can give, where `most` is the default. */
-static uint32_t check_length(struct checker *checker, struct node *length, uint32_t most)
+/* The most bytes that str() or buf() can give. `most` is the default, which memory may go past. */
+static uint32_t check_length(struct checker *checker, struct node *length, uint32_t most,
+			     bool is_address)
 {
+	const uint32_t limit = is_address ? MAX(most, MAX_ASKED_LENGTH) : most;
 	int64_t value;
 
 	if (!length)
 		return most;
 	check_number(checker, length);
 	if (!node_constant(length, &value))
-		return most;
+		return is_address ? MAX(most, MAX_COMPUTED_LENGTH) : most;
 	value = check_constant(checker, length, 0, INT64_MAX);
-	return value < most ? value : most;
+	return MIN(value, limit);
 }
 
 /* An array or a string is its own source. Anything else is an address. */
@@ -75,7 +102,8 @@ static const struct type *check_str(struct checker *checker, struct node *call)
 	if (source->form == FORM_STRING && !call->left->next)
 		return source;
 	return type_new(checker->source, FORM_STRING,
-			check_length(checker, call->left->next, most) + 1);
+			check_length(checker, call->left->next, most, source->form != FORM_STRING) +
+				1);
 }
 
 static const struct type *check_buf(struct checker *checker, struct node *call)
@@ -92,7 +120,7 @@ static const struct type *check_buf(struct checker *checker, struct node *call)
 	if (!call->left->next && call->left->field.type->size < most)
 		most = call->left->field.type->size;
 	return type_new(checker->source, FORM_BUFFER,
-			WORD + check_length(checker, call->left->next, most));
+			WORD + check_length(checker, call->left->next, most, true));
 }
 
 static struct term source_address(struct lowering *lowering, const struct node *node)
@@ -105,18 +133,42 @@ static struct term source_address(struct lowering *lowering, const struct node *
 					  : lower_address(lowering, node);
 }
 
+static struct term asked_length(struct lowering *lowering, const struct node *length)
+{
+	return length ? lower_word(lowering, length) : constant(UINT64_MAX);
+}
+
 static struct term bounded_length(struct lowering *lowering, const struct node *length,
 				  uint32_t most)
 {
-	return length ? number_minimum(lowering->ir, lower_word(lowering, length), constant(most))
-		      : constant(most);
+	return number_minimum(lowering->ir, asked_length(lowering, length), constant(most));
+}
+
+/* A string was cut if it fills its room, more was asked for, and there is a next byte. */
+static void count_if_cut(struct ir_builder *ir, struct string_slot string, struct term address,
+			 struct term asked)
+{
+	const uint32_t length = string.size - 1, whole = ir_new_label(ir),
+		       last = (length - 1) / WORD * WORD;
+	const uint32_t again = ir_allocate(ir, WORD);
+
+	ir_jump(ir, OP_JUMP_UNLESS, ir_compute(ir, OP_LESS, constant(length), asked), whole);
+	ir_jump(ir, OP_JUMP_UNLESS,
+		ir_compute(ir, OP_SHIFT_RIGHT, in_slot(string.slot + last),
+			   constant(UINT64_C(8) * (length - 1 - last))),
+		whole);
+	ir_string_read(ir, again, WORD, ir_compute(ir, OP_ADD, address, constant(length)),
+		       constant(1));
+	ir_jump(ir, OP_JUMP_UNLESS, in_slot(again), whole);
+	ir_count_fault(ir, FAULT_CUT);
+	ir_place(ir, whole);
 }
 
 static void lower_str(struct lowering *lowering, const struct node *call, uint32_t to)
 {
 	const struct node *from = call->left;
 	const uint32_t size = call->type->size;
-	struct term address;
+	struct term address, asked;
 
 	if (from->type->form == FORM_STRING && from->kind == NODE_DECLARED_ARGUMENT &&
 	    !lowering->span) {
@@ -135,16 +187,29 @@ static void lower_str(struct lowering *lowering, const struct node *call, uint32
 		return;
 	}
 	address = source_address(lowering, from);
+	asked = asked_length(lowering, from->next);
 	ir_string_read(lowering->ir, to, size, address,
-		       bounded_length(lowering, from->next, size - 1));
+		       number_minimum(lowering->ir, asked, constant(size - 1)));
+	if (size > 1 && (asked.is_slot || asked.number >= size))
+		count_if_cut(lowering->ir, (struct string_slot){ to, size }, address, asked);
 }
 
 static void lower_buf(struct lowering *lowering, const struct node *call, uint32_t to)
 {
 	const uint32_t size = call->type->size - WORD;
 	const struct term address = source_address(lowering, call->left);
-	const struct term length = bounded_length(lowering, call->left->next, size);
+	const struct term asked = call->left->next ? lower_word(lowering, call->left->next)
+						   : constant(call->left->field.type->size ?: size);
+	const struct term length = number_minimum(lowering->ir, asked, constant(size));
 
+	if (asked.is_slot || asked.number > size) {
+		const uint32_t whole = ir_new_label(lowering->ir);
+
+		ir_jump(lowering->ir, OP_JUMP_UNLESS,
+			ir_compute(lowering->ir, OP_LESS, constant(size), asked), whole);
+		ir_count_fault(lowering->ir, FAULT_CUT);
+		ir_place(lowering->ir, whole);
+	}
 	ir_move(lowering->ir, to, length);
 	if (size)
 		ir_add(lowering->ir,

@@ -1,8 +1,11 @@
-/* Places in the process's code: func, usym() and ustack. Each value starts with the pid. */
+/* Places in the process's code: func, usym(), ustack and reg(). A symbol or a stack starts with the
+ * pid. */
 #include "query/bpf/operands.h"
+#include "query/bpf/unwinder.h"
 #include "query/check/expression.h"
 #include "query/ir/expression.h"
 #include "query/parse/expression.h"
+#include "util/number.h"
 
 #define MAX_STACK_FRAMES 127
 
@@ -16,22 +19,16 @@ static const struct type *check_func(struct checker *checker, struct node *node)
 	return type_new(checker->source, FORM_STRING, NAME_SIZE);
 }
 
-/* The pid, and then the addresses that the builtin's `emit` gives. */
-static void lower_addresses(struct lowering *lowering, const struct node *node, uint32_t to)
-{
-	ir_add(lowering->ir, (struct instruction){ OP_PID, to });
-	ir_add(lowering->ir,
-	       (struct instruction){ OP_BUILTIN, to + WORD, .size = node->type->size - WORD,
-				     .builtin = node->builtin });
-}
-
 static void lower_func(struct lowering *lowering, const struct node *node, uint32_t to)
 {
-	if (node->type->form == FORM_SYMBOL)
-		lower_addresses(lowering, node, to);
-	else
+	if (node->type->form != FORM_SYMBOL) {
 		ir_convert(lowering->ir, to, node->type, lowering_input(lowering, INPUT_FUNCTION),
 			   node->type);
+		return;
+	}
+	ir_add(lowering->ir, (struct instruction){ OP_PID, to });
+	ir_add(lowering->ir, (struct instruction){ OP_BUILTIN, to + WORD, .size = WORD,
+						   .builtin = node->builtin });
 }
 
 static void emit_func(struct emitter *emitter, const struct instruction *step)
@@ -39,7 +36,7 @@ static void emit_func(struct emitter *emitter, const struct instruction *step)
 	if (emitter->sites[0]->has_no_frame)
 		emit_return_address(emitter, step->to);
 	else
-		emit_instruction_pointer(emitter, step->to);
+		emit_operand(emitter, operand_in_register(REGISTER_PROGRAM_COUNTER), step->to);
 }
 
 static const struct type *check_usym(struct checker *checker, struct node *call)
@@ -57,6 +54,7 @@ static void lower_usym(struct lowering *lowering, const struct node *call, uint3
 /* It needs no parentheses. `number` becomes the enum stack_style. */
 static void parse_ustack(struct parser *parser, struct node *call)
 {
+	parser->script->uses_stacks = true;
 	if (!parser_takes(parser, "("))
 		return;
 	if (parser_sees_one_of(parser, " bpftrace perf raw ")) {
@@ -76,24 +74,74 @@ static const struct type *check_ustack(struct checker *checker, struct node *cal
 					: MAX_STACK_FRAMES;
 	struct type *type = type_new(checker->source, FORM_STACK, (1 + frames) * WORD);
 
-	/* Reading it may sleep, and the kernel walks a map under a lock. */
-	if (checker->map_loop_depth)
-		checker_fail(
-			checker, call,
-			"the stack cannot be read in a loop over a map; put it in a $variable before the loop");
 	type->style = call->number;
 	return type;
 }
 
-static void emit_ustack(struct emitter *emitter, const struct instruction *step)
+static void lower_ustack(struct lowering *lowering, const struct node *call, uint32_t to)
 {
-	emit_between(emitter->out, BPF_MOV, R1, CONTEXT);
-	emit_address(emitter->out, R2, step->to);
-	emit_term(emitter->out, R3, constant(step->size));
-	emit_term(emitter->out, R4, constant(BPF_F_USER_STACK));
-	emit_call(emitter->out, BPF_FUNC_get_stack);
-	if (emitter->sites[0]->has_no_frame)
-		emit_return_address(emitter, step->to);
+	static const struct builtin start = { "walk_start", .emit = emit_walk_start },
+				    next = { "walk_step", .emit = emit_walk_step };
+	struct ir_builder *ir = lowering->ir;
+	const uint32_t state = ir_allocate(ir, WALK_WORDS * WORD), size = call->type->size - WORD,
+		       end = ir_new_label(ir);
+
+	ir_add(ir, (struct instruction){ OP_PID, to });
+	ir_zero(ir, to + WORD, size);
+	ir_zero(ir, state, WALK_WORDS * WORD);
+	ir_add(ir, (struct instruction){ OP_BUILTIN, .a = in_slot(state), .builtin = &start });
+	ir_add(ir, (struct instruction){ OP_LOOP, .size = size / WORD, .label = end });
+	ir_add(ir, (struct instruction){ OP_BUILTIN, to + WORD, in_slot(state), .size = size,
+					 .builtin = &next });
+	ir_break_unless(ir, in_slot(state + WALK_ADDRESS * WORD));
+	ir_place(ir, end);
+}
+
+/* In the order of struct pt_regs, under bpftrace's names. arm64's are r0 to r30, or x0 to x30. */
+static int64_t find_register(const char *name)
+{
+	static const char *const x86[] = { "r15",   "r14", "r13", "r12",     "bp", "bx",
+					   "r11",   "r10", "r9",  "r8",      "ax", "cx",
+					   "dx",    "si",  "di",  "orig_ax", "ip", "cs",
+					   "flags", "sp",  "ss",  NULL };
+	static const char *const arm64[] = { "sp", "pc", "pstate", NULL };
+	const bool is_x86 = HOST_MACHINE == EM_X86_64;
+	int64_t number = is_x86 ? 0 : REGISTER_ARM64_SP;
+
+	for (const char *const *each = is_x86 ? x86 : arm64; *each; each++, number++) {
+		if (strcmp(name, *each) == 0)
+			return number;
+	}
+	return !is_x86 && (*name == 'r' || *name == 'x') &&
+			       number_parse(name + 1, 0, REGISTER_ARM64_LAST_GENERAL, &number)
+		       ? number
+		       : -1;
+}
+
+static const struct type *check_reg(struct checker *checker, struct node *call)
+{
+	const int64_t number =
+		call->left->kind == NODE_STRING ? find_register(call->left->name) : -1;
+
+	if (number < 0)
+		checker_fail(checker, call->left,
+			     "this is not a register's name; write one such as %s",
+			     HOST_MACHINE == EM_X86_64 ? "\"ip\", \"sp\", \"ax\" or \"r8\""
+						       : "\"pc\", \"sp\" or \"r0\"");
+	call->number = number;
+	return &type_uint64;
+}
+
+static void lower_reg(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	ir_add(lowering->ir, (struct instruction){ OP_BUILTIN, to, constant(call->number),
+						   .size = WORD, .builtin = call->builtin });
+}
+
+static void emit_reg(struct emitter *emitter, const struct instruction *step)
+{
+	emit_load(emitter->out, R0, CONTEXT, step->a.number * WORD);
+	emit_store(emitter->out, step->to, R0);
 }
 
 const struct builtin symbol_builtins[] = {
@@ -104,6 +152,8 @@ const struct builtin symbol_builtins[] = {
 	  .lower = lower_usym },
 	{ "ustack", "[perf or raw,] [FRAMES]", 0, 1, .needs = PROBE_IN_PROCESS,
 	  .unrecorded = "the stack", .uses_symbols = true, .parse = parse_ustack,
-	  .check = check_ustack, .lower = lower_addresses, .emit = emit_ustack },
+	  .check = check_ustack, .lower = lower_ustack },
+	{ "reg", "NAME", 1, 1, .needs = PROBE_IN_PROCESS, .unrecorded = "a register",
+	  .check = check_reg, .lower = lower_reg, .emit = emit_reg },
 	{ 0 },
 };

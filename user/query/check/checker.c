@@ -20,8 +20,9 @@ void checker_fail_no_arguments(struct checker *checker, const struct node *node)
 
 	if (node->builtin)
 		what = source_keep(checker->source, string_format("`%s`", node->name));
-	checker_fail(checker, node, "only a usdt or span probe has %s; %s", what,
-		     hint ? hint : "keep what you need in a @map from one that does");
+	checker_fail(checker, node, "only a %s has %s; %s",
+		     node->builtin ? "usdt or span probe" : "usdt probe, a span probe or a uprobe",
+		     what, hint ? hint : "keep what you need in a @map from one that does");
 }
 
 void check_is_allowed(struct checker *checker, const struct node *node)

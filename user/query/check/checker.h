@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
+#include "query/tree/parameters.h"
 #include "query/tree/script.h"
 
 /* A block on one kind of site. */
@@ -9,6 +10,7 @@ struct instance {
 	struct block *block;
 	const struct probe_type *type;
 	const struct site *site; /* a tracepoint's or a span's entry, once it is found; or NULL */
+	const struct parameter_list *parameters; /* likewise a function's, if args.NAME is used */
 };
 
 struct checker {

@@ -159,14 +159,55 @@ static const struct type *check_choice(struct checker *checker, struct node *nod
 	return merged;
 }
 
+/* A char array's value has a NUL added, which is not one of its elements. */
+static uint32_t declared_size(const struct node *node)
+{
+	return node->field.type && node->field.type->size ? node->field.type->size
+							  : node->type->size;
+}
+
+/* The bytes stay as they are, so the sizes must agree. An array with no count takes it from them.
+ */
+static const struct type *check_array_cast(struct checker *checker, struct node *node)
+{
+	const struct type *from = node->left->type, *to = node->named_type;
+	const uint32_t size = declared_size(node->left);
+
+	if ((from->form != FORM_INTEGER && from->form != FORM_ARRAY && from->form != FORM_STRING) ||
+	    (to->form == FORM_ARRAY ? to->element : to)->form != FORM_INTEGER)
+		checker_fail(
+			checker, node,
+			"an array is cast only to or from an integer, a string or an array of integers; cast its parts");
+	if (to->form == FORM_ARRAY && !to->count && size % to->element->size == 0) {
+		struct type *sized = type_new(checker->source, FORM_ARRAY, 0);
+
+		*sized = *to;
+		sized->size = size;
+		sized->count = size / to->element->size;
+		return sized;
+	}
+	if (to->size != size)
+		checker_fail(
+			checker, node,
+			"this value has %u bytes, which do not fill that type exactly; cast to one of the same size",
+			size);
+	return to;
+}
+
 static const struct type *check_cast(struct checker *checker, struct node *node)
 {
+	if (node->named_type->form == FORM_ARRAY) {
+		check_value(checker, node->left);
+		return check_array_cast(checker, node);
+	}
 	if (!type_is_number(node->named_type))
 		checker_fail(
 			checker, node,
 			"cannot cast to %s; cast to an integer such as (int64), or to a pointer",
 			type_describe(checker->source, node->named_type));
-	if (check_value(checker, node->left)->form != FORM_FLOAT)
+	if (check_value(checker, node->left)->form == FORM_ARRAY)
+		return check_array_cast(checker, node);
+	if (node->left->type->form != FORM_FLOAT)
 		require_number(checker, node->left);
 	return node->named_type;
 }
@@ -213,7 +254,8 @@ static const struct type *take_part(struct checker *checker, struct node *node, 
 static const struct type *check_index(struct checker *checker, struct node *node)
 {
 	const struct type *whole = check_expression(checker, node->left);
-	const uint32_t count = whole->form == FORM_STRING ? whole->size : whole->count;
+	const uint32_t count =
+		whole->form == FORM_STRING ? declared_size(node->left) : whole->count;
 	int64_t index;
 
 	check_number(checker, node->right);
@@ -274,7 +316,7 @@ static const struct type *check_sizeof(struct checker *checker, struct node *nod
 		checker_fail(checker, node,
 			     "struct %s is not defined; define it at the top of the script",
 			     type->name);
-	node->number = type->size;
+	node->number = type_size_in_c(type);
 	return &type_uint64;
 }
 

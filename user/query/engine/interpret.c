@@ -22,10 +22,11 @@ static enum value_status read_recorded(const struct machine *machine,
 				       const struct instruction *read)
 {
 	const uint64_t address = value_of(machine, read->a), wanted = value_of(machine, read->b);
-	const uint64_t index = (address - RECORDED_ADDRESS(0)) >> 16;
+	const uint64_t index = (address - RECORDED_ADDRESS(0)) >> 16, skipped = (uint16_t)address;
 	const struct value *value =
 		index < machine->hit->value_count ? &machine->hit->values[index] : NULL;
 	struct engine *engine = machine->engine;
+	size_t left;
 
 	memset(machine->frame + read->to, 0, round_to_words(read->size));
 	if (!address && read->opcode == OP_READ_STRING)
@@ -34,10 +35,12 @@ static enum value_status read_recorded(const struct machine *machine,
 		engine->faults[FAULT_READ]++;
 		return VALUE_UNREADABLE;
 	}
-	memcpy(machine->frame + read->to, value->text,
-	       strnlen(value->text, value->length < wanted ? value->length : wanted));
-	engine->lacks_string |= read->opcode == OP_READ && wanted > value->length + 1;
-	if (value->status != VALUE_CUT || value->length >= wanted)
+	left = skipped < value->length ? value->length - skipped : 0;
+	if (left)
+		memcpy(machine->frame + read->to, value->text + skipped,
+		       strnlen(value->text + skipped, left < wanted ? left : wanted));
+	engine->lacks_string |= read->opcode == OP_READ && wanted > left + 1;
+	if (value->status != VALUE_CUT || left >= wanted)
 		return VALUE_OK;
 	engine->lacks_string |= !value->length;
 	engine->faults[FAULT_CUT]++;

@@ -60,6 +60,18 @@ static void add_symbol(struct query_output *output, struct buffer *out, const ch
 	free(name);
 }
 
+/* A call that never returns can be its function's last instruction. A signal's return has no call.
+ */
+static struct symbolized symbolize_frame(struct query_output *output, pid_t pid, uint64_t address,
+					 bool is_return)
+{
+	struct symbolized found = symbolize_address(&output->address_spaces, pid, LATEST_MAPPINGS,
+						    address - is_return);
+
+	found.offset += is_return;
+	return found.name || !is_return ? found : symbolize_frame(output, pid, address, false);
+}
+
 static void add_stack(struct query_output *output, struct buffer *out, const struct type *type,
 		      const char *value, unsigned int indent)
 {
@@ -72,8 +84,7 @@ static void add_stack(struct query_output *output, struct buffer *out, const str
 			buffer_printf(out, "%" PRIx64 "\n", address);
 			continue;
 		}
-		found = symbolize_address(&output->address_spaces, (pid_t)word_at(value),
-					  LATEST_MAPPINGS, address);
+		found = symbolize_frame(output, (pid_t)word_at(value), address, at > WORD);
 		if (type->style == STACK_PERF)
 			buffer_printf(out, "\t%" PRIx64 " ", address);
 		else

@@ -65,7 +65,7 @@ static void report_losses(const struct engine *engine)
 		[FAULT_OPERAND] =
 			"arguments could not be read, and gave 0 or an empty string; `text` shows which, and docs/reference/usdt.md why",
 		[FAULT_CUT] =
-			"strings were cut short; raise --string-length, or the recorder's maxstringlength=",
+			"strings were cut short; give str() a length, or raise --string-length or the recorder's maxstringlength=",
 		[FAULT_TURNS] =
 			"runs of a block were ended after 100000 turns of its loops; check their conditions",
 		[FAULT_OUTPUT] =

@@ -151,11 +151,24 @@ static struct term lower_unary(struct lowering *lowering, const struct node *nod
 static struct term lower_cast(struct lowering *lowering, const struct node *node)
 {
 	const struct type *type = node->type;
-	struct term value = lower_word(lowering, node->left);
+	struct term value = node->left->type->form == FORM_ARRAY
+				    ? in_slot(lower_to_slot(lowering, node->left, node->left->type))
+				    : lower_word(lowering, node->left);
 
 	if (node->left->type->form == FORM_FLOAT)
 		value = float_to_integer(lowering->ir, value, type->is_signed || type->size < WORD);
 	return number_extend(lowering->ir, value, 8 * type->size, type->is_signed);
+}
+
+static void lower_array_cast(struct lowering *lowering, const struct node *node, uint32_t to)
+{
+	const uint32_t from = lower_to_slot(lowering, node->left, node->left->type),
+		       size = node->type->size;
+
+	for (uint32_t offset = 0; offset < size; offset += WORD)
+		ir_add(lowering->ir,
+		       (struct instruction){ OP_AND, to + offset, in_slot(from + offset),
+					     constant(low_bytes(size - offset)) });
 }
 
 uint32_t lower_key(struct lowering *lowering, const struct node *entry)
@@ -377,7 +390,10 @@ static void lower_exactly(struct lowering *lowering, const struct node *node, ui
 		lower_part(lowering, node, to);
 		break;
 	default:
-		ir_move(lowering->ir, to, lower_word(lowering, node));
+		if (node->kind == NODE_CAST && node->type->form == FORM_ARRAY)
+			lower_array_cast(lowering, node, to);
+		else
+			ir_move(lowering->ir, to, lower_word(lowering, node));
 	}
 }
 

@@ -16,9 +16,9 @@ static void lower_site(void *context)
 	uint32_t inputs = lower_span_inputs(lowering);
 
 	vector_for_each(index, request->blocks) {
-		check_instance(
-			lowering->script,
-			&(struct instance){ &blocks[*index], lowering->type, lowering->site });
+		check_instance(lowering->script,
+			       &(struct instance){ &blocks[*index], lowering->type, lowering->site,
+						   lowering->parameters });
 		inputs |= blocks[*index].inputs;
 	}
 	for (unsigned int i = 0; i < INPUT_COUNT; i++) {
@@ -36,9 +36,9 @@ bool lower_routine(struct script *script, const struct probe_site *site, action_
 		   struct routine *routine)
 {
 	struct ir_builder ir = { &script->source, routine, site->at, FRAME_RESERVED };
-	struct site_lowering request = {
-		{ &ir, script, actions, site->type, site->site, &site->duties }, &site->blocks
-	};
+	struct site_lowering request = { { &ir, script, actions, site->type, site->site,
+					   &site->duties, site->parameters },
+					 &site->blocks };
 
 	*routine = (struct routine){ .frame_size = FRAME_RESERVED, .at = site->at };
 	return source_try(&script->source, lower_site, &request);

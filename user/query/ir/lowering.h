@@ -11,6 +11,7 @@ struct lowering {
 	const struct probe_type *type;
 	const struct site *site; /* whose arguments the block sees, or NULL */
 	const struct span_duties *duties;
+	const struct parameter_list *parameters;
 
 	uint32_t end;        /* the label after the block */
 	uint32_t next_turn;  /* the label that `continue` goes to, or 0 outside loops */

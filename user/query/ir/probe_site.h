@@ -1,8 +1,17 @@
 /* A place where a script's blocks run: a tracepoint's site, an instruction, or a timer. */
 #pragma once
 
+#include <tracenote/wire.h>
+
 #include "query/check/spans.h"
 #include "query/ir/ir.h"
+
+/* Where argN is. */
+enum calling_convention {
+	CONVENTION_C,
+	CONVENTION_GO,       /* in Go's registers */
+	CONVENTION_GO_STACK, /* as in Go's assembly, and before Go 1.17 */
+};
 
 struct probe_site {
 	const struct probe_type *type;
@@ -23,6 +32,10 @@ struct probe_site {
 	char *function;       /* shorter than NAME_SIZE */
 	uint64_t offset;      /* in its file */
 	bool replaces_return; /* it is the kernel's return probe */
+	bool is_at_entry;     /* so the function has not touched the stack yet */
+	enum calling_convention convention;
+	struct guard guard;                      /* as function_place_probes gives it */
+	const struct parameter_list *parameters; /* NULL unless they are used or listed */
 
 	/* For a timer. */
 	uint64_t period;

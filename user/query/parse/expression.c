@@ -76,7 +76,7 @@ static struct node *parse_named(struct parser *parser)
 		start = parser->token.at;
 		node.kind = NODE_DECLARED_ARGUMENT;
 		node.name = parser_take_name(parser, "an argument's name");
-		parser->block.uses_arguments = true;
+		parser->block.uses_arguments = parser->block.uses_named_arguments = true;
 	} else {
 		parser_resolve_name(parser, &token, &node);
 		if (node.builtin && node.builtin->usage)

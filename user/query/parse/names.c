@@ -5,7 +5,7 @@
 
 /* What bpftrace has and we do not. */
 static const char foreign_names[] =
-	" kstack username numaid cgroup cpid curtask ctx jiffies ncpus usermode probetype cat join system strerror bswap ntop pton macaddr reg uaddr kaddr ksym kptr cgroupid cgroup_path signal override path unwatch skboutput offsetof debugf errorf warnf tseries getopt find let percpu_kaddr socket_cookie pcomm ppid assert fail typeof typeinfo comptime dw_ustack sarg0 sarg1 sarg2 sarg3 sarg4 sarg5 sarg6 sarg7 sarg8 sarg9 ";
+	" kstack username numaid cgroup cpid curtask ctx jiffies ncpus usermode probetype cat join system strerror bswap ntop pton macaddr uaddr kaddr ksym kptr cgroupid cgroup_path signal override path unwatch skboutput offsetof debugf errorf warnf tseries getopt find let percpu_kaddr socket_cookie pcomm ppid assert fail typeof typeinfo comptime dw_ustack sarg0 sarg1 sarg2 sarg3 sarg4 sarg5 sarg6 sarg7 sarg8 sarg9 ";
 
 static _Noreturn void fail_unknown(struct parser *parser, const struct token *token)
 {
@@ -55,7 +55,7 @@ void parser_resolve_name(struct parser *parser, const struct token *name, struct
 	    number_parse(node->name + strlen("arg"), 0, MAX_INPUT_ARGUMENTS - 1, &index)) {
 		node->kind = NODE_ARGUMENT;
 		node->number = index;
-		parser->block.uses_arguments = true;
+		parser->block.uses_arguments = parser->block.uses_raw_arguments = true;
 		return;
 	}
 	node->kind = NODE_BUILTIN;

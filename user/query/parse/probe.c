@@ -10,18 +10,26 @@ static const char foreign_probes[] =
 	" kprobe k kretprobe kr tracepoint t rawtracepoint rt kfunc f kretfunc fr fentry fexit software s hardware h watchpoint w asyncwatchpoint aw iter it self bench test ";
 static const char foreign_keywords[] = " config macro fn import let typedef ";
 
-/* Appends one part, without its quotes and with its parameters filled in. Returns its end. */
+/*
+ * Appends one part, without its quotes and with its parameters filled in. Returns its end. A $1
+ * that belongs to a function's name follows a backslash, or is in quotes and has no such parameter.
+ */
 static const char *read_part(const struct script *script, const char *next, struct buffer *part)
 {
 	bool is_quoted = false;
 
 	while (*next && *next != '\n' && (is_quoted || !strchr(":,{ \t\r", *next))) {
-		if (*next == '$' && isdigit((unsigned char)next[1])) {
+		if (*next == '\\' && next[1] == '$') {
+			buffer_add_char(part, '$');
+			next += 2;
+		} else if (*next == '$' && isdigit((unsigned char)next[1])) {
 			char *end;
 			const uint64_t index = strtoull(next + 1, &end, 10) - 1;
 
 			if (index < script->parameter_count)
 				buffer_add_string(part, script->parameters[index]);
+			else if (is_quoted)
+				buffer_add(part, next, end - next);
 			next = end;
 		} else if (*next++ == '"') {
 			is_quoted = !is_quoted;

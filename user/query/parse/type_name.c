@@ -310,7 +310,12 @@ static const struct type *parse_base_type(struct parser *parser)
 
 const struct type *parse_type(struct parser *parser)
 {
-	return parse_pointers(parser, parse_base_type(parser));
+	const struct type *type = parse_pointers(parser, parse_base_type(parser));
+
+	/* Only as a field is an array of char a string. */
+	if (type == &type_char && parser_sees(parser, "["))
+		type = type_integer(parser->source, 1, true);
+	return parse_dimensions(parser, type);
 }
 
 static uint32_t parse_directive(struct parser *parser)

@@ -14,6 +14,7 @@
 #include "os/file.h"
 #include "process/guard.h"
 #include "query/plan/matching.h"
+#include "query/plan/paths.h"
 #include "query/plan/remarks.h"
 #include "util/text.h"
 
@@ -23,28 +24,51 @@ struct keyed_site {
 	UT_hash_handle hh;
 };
 
+static bool searches_mapped(const struct probed_files *files, const struct probe *probe,
+			    const char *path)
+{
+	return probe_type_has(probe->type, PROBE_ON_FUNCTION) &&
+	       query_has_processes(files->options) && probe->path && is_glob(probe->path) &&
+	       path_matches_mapped(probe->path, path);
+}
+
+/* The latest for that file, or NULL. */
+static struct probed_file *find_known(const struct probed_files *files, const struct stat *status)
+{
+	struct probed_file *found = NULL;
+
+	vector_for_each(known, &files->items) {
+		if ((*known)->device == status->st_dev && (*known)->inode == status->st_ino)
+			found = *known;
+	}
+	return found;
+}
+
+static struct stat status_of(int fd)
+{
+	struct stat status = { 0 };
+
+	fstat(fd, &status);
+	return status;
+}
+
 /* Borrows `fd`. The probes that named a file go on to its new contents. */
 static struct probed_file *find_file(struct probed_files *files, int fd, const char *path)
 {
 	const size_t probe_count = files->plan->script->probes.count;
-	const struct probed_file *earlier = NULL;
-	struct stat status = { 0 };
-	struct probed_file *file;
+	const struct stat status = status_of(fd);
+	struct probed_file *earlier = find_known(files, &status), *file;
 
-	fstat(fd, &status);
-	vector_for_each(known, &files->items) {
-		if ((*known)->device != status.st_dev || (*known)->inode != status.st_ino)
-			continue;
-		if (!(*known)->is_retired)
-			return *known;
-		earlier = *known;
-	}
+	if (earlier && !earlier->is_retired)
+		return earlier;
 	file = memory_zeroed(1, sizeof(*file));
 	*file = (struct probed_file){ status.st_dev, status.st_ino, string_copy(path),
 				      fcntl(fd, F_DUPFD_CLOEXEC, 0), -1 };
 	file->is_named = memory_zeroed(probe_count, sizeof(bool));
-	if (earlier)
-		memcpy(file->is_named, earlier->is_named, probe_count * sizeof(bool));
+	for (size_t i = 0; i < probe_count; i++)
+		file->is_named[i] =
+			(earlier && earlier->is_named[i]) ||
+			searches_mapped(files, &files->plan->script->probes.items[i], path);
 	vector_push(&files->items, file);
 	return file;
 }
@@ -55,12 +79,28 @@ void probed_files_add_mapped(struct probed_files *files, const struct object *ob
 	const struct script *script = files->plan->script;
 
 	file->object = file->object ? file->object : object;
+	file->is_unmapped = false;
 	for (size_t i = 0; i < script->probes.count; i++) {
 		const struct probe *probe = &script->probes.items[i];
 
 		file->is_named[i] |= probe_type_has(probe->type, PROBE_ON_TRACEPOINT) &&
 				     (!probe->path || !fnmatch(probe->path, object->path, 0));
 	}
+}
+
+void probed_files_add_opened(struct probed_files *files, int fd, const char *path)
+{
+	const struct stat status = status_of(fd);
+	struct probed_file *file = find_known(files, &status);
+
+	vector_for_each(probe, &files->plan->script->probes) {
+		if (!searches_mapped(files, probe, path))
+			continue;
+		file = find_file(files, fd, path);
+		file->guard = file->guard < 0 ? guard_open(fd) : file->guard;
+	}
+	if (file)
+		file->is_unmapped = false;
 }
 
 static int load_alone(const struct probed_files *files, struct probed_file *file,
@@ -80,11 +120,12 @@ static int load_alone(const struct probed_files *files, struct probed_file *file
 
 /* Closes `fd`. */
 static int add_file(struct probed_files *files, size_t index, int fd, const char *path,
-		    struct error *error)
+		    bool is_unmapped, struct error *error)
 {
 	struct probed_file *file = find_file(files, fd, path);
 	int result = 0;
 
+	file->is_unmapped = is_unmapped;
 	file->is_named[index] = true;
 	if (file->guard < 0)
 		file->guard = guard_open(fd);
@@ -95,54 +136,6 @@ static int add_file(struct probed_files *files, size_t index, int fd, const char
 					 : load_alone(files, file, error);
 	close(fd);
 	return result;
-}
-
-/* `libc` stands for libc.so.6, and a program's name for the program. */
-static bool is_short_for(const char *name, const char *path)
-{
-	const char *last = basename(path);
-
-	return text_starts_with(last, name) && strchr(".-", last[strlen(name)]);
-}
-
-static int open_in_process(pid_t thread, const char *name)
-{
-	char *path = string_format(name ? "/proc/%d/root/%s" : "/proc/%d/exe", thread, name);
-	int fd = !name || *name == '/' ? open_regular_file(path) : -ENOENT;
-	mapping_vector mappings = { 0 };
-
-	if (name && !strchr(name, '/'))
-		process_read_mappings(thread, &mappings);
-	vector_for_each(mapping, &mappings) {
-		if (fd < 0 && is_short_for(name, mapping->path))
-			fd = process_open_mapping(thread, mapping);
-	}
-	mappings_free(&mappings);
-	free(path);
-	return fd;
-}
-
-/* A name with no slash may be a command on the PATH, or a library in the usual places. */
-static int open_by_name(const char *name)
-{
-	char *folders = string_copy(getenv("PATH") ? getenv("PATH") : ""), *rest = folders;
-	char *pattern = string_format("{/usr,}/lib{/*-linux-*,64,}/%s{,.so}{.[0-9]*,}", name);
-	int fd = open_regular_file(name);
-	glob_t found;
-
-	while (fd < 0 && rest && !strchr(name, '/')) {
-		char *path = string_format("%s/%s", strsep(&rest, ":"), name);
-
-		fd = open_regular_file(path);
-		free(path);
-	}
-	if (fd < 0 && !strchr(name, '/') && !glob(pattern, GLOB_BRACE, NULL, &found)) {
-		fd = open_regular_file(found.gl_pathv[0]);
-		globfree(&found);
-	}
-	free(pattern);
-	free(folders);
-	return fd;
 }
 
 static int add_globbed(struct probed_files *files, size_t index, const char *pattern)
@@ -156,7 +149,7 @@ static int add_globbed(struct probed_files *files, size_t index, const char *pat
 		const int fd = open_regular_file(found.gl_pathv[i]);
 
 		if (fd >= 0)
-			add_file(files, index, fd, found.gl_pathv[i], &unused);
+			add_file(files, index, fd, found.gl_pathv[i], false, &unused);
 	}
 	globfree(&found);
 	return 0;
@@ -168,7 +161,8 @@ static int add_probe_files(struct probed_files *files, size_t index, pid_t threa
 	struct probe *probe = &files->plan->script->probes.items[index];
 	const char *path = probe->path ? probe->path : files->options->scope.exe;
 	char own[PATH_MAX] = "";
-	int fd = -ENOENT;
+	bool is_unmapped;
+	int fd, replaced;
 
 	/* With no process to look in, usdt:A:B is bpftrace's usdt:PATH:NAME. */
 	if (!path && !query_has_processes(files->options) && probe->provider) {
@@ -182,13 +176,24 @@ static int add_probe_files(struct probed_files *files, size_t index, pid_t threa
 	if (probe_type_has(probe->type, PROBE_ON_TRACEPOINT) && !probe->path)
 		return 0;
 	if (path && is_glob(path))
-		return probe_type_has(probe->type, PROBE_ON_TRACEPOINT) && thread
+		return (probe_type_has(probe->type, PROBE_ON_TRACEPOINT) &&
+			thread) || (strcmp(path, "*") == 0 && query_has_processes(files->options))
 			       ? 0
 			       : add_globbed(files, index, path);
-	if (thread)
-		fd = open_in_process(thread, path);
-	if (fd < 0 && path && !untrusted_refusal(fd))
-		fd = open_by_name(path);
+	fd = path_open(path, thread);
+	is_unmapped = thread && path && !untrusted_refusal(fd) &&
+		      (fd < 0 || !thread_maps_file(thread, fd));
+	replaced = is_unmapped ? path_open_replaced(path, thread) : -1;
+	if (replaced >= 0) {
+		const int result = add_file(files, index, replaced, path, false, error);
+
+		/* The new file is for the programs that its descendants may execute. */
+		if (result || fd < 0 || !files->options->scope.follows) {
+			file_close(&fd);
+			return result;
+		}
+		is_unmapped = false;
+	}
 	if (untrusted_refusal(fd))
 		return error_set(error, fd, "%s %s", path ? path : "the process's program",
 				 untrusted_refusal(fd));
@@ -199,7 +204,7 @@ static int add_probe_files(struct probed_files *files, size_t index, pid_t threa
 				 fd == -ENOEXEC ? "it is not a regular file" : strerror(-fd));
 	if (!path && readlink(file_descriptor_path(fd).text, own, sizeof(own) - 1) < 0)
 		own[0] = '\0';
-	return add_file(files, index, fd, path ? path : own, error);
+	return add_file(files, index, fd, path ? path : own, is_unmapped, error);
 }
 
 int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *error)
@@ -207,6 +212,7 @@ int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *
 	const struct script *script = files->plan->script;
 	const pid_t thread = pid ? process_live_thread(pid) : 0;
 
+	files->pid = pid;
 	for (size_t i = 0; i < script->probes.count; i++) {
 		const int result = probe_type_has(script->probes.items[i].type, PROBE_IN_FILE)
 					   ? add_probe_files(files, i, thread, error)
@@ -218,14 +224,6 @@ int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *
 		}
 	}
 	return 0;
-}
-
-struct code_file *file_binding_code(struct file_binding *binding)
-{
-	if (!binding->code)
-		binding->code = code_file_open(&binding->code_files, binding->file->fd,
-					       binding->file->path, NULL);
-	return binding->code;
 }
 
 struct probe_site **file_binding_site(struct file_binding *binding, uint64_t key)
@@ -240,48 +238,67 @@ struct probe_site **file_binding_site(struct file_binding *binding, uint64_t key
 	return &found->site;
 }
 
-static int run_file_hooks(struct plan *plan, struct probed_file *file, bool is_for_listing,
+static int open_binding(struct file_binding *binding, struct error *error)
+{
+	const struct probed_file *file = binding->file;
+	int result = elf_file_open(&binding->foreign, file->fd, file->path, error);
+	char *root;
+
+	if (!result && !binding->files->is_for_listing)
+		result = catalog_check_machine(&binding->foreign, error);
+	if (result)
+		return result;
+	binding->thread = binding->files->pid ? process_live_thread(binding->files->pid) : 0;
+	root = binding->thread ? string_format("/proc/%d/root", binding->thread) : NULL;
+	binding->code = code_file_open(&binding->code_files, file->fd, file->path, root);
+	binding->elf = binding->code ? &binding->code->elf : &binding->foreign;
+	free(root);
+	return binding->code || binding->files->is_for_listing
+		       ? 0
+		       : error_set(error, -EMFILE,
+				   "cannot keep %s open; raise the limit with ulimit -n",
+				   file->path);
+}
+
+/* A wildcard may match files that are not programs. */
+static int run_file_hooks(const struct probed_files *files, struct probed_file *file,
 			  struct error *error)
 {
-	struct file_binding binding = { plan, file };
-	bool is_open = false;
+	const struct script *script = files->plan->script;
+	struct file_binding binding = { files->plan, file, files };
 	int result = 0;
 
-	for (size_t i = 0; !result && i < plan->script->probes.count; i++) {
-		struct probe *probe = &plan->script->probes.items[i];
+	for (size_t i = 0; !result && i < script->probes.count; i++) {
+		struct probe *probe = &script->probes.items[i];
 
 		if (!file->is_named[i] || !probe->type->bind_file)
 			continue;
-		if (!is_open)
-			result = elf_file_open(&binding.elf, file->fd, file->path, error);
-		is_open = !result;
-		if (!result && !is_for_listing)
-			result = catalog_check_machine(&binding.elf, error);
-		if (!result)
+		result = binding.elf ? 0 : open_binding(&binding, error);
+		if (result == -ENOEXEC && probe->path && is_glob(probe->path))
+			result = 0;
+		else if (!result)
 			result = probe->type->bind_file(&binding, probe, error);
 		if (result)
-			source_locate(&plan->script->source, probe->at, error);
+			source_locate(&script->source, probe->at, error);
 	}
-	if (is_open)
-		elf_file_close(&binding.elf);
-	if (binding.code)
-		code_file_close(binding.code);
+	elf_file_close(&binding.foreign);
+	code_file_close(binding.code);
 	code_files_free(&binding.code_files);
 	hash_release_all(binding.sites, free);
 	return result;
 }
 
-static int bind_file(struct plan *plan, struct probed_file *file, bool is_for_listing,
+static int bind_file(const struct probed_files *files, struct probed_file *file,
 		     struct error *error)
 {
 	for (size_t i = 0; file->object && i < file->object->sites.count; i++) {
-		struct probe_site *site =
-			plan_add_tracepoint(plan, file->object->sites.items[i], file->is_named);
+		struct probe_site *site = plan_add_tracepoint(
+			files->plan, file->object->sites.items[i], file->is_named);
 
 		if (site)
 			vector_push(&file->sites, site);
 	}
-	return run_file_hooks(plan, file, is_for_listing, error);
+	return run_file_hooks(files, file, error);
 }
 
 int probed_files_bind(struct probed_files *files, struct error *error)
@@ -290,10 +307,20 @@ int probed_files_bind(struct probed_files *files, struct error *error)
 
 	vector_for_each(file, &files->items) {
 		if (!result && !(*file)->is_bound)
-			result = bind_file(files->plan, *file, files->is_for_listing, error);
+			result = bind_file(files, *file, error);
 		(*file)->is_bound = true;
 	}
 	return result;
+}
+
+void probed_files_remark_on_unmapped(struct probed_files *files)
+{
+	vector_for_each(file, &files->items) {
+		if ((*file)->is_unmapped && (*file)->sites.count)
+			notice("warning: no traced process has been seen to map %s, and its probes fire only in one that does; check the path against /proc/PID/maps",
+			       (*file)->path);
+		(*file)->is_unmapped = false;
+	}
 }
 
 void probed_files_free(struct probed_files *files)

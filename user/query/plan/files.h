@@ -16,6 +16,7 @@ struct probed_file {
 	bool is_bound;               /* what its probes match has been added to the plan */
 	bool is_loaded;              /* and its programs have been made */
 	bool is_retired;
+	bool is_unmapped; /* a probe names it, and no traced process has been seen to map it */
 	probe_site_vector sites;
 };
 
@@ -27,14 +28,19 @@ struct probed_files {
 	struct follower *follower; /* may be NULL */
 	bool is_for_listing;       /* as in struct load_request */
 	VECTOR(struct probed_file *) items;
+	pid_t pid; /* as probed_files_add_named was given it */
 };
 
 /* Adds a file that a traced process maps, where probes with no path apply. */
 void probed_files_add_mapped(struct probed_files *files, const struct object *object);
+/* The same for a file with no tracepoints, where a function's probe with a wildcard may. */
+void probed_files_add_opened(struct probed_files *files, int fd, const char *path);
 /* Adds the files that probes name. `pid` is a traced process to look in, or 0. */
 int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *error);
 /* Adds the sites of the files that are new to the plan. */
 int probed_files_bind(struct probed_files *files, struct error *error);
+/* Warns of each file that a probe names and that no traced process has mapped. */
+void probed_files_remark_on_unmapped(struct probed_files *files);
 
 void probed_files_free(struct probed_files *files);
 
@@ -42,13 +48,15 @@ void probed_files_free(struct probed_files *files);
 struct file_binding {
 	struct plan *plan;
 	struct probed_file *file;
-	struct elf_file elf;
+	const struct probed_files *files;
+	pid_t thread; /* of the traced process, or 0 */
+	struct elf_file *elf;
+	struct code_file
+		*code; /* the same file; NULL for another machine's, which is only listed */
+	struct elf_file foreign;
 	struct code_files code_files;
-	struct code_file *code;
 	struct keyed_site *sites;
 };
 
-/* The file's debug information, which is opened at the first call. May be NULL. */
-struct code_file *file_binding_code(struct file_binding *binding);
 /* Where the file's site with this key is kept, for plan_bind. The probe types choose the keys. */
 struct probe_site **file_binding_site(struct file_binding *binding, uint64_t key);

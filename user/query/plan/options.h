@@ -9,6 +9,7 @@ struct query_options {
 	const struct descriptions *descriptions;
 	bool as_json;
 	bool is_quiet;
+	bool is_verbose; /* -l lists arguments too */
 	bool avoids_long_nop;
 	/* Writes the text and empties it. A failure ends the query. */
 	int (*write)(struct buffer *text);

@@ -74,7 +74,7 @@ static void add_instances(const struct script *script, const struct probe_site *
 {
 	vector_for_each(block, &site->blocks)
 		vector_push(instances, (struct instance){ &script->blocks.items[*block], site->type,
-							  site->site });
+							  site->site, site->parameters });
 }
 
 static void add_span_instances(const struct script *script, const struct span_form *form,

@@ -8,8 +8,8 @@ void remark_warning(void *context, const char *text)
 	notice("warning: %s", text);
 }
 
-int remark_on_matches(const struct script *script, const struct catalog *catalog, bool is_over,
-		      struct error *error)
+int remark_on_matches(const struct script *script, const struct catalog *catalog, bool may_map_more,
+		      bool is_over, struct error *error)
 {
 	vector_for_each(probe, &script->probes) {
 		if (probe_type_has(probe->type, PROBE_ON_SPAN) && probe->match_count &&
@@ -18,14 +18,16 @@ int remark_on_matches(const struct script *script, const struct catalog *catalog
 			       (int)probe->at.length, script->source.text + probe->at.offset);
 		if (probe->match_count)
 			continue;
-		if (!probe_type_has(probe->type, PROBE_ON_TRACEPOINT)) {
+		if (!probe_type_has(probe->type, PROBE_ON_TRACEPOINT) &&
+		    (is_over || !may_map_more)) {
 			error_describe(
 				error,
 				"no function matches this in any file that the path matches; `tracenote query -l 'uprobe:PATH:*'` lists them");
 			source_locate(&script->source, probe->at, error);
 			return -ENOENT;
 		}
-		if (probe_explain_no_match(script, probe, catalog, error) || is_over)
+		if (probe_type_has(probe->type, PROBE_ON_TRACEPOINT) &&
+		    (probe_explain_no_match(script, probe, catalog, error) || is_over))
 			return -ENOENT;
 		notice("warning: nothing matches %.*s yet; waiting for a file that has it",
 		       (int)probe->at.length, script->source.text + probe->at.offset);

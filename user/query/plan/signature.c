@@ -41,8 +41,9 @@ char *signature_of_site(const struct script *script, const struct probe_site *si
 {
 	struct buffer out = { 0 };
 
-	buffer_printf(&out, "%s %d %d", site->type->name, site->replaces_return,
-		      site->has_no_frame);
+	buffer_printf(&out, "%s %d %d %d %s", site->type->name, site->replaces_return,
+		      site->has_no_frame, site->is_at_entry,
+		      site->parameters ? site->parameters->signature : "");
 	add_blocks(&out, script, &site->blocks, site->site);
 	add_duties(&out, &site->duties);
 	return buffer_string(&out);

@@ -3,25 +3,37 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "elf/demangle.h"
-#include "query/bpf/operands.h"
+#include "elf/go.h"
+#include "query/bpf/guard.h"
 #include "query/plan/files.h"
 #include "query/plan/matching.h"
-#include "symbolize/functions.h"
+#include "query/plan/remarks.h"
+#include "query/probes/parameters.h"
+#include "symbolize/exporter.h"
+#include "symbolize/inlining.h"
+#include "symbolize/placement.h"
 #include "util/number.h"
 #include "util/text.h"
 
 #define MAX_FUNCTION_SITES 16384
-#define ARM64_INSTRUCTION_SIZE 4
+#define GO_ASSEMBLY_SUFFIX ".abi0"
+
+/* One instruction can have a site for each way of probing it. */
+enum site_kind {
+	SITE_ENTRY,
+	SITE_RETURN,
+	SITE_KERNEL_RETURN,
+	SITE_JUMP, /* to a continuation; it runs no block */
+	SITE_KINDS,
+};
 
 /* For one probe in one file. */
 struct function_search {
 	struct file_binding *binding;
 	struct probe *probe;
-	bool is_return;
-	bool has_matched;
-	struct suggestion suggestion;
-	size_t left_out[HAZARD_COUNT];
+	const struct block *block;
+	struct function_finder finder;
+	enum calling_convention go_convention; /* CONVENTION_C if the file is not Go */
 };
 
 static void parse_function(struct source *source, const struct probe_parts *parts,
@@ -60,144 +72,273 @@ static const struct type *refuse_argument(struct checker *checker, struct node *
 		"the arguments are gone when a function returns; keep them in a @map[tid] from a uprobe");
 }
 
-static void bind_place(const struct function_search *search, const char *name, uint64_t address,
-		       bool replaces_return)
-{
-	struct file_binding *binding = search->binding;
-	struct probe *probe = search->probe;
-	const char *path = probe->path && !is_glob(probe->path) ? probe->path : binding->file->path;
-	char suffix[sizeof("+18446744073709551615")] = "";
-	struct probe_site **site;
-	uint64_t offset;
-
-	if (!elf_file_offset(&binding->elf, address, 1, PF_X, &offset))
-		return;
-	/* One instruction can have a site for each way of probing it. */
-	site = file_binding_site(binding, offset << 2 | search->is_return << 1 | replaces_return);
-	if (probe->name && probe->offset)
-		snprintf(suffix, sizeof(suffix), "+%ju", (uintmax_t)probe->offset);
-	plan_bind(binding->plan, site, probe,
-		  string_format("%s:%s:%s%s", probe->type->name, path, name, suffix));
-	if ((*site)->function)
-		return;
-	(*site)->offset = offset;
-	(*site)->replaces_return = replaces_return;
-	(*site)->has_no_frame = search->is_return && !replaces_return;
-	(*site)->function = demangle_symbol(name, true);
-	(*site)->function[strnlen((*site)->function, NAME_SIZE - 1)] = '\0';
-	vector_push(&binding->file->sites, *site);
-}
-
 static bool matches_function(const char *pattern, const char *name)
 {
-	bool matches = !fnmatch(pattern, name, 0);
+	bool matches = strcmp(pattern, name) == 0 || !fnmatch(pattern, name, 0);
 
-	for (int full = 0; !matches && full < 2 && text_starts_with(name, "_Z"); full++) {
+	if (strchr(name, '@'))
+		return matches && strchr(pattern, '@');
+	for (int full = 0;
+	     !matches && full < 2 && (text_starts_with(name, "_Z") || text_starts_with(name, "_R"));
+	     full++) {
 		char *readable = demangle_symbol(name, full);
 
-		matches = !fnmatch(pattern, readable, 0);
+		matches = strcmp(pattern, readable) == 0 || !fnmatch(pattern, readable, 0);
 		free(readable);
 	}
 	return matches;
 }
 
-static bool matches(void *context, const struct symbol *symbol)
+static bool matches(void *context, const char *name)
 {
-	struct function_search *search = context;
-	const struct probe *probe = search->probe;
-	const bool is_match = probe->name ? matches_function(probe->name, symbol->name) &&
-						    (!probe->offset || probe->offset < symbol->size)
-					  : symbol->address == probe->offset;
-
-	search->has_matched |= is_match;
-	if (!search->has_matched && !probe->match_count && probe->name)
-		suggestion_consider(&search->suggestion, symbol->name);
-	return is_match;
+	return matches_function(((const struct function_search *)context)->probe->name, name);
 }
 
-static void bind_function(struct function_search *search, const struct symbol *function,
-			  enum function_view view)
+/* A program that calls its assembly through wrappers passes its own arguments in registers. */
+static enum calling_convention find_go_convention(struct elf_file *elf)
+{
+	if (!elf_file_is_go(elf))
+		return CONVENTION_C;
+	vector_for_each(symbol, &elf_file_symbols(elf)->symbols) {
+		if (text_ends_with(symbol->name, GO_ASSEMBLY_SUFFIX))
+			return CONVENTION_GO;
+	}
+	return go_is_recent(elf) ? CONVENTION_GO : CONVENTION_GO_STACK;
+}
+
+/* A Go program can have C functions too, whose names have no package. */
+static enum calling_convention convention_of(const struct function_search *search,
+					     const struct found_function *function)
+{
+	if (search->go_convention == CONVENTION_C || !strchr(function->own_name, '.') ||
+	    function->role != ROLE_WHOLE)
+		return CONVENTION_C;
+	return text_ends_with(function->own_name, GO_ASSEMBLY_SUFFIX) ? CONVENTION_GO_STACK
+								      : search->go_convention;
+}
+
+static const struct parameter_list *read_parameters(const struct function_search *search,
+						    const struct found_function *function,
+						    uint64_t address, bool is_at_entry)
+{
+	struct source *source = &search->binding->plan->script->source;
+	char *name = demangle_symbol(function->own_name, false);
+	const struct parameter_list *list;
+	struct function_type type = { 0 };
+
+	if (is_at_entry && search->binding->code)
+		type = code_file_function_type(
+			search->binding->code,
+			(struct prototype_request){ &function->symbol, address,
+						    function->role != ROLE_WHOLE,
+						    !search->binding->files->is_for_listing });
+	list = type.prototype
+		       ? parameters_from_dwarf(source, name, &type)
+		       : parameters_none(
+				 source, name,
+				 is_at_entry
+					 ? "it has no DWARF for them; build it with -g, install its debug package, or use arg0 and so on"
+					 : "the probe is not at its entry; use reg()");
+	function_type_free(&type);
+	free(name);
+	return list;
+}
+
+static enum site_kind kind_of(const struct function_search *search,
+			      const struct function_probe *place, bool replaces_return)
+{
+	if (search->finder.view == VIEW_RETURN)
+		return replaces_return ? SITE_KERNEL_RETURN : SITE_RETURN;
+	return place->guard.loops ? SITE_JUMP : SITE_ENTRY;
+}
+
+/* `skipped` is how far into the function the script has asked for the probe to be. */
+static void bind_place(const struct function_search *search, const struct found_function *function,
+		       const struct function_probe *place, uint64_t skipped, bool replaces_return)
+{
+	struct file_binding *binding = search->binding;
+	struct probe *probe = search->probe;
+	const char *path = probe->path && !is_glob(probe->path) ? probe->path : binding->file->path;
+	const enum site_kind kind = kind_of(search, place, replaces_return);
+	char suffix[sizeof("+18446744073709551615")] = "";
+	struct probe_site **slot, *site;
+	uint64_t offset;
+
+	if (!elf_file_offset(binding->elf, place->address, 1, PF_X, &offset))
+		return;
+	slot = file_binding_site(binding, offset * SITE_KINDS + kind);
+	if (skipped)
+		snprintf(suffix, sizeof(suffix), "+%ju", (uintmax_t)skipped);
+	if (kind == SITE_JUMP)
+		plan_make_site(binding->plan, slot, probe->type, "");
+	else
+		plan_bind(binding->plan, slot, probe,
+			  string_format("%s:%s:%s%s", probe->type->name, path,
+					function->symbol.name, suffix));
+	site = *slot;
+	if (kind == SITE_ENTRY && !site->parameters &&
+	    (search->block->uses_named_arguments || binding->files->options->is_verbose))
+		site->parameters = read_parameters(search, function, place->address, !skipped);
+	if (site->function)
+		return;
+	site->offset = offset;
+	site->replaces_return = replaces_return;
+	site->has_no_frame = kind == SITE_RETURN;
+	site->is_at_entry = kind == SITE_ENTRY && !skipped;
+	site->convention = convention_of(search, function);
+	site->guard = place->guard;
+	site->function = demangle_symbol(function->symbol.name, true);
+	site->function[strnlen(site->function, NAME_SIZE - 1)] = '\0';
+	vector_push(&binding->file->sites, site);
+}
+
+static void remark_on_arguments(struct function_search *search,
+				const struct found_function *function, uint64_t skipped)
+{
+	struct function_finder *finder = &search->finder;
+
+	if (search->block->uses_raw_arguments && skipped)
+		function_finder_remark(
+			finder,
+			string_format(
+				"past the entry of %s, arg0 and so on are only the registers that had its arguments; check them against its code",
+				function->symbol.name));
+	else if (search->block->uses_raw_arguments && function->role != ROLE_WHOLE)
+		function_finder_remark(
+			finder,
+			string_format(
+				"the compiler may have dropped or moved arguments of its copy %s, so arg0 and so on can be others; use args.NAME",
+				function->own_name));
+}
+
+/* A breakpoint inside an instruction would corrupt the program. */
+static struct function_placement place_inside(const struct function_search *search,
+					      const struct found_function *function,
+					      uint64_t address, function_probe_vector *places)
+{
+	const struct function_placement placement = {
+		search->finder.view == VIEW_RETURN
+			? "a uretprobe is for a whole function"
+			: function_check_address(search->binding->code, &function->symbol, address),
+		"probe the function's start, or an instruction that objdump -d shows"
+	};
+
+	if (!placement.problem)
+		vector_push(places, (struct function_probe){ address });
+	return placement;
+}
+
+static void bind_function(struct function_search *search, const struct found_function *function)
 {
 	struct probe *probe = search->probe;
-	code_address_vector places = { 0 };
-	struct function_placement placement = { HAZARD_NONE };
+	const uint64_t skipped =
+		probe->name ? probe->offset : probe->offset - function->symbol.address;
+	struct function_placement placement = { 0 };
+	function_probe_vector places = { 0 };
 
-	if (probe->name && probe->offset)
-		vector_push(&places, function->address + probe->offset);
+	if (skipped && skipped >= function->symbol.size)
+		placement = (struct function_placement){ "the offset is past its end",
+							 "use a smaller one" };
+	else if (search->binding->files->is_for_listing &&
+		 (!search->binding->code || search->finder.view == VIEW_ENTRY))
+		vector_push(&places, (struct function_probe){ function->symbol.address + skipped });
+	else if (skipped)
+		placement =
+			place_inside(search, function, function->symbol.address + skipped, &places);
 	else
-		placement = function_place_probes(&search->binding->elf, search->binding->code,
-						  function, view, &places);
-	if (placement.hazard != HAZARD_NONE)
-		search->left_out[placement.hazard]++;
+		placement = function_place_probes(&search->finder, function, &places);
+	if (placement.problem)
+		function_remark_on_problem(&search->finder, function, placement);
 	else if (!places.count)
 		probe->match_count++; /* it never returns, which is no mistake in the script */
+	else
+		remark_on_arguments(search, function, skipped);
 	vector_for_each(place, &places)
-		bind_place(search, function->name, *place, placement.replaces_return);
+		bind_place(search, function, place, skipped, placement.replaces_return);
 	vector_free(&places);
 }
 
-static int report_left_out(const struct function_search *search, const struct probe *probe,
-			   struct error *error)
+static int explain_no_match(struct function_search *search, struct error *error)
 {
-	static const char *const reasons[HAZARD_COUNT] = {
-		[HAZARD_FIRST_INSTRUCTION] =
-			"first instruction is one that some kernels run wrongly under a probe; probe its caller",
-		[HAZARD_THROWS] =
-			"return could only be probed by replacing the return address, which crashes a process if an exception passes; use a uprobe, or probe the function that is called last",
-		[HAZARD_RETURNS_TWICE] =
-			"return could only be probed by replacing the return address, which crashes a process when it returns a second time; use a uprobe",
-	};
+	const char *name = search->probe->name, *path = search->binding->file->path;
+	struct suggestion suggestion = { name };
+	char *exporter;
 
-	for (size_t i = 0; i < HAZARD_COUNT; i++) {
-		const size_t count = search->left_out[i];
-
-		if (count && !probe->match_count)
-			return error_set(error, -EINVAL, "this function's %s", reasons[i]);
-		if (count)
-			notice("warning: %zu function%s in %s left out, whose %s", count,
-			       count == 1 ? "" : "s", search->binding->file->path, reasons[i]);
+	if (search->finder.remarks.count)
+		return error_set(error, -EINVAL, "%s", search->finder.remarks.items[0]);
+	if (!name)
+		return error_set(
+			error, -ENOENT,
+			"no function of %s is known at this address, so it cannot be checked to be an instruction's; give one that nm or objdump -d shows",
+			path);
+	exporter = function_find_exporter(search->finder.thread, name);
+	vector_for_each(symbol, &elf_file_symbols(search->binding->elf)->symbols) {
+		if (symbol->is_function || symbol->is_indirect)
+			suggestion_consider(&suggestion, symbol->name);
 	}
-	return 0;
+	if (exporter)
+		error_describe(error,
+			       "no function in %s matches this, but %s has it; write %s:%.*s:%s",
+			       path, exporter, search->probe->type->name,
+			       (int)strcspn(exporter, "."), exporter, name);
+	else if (suggestion.best)
+		error_describe(error, "no function in %s matches this; did you mean `%s`?", path,
+			       suggestion.best);
+	else
+		error_describe(
+			error,
+			"no function in %s matches this; `tracenote query -l 'uprobe:PATH:*'` lists them",
+			path);
+	free(exporter);
+	return -ENOENT;
 }
 
-/* It refuses a breakpoint inside an instruction and a return probe in Go, which kill a process. */
-static int bind_functions(struct file_binding *binding, struct probe *probe, struct error *error)
+static int bind_found(struct function_search *search, struct error *error)
 {
-	const bool is_return = probe_type_has(probe->type, PROBE_ON_RETURN);
-	const enum function_view view = is_return ? VIEW_RETURN : VIEW_ENTRY;
-	struct function_search search = { binding, probe, is_return,
-					  .suggestion = { probe->name ? probe->name : "" } };
-	function_vector found = { 0 };
+	struct function_finder *finder = &search->finder;
+	struct probe *probe = search->probe;
+	const bool is_one_of_many = probe->path && is_glob(probe->path);
 
-	if (is_return && file_binding_code(binding) && code_file_is_go(binding->code))
+	if (finder->view == VIEW_RETURN && search->go_convention != CONVENTION_C &&
+	    finder->found.count)
 		return error_set(
 			error, -EINVAL,
 			"a uretprobe would crash a Go program, which moves its stacks; use a uprobe");
-	if (probe->name && probe->offset &&
-	    (is_return || HOST_MACHINE == EM_X86_64 || probe->offset % ARM64_INSTRUCTION_SIZE))
-		return error_set(
-			error, -EINVAL,
-			"an offset that is not an instruction's would crash the process, and that cannot be checked here; probe the function's start");
-	functions_find(&binding->elf, view, matches, &search, &found);
-	vector_for_each(function, &found)
-		bind_function(&search, *function, view);
-	vector_free(&found);
+	for (size_t i = 0; i < finder->found.count && probe->match_count <= MAX_FUNCTION_SITES; i++)
+		bind_function(search, &finder->found.items[i]);
 	if (probe->match_count > MAX_FUNCTION_SITES)
 		return error_set(error, -E2BIG,
 				 "this matches over %d places in functions; narrow the pattern",
 				 MAX_FUNCTION_SITES);
-	if (report_left_out(&search, probe, error))
-		return -EINVAL;
-	if (probe->match_count || (probe->path && is_glob(probe->path)))
-		return 0;
-	if (search.suggestion.best)
-		return error_set(error, -ENOENT,
-				 "no function in %s matches this; did you mean `%s`?",
-				 binding->file->path, search.suggestion.best);
-	return error_set(
-		error, -ENOENT,
-		"no function in %s matches this; `tracenote query -l 'uprobe:PATH:*'` lists them",
-		binding->file->path);
+	/* Reading every library's DWARF, for a function that has no symbol there, would be slow. */
+	if (probe->name && !search->binding->files->is_for_listing &&
+	    (finder->found.count || !is_one_of_many || !finder->elf->is_library))
+		functions_remark_on_inlining(finder);
+	if (!probe->match_count && !is_one_of_many)
+		return explain_no_match(search, error);
+	function_finder_report(finder, remark_warning, NULL);
+	return 0;
+}
+
+static int bind_functions(struct file_binding *binding, struct probe *probe, struct error *error)
+{
+	const enum function_view view =
+		probe_type_has(probe->type, PROBE_ON_RETURN) ? VIEW_RETURN : VIEW_ENTRY;
+	struct function_search search = { binding,
+					  probe,
+					  &binding->plan->script->blocks.items[probe->block],
+					  { binding->elf, binding->code, view, binding->thread,
+					    matches, &search },
+					  find_go_convention(binding->elf) };
+	int result;
+
+	if (probe->name)
+		functions_find(&search.finder);
+	else
+		functions_find_at(&search.finder, probe->offset);
+	result = bind_found(&search, error);
+	function_finder_free(&search.finder);
+	return result;
 }
 
 const struct probe_type probe_type_uprobe = {
@@ -206,10 +347,12 @@ const struct probe_type probe_type_uprobe = {
 	.traits = PROBE_IN_PROCESS | PROBE_IN_FILE | PROBE_ON_FUNCTION | PROBE_IS_LISTED,
 	.parse = parse_function,
 	.check_argument = check_entry_argument,
-	.argument_hint = "use arg0, arg1 and so on",
+	.check_named_argument = check_parameter,
+	.lower_named_argument = lower_parameter,
+	.argument_hint = "use args.NAME, or arg0, arg1 and so on",
 	.bind_file = bind_functions,
 	.program_type = BPF_PROG_TYPE_KPROBE,
-	.emit_inputs = emit_function_inputs,
+	.emit_inputs = emit_guarded_inputs,
 };
 
 const struct probe_type probe_type_uretprobe = {
@@ -221,5 +364,5 @@ const struct probe_type probe_type_uretprobe = {
 	.check_argument = refuse_argument,
 	.bind_file = bind_functions,
 	.program_type = BPF_PROG_TYPE_KPROBE,
-	.emit_inputs = emit_function_inputs,
+	.emit_inputs = emit_guarded_inputs,
 };

@@ -1,5 +1,6 @@
 /* Runs a query on live processes: attaches as the follower finds files, and prints what comes. */
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "follow/main_loop.h"
@@ -44,6 +45,7 @@ static void observe(void *context, pid_t pid, const char *command)
 	(void)command;
 	if (live->engine.plan.script->uses_symbols)
 		address_spaces_read(&live->engine.output.address_spaces, pid);
+	unwind_tables_update(&live->kernel.unwind_tables, &live->engine.output.address_spaces, pid);
 }
 
 /* An exec or an exit changes nothing, as the process's addresses may still have to be named. */
@@ -53,6 +55,9 @@ static void on_memory_replaced(void *context, pid_t pid, pid_t parent, uint64_t 
 
 	if (parent && live->engine.plan.script->uses_symbols)
 		address_spaces_replace(&live->engine.output.address_spaces, pid, parent, time);
+	if (parent)
+		unwind_tables_update(&live->kernel.unwind_tables,
+				     &live->engine.output.address_spaces, pid);
 }
 
 static int load_new_files(struct live *live, struct error *error)
@@ -75,18 +80,12 @@ static int attach(struct live *live, struct error *error)
 			       live->follower ? follower_pid_filter(live->follower) : 0, error);
 }
 
-static bool on_mapped(void *context, pid_t pid, const mapped_vector *objects)
+/* Returns whether that turned anything on. */
+static bool attach_new_files(struct live *live)
 {
-	struct live *live = context;
 	struct error error;
-	int result;
+	int result = probed_files_bind(&live->files, &error);
 
-	vector_for_each(mapped, objects)
-		probed_files_add_mapped(&live->files, mapped->object);
-	observe(live, pid, NULL);
-	if (!live->has_begun)
-		return false;
-	result = probed_files_bind(&live->files, &error);
 	if (!result)
 		result = load_new_files(live, &error);
 	if (result) {
@@ -97,6 +96,31 @@ static bool on_mapped(void *context, pid_t pid, const mapped_vector *objects)
 	if (result < 0)
 		remark_warning(live, error.text);
 	return result > 0;
+}
+
+static bool on_mapped(void *context, pid_t pid, const mapped_vector *objects)
+{
+	struct live *live = context;
+
+	vector_for_each(mapped, objects)
+		probed_files_add_mapped(&live->files, mapped->object);
+	observe(live, pid, NULL);
+	return live->has_begun && attach_new_files(live);
+}
+
+/* A file that has tracepoints comes to on_mapped, once it is safe to attach to. */
+static void on_opened(void *context, int fd, const char *path, const char *root)
+{
+	struct live *live = context;
+	const struct object *object = NULL;
+	struct stat status;
+
+	(void)root;
+	if (fstat(fd, &status) == 0)
+		file_set_knows(follower_files(live->follower), status.st_ino, status.st_size,
+			       &object);
+	if (!object)
+		probed_files_add_opened(&live->files, fd, path);
 }
 
 static void on_retired(void *context, const struct object *object, int guard)
@@ -141,9 +165,25 @@ static void on_gap(void *context, pid_t pid, uint64_t since, const char *cause)
 	free(whose);
 }
 
+/* A command is held while it maps a file. Any other process may have run the file's code by now. */
+static void on_scanned(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings)
+{
+	struct live *live = context;
+	const size_t count = live->files.items.count;
+
+	if (live->engine.plan.script->uses_symbols)
+		address_spaces_update(&live->engine.output.address_spaces, pid, thread, mappings);
+	unwind_tables_update(&live->kernel.unwind_tables, &live->engine.output.address_spaces, pid);
+	if (live->has_begun && count && !live->files.items.items[count - 1]->is_bound &&
+	    attach_new_files(live) && !live->engine.options->scope.command)
+		on_gap(live, pid, clock_now() - FOLLOWER_TICK,
+		       "a file with probed functions was mapped");
+}
+
 static void on_ended(void *context, pid_t pid, int status)
 {
-	(void)context, (void)pid, (void)status;
+	(void)status;
+	unwind_tables_forget(&((const struct live *)context)->kernel.unwind_tables, pid);
 }
 
 static void announce_probes(const struct plan *plan, struct query_output *output)
@@ -177,7 +217,8 @@ static int begin(struct live *live, struct error *error)
 	if (!result)
 		result = load_new_files(live, error);
 	if (!result)
-		result = remark_on_matches(engine->plan.script, live->files.catalog, false, error);
+		result = remark_on_matches(engine->plan.script, live->files.catalog, live->follower,
+					   false, error);
 	if (!result)
 		result = programs_load(&live->programs, NULL, &engine->plan.sites, error);
 	if (result)
@@ -187,6 +228,8 @@ static int begin(struct live *live, struct error *error)
 	if (!live->follower)
 		remark_on_semaphores(&engine->plan);
 	remark_on_returns(&engine->plan);
+	if (scope->pid && !scope->follows)
+		probed_files_remark_on_unmapped(&live->files);
 	observe(live, pid, NULL);
 	if (!engine->options->is_quiet)
 		announce_probes(&engine->plan, &engine->output);
@@ -348,13 +391,18 @@ static int start(struct live *live, struct error *error)
 						    options->scope,
 						    { observe, on_mapped, on_retired, is_on, on_gap,
 						      on_ready, on_ended, remark_warning, live,
-						      .memory_replaced = on_memory_replaced } };
+						      on_opened, on_scanned, on_memory_replaced } };
 	int result = 0;
 
 	if (live->is_in_kernel)
 		result = query_kernel_open(&live->kernel, live->engine.plan.script, error);
 	/* With no process named, none is checked for Syscall User Dispatch. */
 	live->kernel.features.long_nop &= !options->avoids_long_nop && query_has_processes(options);
+	if (!result && query_has_processes(options) && live->engine.plan.script->uses_stacks) {
+		result = unwind_tables_open(&live->kernel.unwind_tables,
+					    options->scope.follows || options->scope.exe);
+		result = result ? features_explain(result, "make the query's maps", error) : 0;
+	}
 	if (!result && query_has_processes(options))
 		result = follower_new(&following, &live->follower, error);
 	if (!result && live->follower) {
@@ -379,11 +427,12 @@ static int finish(struct live *live, struct error *error)
 			engine->status = (uint8_t)live->kernel.globals->status;
 	}
 	status = engine_end(engine, clock_now());
+	probed_files_remark_on_unmapped(&live->files);
 	if (live->gap_count > MAX_GAP_WARNINGS)
 		notice("warning: hits may have been missed %" PRIu64 " more times; -c misses none",
 		       live->gap_count - MAX_GAP_WARNINGS);
-	return !was_stopped && remark_on_matches(engine->plan.script, live->files.catalog, true,
-						 error)
+	return !was_stopped && remark_on_matches(engine->plan.script, live->files.catalog, false,
+						 true, error)
 		       ? -ENOENT
 		       : status;
 }

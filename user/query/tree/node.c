@@ -1,5 +1,7 @@
 #include "query/tree/node.h"
 
+#include "template/template.h"
+
 bool operator_is_equality(enum operator_kind operation)
 {
 	return operation == OPERATOR_EQUAL || operation == OPERATOR_NOT_EQUAL;
@@ -30,6 +32,12 @@ bool node_constant(const struct node *node, int64_t *value)
 		*value = (int64_t)node->number;
 		return true;
 	}
+	if (node->kind == NODE_CAST && node->named_type->form == FORM_INTEGER &&
+	    node_constant(node->left, &left)) {
+		*value = (int64_t)integer_extend(left, node->named_type->size,
+						 node->named_type->is_signed);
+		return true;
+	}
 	if ((node->kind != NODE_UNARY && node->kind != NODE_BINARY) ||
 	    !node_constant(node->left, &left) ||
 	    (node->right && !node_constant(node->right, &right)))
@@ -46,6 +54,9 @@ bool node_constant(const struct node *node, int64_t *value)
 	case OPERATOR_SHIFT_LEFT:
 		*value = (int64_t)((uint64_t)left << (right & (WORD_BITS - 1)));
 		return true;
+	case OPERATOR_DIVIDE:
+		*value = left >= 0 && right > 0 ? left / right : 0;
+		return left >= 0 && right > 0;
 	default:
 		return false;
 	}

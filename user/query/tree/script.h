@@ -37,7 +37,9 @@ struct block {
 	struct location at;
 	struct node *predicate;
 	struct node *body;
-	bool uses_arguments;
+	bool uses_arguments; /* either of the next two, or a builtin that is made of them */
+	bool uses_raw_arguments;
+	bool uses_named_arguments;
 	bool sends; /* messages to the tracer */
 	struct variable *variables;
 	uint32_t inputs; /* a bit for each enum input that it needs */
@@ -62,6 +64,7 @@ struct script {
 	VECTOR(struct map *) maps;
 	VECTOR(const char *) time_formats;
 	bool uses_symbols;
+	bool uses_stacks;
 	struct location uses_times; /* where it first needs a span's time split; else of length 0 */
 	struct map *span_stacks;    /* these two are NULL without a span: probe */
 	struct map *open_spans;

@@ -1,5 +1,7 @@
 #include "query/tree/types.h"
 
+#include <sys/param.h>
+
 const struct type type_none = { FORM_NONE };
 const struct type type_int64 = { FORM_INTEGER, WORD, WORD, .is_signed = true };
 const struct type type_uint64 = { FORM_INTEGER, WORD, WORD };
@@ -42,6 +44,30 @@ const struct type *type_tuple(struct source *source, struct field *fields, uint3
 		type->size += type_storage(fields[i].type);
 	}
 	return type;
+}
+
+static uint32_t alignment_in_c(const struct type *type)
+{
+	uint32_t most = type->alignment && type->alignment < WORD ? type->alignment : WORD;
+
+	for (uint32_t i = 0; type->form == FORM_TUPLE && i < type->count; i++) {
+		const uint32_t own = alignment_in_c(type->fields[i].type);
+
+		most = !i || own > most ? own : most;
+	}
+	return most;
+}
+
+uint32_t type_size_in_c(const struct type *type)
+{
+	uint32_t size = 0;
+
+	if (type->form != FORM_TUPLE)
+		return type->size;
+	for (uint32_t i = 0; i < type->count; i++)
+		size = roundup(size, alignment_in_c(type->fields[i].type)) +
+		       type_size_in_c(type->fields[i].type);
+	return roundup(size, alignment_in_c(type));
 }
 
 static const struct type *merge_tuples(struct source *source, const struct type *old,

@@ -93,6 +93,8 @@ const struct type *type_tuple(struct source *source, struct field *fields, uint3
 /* A type that holds the values of both: `old` itself if it does. NULL if there is none. */
 const struct type *type_merge(struct source *source, const struct type *old,
 			      const struct type *added);
+/* What sizeof gives: a tuple has the size of the C struct with its members. */
+uint32_t type_size_in_c(const struct type *type);
 /* Looks in anonymous members too. */
 bool type_find_field(const struct type *type, const char *name, struct field *found);
 const char *type_describe(struct source *source, const struct type *type);
