@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from attaching import attach, query_start
+from baseline import baseline
 from explaining import pgbench_why, switch_cost, why_cost
 from figures import Table, markdown, replace_table
 from functions import function_cost
@@ -32,7 +33,7 @@ PARTS: dict[str, Part] = {
         *(switch_cost, pgbench_why, why_cost),
         *(query_start, attach),
         *(formatting, scaling, seeking),
-        *(soak, fork_cost),
+        *(soak, fork_cost, baseline),
     )
 }
 

@@ -131,7 +131,8 @@ enum choice record_filter_choose(const struct record_filter *filter, const struc
 	    ((is_hit || record->activity) && filter->threads &&
 	     !is_wanted_thread(filter, record->thread)))
 		return OUT_OF_RANGE;
-	if (!is_hit || selectors_match(&filter->selectors, record->site->tracepoint))
+	if (!is_hit || !filter->selectors.count ||
+	    selectors_match(&filter->selectors, record->site->tracepoint))
 		return CHOSEN;
 	return is_removed(&filter->selectors, record->site->tracepoint) ? REMOVED : NOT_CHOSEN;
 }

@@ -312,6 +312,17 @@ static size_t count_named(const note_place_vector *places, size_t first,
 	return end - first;
 }
 
+/* The usual case, which needs no sorting. Plain USDT probes may come between our sites. */
+static bool has_same_addresses(const struct reading *reading)
+{
+	size_t found = 0;
+
+	vector_for_each(probe, &reading->notes->probes)
+		found += found < reading->sites.count &&
+			 probe->site.address == reading->sites.items[found].site.address;
+	return found == reading->sites.count;
+}
+
 /*
  * A tool that moves code after linking, as BOLT does, updates the USDT notes in place and leaves
  * ours. One asm statement writes both, so a tracepoint's two kinds of note are in the same order.
@@ -446,7 +457,8 @@ int notes_read(const struct elf_file *file, struct notes *notes, struct error *e
 			error, -EPROTONOSUPPORT,
 			"%s has notes of version %u, and this tracenote reads up to version %d; upgrade tracenote",
 			file->path, reading.unknown_version, TN_I_NOTE_VERSION);
-	follow_moved_sites(&reading, file);
+	if (!has_same_addresses(&reading))
+		follow_moved_sites(&reading, file);
 	if (!result && !pair_notes(&reading))
 		result = fail_too_large(file, "text in its sites", error);
 	if (result)

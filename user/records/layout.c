@@ -98,7 +98,8 @@ static void add_identifier(const struct site *site, struct buffer *out)
 	buffer_add_decimal(out, site->tracepoint->id, 0);
 }
 
-static void add_names(const struct line_layout *layout, const struct site *site, struct buffer *out)
+static void lay_out_names(const struct line_layout *layout, const struct site *site,
+			  struct buffer *out)
 {
 	const struct catalog *catalog = site->object->catalog;
 	const bool is_live = layout->style == PRINT_LIVE;
@@ -115,6 +116,25 @@ static void add_names(const struct line_layout *layout, const struct site *site,
 	text_escape_string(out, site->tracepoint->name);
 	end_column(layout, start, column_width(layout->indent, NAME_WIDTH, catalog->longest_name),
 		   out);
+}
+
+static void add_names(struct line_layout *layout, const struct site *site, struct buffer *out)
+{
+	const struct catalog *catalog = site->object->catalog;
+	const size_t widths = layout->indent ? catalog->longest_component + catalog->longest_name
+					     : 0,
+		     start = out->length;
+	struct kept_columns *kept = &layout->kept[site->index % KEPT_COLUMNS_COUNT];
+
+	if (kept->site == site && kept->widths == widths) {
+		buffer_add(out, kept->text, kept->length);
+		return;
+	}
+	lay_out_names(layout, site, out);
+	kept->length = out->length - start;
+	kept->widths = widths;
+	kept->site = kept->length <= sizeof(kept->text) ? site : NULL;
+	memcpy(kept->text, out->data + start, kept->site ? kept->length : 0);
 }
 
 static void add_live_columns(struct line_layout *layout, const struct record *record,

@@ -22,6 +22,16 @@ struct printed_thread {
 	uint32_t tid;
 };
 
+#define KEPT_COLUMNS_COUNT 16
+
+/* A site's id and name as they were last laid out, which is a third of the work on a line. */
+struct kept_columns {
+	const struct site *site;
+	size_t widths; /* it changes whenever the width of a column may have */
+	size_t length;
+	char text[96];
+};
+
 /* Set the fields up to `depth`, zero the rest, and free `scratch` at the end. */
 struct line_layout {
 	enum print_style style;
@@ -30,6 +40,7 @@ struct line_layout {
 	size_t depth;                      /* in spans, if it indents */
 	struct printed_thread last_thread; /* a line from another thread is marked with * */
 	struct buffer scratch;
+	struct kept_columns kept[KEPT_COLUMNS_COUNT]; /* by the site's index */
 };
 
 /* The column titles of PRINT_FORMATTED. */

@@ -60,7 +60,9 @@ void buffer_add_hex(struct buffer *buffer, uint64_t number, unsigned int digits)
 	const unsigned int needed = (bits + 3) / 4, length = needed > digits ? needed : digits;
 	char *start = buffer_reserve(buffer, length);
 
-	for (char *next = start + length; next > start; number >>= 4)
+	if (length > needed)
+		memset(start, '0', length - needed);
+	for (char *next = start + length; next > start + length - needed; number >>= 4)
 		*--next = "0123456789abcdef"[number & 15];
 	buffer->length += length;
 }

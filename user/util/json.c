@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "util/hints.h"
 #include "util/text.h"
 
 #define SHORT_STRING 32
@@ -27,7 +28,11 @@ static void add_escape(struct buffer *out, uint32_t code_point)
 
 static bool is_plain(char character)
 {
-	return character >= ' ' && character <= '~' && character != '"' && character != '\\';
+	static const bool plain[UINT8_MAX + 1] = { [' ' ... '!'] = true,
+						   ['#' ... '['] = true,
+						   [']' ... '~'] = true };
+
+	return plain[(uint8_t)character];
 }
 
 static void add_quoted(struct buffer *out, const char *text, size_t length)
@@ -59,7 +64,7 @@ static void add_quoted(struct buffer *out, const char *text, size_t length)
 }
 
 /* Keys and names are mostly short and plain, and are then measured, checked and copied at once. */
-static void add_quoted_string(struct buffer *out, const char *text)
+static ALWAYS_INLINE void add_quoted_string(struct buffer *out, const char *text)
 {
 	char *quoted = buffer_reserve(out, SHORT_STRING + 2);
 	size_t length = 0;

@@ -75,6 +75,8 @@ static inline uint64_t cursor_number(struct cursor *cursor)
 {
 	uint64_t number = 0;
 
+	if (cursor->next < cursor->end && *cursor->next < 0x80)
+		return *cursor->next++;
 	for (unsigned int shift = 0; shift < 64 && cursor->next < cursor->end; shift += 7) {
 		const uint8_t byte = *cursor->next++;
 
