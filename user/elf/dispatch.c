@@ -4,7 +4,7 @@
 #include "elf/symbols.h"
 #include "util/number.h"
 
-#define CHUNK_SIZE (32 * KIB)
+#define CHUNK_SIZE ((ssize_t)(32 * KIB))
 /* How far apart the instructions that prepare one call may be, in bytes. */
 #define REACH 96
 #define NEIGHBOURS 16
