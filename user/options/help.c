@@ -20,6 +20,7 @@ const char settings_help[] =
 	"Functions, which need nothing added to the program:\n"
 	"  methods=FUNCTIONS their entries and exits become tracepoints of the component mt\n"
 	"  FUNCTIONS is [FILE/]GLOB, or several in braces: {shop::Cart::*,!*::size,libz/deflate}\n"
+	"  With () after it, as in checkout(), arguments and results are recorded too.\n"
 	"\n"
 	"For `tracenote why`; --why turns both on, and =off turns either off:\n"
 	"  waits[=1ms]       running, runnable and blocked time, and each wait at least that long\n"
