@@ -12,6 +12,7 @@
 #define SPIN_LOOPS 8              /* so many of those take longer than the timeout */
 #define SPIN_TIMEOUT (2 * SECOND)
 #define MAX_STOPPING_THREADS 1024
+#define MAX_EXITING_PROCESSES 4096
 
 /* From the kernel's headers. */
 #define SIGNAL_GROUP_EXIT 4
@@ -62,6 +63,17 @@ struct {
 	__type(value, uint32_t);
 } held SEC(".maps");
 
+/* Set if a query has probes in the kernel, which go on firing in a process after its exit hook. */
+const volatile bool keeps_exiting;
+
+/* The pids of those processes, until a pid is used again. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, MAX_EXITING_PROCESSES);
+	__type(key, uint32_t);
+	__type(value, uint32_t);
+} exiting SEC(".maps");
+
 static __always_inline void count_missed_change(void)
 {
 	struct shared_state *state = shared_state();
@@ -98,6 +110,10 @@ int on_fork(const struct bpf_raw_tracepoint_args *context)
 	struct process_state *process;
 	uint32_t parent, pid;
 
+	if (keeps_exiting) {
+		pid = process_number(child);
+		bpf_map_delete_elem(&exiting, &pid);
+	}
 	if (!state || !(state->follows || state->exe_inode) ||
 	    BPF_CORE_READ(child, pid) != BPF_CORE_READ(child, tgid))
 		return 0;
@@ -176,6 +192,8 @@ int on_exit(const void *context)
 	if (status == SIGKILL && signal->oom_mm)
 		status |= STATUS_OUT_OF_MEMORY;
 	if (signal->live.counter == 0) {
+		if (keeps_exiting)
+			bpf_map_update_elem(&exiting, &pid, &pid, BPF_ANY);
 		/* Two last threads may both see 0, and only one of them can delete. */
 		if (bpf_map_delete_elem(&processes, &pid) == 0)
 			report(CHANGE_EXITED, pid, 0, status);

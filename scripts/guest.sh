@@ -6,7 +6,7 @@ source scripts/apt.sh
 
 # In loading order. Those that a kernel has built in, or lacks, are left out.
 guest_modules='virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
-	netfs fscache 9pnet 9pnet_virtio 9p overlay fuse'
+	netfs fscache 9pnet 9pnet_virtio 9p overlay fuse loop'
 
 # Prints a folder that holds vmlinuz and the modules, downloading them the first time.
 fetch_kernel() {

@@ -47,7 +47,7 @@ static int attach_empty_program(pid_t pid, const char *path, const char *functio
 		return result ? result : error_set(error, -ENOENT, "%s has no sites", path);
 	result = attach_set_update(
 		attach_set_new(loop_new(), &features,
-			       empty_program_load(features_attach_type(&features)), false),
+			       empty_program_load(features_attach_type(&features), true), false),
 		&request, error);
 	vector_free(&request.points);
 	return result;

@@ -47,7 +47,7 @@ static void run(struct script *script)
 	const struct probe_site *entry, *exit;
 	struct error error;
 
-	engine_init(&engine, script, &options, local_store_new(script->map_keys));
+	engine_init(&engine, script, &options, local_store_new(script));
 	engine.output.catalog = catalog;
 	plan_bind_probes(&engine.plan, &error);
 	entry = add_site(&engine.plan, catalog, "order", TYPE_ENTRY);

@@ -31,6 +31,7 @@ static const struct {
 	[OP_ZERO] = { "zero", "ts" },
 	[OP_DIFFER] = { "differ", "tabs" },
 	[OP_PICK] = { "pick", "tabs" },
+	[OP_APPEND] = { "append", "tas2" },
 	[OP_LABEL] = { "label", "l" },
 	[OP_JUMP] = { "jump", "l" },
 	[OP_JUMP_IF] = { "jump_if", "al" },
@@ -57,6 +58,7 @@ static const struct {
 
 static const char *const fault_names[FAULT_COUNT] = {
 	[FAULT_CUT] = "cut",
+	[FAULT_NEGATIVE] = "negative",
 	[FAULT_TURNS] = "turns",
 	[FAULT_SPAN_DEPTH] = "span_depth",
 	[FAULT_SPAN_ROOM] = "span_room",

@@ -11,7 +11,7 @@ static const char *const node_names[] = {
 	[NODE_FIELD] = "field",     [NODE_ASSIGN] = "=",       [NODE_IF] = "if",
 	[NODE_UNROLL] = "unroll",   [NODE_WHILE] = "while",    [NODE_FOR_RANGE] = "for-range",
 	[NODE_FOR_MAP] = "for-map", [NODE_BREAK] = "break",    [NODE_CONTINUE] = "continue",
-	[NODE_RETURN] = "return",
+	[NODE_RETURN] = "return",   [NODE_LET] = "let",        [NODE_BLOCK] = "braces",
 };
 
 static const char *const operator_names[] = {
@@ -29,9 +29,12 @@ static const char *const operator_names[] = {
 };
 
 static const char *const aggregation_names[] = {
-	[AGGREGATION_NONE] = "values", [AGGREGATION_COUNT] = "count", [AGGREGATION_SUM] = "sum",
-	[AGGREGATION_MIN] = "min",     [AGGREGATION_MAX] = "max",     [AGGREGATION_AVG] = "avg",
-	[AGGREGATION_STATS] = "stats", [AGGREGATION_HIST] = "hist",   [AGGREGATION_LHIST] = "lhist",
+	[AGGREGATION_NONE] = "values", [AGGREGATION_COUNT] = "count",
+	[AGGREGATION_SUM] = "sum",     [AGGREGATION_MIN] = "min",
+	[AGGREGATION_MAX] = "max",     [AGGREGATION_AVG] = "avg",
+	[AGGREGATION_STATS] = "stats", [AGGREGATION_HIST] = "hist",
+	[AGGREGATION_LHIST] = "lhist", [AGGREGATION_PERCENTILE] = "percentile",
+	[AGGREGATION_LAST] = "last",
 };
 
 void print_quoted(const char *text)
@@ -120,8 +123,9 @@ static void print_operands(const struct node *first)
 /* After the checker, ":" gives the type, "+" a field's offset and "^" its place in an open span. */
 static void print_expression(const struct node *node)
 {
-	const bool names_type = node->named_type && node->kind != NODE_BINARY;
-	const bool is_list = node->left || names_type;
+	const bool names_type =
+		node->named_type && node->kind != NODE_BINARY && node->kind != NODE_INTEGER;
+	const bool is_list = node->left || node->right || node->body || names_type;
 
 	printf(is_list ? "(" : "");
 	print_head(node);
@@ -130,6 +134,7 @@ static void print_expression(const struct node *node)
 		print_type(node->named_type);
 	}
 	print_operands(node->condition);
+	print_operands(node->body);
 	print_operands(node->left);
 	print_operands(node->right);
 	printf(is_list ? ")" : "");
@@ -149,7 +154,7 @@ static void print_statements(const struct node *first, int indent)
 {
 	for (const struct node *node = first; node; node = node->next) {
 		printf("%*s", indent, "");
-		if (node->kind == NODE_IF || node->body) {
+		if (node->kind == NODE_IF || (node->body && node->kind != NODE_BLOCK)) {
 			print_head(node);
 			print_operands(node->condition);
 			print_operands(node->left);
@@ -158,7 +163,7 @@ static void print_statements(const struct node *first, int indent)
 			print_expression(node);
 		}
 		printf("\n");
-		print_statements(node->body, indent + 2);
+		print_statements(node->kind == NODE_BLOCK ? NULL : node->body, indent + 2);
 		if (node->kind == NODE_IF && node->right) {
 			printf("%*selse\n", indent, "");
 			print_statements(node->right, indent + 2);

@@ -34,7 +34,7 @@ GUIDE_OUTPUT = {
         "complete     yes",
     ],
     "ask-a-question": ["@[ada]: ", ": 38.00\n", "@us[0]: count ", "@us[1]: count "],
-    "no-tracepoints": ["  > fetch\n", "      mt.fetch\n", "fetch(2)\n", "< keyword: loaded\n"],
+    "no-tracepoints": ["  > fetch\n", "      mt.fetch\n", "page 2\n", "< keyword: loaded\n"],
     "lane": ["at pump.c:9  (lane)", "drop 999 of water"],
     "view-a-trace": [">photo 1, 1569 KiB", "      gallery.encode\n"],
 }

@@ -1,10 +1,8 @@
 #include "activity/cpu_events.h"
 
-#include <linux/perf_event.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "kernel/perf_event.h"
 #include "os/cpus.h"
 #include "util/error.h"
 
@@ -15,15 +13,8 @@ static int open_event(const struct cpu_events *events, unsigned int cpu)
 						    .config = events->event,
 						    .sample_period = events->period,
 						    .exclude_idle = 1 };
-	const int fd = syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-	int result;
 
-	if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_BPF, events->program) == 0)
-		return fd;
-	result = errno_code();
-	if (fd >= 0)
-		close(fd);
-	return result;
+	return perf_event_open_with(&attributes, (int)cpu, events->program);
 }
 
 static void close_event(int *fd)

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -6,12 +7,11 @@
 #include "os/file.h"
 #include "query/builtins/table.h"
 #include "query/parse/parse.h"
+#include "query/parse/parser.h"
 #include "query/probes/table.h"
 #include "query/run/query.h"
 #include "util/number.h"
 
-#define MAX_STRING_LENGTH 1024
-#define MAX_MAP_KEYS (1 << 24)
 #define DEFAULT_MAP_KEYS 4096
 #define DEFAULT_STRING_LENGTH 256 /* of args.NAME */
 #define DEFAULT_STR_SIZE 64       /* of str(), with its NUL, as in bpftrace */
@@ -21,7 +21,11 @@ struct query_request {
 	const char *program;
 	const char *command;
 	const char *format;
+	const char *output;
+	const char *buffering;
+	int output_fd; /* 0 without `output` */
 	bool lists;
+	bool allows_unsafe;
 	uint64_t string_length;
 	uint64_t map_keys;
 	string_vector templates;
@@ -69,6 +73,13 @@ static bool split_command(const char *next, string_vector *words)
 	return !quote && words->count > 1;
 }
 
+/* Once any command has started, so that its own output stays where it was. */
+static void redirect_output(const struct query_request *request)
+{
+	if (request->output_fd)
+		dup2(request->output_fd, STDOUT_FILENO);
+}
+
 static int run_with_command(struct script *script, struct query_request *request,
 			    char *const *words, struct error *error)
 {
@@ -78,6 +89,7 @@ static int run_with_command(struct script *script, struct query_request *request
 
 	if (result)
 		return result;
+	redirect_output(request);
 	request->options.scope.command = &command;
 	result = query_run_live(script, &request->options, error);
 	request->options.scope.command = NULL;
@@ -103,6 +115,13 @@ static int run_script(struct script *script, struct query_request *request, char
 		helper_start();
 	if (options->scope.pid && process_check(options->scope.pid, error))
 		return -ESRCH;
+	if (request->output &&
+	    (request->output_fd =
+		     open(request->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)
+		return error_set(error, errno_code(), "cannot write %s: %m; give -o another path",
+				 request->output);
+	if (request->lists || !words)
+		redirect_output(request);
 	if (request->lists && words)
 		options->scope.exe = words[0];
 	if (request->lists)
@@ -114,21 +133,28 @@ static int run_script(struct script *script, struct query_request *request, char
 }
 
 /* bpftrace's variables are honoured, so that the wrappers of its scripts keep working. */
-static uint64_t from_environment(const char *name, int64_t most, int64_t otherwise)
+static uint64_t from_environment(const char *name, int64_t most)
 {
 	int64_t number;
 
 	if (!getenv(name))
-		return otherwise;
+		return 0;
 	if (number_parse(getenv(name), 2, most, &number))
 		return number;
 	notice("warning: %s is ignored; set it to a number from 2 to %jd", name, (intmax_t)most);
-	return otherwise;
+	return 0;
 }
 
 static int run_request(struct query_request *request, struct operands operands, char *const *words)
 {
 	const bool has_file = !request->program && !request->lists;
+	const uint32_t str_size = request->string_length
+					  ? request->string_length + 1
+					  : from_environment("BPFTRACE_MAX_STRLEN", QUERY_MAX_STRING_LENGTH)
+						    ?: from_environment("BPFTRACE_STRLEN", QUERY_MAX_STRING_LENGTH);
+	const uint32_t map_keys = request->map_keys
+					  ?: from_environment("BPFTRACE_MAX_MAP_KEYS", MAP_MAX_KEYS)
+					  ?: from_environment("BPFTRACE_MAP_KEYS_MAX", MAP_MAX_KEYS);
 	struct script script = {
 		.source.origin = has_file         ? operands.items[0]
 				 : request->lists ? "-l"
@@ -137,16 +163,14 @@ static int run_request(struct query_request *request, struct operands operands, 
 		.probe_types = probe_types,
 		.parameters = operands.items + has_file,
 		.parameter_count = operands.count - has_file,
-		.str_size = request->string_length
-				    ? request->string_length + 1
-				    : from_environment("BPFTRACE_STRLEN", MAX_STRING_LENGTH,
-						       DEFAULT_STR_SIZE),
+		.str_size = str_size ?: DEFAULT_STR_SIZE,
 		.string_length = request->string_length ? round_to_words(request->string_length)
 							: DEFAULT_STRING_LENGTH,
-		.map_keys = request->map_keys ? request->map_keys
-					      : from_environment("BPFTRACE_MAP_KEYS_MAX",
-								 MAX_MAP_KEYS, DEFAULT_MAP_KEYS),
+		.map_keys = map_keys ?: DEFAULT_MAP_KEYS,
 		.is_replay = request->options.trace != NULL,
+		.allows_unsafe = request->allows_unsafe,
+		.keeps_str_size = str_size,
+		.keeps_map_keys = map_keys,
 	};
 	struct descriptions descriptions = { 0 };
 	char *text = request->lists ? query_listing_probe(operands.count ? operands.items[0] : "*")
@@ -185,15 +209,18 @@ static const char *find_misuse(const struct query_request *request, struct opera
 		return "--follow needs -p, -c or --exe";
 	if (strcmp(request->format, "text") != 0 && strcmp(request->format, "json") != 0)
 		return "-f takes text or json";
-	if (request->string_length > MAX_STRING_LENGTH)
+	if (!words_contain(" none line full ", request->buffering))
+		return "-B takes none, line or full";
+	if (request->string_length > QUERY_MAX_STRING_LENGTH)
 		return "--string-length can be up to 1024";
-	return request->map_keys > MAX_MAP_KEYS ? "--map-keys can be up to 16m" : NULL;
+	return request->map_keys > MAP_MAX_KEYS ? "--map-keys can be up to 16m" : NULL;
 }
 
 int command_query(const struct command_kind *kind, int count, char **arguments)
 {
 	struct query_request request = { { .write = output_write, .snap = snap },
-					 .format = "text" };
+					 .format = "text",
+					 .buffering = "line" };
 	struct query_options *options = &request.options;
 	const struct flag flags[] = {
 		{ "program", 'e', FLAG_STRING, &request.program, "PROGRAM", "the script itself" },
@@ -210,6 +237,11 @@ int command_query(const struct command_kind *kind, int count, char **arguments)
 		{ "follow", 0, FLAG_SWITCH, &options->scope.follows, NULL, "the descendants too" },
 		{ "format", 'f', FLAG_STRING, &request.format, "FORMAT", "text or json" },
 		{ "json", 0, FLAG_SWITCH, &options->as_json, NULL, "the same as -f json" },
+		{ "output", 'o', FLAG_STRING, &request.output, "FILE", "write the output there" },
+		{ "buffering", 'B', FLAG_STRING, &request.buffering, "MODE",
+		  "none or line, which write within 5 ms, or full" },
+		{ "unsafe", 0, FLAG_SWITCH, &request.allows_unsafe, NULL,
+		  "allow system() and signal()" },
 		{ "quiet", 'q', FLAG_SWITCH, &options->is_quiet, NULL,
 		  "leave out the line that counts the probes" },
 		{ "templates", 0, FLAG_STRINGS, &request.templates, "FILE",
@@ -230,6 +262,7 @@ int command_query(const struct command_kind *kind, int count, char **arguments)
 	if (!misuse && request.command && !split_command(request.command, &words))
 		misuse = "-c needs a command, with its quotes closed";
 	options->as_json |= strcmp(request.format, "json") == 0;
+	options->is_buffered = strcmp(request.buffering, "full") == 0;
 	status = misuse ? usage_error(kind, "%s", misuse)
 			: run_request(&request, operands, words.items);
 	string_vector_free(&words);

@@ -62,6 +62,7 @@ struct follower_options {
 	const struct descriptions *descriptions;
 	struct follower_scope scope;
 	struct follower_events events;
+	bool keeps_exiting; /* as in bpf/lifecycle.bpf.c */
 };
 
 /* Calls one of options->events with its context. */

@@ -176,6 +176,7 @@ int follower_new(const struct follower_options *options, struct follower **made,
 	const struct lifecycle_needs needs = {
 		.has_many_processes = scope->follows || !(scope->pid || scope->command),
 		.uses_ptrace = !(scope->pid || scope->exe),
+		options->keeps_exiting
 	};
 	struct follower *follower = memory_zeroed(1, sizeof(*follower));
 	int result;

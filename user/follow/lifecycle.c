@@ -25,12 +25,16 @@ static int open_ring(struct ring *ring, const struct bpf_map *map)
 
 static void leave_out_unneeded(const struct lifecycle_bpf *skeleton, struct lifecycle_needs needs)
 {
-	bpf_program__set_autoload(skeleton->progs.on_fork, needs.has_many_processes);
+	bpf_program__set_autoload(skeleton->progs.on_fork,
+				  needs.has_many_processes || needs.keeps_exiting);
 	bpf_program__set_autoload(skeleton->progs.hold_thread, needs.uses_ptrace);
 	bpf_program__set_autoload(skeleton->progs.hold_mapping, needs.uses_ptrace);
 	bpf_program__set_autoload(skeleton->progs.on_mapping, !needs.uses_ptrace);
 	if (!needs.has_many_processes)
 		bpf_map__set_max_entries(skeleton->maps.processes, 1);
+	if (!needs.keeps_exiting)
+		bpf_map__set_autocreate(skeleton->maps.exiting, false);
+	skeleton->rodata->keeps_exiting = needs.keeps_exiting;
 	if (!needs.uses_ptrace)
 		bpf_map__set_max_entries(skeleton->maps.held, 1);
 }
@@ -75,6 +79,7 @@ static int load(struct lifecycle *lifecycle, const struct features *features,
 		(struct shared_state){ .epoch = 1, .pid_namespace = pid_namespace.st_ino };
 	lifecycle->processes_map = bpf_map__fd(skeleton->maps.processes);
 	lifecycle->shared_map = bpf_map__fd(skeleton->maps.shared);
+	lifecycle->exiting_map = needs.keeps_exiting ? bpf_map__fd(skeleton->maps.exiting) : 0;
 	lifecycle->stop_requests_map = bpf_map__fd(skeleton->maps.held);
 	lifecycle->hold_program = bpf_program__fd(skeleton->progs.hold_thread);
 	result = open_ring(&lifecycle->changes, skeleton->maps.changes);

@@ -25,6 +25,7 @@ struct lifecycle {
 	 */
 	int processes_map;
 	int shared_map;
+	int exiting_map; /* by pid; 0 without `keeps_exiting` */
 	int stop_requests_map;
 	int hold_program; /* to attach to a dynamic loader's hook */
 };
@@ -33,6 +34,7 @@ struct lifecycle {
 struct lifecycle_needs {
 	bool has_many_processes;
 	bool uses_ptrace;
+	bool keeps_exiting;
 };
 
 int lifecycle_open(struct lifecycle *lifecycle, const struct features *features,

@@ -29,7 +29,7 @@
 #define MAX_TYPE_FILE_SIZE 32
 #define MAX_CLOCK_SOURCES_SIZE 4096
 
-static bool is_disabled(const char *feature)
+bool features_disable(const char *feature)
 {
 	const char *list = getenv("TRACENOTE_DISABLE");
 
@@ -112,7 +112,7 @@ static bool has_uretprobe_call(void)
 
 bool features_can_replace_returns(void)
 {
-	return !is_disabled("return-probe") &&
+	return !features_disable("return-probe") &&
 	       (try_in_child(try_filtered_uretprobe_call) == 0 || !has_uretprobe_call());
 }
 #else
@@ -123,16 +123,16 @@ static bool has_long_nop(void)
 
 bool features_can_replace_returns(void)
 {
-	return !is_disabled("return-probe");
+	return !features_disable("return-probe");
 }
 #endif
 
-int empty_program_load(unsigned int attach_type)
+int empty_program_load(unsigned int attach_type, bool is_sleepable)
 {
 	static const struct bpf_insn return_zero[] = { { BPF_ALU64 | BPF_MOV | BPF_K },
 						       { BPF_JMP | BPF_EXIT } };
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach_type,
-		    .prog_flags = BPF_F_SLEEPABLE);
+		    .prog_flags = is_sleepable ? BPF_F_SLEEPABLE : 0);
 
 	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, "tracenote_probe", "Dual MIT/GPL", return_zero,
 			     ARRAY_SIZE(return_zero), &options);
@@ -154,12 +154,12 @@ static bool has_multi_link(int program)
 	return has;
 }
 
-static uint32_t read_perf_event_type(void)
+uint32_t features_read_event_type(const char *path)
 {
 	struct buffer text = { 0 };
 	uint32_t type = 0;
 
-	if (file_read_at(AT_FDCWD, PERF_EVENT_TYPE_PATH, MAX_TYPE_FILE_SIZE, &text) == 0)
+	if (file_read_at(AT_FDCWD, path, MAX_TYPE_FILE_SIZE, &text) == 0)
 		type = strtoul(buffer_string(&text), NULL, 10);
 	buffer_free(&text);
 	return type;
@@ -226,7 +226,7 @@ static bool has_steady_counter(void)
 	file_read_at(AT_FDCWD, LANE_CLOCK_SOURCES, MAX_CLOCK_SOURCES_SIZE, &sources);
 	is_listed = lane_counter_is_listed(buffer_string(&sources));
 	buffer_free(&sources);
-	return is_listed && !is_disabled("counter");
+	return is_listed && !features_disable("counter");
 }
 
 /* Returns the descriptor of an empty program. */
@@ -235,7 +235,7 @@ static int try_bpf(struct error *error)
 	int program;
 
 	libbpf_set_print(getenv("TRACENOTE_DEBUG") ? print_libbpf_message : NULL);
-	program = empty_program_load(ATTACH_TYPE_UPROBE_MULTI);
+	program = empty_program_load(ATTACH_TYPE_UPROBE_MULTI, true);
 	if (program == -EINVAL || program == -ENOSYS)
 		return error_set(
 			error, program,
@@ -257,7 +257,7 @@ bool features_have_only_lanes(void)
 	const bool has_bpf = program >= 0;
 
 	file_close(&program);
-	return !has_bpf && !is_disabled("lane");
+	return !has_bpf && !features_disable("lane");
 }
 
 int features_detect(struct features *features, struct error *error)
@@ -266,16 +266,17 @@ int features_detect(struct features *features, struct error *error)
 
 	/* A link for each site, or a file for each library, soon passes the usual soft limit. */
 	file_raise_limit();
-	features->lane = !is_disabled("lane");
+	features->lane = !features_disable("lane");
 	features->steady_counter = has_steady_counter();
 	program = try_bpf(error);
 	if (program < 0)
 		return program;
 	features->has_bpf = true;
-	features->multi_link = !is_disabled("multi-link") && has_multi_link(program);
-	features->perf_event_type = features->multi_link ? 0 : read_perf_event_type();
-	features->long_nop = !is_disabled("long-nop") && has_long_nop();
-	features->mapping_notices = !is_disabled("mapping-notices");
+	features->multi_link = !features_disable("multi-link") && has_multi_link(program);
+	features->perf_event_type =
+		features->multi_link ? 0 : features_read_event_type(PERF_EVENT_TYPE_PATH);
+	features->long_nop = !features_disable("long-nop") && has_long_nop();
+	features->mapping_notices = !features_disable("mapping-notices");
 	close(program);
 	return 0;
 }

@@ -33,7 +33,11 @@ unsigned int features_attach_type(const struct features *features);
 struct bpf_program;
 /* Sets that for one of a skeleton's programs, before it is loaded. */
 void features_prepare_uprobe(const struct features *features, struct bpf_program *program);
-/* A sleepable uprobe program that does nothing. Returns its descriptor. */
-int empty_program_load(unsigned int attach_type);
+/* A uprobe's or a kprobe's program that does nothing. Returns its descriptor. */
+int empty_program_load(unsigned int attach_type, bool is_sleepable);
+/* Whether $TRACENOTE_DISABLE lists it. */
+bool features_disable(const char *feature);
+/* The number in a `type` file of /sys/bus/event_source, or 0. */
+uint32_t features_read_event_type(const char *path);
 /* Describes a failure to load or attach the tracer's own programs. */
 int features_explain(int code, const char *what, struct error *error);

@@ -33,7 +33,7 @@ static void read_kernel_symbols(struct name_table *table)
 					      : UINT64_MAX;
 
 		rest[strcspn(rest, "\t")] = '\0';
-		if (start && size && strlen(rest) > strlen(" t ") && strchr("tTwW", rest[1]))
+		if (start && size && strlen(rest) > strlen(" t "))
 			name_table_add(table, start, MIN(size, MAX_KERNEL_FUNCTION_SIZE),
 				       rest + strlen(" t "));
 	}
@@ -43,6 +43,23 @@ static void read_kernel_symbols(struct name_table *table)
 	}
 	vector_free(&lines);
 	buffer_free(&text);
+}
+
+uint64_t symbolize_find_in_kernel(const char *name)
+{
+	struct buffer text = { 0 };
+	uint64_t address = 0;
+
+	file_read_at(AT_FDCWD, "/proc/kallsyms", MAX_KALLSYMS_SIZE, &text);
+	for (char *rest = buffer_string(&text), *line; !address && (line = strsep(&rest, "\n"));) {
+		const uint64_t start = strtoull(line, &line, 16);
+
+		line[strcspn(line, "\t")] = '\0';
+		if (strlen(line) > strlen(" t ") && strcmp(line + strlen(" t "), name) == 0)
+			address = start;
+	}
+	buffer_free(&text);
+	return address;
 }
 
 static struct symbolized symbolize_in_kernel(struct name_table *table, uint64_t address)

@@ -12,3 +12,5 @@ struct symbolized {
 
 struct symbolized symbolize_address(struct address_spaces *address_spaces, pid_t pid, uint64_t time,
 				    uint64_t address);
+/* The address of one of the kernel's symbols, or 0 if there is none or it is hidden. */
+uint64_t symbolize_find_in_kernel(const char *name);

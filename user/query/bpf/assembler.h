@@ -25,7 +25,8 @@ enum {
 
 /* The slots below FRAME_RESERVED. */
 enum {
-	SLOT_COOKIE = 0, /* of the thread's last hit */
+	SLOT_COOKIE = 0,             /* of the thread's last hit */
+	SLOT_IS_TAKEN = SLOT_COOKIE, /* in a CPU's frame */
 	SLOT_PID = WORD,
 	SLOT_TID = 2 * WORD,
 	SLOT_SPARE = 3 * WORD

@@ -168,6 +168,9 @@ static void emit_step(struct emitter *emitter, const struct instruction *step)
 	case OP_PICK:
 		emit_pick(emitter, step);
 		break;
+	case OP_APPEND:
+		emit_append(emitter, step);
+		break;
 	case OP_JUMP_IF:
 	case OP_JUMP_UNLESS:
 		emit_term(emitter->out, R0, step->a);
@@ -271,7 +274,7 @@ bool emit_program(struct emitter *emitter)
 	emit_entry(emitter, done);
 	emit_steps(emitter, code, 0, routine->instructions.count);
 	emit_label(emitter->out, done);
-	emit_return(emitter->out, 0);
+	emit_exit(emitter);
 	for (size_t i = 0; i < emitter->loops.count; i++) {
 		const struct jump loop = emitter->loops.items[i];
 

@@ -11,7 +11,7 @@ struct emitter {
 	struct probe_site *const *sites;
 	size_t site_count;
 	uint32_t first_cookie; /* site i has this plus i */
-	int frame_map;
+	int frame_map;         /* 0 if the frame is on the stack */
 
 	uint32_t done;  /* the label at which the program returns */
 	bool may_sleep; /* at the code that is being emitted */

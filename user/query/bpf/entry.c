@@ -2,43 +2,94 @@
 
 #include "kernel/attach.h"
 
-static void find_frame(struct emitter *emitter, bool is_per_thread, uint32_t done)
+/* r0 = that element of the frames' map, or 0. */
+static void look_up_frame(struct emitter *emitter, int32_t index)
 {
-	const uint32_t found = emit_new_label(emitter->out);
+	emit_raw(emitter->out, BPF_ST | BPF_MEM | BPF_W, STACK, 0, -WORD, index);
+	emit_between(emitter->out, BPF_MOV, R2, STACK);
+	emit_math(emitter->out, BPF_ADD, R2, constant(-WORD));
+	emit_map(emitter->out, R1, emitter->frame_map);
+	emit_call(emitter->out, BPF_FUNC_map_lookup_elem);
+}
 
-	if (is_per_thread) {
-		emit_thread_storage(emitter->out, emitter->frame_map);
-	} else {
-		emit_raw(emitter->out, BPF_ST | BPF_MEM | BPF_DW, STACK, 0, -WORD, 0);
-		emit_between(emitter->out, BPF_MOV, R2, STACK);
-		emit_math(emitter->out, BPF_ADD, R2, constant(-WORD));
-		emit_map(emitter->out, R1, emitter->frame_map);
-		emit_call(emitter->out, BPF_FUNC_map_lookup_elem);
+static bool has_cpu_frame(const struct emitter *emitter)
+{
+	return emitter->frame_map && emitter->frame_map == emitter->kernel->cpu_frames;
+}
+
+static void take_cpu_frame(struct emitter *emitter, uint32_t found)
+{
+	const uint32_t missing = emit_new_label(emitter->out);
+
+	for (int32_t i = 0; i < CPU_FRAME_COUNT; i++) {
+		look_up_frame(emitter, i);
+		emit_branch(emitter->out, BPF_JEQ, R0, constant(0), missing);
+		emit_term(emitter->out, R1, constant(1));
+		emit_atomic(emitter->out, BPF_XCHG, R0, SLOT_IS_TAKEN, R1);
+		emit_branch(emitter->out, BPF_JEQ, R1, constant(0), found);
 	}
-	emit_branch(emitter->out, BPF_JNE, R0, constant(0), found);
+	emit_label(emitter->out, missing);
+}
+
+static void find_frame(struct emitter *emitter)
+{
+	const uint32_t found = emit_new_label(emitter->out),
+		       size = emitter->sites[0]->routine->frame_size;
+
+	if (!emitter->frame_map) {
+		emit_between(emitter->out, BPF_MOV, FRAME, STACK);
+		emit_math(emitter->out, BPF_ADD, FRAME, constant(-(uint64_t)size));
+		emit_zero(emitter->out, 0, size);
+		return;
+	}
+	if (has_cpu_frame(emitter)) {
+		take_cpu_frame(emitter, found);
+	} else {
+		if (probe_type_has(emitter->sites[0]->type, PROBE_IN_FILE))
+			emit_thread_storage(emitter->out, emitter->frame_map);
+		else
+			look_up_frame(emitter, 0);
+		emit_branch(emitter->out, BPF_JNE, R0, constant(0), found);
+	}
 	emit_count(emitter->out, GLOBAL(faults[FAULT_NO_FRAME]));
-	emit_jump(emitter->out, done);
+	emit_return(emitter->out, 0);
 	emit_label(emitter->out, found);
 	emit_between(emitter->out, BPF_MOV, FRAME, R0);
 }
 
-static bool uses_tid(const struct routine *routine)
+static bool has_opcode(const struct routine *routine, enum opcode opcode)
 {
 	vector_for_each(step, &routine->instructions) {
-		if (step->opcode == OP_TID)
+		if (step->opcode == opcode)
 			return true;
 	}
 	return false;
 }
 
-static void check_process(struct emitter *emitter, uint32_t done)
+static void look_up_process(struct emitter *emitter, int map)
 {
-	emit_pids(emitter->out, &emitter->kernel->pids, uses_tid(emitter->sites[0]->routine));
-	if (!emitter->kernel->processes)
-		return;
-	emit_map(emitter->out, R1, emitter->kernel->processes);
+	emit_map(emitter->out, R1, map);
 	emit_address(emitter->out, R2, SLOT_PID);
 	emit_call(emitter->out, BPF_FUNC_map_lookup_elem);
+}
+
+static void check_process(struct emitter *emitter, uint32_t done)
+{
+	const struct routine *routine = emitter->sites[0]->routine;
+	const bool uses_tid = has_opcode(routine, OP_TID);
+
+	if (uses_tid || has_opcode(routine, OP_PID) || emitter->kernel->processes)
+		emit_pids(emitter->out, &emitter->kernel->pids, uses_tid);
+	if (!emitter->kernel->processes)
+		return;
+	look_up_process(emitter, emitter->kernel->processes);
+	if (probe_type_has(emitter->sites[0]->type, PROBE_IN_KERNEL)) {
+		const uint32_t is_traced = emit_new_label(emitter->out);
+
+		emit_branch(emitter->out, BPF_JNE, R0, constant(0), is_traced);
+		look_up_process(emitter, emitter->kernel->exiting);
+		emit_label(emitter->out, is_traced);
+	}
 	emit_branch(emitter->out, BPF_JEQ, R0, constant(0), done);
 }
 
@@ -107,7 +158,7 @@ void emit_entry(struct emitter *emitter, uint32_t done)
 		       body = emit_new_label(emitter->out);
 
 	emit_between(emitter->out, BPF_MOV, CONTEXT, R1);
-	find_frame(emitter, probe_type_has(type, PROBE_IN_FILE), done);
+	find_frame(emitter);
 	if (!probe_type_has(type, PROBE_IN_PROCESS))
 		return;
 	emit_global(emitter->out, R0, GLOBAL(is_stopped));
@@ -117,9 +168,20 @@ void emit_entry(struct emitter *emitter, uint32_t done)
 	if (probe_type_has(type, PROBE_IN_FILE)) {
 		check_cookie(emitter, done);
 		emit_branch(emitter->out, BPF_JEQ, R8, constant(COOKIE_NONE), done);
+	} else if (emitter->site_count > 1) {
+		emit_between(emitter->out, BPF_MOV, R1, CONTEXT);
+		emit_call(emitter->out, BPF_FUNC_get_attach_cookie);
+		emit_between(emitter->out, BPF_MOV, R8, R0);
 	}
 	for (unsigned int i = 0; i < INPUT_COUNT; i++)
 		emit_zero(emitter->out, inputs[i], inputs[i] && input_is_name(i) ? NAME_SIZE : 0);
 	emit_stubs(emitter, 0, emitter->site_count, body);
 	emit_label(emitter->out, body);
+}
+
+void emit_exit(struct emitter *emitter)
+{
+	if (has_cpu_frame(emitter))
+		emit_set(emitter->out, SLOT_IS_TAKEN, constant(0));
+	emit_return(emitter->out, 0);
 }

@@ -25,5 +25,5 @@ struct query_globals {
 	int64_t clock_offsets[1 + CLOCK_COUNT]; /* by INPUT_CLOCK */
 	uint64_t faults[FAULT_COUNT];
 	struct map_state maps[QUERY_MAX_MAPS];
-	uint64_t zeros[LHIST_MAX_STEPS + 2]; /* a new entry's value */
+	uint64_t zeros[MAP_MAX_VALUE_WORDS]; /* a new entry's value */
 };

@@ -14,6 +14,7 @@
 
 #define UNUSED_RING_SIZE (64 << 10) /* the largest page */
 #define SMALLEST_FRAME 256
+#define MAX_INSTRUCTIONS_ON_STACK 100
 
 static int make_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t count,
 		    uint32_t flags)
@@ -128,16 +129,13 @@ static void close_all(const int *fds, size_t count)
 void query_kernel_close(struct query_kernel *kernel)
 {
 	const int shared[] = { kernel->globals_map, kernel->ring_map, kernel->tracer_frame,
-			       kernel->continuing };
+			       kernel->continuing, kernel->cpu_frames };
 
 	if (kernel->globals)
 		munmap(kernel->globals, sizeof(*kernel->globals));
 	ring_close(&kernel->ring);
 	for (size_t i = 0; i < QUERY_MAX_MAPS; i++)
 		close_all(kernel->banks[i], 2);
-	vector_for_each(frame, &kernel->cpu_frames)
-		close(frame->map);
-	vector_free(&kernel->cpu_frames);
 	close_all(kernel->thread_frames, FRAME_CLASSES);
 	close_all(shared, ARRAY_SIZE(shared));
 	unwind_tables_close(&kernel->unwind_tables);
@@ -157,12 +155,23 @@ void query_kernel_read_clocks(const struct query_kernel *kernel)
 size_t map_cpu_copies(const struct script *script, const struct map *map)
 {
 	const int cpus = libbpf_num_possible_cpus();
-	const uint64_t size =
-		(uint64_t)map_value_size(map) * (map->key->size ? script->map_keys : 1);
+	const uint64_t size = (uint64_t)map_value_size(map) * script_map_capacity(script, map);
 
-	if (map->aggregation == AGGREGATION_NONE || map->readers || cpus <= 0)
+	if (map->aggregation == AGGREGATION_NONE || map->aggregation == AGGREGATION_LAST ||
+	    map->readers || cpus <= 0 || (map->bits && map->key->size))
 		return 0;
 	return !map_is_histogram(map) || size * cpus <= MAX_PER_CPU_HISTOGRAM_SIZE ? cpus : 0;
+}
+
+static int make_bank(const struct script *script, const struct map *map)
+{
+	static const enum bpf_map_type types[2][2] = {
+		{ BPF_MAP_TYPE_HASH, BPF_MAP_TYPE_PERCPU_HASH },
+		{ BPF_MAP_TYPE_LRU_HASH, BPF_MAP_TYPE_LRU_PERCPU_HASH },
+	};
+
+	return make_map(types[map->evicts][map_cpu_copies(script, map) > 0], map_key_size(map),
+			map_value_size(map), script_map_capacity(script, map), 0);
 }
 
 int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
@@ -173,13 +182,7 @@ int query_kernel_add_maps(struct query_kernel *kernel, struct error *error)
 
 		for (int i = 0; map->is_fixed && !result && i <= map->is_emptied; i++) {
 			if (!banks[i])
-				result = keep(
-					&banks[i],
-					make_map(map_cpu_copies(kernel->script, map)
-							 ? BPF_MAP_TYPE_PERCPU_HASH
-							 : BPF_MAP_TYPE_HASH,
-						 map_key_size(map), map_value_size(map),
-						 map->key->size ? kernel->script->map_keys : 1, 0));
+				result = keep(&banks[i], make_bank(kernel->script, map));
 		}
 		if (!result)
 			continue;
@@ -215,18 +218,28 @@ static int find_thread_frame(struct query_kernel *kernel, uint32_t size)
 				   kernel->frame_types[size_class], frame_class_size(size_class));
 }
 
-static int find_cpu_frame(struct query_kernel *kernel, const struct probe_type *type)
+/* The verifier follows every value on the stack, so that suits only short and plain code. */
+static bool fits_stack(const struct routine *routine)
 {
-	int map;
-
-	vector_for_each(frame, &kernel->cpu_frames) {
-		if (frame->type == type)
-			return frame->map;
+	vector_for_each(step, &routine->instructions) {
+		if (step->opcode == OP_LOOP || step->opcode == OP_MAP_LOOP ||
+		    step->opcode == OP_PICK || step->opcode == OP_APPEND ||
+		    (step->builtin && step->builtin->stores_pointer))
+			return false;
 	}
-	map = make_map(BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(int), FRAME_MAX_SIZE, 1, 0);
-	if (map >= 0)
-		vector_push(&kernel->cpu_frames, (struct cpu_frame){ type, map });
-	return map;
+	return routine->frame_size <= SMALLEST_FRAME &&
+	       routine->instructions.count <= MAX_INSTRUCTIONS_ON_STACK;
+}
+
+static int find_cpu_frames(struct query_kernel *kernel)
+{
+	const int result =
+		kernel->cpu_frames
+			? 0
+			: keep(&kernel->cpu_frames, make_map(BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(int),
+							     FRAME_MAX_SIZE, CPU_FRAME_COUNT, 0));
+
+	return result ?: kernel->cpu_frames;
 }
 
 int query_kernel_prepare(struct query_kernel *kernel, const struct probe_site *site)
@@ -242,5 +255,5 @@ int query_kernel_prepare(struct query_kernel *kernel, const struct probe_site *s
 	/* A uprobe's program can sleep or be preempted, so its frame has to be the thread's own. */
 	if (probe_type_has(site->type, PROBE_IN_FILE))
 		return find_thread_frame(kernel, site->routine->frame_size);
-	return find_cpu_frame(kernel, site->type);
+	return fits_stack(site->routine) ? 0 : find_cpu_frames(kernel);
 }

@@ -9,6 +9,8 @@
 #include "query/ir/probe_site.h"
 
 #define OUTPUT_RING_SIZE (8 << 20)
+/* A program takes the first that is free, as it may have interrupted or preempted others. */
+#define CPU_FRAME_COUNT 8
 #define FRAME_CLASSES 6 /* sizes of frame, each twice the last */
 
 /*
@@ -18,12 +20,6 @@
  */
 size_t map_cpu_copies(const struct script *script, const struct map *map);
 
-/* Each probe type has its own, because a program of one type can interrupt one of another. */
-struct cpu_frame {
-	const struct probe_type *type;
-	int map;
-};
-
 /* A descriptor is 0 until it is made. */
 struct query_kernel {
 	struct script *script;
@@ -31,6 +27,7 @@ struct query_kernel {
 	struct pid_layout pids;
 	int64_t thread_pointer; /* its offset in a task_struct, if that is above 0 */
 	int processes;          /* the map of those that are traced; borrowed; 0 for all */
+	int exiting; /* likewise, of those that are ending; 0 without probes in the kernel */
 	int globals_map;
 	struct query_globals *globals;
 	int ring_map;
@@ -39,7 +36,7 @@ struct query_kernel {
 	int thread_frames[FRAME_CLASSES];
 	int continuing; /* a flag for each thread: see query/bpf/guard.h */
 	struct unwind_tables unwind_tables;
-	VECTOR(struct cpu_frame) cpu_frames;
+	int cpu_frames;
 	int tracer_frame; /* for the programs that the tracer runs itself */
 	struct btf *btf;
 	int word_type, main_type, callback_type, frame_types[FRAME_CLASSES];
@@ -51,5 +48,5 @@ void query_kernel_close(struct query_kernel *kernel);
 void query_kernel_read_clocks(const struct query_kernel *kernel);
 /* Makes the maps whose types have become known. */
 int query_kernel_add_maps(struct query_kernel *kernel, struct error *error);
-/* Makes what a site's program needs. Returns the map of its frame, or a negative errno. */
+/* Makes what a site's program needs. Returns emitter.frame_map, or a negative errno. */
 int query_kernel_prepare(struct query_kernel *kernel, const struct probe_site *site);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "query/bpf/emit.h"
+#include "util/text.h"
 
 #define LOG_SIZE (1 << 24)
 #define SHOWN_LOG_SIZE 300
@@ -22,6 +23,8 @@ static int load_program(const struct query_kernel *kernel, const struct emitter 
 		options.expected_attach_type = features_attach_type(&kernel->features);
 		options.prog_flags = BPF_F_SLEEPABLE;
 	}
+	if (type->prepare_load)
+		type->prepare_load(emitter->sites[0], &options);
 	return bpf_prog_load(type->program_type, "tracenote_query", "Dual MIT/GPL",
 			     emitter->out->code.items, emitter->out->code.count, &options);
 }
@@ -35,7 +38,11 @@ static void explain_rejection(const struct query_kernel *kernel, const struct em
 	if (again >= 0)
 		close(again);
 	end = strstr(log, "\nprocessed ");
-	if (end) {
+	if (emitter->sites[0]->type->alternative && !strstr(log, "\n1: ")) {
+		error_describe(error, "the kernel refuses %s: %s; %s", emitter->sites[0]->name,
+			       *log ? text_trim(strsep(&(char *){ log }, "\n")) : strerror(-code),
+			       emitter->sites[0]->type->alternative);
+	} else if (end) {
 		*end = '\0';
 		error_describe(
 			error,

@@ -125,6 +125,9 @@ void emit_map_use(struct emitter *emitter, const struct instruction *step)
 		emit_get(emitter, step, done);
 	} else if (step->opcode == OP_MAP_DELETE) {
 		call_on_key(emitter, BPF_FUNC_map_delete_elem, step);
+		emit_set(emitter->out, step->second ?: SLOT_SPARE, constant(1));
+		emit_branch(emitter->out, BPF_JEQ, R0, constant(0), done);
+		emit_set(emitter->out, step->second ?: SLOT_SPARE, constant(0));
 	} else if (step->opcode == OP_MAP_SET) {
 		emit_address(emitter->out, R3, step->b.number);
 		emit_term(emitter->out, R4, constant(BPF_ANY));

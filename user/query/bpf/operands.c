@@ -29,9 +29,11 @@ static void load_register(struct emitter *emitter, int to, uint8_t number)
 /* r0 = the `size` bytes at r0. */
 static void follow(struct emitter *emitter, uint32_t slot, uint32_t size)
 {
+	const bool is_in_kernel = probe_type_has(emitter->sites[0]->type, PROBE_IN_KERNEL);
+
 	emit_store(emitter->out, slot, R0);
 	emit_read(emitter, &(struct instruction){ OP_READ, slot, in_slot(slot), constant(size),
-						  .size = size });
+						  constant(is_in_kernel), size });
 	emit_load(emitter->out, R0, FRAME, slot);
 }
 

@@ -120,6 +120,8 @@ static void perform_reset(struct engine *engine, const struct action *action, co
 
 static const struct type *check_len(struct checker *checker, struct node *call)
 {
+	if (!node_is_whole_map(call->left) && check_value(checker, call->left)->form == FORM_STACK)
+		return &type_int64;
 	check_whole_map(checker, call);
 	/* BPF needs the map when it is loaded. The interpreter looks for it each time. */
 	if (probe_type_has(checker->instance->type, PROBE_IN_PROCESS) &&
@@ -128,11 +130,28 @@ static const struct type *check_len(struct checker *checker, struct node *call)
 	return &type_int64;
 }
 
+static void count_frames(struct ir_builder *ir, uint32_t stack, uint32_t size, uint32_t to)
+{
+	const uint32_t end = ir_new_label(ir);
+
+	ir_move(ir, to, constant(0));
+	ir_add(ir, (struct instruction){ OP_LOOP, .size = size / WORD - 1, .label = end });
+	ir_break_unless(ir, ir_pick(ir, stack + WORD, size - WORD,
+				    ir_compute(ir, OP_MULTIPLY, in_slot(to), constant(WORD))));
+	ir_add(ir, (struct instruction){ OP_ADD, to, in_slot(to), constant(1) });
+	ir_place(ir, end);
+}
+
 static void lower_len(struct lowering *lowering, const struct node *call, uint32_t to)
 {
 	struct ir_builder *ir = lowering->ir;
 	const uint32_t end = ir_new_label(ir);
 
+	if (!node_is_whole_map(call->left)) {
+		count_frames(ir, lower_to_slot(lowering, call->left, call->left->type),
+			     call->left->type->size, to);
+		return;
+	}
 	ir_move(ir, to, constant(0));
 	ir_add(ir, (struct instruction){ OP_MAP_LOOP, .label = end, .map = call->left->map });
 	ir_add(ir, (struct instruction){ OP_ADD, to, in_slot(to), constant(1) });
@@ -149,25 +168,28 @@ static void parse_entries(struct parser *parser, struct node *call)
 	}
 }
 
-/* has_key(), which has a value, takes one entry, and delete() several. */
+static bool deletes(const struct node *call)
+{
+	return strcmp(call->builtin->name, "delete") == 0;
+}
+
+/* has_key() takes one entry, and delete() several. Both give whether the last was there. */
 static const struct type *check_entries(struct checker *checker, struct node *call)
 {
-	const struct type *type = call->builtin->type;
-
 	for (struct node *entry = call->left; entry; entry = entry->next) {
-		if (entry->kind != NODE_MAP || (type->form != FORM_NONE && entry->next))
+		if (entry->kind != NODE_MAP || (!deletes(call) && entry->next))
 			checker_fail(checker, entry,
 				     "%s() takes a map and a key; write %s(@name, KEY)", call->name,
 				     call->name);
 		check_map_key(checker, entry);
 		map_require_types(checker, entry);
 	}
-	return type;
+	return &type_uint64;
 }
 
 static void lower_entries(struct lowering *lowering, const struct node *call, uint32_t to)
 {
-	const enum opcode opcode = call->type->form == FORM_NONE ? OP_MAP_DELETE : OP_MAP_GET;
+	const enum opcode opcode = deletes(call) ? OP_MAP_DELETE : OP_MAP_GET;
 
 	for (const struct node *entry = call->left; entry; entry = entry->next)
 		ir_add(lowering->ir,
@@ -183,9 +205,9 @@ const struct builtin map_builtins[] = {
 	{ "zero", "@map", 1, 1, .reset = MAP_ZERO, .parse = parse_reset, .check = check_whole_map,
 	  .lower = lower_reset, .perform = perform_reset },
 	{ "len", "@map", 1, 1, .check = check_len, .lower = lower_len },
-	{ "delete", "@map[KEY]) or delete(@map, KEY", 1, 2, &type_none, .parse = parse_entries,
+	{ "delete", "@map[KEY]) or delete(@map, KEY", 1, 2, .parse = parse_entries,
 	  .check = check_entries, .lower = lower_entries },
-	{ "has_key", "@map, KEY", 2, 2, &type_uint64, .parse = parse_entries,
-	  .check = check_entries, .lower = lower_entries },
+	{ "has_key", "@map, KEY", 2, 2, .parse = parse_entries, .check = check_entries,
+	  .lower = lower_entries },
 	{ 0 },
 };

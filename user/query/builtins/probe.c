@@ -3,6 +3,8 @@
 #include "query/engine/engine.h"
 #include "query/engine/span_times.h"
 #include "query/ir/arguments.h"
+#include "query/ir/numbers.h"
+#include "query/ir/strings.h"
 #include "template/format.h"
 
 static const struct type *check_probe(struct checker *checker, struct node *node)
@@ -23,15 +25,36 @@ static void lower_probe(struct lowering *lowering, const struct node *node, uint
 
 static const struct type *check_retval(struct checker *checker, struct node *node)
 {
-	(void)node;
+	const struct parameter_list *list = checker->instance->parameters;
+
 	checker_need_input(checker, INPUT_RETVAL);
-	return &type_uint64;
+	if (list && list->result && !type_is_number(list->result))
+		checker_fail(checker, node, "%s returns no number or pointer; use its arguments",
+			     list->function);
+	return type_in_space(checker->source, list && list->result ? list->result : &type_uint64,
+			     probe_type_has(checker->instance->type, PROBE_IN_KERNEL)
+				     ? SPACE_ANY
+				     : SPACE_OF_PROBE);
 }
 
 static void lower_retval(struct lowering *lowering, const struct node *node, uint32_t to)
 {
-	ir_convert(lowering->ir, to, node->type, lowering_input(lowering, INPUT_RETVAL),
-		   node->type);
+	ir_move(lowering->ir, to,
+		number_cast(lowering->ir, in_slot(lowering_input(lowering, INPUT_RETVAL)),
+			    node->type));
+}
+
+static const struct type *check_probetype(struct checker *checker, struct node *node)
+{
+	const struct probe_type *type = checker->instance->type;
+
+	node->name = type->traits & (PROBE_AT_BEGIN | PROBE_AT_END) ? "special" : type->name;
+	return type_new(checker->source, FORM_STRING, strlen(node->name) + 1);
+}
+
+static void lower_probetype(struct lowering *lowering, const struct node *node, uint32_t to)
+{
+	ir_string_literal(lowering->ir, node->name, to);
 }
 
 /* Its value is laid out as FORM_TEXT says, and the tracer formats it. */
@@ -123,7 +146,9 @@ static void interpret_blocked(const struct hit *hit, uint64_t *to)
 
 const struct builtin probe_builtins[] = {
 	{ "probe", .span_timing = SPAN_AT_ENTRY, .check = check_probe, .lower = lower_probe },
-	{ "retval", .needs = PROBE_ON_RETURN, .check = check_retval, .lower = lower_retval },
+	{ "retval", .needs = PROBE_ON_RETURN, .uses_arguments = true, .check = check_retval,
+	  .lower = lower_retval },
+	{ "probetype", .check = check_probetype, .lower = lower_probetype },
 	{ "text", .needs = PROBE_ON_TRACEPOINT, .span_timing = SPAN_AT_ENTRY,
 	  .uses_arguments = true, .check = check_text, .lower = lower_text },
 	{ "duration", .type = &type_uint64, .needs = PROBE_ON_SPAN, .lower = lower_duration },

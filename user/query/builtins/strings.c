@@ -106,11 +106,23 @@ static const struct type *check_str(struct checker *checker, struct node *call)
 				1);
 }
 
+static bool is_array_value(const struct node *node)
+{
+	return node->type->form == FORM_ARRAY && !node_is_in_memory(node);
+}
+
 static const struct type *check_buf(struct checker *checker, struct node *call)
 {
-	const struct type *source = check_source(checker, call->left);
 	uint32_t most = checker->script->str_size;
+	const struct type *source;
 
+	if (call->left->kind != NODE_ARGUMENT && call->left->kind != NODE_CAST &&
+	    check_expression(checker, call->left) && is_array_value(call->left))
+		return type_new(checker->source, FORM_BUFFER,
+				WORD + (call->left->next ? check_constant(checker, call->left->next,
+									  0, call->left->type->size)
+							 : call->left->type->size));
+	source = check_source(checker, call->left);
 	if (source->form == FORM_STRING && !node_is_in_memory(call->left))
 		checker_fail(checker, call->left,
 			     "buf() reads memory; give it an address, such as arg0");
@@ -123,14 +135,13 @@ static const struct type *check_buf(struct checker *checker, struct node *call)
 			WORD + check_length(checker, call->left->next, most, true));
 }
 
-static struct term source_address(struct lowering *lowering, const struct node *node)
+static struct address source_address(struct lowering *lowering, const struct node *node)
 {
 	if (lowering->span && lowering->script->is_replay)
 		source_fail(
 			&lowering->script->source, node->at,
 			"with this length it would be read at the span's exit, which is not recorded; read it whole first, as in str(str(arg0), LENGTH)");
-	return type_is_number(node->type) ? lower_word(lowering, node)
-					  : lower_address(lowering, node);
+	return lower_address(lowering, node);
 }
 
 static struct term asked_length(struct lowering *lowering, const struct node *length)
@@ -144,34 +155,14 @@ static struct term bounded_length(struct lowering *lowering, const struct node *
 	return number_minimum(lowering->ir, asked_length(lowering, length), constant(most));
 }
 
-/* A string was cut if it fills its room, more was asked for, and there is a next byte. */
-static void count_if_cut(struct ir_builder *ir, struct string_slot string, struct term address,
-			 struct term asked)
-{
-	const uint32_t length = string.size - 1, whole = ir_new_label(ir),
-		       last = (length - 1) / WORD * WORD;
-	const uint32_t again = ir_allocate(ir, WORD);
-
-	ir_jump(ir, OP_JUMP_UNLESS, ir_compute(ir, OP_LESS, constant(length), asked), whole);
-	ir_jump(ir, OP_JUMP_UNLESS,
-		ir_compute(ir, OP_SHIFT_RIGHT, in_slot(string.slot + last),
-			   constant(UINT64_C(8) * (length - 1 - last))),
-		whole);
-	ir_string_read(ir, again, WORD, ir_compute(ir, OP_ADD, address, constant(length)),
-		       constant(1));
-	ir_jump(ir, OP_JUMP_UNLESS, in_slot(again), whole);
-	ir_count_fault(ir, FAULT_CUT);
-	ir_place(ir, whole);
-}
-
 static void lower_str(struct lowering *lowering, const struct node *call, uint32_t to)
 {
 	const struct node *from = call->left;
 	const uint32_t size = call->type->size;
-	struct term address, asked;
+	struct address address;
 
 	if (from->type->form == FORM_STRING && from->kind == NODE_DECLARED_ARGUMENT &&
-	    !lowering->span) {
+	    lowering->site && !lowering->span) {
 		const uint32_t whole = ir_allocate(lowering->ir, from->type->size);
 
 		lower_declared_string(lowering, from->number, whole,
@@ -187,17 +178,14 @@ static void lower_str(struct lowering *lowering, const struct node *call, uint32
 		return;
 	}
 	address = source_address(lowering, from);
-	asked = asked_length(lowering, from->next);
-	ir_string_read(lowering->ir, to, size, address,
-		       number_minimum(lowering->ir, asked, constant(size - 1)));
-	if (size > 1 && (asked.is_slot || asked.number >= size))
-		count_if_cut(lowering->ir, (struct string_slot){ to, size }, address, asked);
+	ir_string_read_whole(lowering->ir, (struct string_slot){ to, size }, address,
+			     asked_length(lowering, from->next));
 }
 
-static void lower_buf(struct lowering *lowering, const struct node *call, uint32_t to)
+static void read_buffer(struct lowering *lowering, const struct node *call, uint32_t to)
 {
 	const uint32_t size = call->type->size - WORD;
-	const struct term address = source_address(lowering, call->left);
+	const struct address address = source_address(lowering, call->left);
 	const struct term asked = call->left->next ? lower_word(lowering, call->left->next)
 						   : constant(call->left->field.type->size ?: size);
 	const struct term length = number_minimum(lowering->ir, asked, constant(size));
@@ -212,8 +200,19 @@ static void lower_buf(struct lowering *lowering, const struct node *call, uint32
 	}
 	ir_move(lowering->ir, to, length);
 	if (size)
-		ir_add(lowering->ir,
-		       (struct instruction){ OP_READ, to + WORD, address, length, .size = size });
+		ir_read(lowering->ir, to + WORD, size, address, length);
+}
+
+static void lower_buf(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	if (!is_array_value(call->left)) {
+		read_buffer(lowering, call, to);
+		return;
+	}
+	ir_move(lowering->ir, to, constant(call->type->size - WORD));
+	ir_copy_bytes(lowering->ir, to + WORD,
+		      lower_to_slot(lowering, call->left, call->left->type),
+		      call->type->size - WORD);
 }
 
 static void check_string(struct checker *checker, struct node *node)
@@ -254,13 +253,65 @@ static void lower_strcontains(struct lowering *lowering, const struct node *call
 		ir_string_contains(lowering->ir, text, lower_string(lowering, call->left->next)));
 }
 
-static const struct type *check_uptr(struct checker *checker, struct node *call)
+static const struct type *check_strstr(struct checker *checker, struct node *call)
 {
-	return check_number(checker, call->left);
+	check_strings(checker, call);
+	return &type_int64;
 }
 
-/* Every pointer is taken to be the process's, so it changes nothing. */
-static void lower_uptr(struct lowering *lowering, const struct node *call, uint32_t to)
+static void lower_strstr(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	const struct string_slot text = lower_string(lowering, call->left);
+	const struct term found =
+		ir_string_contains(lowering->ir, text, lower_string(lowering, call->left->next));
+
+	ir_move(lowering->ir, to,
+		ir_select(lowering->ir, found, in_slot(found.number + WORD), constant(UINT64_MAX)));
+}
+
+static const struct type *check_strlen(struct checker *checker, struct node *call)
+{
+	check_string(checker, call->left);
+	return &type_int64;
+}
+
+static void lower_strlen(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	ir_move(lowering->ir, to,
+		ir_string_length(lowering->ir, lower_string(lowering, call->left)));
+}
+
+static const struct type *check_concat(struct checker *checker, struct node *call)
+{
+	check_strings(checker, call);
+	return type_new(checker->source, FORM_STRING,
+			call->left->type->size + call->left->next->type->size - 1);
+}
+
+static void lower_concat(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	const uint32_t first = lower_string(lowering, call->left).slot,
+		       second = lower_string(lowering, call->left->next).slot;
+	const uint32_t length = ir_allocate(lowering->ir, WORD);
+	const struct string_slot whole = { to, call->type->size };
+
+	ir_zero(lowering->ir, to, type_storage(call->type));
+	ir_move(lowering->ir, length, constant(0));
+	ir_string_append(lowering->ir, whole, length, first);
+	ir_string_append(lowering->ir, whole, length, second);
+}
+
+static const struct type *check_uptr(struct checker *checker, struct node *call)
+{
+	return type_in_space(checker->source, check_number(checker, call->left), SPACE_USER);
+}
+
+static const struct type *check_kptr(struct checker *checker, struct node *call)
+{
+	return type_in_space(checker->source, check_number(checker, call->left), SPACE_ANY);
+}
+
+static void lower_pointer(struct lowering *lowering, const struct node *call, uint32_t to)
 {
 	ir_move(lowering->ir, to, lower_word(lowering, call->left));
 }
@@ -274,6 +325,11 @@ const struct builtin string_builtins[] = {
 	  .lower = lower_strncmp },
 	{ "strcontains", "STRING, PART", 2, 2, .check = check_strings, .lower = lower_strcontains },
 	{ "uptr", "POINTER", 1, 1, .span_timing = SPAN_WITH_ARGUMENTS, .check = check_uptr,
-	  .lower = lower_uptr },
+	  .lower = lower_pointer },
+	{ "kptr", "POINTER", 1, 1, .unrecorded = "the kernel's memory", .needs_kernel = true,
+	  .check = check_kptr, .lower = lower_pointer },
+	{ "strstr", "STRING, PART", 2, 2, .check = check_strstr, .lower = lower_strstr },
+	{ "strlen", "STRING", 1, 1, .check = check_strlen, .lower = lower_strlen },
+	{ "str_concat", "STRING, STRING", 2, 2, .check = check_concat, .lower = lower_concat },
 	{ 0 },
 };

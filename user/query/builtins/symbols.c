@@ -1,5 +1,5 @@
-/* Places in the process's code: func, usym(), ustack and reg(). A symbol or a stack starts with the
- * pid. */
+/* Places in code: func, symbols, stacks and reg(). A symbol or a stack starts with the pid, or 0.
+ */
 #include "query/bpf/operands.h"
 #include "query/bpf/unwinder.h"
 #include "query/check/expression.h"
@@ -12,7 +12,9 @@
 /* A site on a function knows its name. Any other gives its address. */
 static const struct type *check_func(struct checker *checker, struct node *node)
 {
-	(void)node;
+	if (!(checker->instance->type->traits & (PROBE_ON_FUNCTION | PROBE_HAS_REGISTERS)))
+		checker_fail(checker, node, "a %s is in no function; use `probe`, or kstack",
+			     checker->instance->type->name);
 	if (!probe_type_has(checker->instance->type, PROBE_ON_FUNCTION))
 		return &type_symbol;
 	checker_need_input(checker, INPUT_FUNCTION);
@@ -51,10 +53,16 @@ static void lower_usym(struct lowering *lowering, const struct node *call, uint3
 	ir_move(lowering->ir, to + WORD, lower_word(lowering, call->left));
 }
 
-/* It needs no parentheses. `number` becomes the enum stack_style. */
-static void parse_ustack(struct parser *parser, struct node *call)
+static void lower_ksym(struct lowering *lowering, const struct node *call, uint32_t to)
 {
-	parser->script->uses_stacks = true;
+	ir_move(lowering->ir, to, constant(0));
+	ir_move(lowering->ir, to + WORD, lower_word(lowering, call->left));
+}
+
+/* It needs no parentheses. `number` becomes the enum stack_style. */
+static void parse_stack(struct parser *parser, struct node *call)
+{
+	call->number = parser->script->stack_style;
 	if (!parser_takes(parser, "("))
 		return;
 	if (parser_sees_one_of(parser, " bpftrace perf raw ")) {
@@ -67,7 +75,23 @@ static void parse_ustack(struct parser *parser, struct node *call)
 	parse_remaining_arguments(parser, call);
 }
 
-static const struct type *check_ustack(struct checker *checker, struct node *call)
+static void parse_ustack(struct parser *parser, struct node *call)
+{
+	parser->script->uses_stacks = true;
+	parse_stack(parser, call);
+}
+
+static void emit_kstack(struct emitter *emitter, const struct instruction *step)
+{
+	emit_set(emitter->out, step->to, constant(0));
+	emit_between(emitter->out, BPF_MOV, R1, CONTEXT);
+	emit_address(emitter->out, R2, step->to + WORD);
+	emit_term(emitter->out, R3, constant(step->size - WORD));
+	emit_term(emitter->out, R4, constant(0));
+	emit_call(emitter->out, BPF_FUNC_get_stack);
+}
+
+static const struct type *check_stack(struct checker *checker, struct node *call)
 {
 	const uint32_t frames = call->left
 					? check_constant(checker, call->left, 1, MAX_STACK_FRAMES)
@@ -152,8 +176,13 @@ const struct builtin symbol_builtins[] = {
 	  .lower = lower_usym },
 	{ "ustack", "[perf or raw,] [FRAMES]", 0, 1, .needs = PROBE_IN_PROCESS,
 	  .unrecorded = "the stack", .uses_symbols = true, .parse = parse_ustack,
-	  .check = check_ustack, .lower = lower_ustack },
-	{ "reg", "NAME", 1, 1, .needs = PROBE_IN_PROCESS, .unrecorded = "a register",
-	  .check = check_reg, .lower = lower_reg, .emit = emit_reg },
+	  .check = check_stack, .lower = lower_ustack },
+	{ "kstack", "[perf or raw,] [FRAMES]", 0, 1, .needs = PROBE_IN_PROCESS,
+	  .unrecorded = "the stack", .parse = parse_stack, .check = check_stack,
+	  .emit = emit_kstack },
+	{ "ksym", "ADDRESS", 1, 1, .unrecorded = "what an address is called", .check = check_usym,
+	  .lower = lower_ksym },
+	{ "reg", "NAME", 1, 1, .needs = PROBE_IN_PROCESS | PROBE_HAS_REGISTERS,
+	  .unrecorded = "a register", .check = check_reg, .lower = lower_reg, .emit = emit_reg },
 	{ 0 },
 };

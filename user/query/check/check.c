@@ -24,6 +24,21 @@ static void check_assignment(struct checker *checker, struct node *node)
 	check_map_key(checker, target);
 }
 
+static void check_let(struct checker *checker, struct node *node)
+{
+	const struct type *value = node->right ? check_value(checker, node->right) : NULL;
+	const struct type *declared = node->named_type;
+
+	if (declared && declared->form != FORM_STRING && !type_is_number(declared))
+		checker_fail(
+			checker, node,
+			"`let` takes an integer type, a pointer type or `string`; leave this one out");
+	variable_assign(checker, node->left, declared ?: value, true);
+	node->left->variable->is_fixed = declared && declared->form == FORM_INTEGER;
+	if (value)
+		variable_assign(checker, node->left, value, false);
+}
+
 static void check_statements(struct checker *checker, struct node *first);
 
 static void check_loop(struct checker *checker, struct node *node)
@@ -64,6 +79,9 @@ static void check_statement(void *context)
 	switch (node->kind) {
 	case NODE_ASSIGN:
 		check_assignment(checker, node);
+		break;
+	case NODE_LET:
+		check_let(checker, node);
 		break;
 	case NODE_IF:
 		check_number(checker, node->condition);
@@ -109,10 +127,24 @@ static void attempt(struct checker *checker, void (*step)(void *context), struct
 		source_fail_again(checker->source);
 }
 
+/* Only what `let` declares ends with its braces. Any other variable lasts for the block. */
+static const struct type *check_braces(struct checker *checker, struct node *braces)
+{
+	const struct type *type;
+
+	for (struct node *node = braces->body; node; node = node->next)
+		attempt(checker, check_statement, node);
+	type = braces->left ? check_expression(checker, braces->left) : &type_none;
+	for (const struct node *node = braces->body; node; node = node->next) {
+		if (node->kind == NODE_LET && node->left->variable)
+			node->left->variable->is_visible = false;
+	}
+	return type;
+}
+
 static void check_statements(struct checker *checker, struct node *first)
 {
-	for (struct node *node = first; node; node = node->next)
-		attempt(checker, check_statement, node);
+	check_braces(checker, &(struct node){ .body = first });
 }
 
 static void check_block(struct checker *checker, const struct instance *instance)
@@ -120,6 +152,7 @@ static void check_block(struct checker *checker, const struct instance *instance
 	struct block *block = instance->block;
 
 	checker->instance = instance;
+	checker->check_braces = check_braces;
 	block->variables = NULL;
 	block->inputs = 0;
 	do {

@@ -16,13 +16,14 @@ void check_is_live(struct checker *checker, const struct node *node, const char 
 void checker_fail_no_arguments(struct checker *checker, const struct node *node)
 {
 	const char *hint = checker->instance->type->argument_hint;
-	const char *what = node->kind == NODE_ARGUMENT ? "this argument" : "arguments by name";
+	const char *what = node->kind == NODE_ARGUMENT ? node->name : "arguments by name";
 
+	hint = hint ?: "keep what you need in a @map from another probe";
 	if (node->builtin)
-		what = source_keep(checker->source, string_format("`%s`", node->name));
-	checker_fail(checker, node, "only a %s has %s; %s",
-		     node->builtin ? "usdt or span probe" : "usdt probe, a span probe or a uprobe",
-		     what, hint ? hint : "keep what you need in a @map from one that does");
+		checker_fail(checker, node, "only a usdt or span probe has `%s`; %s", node->name,
+			     hint);
+	checker_fail(checker, node, "this %s has no %s; %s", checker->instance->type->name, what,
+		     hint);
 }
 
 void check_is_allowed(struct checker *checker, const struct node *node)
@@ -34,11 +35,16 @@ void check_is_allowed(struct checker *checker, const struct node *node)
 	if (missing & PROBE_ON_TRACEPOINT)
 		checker_fail_no_arguments(checker, node);
 	if (missing & PROBE_ON_RETURN)
-		checker_fail(checker, node, "only a uretprobe has `%s`; move this to one",
+		checker_fail(checker, node,
+			     "only a uretprobe, a kretprobe or an fexit has `%s`; move this to one",
 			     node->name);
 	if (missing & PROBE_ON_SPAN)
 		checker_fail(checker, node, "only a span probe has `%s`; write span:PROVIDER:NAME",
 			     node->name);
+	if (missing == PROBE_HAS_REGISTERS)
+		checker_fail(checker, node,
+			     "a %s probe has no registers, and so no `%s`; use a kprobe or kstack",
+			     checker->instance->type->name, node->name);
 	if (missing)
 		checker_fail(
 			checker, node,

@@ -27,6 +27,8 @@ struct checker {
 	bool has_changed_variable;
 	unsigned int loop_depth;
 	unsigned int map_loop_depth;
+	/* Checks a NODE_BLOCK, which has statements inside an expression. */
+	const struct type *(*check_braces)(struct checker *checker, struct node *node);
 };
 
 /* Whether it stands for tracepoints that may be in a file that is loaded later. */

@@ -2,6 +2,9 @@
 
 #include "query/check/maps.h"
 #include "query/check/variables.h"
+#include "util/text.h"
+
+#define MAX_LISTED_FIELDS_LENGTH 200
 
 int64_t check_constant(struct checker *checker, struct node *node, int64_t least, int64_t most)
 {
@@ -15,6 +18,14 @@ int64_t check_constant(struct checker *checker, struct node *node, int64_t least
 		checker_fail(checker, node, "this is out of range; use a number from %jd to %jd",
 			     (intmax_t)least, (intmax_t)most);
 	return value;
+}
+
+const char *check_literal(struct checker *checker, struct node *node, const char *what)
+{
+	if (node->kind != NODE_STRING)
+		checker_fail(checker, node, "%s must be a string in quotes; write one here", what);
+	check_expression(checker, node);
+	return node->name;
 }
 
 const struct type *check_value(struct checker *checker, struct node *node)
@@ -65,8 +76,8 @@ const struct type *check_address(struct checker *checker, struct node *node)
 	if (node->kind == NODE_ARGUMENT)
 		return node->type = check_raw_argument(checker, node, true);
 	if (node->kind == NODE_CAST && node->named_type->form == FORM_POINTER) {
-		check_address(checker, node->left);
-		return node->type = node->named_type;
+		return node->type = type_in_space(checker->source, node->named_type,
+						  check_address(checker, node->left)->space);
 	}
 	return check_number(checker, node);
 }
@@ -122,6 +133,9 @@ static const struct type *check_binary(struct checker *checker, struct node *nod
 		left = check_number(checker, node->left);
 		right = check_number(checker, node->right);
 	}
+	if (operator_is_additive(node->operation) && left->form == FORM_POINTER &&
+	    (left->space == SPACE_ANY || probe_type_has(checker->instance->type, PROBE_IN_KERNEL)))
+		type_look_up(checker->script, left->element);
 	if (operator_is_additive(node->operation) && left->form != right->form)
 		return left->form == FORM_POINTER        ? left
 		       : node->operation == OPERATOR_ADD ? right
@@ -147,10 +161,15 @@ static const struct type *check_choice(struct checker *checker, struct node *nod
 {
 	const struct type *left, *right, *merged;
 
-	check_address(checker, node->condition);
-	left = check_expression(checker, node->left);
+	if (node->left)
+		check_address(checker, node->condition);
+	left = node->left ? check_expression(checker, node->left)
+			  : check_number(checker, node->condition);
 	right = check_expression(checker, node->right);
 	merged = type_merge(checker->source, left, right);
+	if (!merged &&
+	    (node->may_lack_value || left->form == FORM_NONE || right->form == FORM_NONE))
+		return &type_none;
 	if (!merged)
 		checker_fail(checker, node,
 			     "one side of ?: is %s and the other %s; make them alike",
@@ -179,9 +198,8 @@ static const struct type *check_array_cast(struct checker *checker, struct node 
 			checker, node,
 			"an array is cast only to or from an integer, a string or an array of integers; cast its parts");
 	if (to->form == FORM_ARRAY && !to->count && size % to->element->size == 0) {
-		struct type *sized = type_new(checker->source, FORM_ARRAY, 0);
+		struct type *sized = type_copy(checker->source, to);
 
-		*sized = *to;
 		sized->size = size;
 		sized->count = size / to->element->size;
 		return sized;
@@ -218,8 +236,19 @@ static const struct type *check_tuple(struct checker *checker, struct node *node
 	uint32_t count = 0;
 
 	for (struct node *member = node->left; member; member = member->next)
-		fields[count++].type = check_value(checker, member);
+		fields[count++] =
+			(struct field){ member->member_name, check_value(checker, member) };
 	return type_tuple(checker->source, fields, count);
+}
+
+static void require_definition(struct checker *checker, const struct node *node,
+			       const struct type *type)
+{
+	type_look_up(checker->script, type);
+	if (type->form == FORM_STRUCT && !type->alignment)
+		checker_fail(checker, node,
+			     "struct %s is not defined; define it at the top of the script",
+			     type->name);
 }
 
 /* As in bpftrace, a plain integer points at a word. */
@@ -230,10 +259,7 @@ static const struct type *pointed_type(struct checker *checker, const struct nod
 	check_is_live(checker, node, "the memory that a pointer points at");
 	if (pointer->form == FORM_INTEGER)
 		return pointer->is_signed ? &type_int64 : &type_uint64;
-	if (pointer->element->form == FORM_STRUCT && !pointer->element->alignment)
-		checker_fail(checker, node->left,
-			     "struct %s is not defined; define it at the top of the script",
-			     pointer->element->name);
+	require_definition(checker, node->left, pointer->element);
 	if (pointer->element->form == FORM_NONE)
 		checker_fail(checker, node->left,
 			     "this points at void; cast it, as with (uint8 *)");
@@ -259,6 +285,10 @@ static const struct type *check_index(struct checker *checker, struct node *node
 	int64_t index;
 
 	check_number(checker, node->right);
+	if (whole->form == FORM_TUPLE) {
+		node->field = whole->fields[check_constant(checker, node->right, 0, count - 1)];
+		return node->field.type;
+	}
 	if (whole->form == FORM_POINTER)
 		return take_part(checker, node,
 				 (struct field){ .type = pointed_type(checker, node) });
@@ -275,17 +305,39 @@ static const struct type *check_index(struct checker *checker, struct node *node
 							 : whole->element });
 }
 
-static const struct type *check_field(struct checker *checker, struct node *node)
+static struct field find_field(struct checker *checker, const struct node *node,
+			       const struct type *whole, const char *name)
 {
-	const struct type *whole = check_expression(checker, node->left);
+	struct suggestion suggestion = { name };
 	struct buffer names = { 0 };
 	struct field field;
 
+	if (type_find_field(whole, name, &field))
+		return field;
+	for (uint32_t i = 0; i < whole->count; i++) {
+		if (!whole->fields[i].name)
+			continue;
+		buffer_printf(&names, "%s%s", names.length ? ", " : "", whole->fields[i].name);
+		suggestion_consider(&suggestion, whole->fields[i].name);
+	}
+	source_keep(checker->source, buffer_string(&names));
+	if (suggestion.best && names.length > MAX_LISTED_FIELDS_LENGTH)
+		checker_fail(checker, node, "struct %s has no field `%s`; did you mean `%s`?",
+			     whole->name, name, suggestion.best);
+	checker_fail(checker, node, "no field `%s`; %s%s has %s", name,
+		     whole->name ? "struct " : "this record", whole->name ?: "", names.data);
+}
+
+static const struct type *check_field(struct checker *checker, struct node *node)
+{
+	const struct type *whole = check_expression(checker, node->left);
+
 	if (whole->form == FORM_TUPLE) {
-		if (node->name || node->number >= whole->count)
+		if (node->name ? !whole->fields->name : node->number >= whole->count)
 			checker_fail(checker, node, "this tuple's members are .0 to .%u",
 				     whole->count - 1);
-		node->field = whole->fields[node->number];
+		node->field = node->name ? find_field(checker, node, whole, node->name)
+					 : whole->fields[node->number];
 		return node->field.type;
 	}
 	if (whole->form == FORM_POINTER)
@@ -294,15 +346,7 @@ static const struct type *check_field(struct checker *checker, struct node *node
 		checker_fail(checker, node->left,
 			     "%s has no fields; cast an address first, as with (struct NAME *)",
 			     type_describe(checker->source, whole));
-	if (node->name && type_find_field(whole, node->name, &field))
-		return take_part(checker, node, field);
-	for (uint32_t i = 0; i < whole->count; i++) {
-		if (whole->fields[i].name)
-			buffer_printf(&names, "%s%s", names.length ? ", " : "",
-				      whole->fields[i].name);
-	}
-	checker_fail(checker, node, "no field `%s`; struct %s has %s", node->name ? node->name : "",
-		     whole->name, (char *)source_keep(checker->source, buffer_string(&names)));
+	return take_part(checker, node, find_field(checker, node, whole, node->name ?: ""));
 }
 
 static const struct type *check_sizeof(struct checker *checker, struct node *node)
@@ -312,11 +356,19 @@ static const struct type *check_sizeof(struct checker *checker, struct node *nod
 
 	if (node->left && node->left->field.type)
 		type = node->left->field.type;
-	if (type->form == FORM_STRUCT && !type->alignment)
-		checker_fail(checker, node,
-			     "struct %s is not defined; define it at the top of the script",
-			     type->name);
-	node->number = type_size_in_c(type);
+	require_definition(checker, node, type);
+	node->number = node->name ? 0 : type_size_in_c(type);
+	for (char *path = node->name ? source_keep(checker->source, string_copy(node->name)) : NULL;
+	     path;) {
+		struct field field;
+
+		if (type->form != FORM_STRUCT)
+			checker_fail(checker, node, "%s has no fields; give offsetof() a struct",
+				     type_describe(checker->source, type));
+		field = find_field(checker, node, type, strsep(&path, "."));
+		node->number += field.offset;
+		type = field.type;
+	}
 	return &type_uint64;
 }
 
@@ -346,11 +398,25 @@ static const struct type *check_builtin(struct checker *checker, struct node *no
 	return builtin->check ? builtin->check(checker, node) : builtin->type;
 }
 
+/* An enum's value has the sign and the size of any other constant. */
+static const struct type *check_integer(struct checker *checker, const struct node *node)
+{
+	struct type *type;
+
+	if (!node->named_type || node->named_type->is_bool)
+		return node->named_type ?: &type_int64;
+	type = type_copy(checker->source, &type_int64);
+	type->enumeration = node->named_type->enumeration;
+	return type;
+}
+
 static const struct type *find_type(struct checker *checker, struct node *node)
 {
 	switch (node->kind) {
 	case NODE_INTEGER:
-		return &type_int64;
+		return check_integer(checker, node);
+	case NODE_BLOCK:
+		return checker->check_braces(checker, node);
 	case NODE_FLOAT:
 		return &type_double;
 	case NODE_STRING:
@@ -398,7 +464,21 @@ static const struct type *find_type(struct checker *checker, struct node *node)
 	}
 }
 
+/* That of the address which the value is computed from, or read through. */
+static enum pointer_space inherited_space(const struct node *node)
+{
+	if (node->kind == NODE_BINARY && !operator_compares(node->operation))
+		return node->left->type->space ?: node->right->type->space;
+	return node->kind == NODE_CAST || node->kind == NODE_DEREFERENCE ||
+			       node->kind == NODE_INDEX || node->kind == NODE_FIELD
+		       ? node->left->type->space
+		       : SPACE_OF_PROBE;
+}
+
 const struct type *check_expression(struct checker *checker, struct node *node)
 {
-	return node->type = find_type(checker, node);
+	const struct type *type = find_type(checker, node);
+
+	return node->type =
+		       type_in_space(checker->source, type, type->space ?: inherited_space(node));
 }

@@ -12,7 +12,8 @@ static const struct type *make_room(struct checker *checker, const struct type *
 		return type;
 	fields = source_allocate(checker->source, type->count, sizeof(*fields));
 	for (uint32_t i = 0; i < type->count; i++)
-		fields[i].type = make_room(checker, type->fields[i].type);
+		fields[i] = (struct field){ type->fields[i].name,
+					    make_room(checker, type->fields[i].type) };
 	return type_tuple(checker->source, fields, type->count);
 }
 
@@ -75,6 +76,8 @@ static void require_value_type(struct checker *checker, const struct node *node)
 
 void map_require_types(struct checker *checker, const struct node *node)
 {
+	if (node->map->is_series)
+		map_entry_type(checker, node);
 	if (checker->is_inferring)
 		return;
 	if (!node->map->key)
@@ -86,7 +89,7 @@ const struct type *map_entry_type(struct checker *checker, const struct node *no
 {
 	const struct map *map = node->map;
 
-	if (map->aggregation == AGGREGATION_STATS || map_is_histogram(map))
+	if (map->aggregation == AGGREGATION_STATS || map_is_histogram(map) || map->is_series)
 		checker_fail(checker, node,
 			     "%s holds several numbers, so it is not a value; use print(%s)",
 			     map->name, map->name);

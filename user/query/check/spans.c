@@ -19,7 +19,7 @@ static void fix_map(struct script *script, struct map *map, uint32_t key_size, u
 
 void spans_fix_maps(struct script *script, const form_vector *forms, bool expects_more)
 {
-	uint32_t size = SPAN_WORDS * WORD;
+	uint32_t size = spans_head_size(script);
 
 	if (expects_more)
 		size += MAX_OPERANDS * WORD + SPARE_STRINGS * (script->string_length + 2 * WORD);
@@ -30,6 +30,10 @@ void spans_fix_maps(struct script *script, const form_vector *forms, bool expect
 	}
 	fix_map(script, script->span_stacks, WORD, STACK_WORDS * WORD);
 	fix_map(script, script->open_spans, 2 * WORD, size);
+	if (!script->labels)
+		return;
+	fix_map(script, script->labels, 2 * WORD, script->string_length + WORD);
+	script->labels->evicts = true;
 }
 
 static bool is_from_entry(const struct node *node)
@@ -115,7 +119,7 @@ static void lay_out(struct saving *saving, struct node *first, bool is_in_saved)
 
 uint32_t spans_lay_out(struct script *script, const struct span_form *form)
 {
-	struct saving saving = { SPAN_WORDS * WORD };
+	struct saving saving = { spans_head_size(script) };
 
 	vector_for_each(index, &form->blocks) {
 		struct block *block = &script->blocks.items[*index];

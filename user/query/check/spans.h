@@ -9,6 +9,9 @@
 /* Past this the outermost is dropped, so that entries with no exits cannot fill the map. */
 #define QUERY_MAX_SPAN_DEPTH 1024
 
+/* Of what `span` gives, with its NUL. */
+#define SHORT_NAME_SIZE 128
+
 /* What an entry saves. Entries with the same blocks and kinds of argument share one. */
 struct span_form {
 	uint32_t number;
@@ -26,8 +29,9 @@ struct span_duties {
 	VECTOR(uint32_t) names; /* numbers for the span that it opens, or those that it closes */
 	form_vector closes;     /* the forms that those had when it was compiled */
 	bool has_stack_pointer;
-	bool fails;   /* it is an exception exit */
-	bool forgets; /* the spans that the thread has open */
+	bool fails;       /* it is an exception exit */
+	bool forgets;     /* the spans that the thread has open */
+	bool keeps_label; /* its first argument, for an entry that has `label-from` */
 };
 
 /* The key of script.span_stacks is a thread, and its value says which depths are in use. */
@@ -38,7 +42,8 @@ enum stack_word {
 };
 
 /*
- * The key of script.open_spans is a thread and a depth. Its value is these, then the saved values.
+ * The key of script.open_spans is a thread and a depth. Its value is these, the span's short name
+ * if the script uses `span`, and then the saved values.
  */
 enum span_word {
 	SPAN_NAME,
@@ -48,6 +53,11 @@ enum span_word {
 	SPAN_STACK_POINTER,
 	SPAN_WORDS,
 };
+
+static inline uint32_t spans_head_size(const struct script *script)
+{
+	return SPAN_WORDS * WORD + (script->uses_span.length ? SHORT_NAME_SIZE : 0);
+}
 
 /* Gives the maps their types, with room for these forms, and for others if more may come. */
 void spans_fix_maps(struct script *script, const form_vector *forms, bool expects_more);

@@ -32,6 +32,7 @@ struct engine {
 	struct query_output output;
 	probe_site_vector intervals;
 	uint64_t start_time;
+	uint64_t next_pruning; /* of time series */
 	uint64_t faults[FAULT_COUNT];
 	bool is_stopped;
 	int status;

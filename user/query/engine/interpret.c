@@ -63,19 +63,45 @@ static void use_map(const struct machine *machine, const struct instruction *ste
 		put(machine, step->second,
 		    store->set(store, step->map, key, machine->frame + step->b.number));
 	} else if (step->opcode == OP_MAP_DELETE) {
-		store->remove(store, step->map, key);
+		put(machine, step->second, store->remove(store, step->map, key));
 	} else {
 		put(machine, step->to,
-		    store->update(store, step->map, key, value_of(machine, step->c),
+		    store->update(store, step, key, value_of(machine, step->c),
 				  value_of(machine, step->b)));
 	}
 }
 
+static void append(const struct machine *machine, const struct instruction *step)
+{
+	const uint64_t length = word_at(machine->frame + step->second);
+	const char *from = machine->frame + step->a.number;
+	const size_t added = strnlen(from, step->size - 1 - length);
+
+	memmove(machine->frame + step->to + length, from, added);
+	put(machine, step->second, length + added);
+}
+
+static bool needs_kernel(const struct instruction *step)
+{
+	return step->opcode == OP_BUILTIN
+		       ? step->builtin->needs_kernel
+		       : (step->opcode == OP_READ || step->opcode == OP_READ_STRING) &&
+				 step->c.number;
+}
+
 static void execute(const struct machine *machine, const struct instruction *step)
 {
+	struct store *store = machine->engine->store;
 	char *frame = machine->frame;
 
+	if (needs_kernel(step)) {
+		store->run(store, step, frame);
+		return;
+	}
 	switch (step->opcode) {
+	case OP_APPEND:
+		append(machine, step);
+		break;
 	case OP_COPY:
 		memmove(frame + step->to, frame + step->a.number, step->size);
 		break;
@@ -102,7 +128,10 @@ static void execute(const struct machine *machine, const struct instruction *ste
 		put(machine, step->to, (uint64_t)machine->hit->pid << 32 | machine->hit->tid);
 		break;
 	case OP_CLOCK_OFFSET:
-		put(machine, step->to, 0);
+		put(machine, step->to,
+		    value_of(machine, step->a) == INPUT_CLOCK_WALL
+			    ? machine->engine->output.wall_offset
+			    : 0);
 		break;
 	case OP_BUILTIN:
 		step->builtin->interpret(machine->hit, &machine->engine->frame[step->to / WORD]);
@@ -204,6 +233,9 @@ void engine_interpret(struct engine *engine, const struct probe_site *site, cons
 		strncpy(machine.frame + routine->inputs[INPUT_PROBE], site->name, NAME_SIZE);
 	if (routine->inputs[INPUT_SPAN_NAME])
 		strncpy(machine.frame + routine->inputs[INPUT_SPAN_NAME], site->span_name,
+			NAME_SIZE);
+	if (routine->inputs[INPUT_SHORT_NAME])
+		strncpy(machine.frame + routine->inputs[INPUT_SHORT_NAME], site->function,
 			NAME_SIZE);
 	run(&machine, 0, routine->instructions.count);
 }

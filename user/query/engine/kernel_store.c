@@ -3,15 +3,22 @@
 #include <bpf/bpf.h>
 #include <unistd.h>
 
+#include "os/file.h"
 #include "query/bpf/load.h"
 
 #define BATCH_SIZE 256
 #define TURN_POLL_MICROSECONDS 20
 
+struct step_program {
+	const struct instruction *step;
+	int fd;
+};
+
 struct kernel_store {
 	struct store store;
 	struct query_kernel *kernel;
-	int updaters[QUERY_MAX_MAPS]; /* a program for each map, or 0 until it is needed */
+	VECTOR(struct step_program) programs;
+	struct instruction updaters[QUERY_MAX_MAPS][2]; /* one to add, and one to raise */
 };
 
 static struct kernel_store *owner_of(struct store *store)
@@ -43,7 +50,7 @@ static void refuse(struct store *store, const struct map *map)
 
 static bool get(struct store *store, const struct map *map, const void *key, void *value)
 {
-	uint64_t unused[LHIST_MAX_STEPS + 2];
+	uint64_t unused[MAP_MAX_VALUE_WORDS];
 
 	return bpf_map_lookup_elem(current_bank(store, map), key, value ? value : unused) == 0;
 }
@@ -56,6 +63,42 @@ static bool set(struct store *store, const struct map *map, const void *key, con
 	return false;
 }
 
+static int find_program(struct store *store, const struct instruction *step)
+{
+	const struct routine routine = { { (struct instruction *)step, 1, 1 }, FRAME_MAX_SIZE };
+	struct step_program made = { step };
+	struct error error;
+
+	vector_for_each(known, &owner_of(store)->programs) {
+		if (known->step == step)
+			return known->fd;
+	}
+	made.fd = query_load_routine(kernel_of(store), &routine, &error);
+	if (made.fd < 0)
+		error_print(&error);
+	vector_push(&owner_of(store)->programs, made);
+	return made.fd;
+}
+
+static bool try_step(struct store *store, const struct instruction *step, void *frame)
+{
+	const int map = kernel_of(store)->tracer_frame, program = find_program(store, step);
+	LIBBPF_OPTS(bpf_test_run_opts, options);
+	const uint32_t only = 0;
+
+	return !bpf_map_update_elem(map, &only, frame, BPF_ANY) &&
+	       !bpf_prog_test_run_opts(program, &options) &&
+	       !bpf_map_lookup_elem(map, &only, frame);
+}
+
+static void run(struct store *store, const struct instruction *step, void *frame)
+{
+	if (try_step(store, step, frame))
+		return;
+	memset((char *)frame + step->to, 0, round_to_words(step->size));
+	__atomic_add_fetch(&kernel_of(store)->globals->faults[FAULT_READ], 1, __ATOMIC_RELAXED);
+}
+
 /* The words of an updater's frame. */
 enum {
 	AMOUNT = FRAME_RESERVED / WORD,
@@ -63,47 +106,30 @@ enum {
 	KEY
 };
 
-static int load_updater(struct query_kernel *kernel, const struct map *map)
-{
-	struct instruction step = { map_keeps_extreme(map) ? OP_MAP_RAISE : OP_MAP_ADD,
-				    AMOUNT * WORD,
-				    in_slot((uint64_t)KEY * WORD),
-				    in_slot((uint64_t)AMOUNT * WORD),
-				    in_slot((uint64_t)PLACE * WORD),
-				    .map = map };
-	const struct routine routine = { { &step, 1, 1 }, .at = map->first_use };
-	struct error error;
-	const int program = query_load_routine(kernel, &routine, &error);
-
-	if (program < 0)
-		error_print(&error);
-	return program;
-}
-
 /* No system call adds to an entry atomically, so a small program does it. */
-static uint64_t update(struct store *store, const struct map *map, const void *key, uint64_t word,
-		       uint64_t amount)
+static uint64_t update(struct store *store, const struct instruction *step, const void *key,
+		       uint64_t word, uint64_t amount)
 {
-	struct query_kernel *kernel = kernel_of(store);
 	uint64_t frame[FRAME_MAX_SIZE / WORD] = { [AMOUNT] = amount, [PLACE] = word };
-	int *updater = &owner_of(store)->updaters[map->index];
-	LIBBPF_OPTS(bpf_test_run_opts, options);
-	const uint32_t only = 0;
+	struct instruction *updater =
+		&owner_of(store)->updaters[step->map->index][step->opcode == OP_MAP_RAISE];
 
-	if (!*updater)
-		*updater = load_updater(kernel, map);
-	memcpy(&frame[KEY], key, map_key_size(map));
-	if (!bpf_map_update_elem(kernel->tracer_frame, &only, frame, BPF_ANY) &&
-	    !bpf_prog_test_run_opts(*updater, &options) &&
-	    !bpf_map_lookup_elem(kernel->tracer_frame, &only, frame))
+	*updater = (struct instruction){ step->opcode,
+					 AMOUNT * WORD,
+					 in_slot((uint64_t)KEY * WORD),
+					 in_slot((uint64_t)AMOUNT * WORD),
+					 in_slot((uint64_t)PLACE * WORD),
+					 .map = step->map };
+	memcpy(&frame[KEY], key, map_key_size(step->map));
+	if (try_step(store, updater, frame))
 		return frame[AMOUNT];
-	refuse(store, map);
+	refuse(store, step->map);
 	return 0;
 }
 
-static void remove_key(struct store *store, const struct map *map, const void *key)
+static bool remove_key(struct store *store, const struct map *map, const void *key)
 {
-	bpf_map_delete_elem(current_bank(store, map), key);
+	return bpf_map_delete_elem(current_bank(store, map), key) == 0;
 }
 
 /* Returns once no probe is still updating the old bank. */
@@ -120,19 +146,6 @@ static void turn_banks(struct map_state *state)
 static size_t copies_of(struct store *store, const struct map *map)
 {
 	return map_cpu_copies(kernel_of(store)->script, map) ?: 1;
-}
-
-/* Leaves the result in the first. */
-static void combine_copies(const struct map *map, uint64_t *words, size_t copies)
-{
-	const size_t length = map_value_size(map) / WORD;
-
-	for (size_t i = length; i < length * copies; i++) {
-		if (!map_keeps_extreme(map) || i % length)
-			words[i % length] += words[i];
-		else if (words[i] > words[0])
-			words[0] = words[i];
-	}
 }
 
 /* By buckets, as a walk from key to key starts again whenever a probe deletes the one in hand. */
@@ -152,7 +165,9 @@ static void read_bank(int bank, const struct map *map, size_t copies, bool delet
 		for (size_t i = 0; (!result || result == -ENOENT) && i < count; i++) {
 			char *value = values + i * copies * value_size;
 
-			combine_copies(map, (uint64_t *)value, copies);
+			for (size_t copy = 1; copy < copies; copy++)
+				map_combine(map, (uint64_t *)value,
+					    (const uint64_t *)(value + copy * value_size));
 			buffer_add(entries, keys + i * key_size, key_size);
 			buffer_add(entries, value, value_size);
 		}
@@ -190,18 +205,18 @@ static uint64_t refusals(struct store *store, const struct map *map)
 
 static void free_store(struct store *store)
 {
-	for (size_t i = 0; i < QUERY_MAX_MAPS; i++) {
-		if (owner_of(store)->updaters[i] > 0)
-			close(owner_of(store)->updaters[i]);
-	}
+	vector_for_each(program, &owner_of(store)->programs)
+		file_close(&program->fd);
+	vector_free(&owner_of(store)->programs);
 	free(owner_of(store));
 }
 
 struct store *kernel_store_new(struct query_kernel *kernel)
 {
-	const struct kernel_store store = {
-		{ get, set, update, remove_key, take, refusals, free_store }, kernel
-	};
+	struct kernel_store *made = memory_zeroed(1, sizeof(*made));
 
-	return &((struct kernel_store *)memory_copy(&store, sizeof(store)))->store;
+	made->store =
+		(struct store){ get, set, update, remove_key, take, refusals, free_store, run };
+	made->kernel = kernel;
+	return &made->store;
 }

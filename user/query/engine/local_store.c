@@ -12,7 +12,7 @@ struct local_entry {
 
 struct local_store {
 	struct store store;
-	uint32_t map_keys;
+	const struct script *script;
 	struct local_entry *maps[QUERY_MAX_MAPS];
 	uint64_t refusals[QUERY_MAX_MAPS];
 };
@@ -27,12 +27,28 @@ static struct local_entry *find(struct store *store, const struct map *map, cons
 	struct local_entry *entry;
 
 	HASH_FIND(hh, local(store)->maps[map->index], key, map_key_size(map), entry);
+	/* The table keeps the order of adding, so its first entry is the one to evict. */
+	if (entry && map->evicts) {
+		HASH_DEL(local(store)->maps[map->index], entry);
+		HASH_ADD(hh, local(store)->maps[map->index], words, map_key_size(map), entry);
+	}
 	return entry;
 }
 
 static uint64_t *value_of(const struct map *map, struct local_entry *entry)
 {
 	return entry->words + map_key_size(map) / WORD;
+}
+
+static bool remove_key(struct store *store, const struct map *map, const void *key)
+{
+	struct local_entry *entry = find(store, map, key);
+
+	if (!entry)
+		return false;
+	HASH_DEL(local(store)->maps[map->index], entry);
+	free(entry);
+	return true;
 }
 
 static uint64_t *find_or_add(struct store *store, const struct map *map, const void *key)
@@ -42,8 +58,9 @@ static uint64_t *find_or_add(struct store *store, const struct map *map, const v
 
 	if (entry)
 		return value_of(map, entry);
-	if (HASH_COUNT(*table) >=
-	    local(store)->map_keys + (map->is_hidden ? SPANS_OF_ENDED_THREADS : 0)) {
+	if (HASH_COUNT(*table) >= script_map_capacity(local(store)->script, map) +
+					  (map->is_hidden ? SPANS_OF_ENDED_THREADS : 0) &&
+	    !(map->evicts && *table && remove_key(store, map, (*table)->words))) {
 		local(store)->refusals[map->index]++;
 		return NULL;
 	}
@@ -71,27 +88,18 @@ static bool set(struct store *store, const struct map *map, const void *key, con
 	return stored != NULL;
 }
 
-static uint64_t update(struct store *store, const struct map *map, const void *key, uint64_t word,
-		       uint64_t amount)
+static uint64_t update(struct store *store, const struct instruction *step, const void *key,
+		       uint64_t word, uint64_t amount)
 {
-	uint64_t *stored = find_or_add(store, map, key), old;
+	uint64_t *stored = find_or_add(store, step->map, key), old;
 
 	if (!stored)
 		return 0;
 	old = stored[word];
-	stored[word] = !map_keeps_extreme(map) ? old + amount : amount > old ? amount : old;
-	if (map_counts_updates(map))
+	stored[word] = step->opcode == OP_MAP_ADD ? old + amount : amount > old ? amount : old;
+	if (map_counts_updates(step->map))
 		stored[1]++;
 	return old;
-}
-
-static void remove_key(struct store *store, const struct map *map, const void *key)
-{
-	struct local_entry *entry = find(store, map, key);
-
-	if (entry)
-		HASH_DEL(local(store)->maps[map->index], entry);
-	free(entry);
 }
 
 static void take(struct store *store, const struct map *map, enum map_reset reset,
@@ -120,11 +128,11 @@ static void free_store(struct store *store)
 	free(local(store));
 }
 
-struct store *local_store_new(uint32_t map_keys)
+struct store *local_store_new(const struct script *script)
 {
 	struct local_store *made = memory_zeroed(1, sizeof(*made));
 
 	made->store = (struct store){ get, set, update, remove_key, take, refusals, free_store };
-	made->map_keys = map_keys;
+	made->script = script;
 	return &made->store;
 }

@@ -3,4 +3,4 @@
 
 #include "query/engine/store.h"
 
-struct store *local_store_new(uint32_t map_keys);
+struct store *local_store_new(const struct script *script);

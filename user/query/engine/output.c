@@ -6,7 +6,6 @@
 
 #include "capture/capture.h"
 #include "os/clock.h"
-#include "query/engine/printf.h"
 #include "records/record.h"
 #include "symbolize/symbols.h"
 #include "util/json.h"
@@ -219,11 +218,26 @@ static const char *member_value(const struct type *whole, const struct field *fi
 	return (const char *)word;
 }
 
+static void add_integer(struct buffer *out, const struct type *type, uint64_t value, bool by_name)
+{
+	const char *name = !by_name        ? NULL
+			   : type->is_bool ? value ? "true" : "false"
+					   : type_name_value(type, value);
+
+	if (name)
+		buffer_add_string(out, name);
+	else if (type->is_signed)
+		buffer_add_signed(out, (int64_t)value);
+	else
+		buffer_add_decimal(out, value, 1);
+}
+
 /* With no `out`, as JSON. */
 static void add_members(struct query_output *output, struct buffer *out, const struct type *type,
 			const char *value, enum value_style style)
 {
-	const bool is_struct = type->form == FORM_STRUCT;
+	const bool is_struct =
+		type->form == FORM_STRUCT || (type->form == FORM_TUPLE && type->fields->name);
 	const bool is_list = type->form == FORM_ARRAY || (!out && !is_struct);
 	struct buffer *to = out ? out : &output->text;
 
@@ -251,13 +265,17 @@ static void add_members(struct query_output *output, struct buffer *out, const s
 void output_add_value(struct query_output *output, struct buffer *out, const struct type *type,
 		      const char *value, enum value_style style)
 {
+	struct buffer text = { 0 };
+
 	switch (type->form) {
 	case FORM_INTEGER:
 	case FORM_POINTER:
-		if (type->is_signed)
-			buffer_add_signed(out, (int64_t)word_at(value));
-		else
-			buffer_add_decimal(out, word_at(value), 1);
+		add_integer(out, type, word_at(value), type_prints_name(type));
+		break;
+	case FORM_CODE:
+		type->decode(&text, value);
+		add_text(out, text.data, text.length, style);
+		buffer_free(&text);
 		break;
 	case FORM_FLOAT:
 		add_real(out, type, value, false);
@@ -297,7 +315,7 @@ void output_add_json(struct query_output *output, const struct type *type, const
 	struct buffer text = { 0 };
 
 	if (type_is_number(type)) {
-		output_add_value(output, &output->text, type, value, STYLE_RAW);
+		add_integer(&output->text, type, word_at(value), type->is_bool);
 	} else if (type->form == FORM_FLOAT) {
 		add_real(&output->text, type, value, true);
 	} else if (type->form == FORM_TUPLE || type->form == FORM_STRUCT ||
@@ -342,6 +360,8 @@ static void add_conversion(struct query_output *output, struct buffer *out,
 		buffer_printf(&raw, word_at(value) ? "0x%" PRIx64 : "(nil)", word_at(value));
 	else if (piece->kind == PIECE_BYTES)
 		add_bytes(&raw, type, value, piece->variant);
+	else if (type->form == FORM_INTEGER)
+		add_integer(&raw, type, word_at(value), true);
 	else if (type->form == FORM_STACK)
 		add_stack(output, &raw, type, value, PRINTF_STACK_INDENT);
 	else
@@ -364,24 +384,29 @@ static enum value_style style_of(const struct query_output *output, const struct
 	return output->as_json || (action->literals >> argument & 1) ? STYLE_RAW : STYLE_LINES;
 }
 
-static void add_printf(struct query_output *output, struct buffer *out, const struct action *action,
-		       const char *values)
+void output_add_piece(struct query_output *output, struct buffer *out,
+		      const struct format_piece *piece, const struct field *field,
+		      const char *values, enum value_style style)
+{
+	if (piece->kind == PIECE_TEXT)
+		buffer_add(out, piece->text, piece->length);
+	else if ((piece->kind == PIECE_INTEGER || piece->kind == PIECE_FLOAT) &&
+		 !strchr("cp", piece->letter))
+		add_number(out, piece, values + field->offset);
+	else
+		add_conversion(output, out, piece, field->type, values + field->offset, style);
+}
+
+void output_add_formatted(struct query_output *output, struct buffer *out,
+			  const struct action *action, const char *values, bool is_raw)
 {
 	struct format_piece piece;
 	uint32_t index = 0;
 
 	for (const char *rest = action->format; *rest; index += piece.kind != PIECE_TEXT) {
-		const struct field *field = &action->arguments->fields[index];
-
 		rest = format_next_piece(rest, &piece);
-		if (piece.kind == PIECE_TEXT)
-			buffer_add(out, piece.text, piece.length);
-		else if ((piece.kind == PIECE_INTEGER || piece.kind == PIECE_FLOAT) &&
-			 !strchr("cp", piece.letter))
-			add_number(out, &piece, values + field->offset);
-		else
-			add_conversion(output, out, &piece, field->type, values + field->offset,
-				       style_of(output, action, index));
+		output_add_piece(output, out, &piece, &action->arguments->fields[index], values,
+				 is_raw ? STYLE_RAW : style_of(output, action, index));
 	}
 }
 
@@ -400,8 +425,16 @@ void output_printf(struct query_output *output, const struct action *action, con
 {
 	struct buffer text = { 0 };
 
-	add_printf(output, output->as_json ? &text : &output->text, action, values);
+	output_add_formatted(output, output->as_json ? &text : &output->text, action, values,
+			     false);
 	add_message(output, "printf", &text);
+}
+
+void output_foreign_text(struct query_output *output, const char *type, struct buffer *text)
+{
+	if (!output->as_json)
+		add_text(&output->text, text->data, text->length, STYLE_LINES);
+	add_message(output, type, text);
 }
 
 void output_time(struct query_output *output, const char *format, uint64_t nanoseconds)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
+#include "query/engine/printf.h"
 #include "query/ir/ir.h"
 #include "symbolize/address_spaces.h"
 
@@ -28,6 +29,15 @@ void output_add_json(struct query_output *output, const struct type *type, const
 void output_add_quoted(struct query_output *output, const struct buffer *text);
 /* The start of a line of JSON, up to its data. */
 void output_start_json(struct query_output *output, const char *type);
+
+/* One piece of an action's format, and all of it. */
+void output_add_piece(struct query_output *output, struct buffer *out,
+		      const struct format_piece *piece, const struct field *field,
+		      const char *values, enum value_style style);
+void output_add_formatted(struct query_output *output, struct buffer *out,
+			  const struct action *action, const char *values, bool is_raw);
+/* Prints text from outside, such as a file's, and frees it. `type` is that of its line of JSON. */
+void output_foreign_text(struct query_output *output, const char *type, struct buffer *text);
 
 /* For printf(), time(), and print() of a value. */
 void output_printf(struct query_output *output, const struct action *action, const char *values);

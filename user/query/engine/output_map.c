@@ -1,19 +1,20 @@
 #include "query/engine/output_map.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
+#include "query/engine/histogram.h"
+#include "query/engine/series.h"
 #include "util/hash.h"
-
-#define BAR_WIDTH 52
-#define LABEL_WIDTH 16
 
 struct row {
 	const struct map *map;
 	const char *key;
 	const char *value;
 	uint64_t number; /* what it is sorted by, and for most aggregations shown as */
+	struct series series;
 };
+
+typedef VECTOR(struct row) row_vector;
 
 static bool is_signed(const struct map *map)
 {
@@ -37,19 +38,15 @@ static uint64_t float_rank(uint64_t bits)
 
 static uint64_t summarise(const struct map *map, const char *value)
 {
-	uint64_t total = 0;
-
 	if (map_keeps_extreme(map))
 		return word_at(value + WORD) ? word_at(value) ^ map_extreme_mask(map) : 0;
 	if (map_counts_updates(map))
 		return divide(map, word_at(value), word_at(value + WORD));
 	if (map->value->form == FORM_FLOAT)
 		return float_rank(word_at(value));
-	if (!map_is_histogram(map))
-		return type_is_number(map->value) ? word_at(value) : 0;
-	for (uint32_t at = 0; at < map_value_size(map); at += WORD)
-		total += word_at(value + at);
-	return total;
+	if (map_is_histogram(map))
+		return histogram_count(map, value);
+	return type_is_number(map->value) ? word_at(value) : 0;
 }
 
 static int compare_words(uint64_t a, uint64_t b, bool has_sign)
@@ -77,6 +74,10 @@ static int compare_rows(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
 
+	if (a->map->is_series)
+		return compare_keys(a->map->key, a->key, b->key)
+			       ?: compare_numbers(series_interval_of(a->map, a->key),
+						  series_interval_of(a->map, b->key));
 	return a->number != b->number ? compare_words(a->number, b->number, is_signed(a->map))
 				      : compare_keys(a->map->key, a->key, b->key);
 }
@@ -84,14 +85,14 @@ static int compare_rows(const void *left, const void *right)
 static void add_key(struct query_output *output, struct buffer *out, const struct type *type,
 		    const char *key)
 {
-	const uint32_t count = type->form == FORM_TUPLE ? type->count : 1;
+	const bool is_list = type->form == FORM_TUPLE && !type->fields->name;
 
-	for (uint32_t i = 0; i < count; i++) {
-		struct field field =
-			type->form == FORM_TUPLE ? type->fields[i] : (struct field){ .type = type };
+	for (uint32_t i = 0; i < (is_list ? type->count : 1); i++) {
+		struct field field = is_list ? type->fields[i] : (struct field){ .type = type };
 
 		buffer_add_string(out, !i ? "" : output->as_json ? "," : ", ");
-		if (field.type->form == FORM_INTEGER && type_orders_signed(field.type))
+		if (field.type->form == FORM_INTEGER && type_orders_signed(field.type) &&
+		    !type_prints_name(field.type))
 			field.type = &type_int64;
 		if (field.type->form == FORM_POINTER)
 			buffer_printf(out, "0x%" PRIx64, word_at(key + field.offset));
@@ -99,88 +100,6 @@ static void add_key(struct query_output *output, struct buffer *out, const struc
 			output_add_value(output, out, field.type, key + field.offset,
 					 output->as_json ? STYLE_RAW : STYLE_ESCAPED);
 	}
-}
-
-static void add_bound(struct buffer *out, const struct map *map, int64_t number)
-{
-	const bool is_top = map->aggregation == AGGREGATION_HIST && number < 0;
-	const char *units = map->aggregation == AGGREGATION_HIST ? "KMGTPE" : "KM";
-	size_t used = 0;
-
-	for (; number && number % 1024 == 0 && units[used]; used++)
-		number /= 1024;
-	buffer_printf(out, "%" PRId64 "%.*s", is_top ? -number : number, used > 0,
-		      units + used - (used > 0));
-}
-
-/* The lowest value of a bucket after the first. */
-static int64_t bucket_start(const struct map *map, uint32_t bucket)
-{
-	if (map->aggregation == AGGREGATION_HIST)
-		return bucket == 1 ? 0 : (int64_t)(UINT64_C(1) << (bucket - 2));
-	return map->low + (bucket - 1) * map->step;
-}
-
-static void add_bucket(struct query_output *output, const struct map *map, uint32_t bucket,
-		       uint64_t count, uint64_t most)
-{
-	const bool is_last = bucket == map_value_size(map) / WORD - 1;
-	const bool is_power = map->aggregation == AGGREGATION_HIST;
-	const int64_t low = bucket ? bucket_start(map, bucket) : 0;
-	const int64_t end = is_last ? 0 : bucket_start(map, bucket + 1);
-	struct buffer *out = &output->text;
-	const size_t start = out->length, bar = (size_t)((double)count * BAR_WIDTH / (double)most);
-
-	if (output->as_json) {
-		buffer_add_char(out, '{');
-		if (bucket)
-			buffer_printf(
-				out, is_power ? "\"min\": %" PRIu64 ", " : "\"min\": %" PRId64 ", ",
-				low);
-		if (!is_last)
-			buffer_printf(out, "\"max\": %" PRId64 ", ", (int64_t)((uint64_t)end - 1));
-		buffer_printf(out, "\"count\": %" PRIu64 "}", count);
-		return;
-	}
-	buffer_add_string(out, bucket ? "[" : "(...");
-	if (bucket)
-		add_bound(out, map, low);
-	if (is_power && (bucket == 1 || bucket == 2)) {
-		buffer_add_char(out, ']');
-	} else {
-		buffer_add_string(out, is_last ? ", ..." : ", ");
-		if (!is_last)
-			add_bound(out, map, end);
-		buffer_add_char(out, ')');
-	}
-	buffer_pad(out, start, LABEL_WIDTH);
-	buffer_printf(out, "%8" PRIu64 " |", count);
-	buffer_fill(out, '@', bar);
-	buffer_fill(out, ' ', BAR_WIDTH - bar);
-	buffer_add_string(out, "|\n");
-}
-
-static void add_histogram(struct query_output *output, const struct row *row, uint64_t divisor)
-{
-	uint32_t first = UINT32_MAX, last = 0;
-	uint64_t most = 0;
-
-	for (uint32_t i = 0; i < map_value_size(row->map) / WORD; i++) {
-		const uint64_t count = word_at(row->value + (size_t)i * WORD);
-
-		first = count && i < first ? i : first;
-		last = count ? i : last;
-		most = count > most ? count : most;
-	}
-	most = divide(row->map, most, divisor);
-	buffer_add_char(&output->text, output->as_json ? '[' : '\n');
-	for (uint32_t i = first; i <= last; i++) {
-		buffer_add_string(&output->text, output->as_json && i > first ? ", " : "");
-		add_bucket(output, row->map, i,
-			   divide(row->map, word_at(row->value + (size_t)i * WORD), divisor),
-			   most ? most : 1);
-	}
-	buffer_add_string(&output->text, output->as_json ? "]" : "");
 }
 
 static void add_figure(struct query_output *output, const struct map *map, const char *before,
@@ -194,8 +113,10 @@ static void add_row(struct query_output *output, const struct row *row, uint64_t
 	const struct map *map = row->map;
 	const bool as_json = output->as_json;
 
-	if (map_is_histogram(map)) {
-		add_histogram(output, row, divisor);
+	if (map->is_series) {
+		series_print(output, &row->series);
+	} else if (map_is_histogram(map)) {
+		histogram_print(output, map, row->value, divisor > INT64_MAX ? 1 : divisor ?: 1);
 	} else if (map->aggregation == AGGREGATION_STATS) {
 		add_figure(output, map, as_json ? "{\"count\": " : "count ",
 			   word_at(row->value + WORD));
@@ -204,7 +125,7 @@ static void add_row(struct query_output *output, const struct row *row, uint64_t
 		add_figure(output, map, as_json ? ", \"total\": " : ", total ",
 			   word_at(row->value));
 		buffer_add_string(&output->text, as_json ? "}" : "");
-	} else if (type_is_number(map->value)) {
+	} else if (type_is_number(map->value) && !type_prints_name(map->value)) {
 		add_figure(output, map, "", divide(map, row->number, divisor));
 	} else if (as_json) {
 		output_add_json(output, map->value, row->value);
@@ -220,9 +141,11 @@ static void add_json_rows(struct query_output *output, const struct row *rows, s
 	const bool has_key = map->key->form != FORM_NONE;
 	struct buffer key = { 0 };
 
-	output_start_json(output, map_is_histogram(map)    ? "hist"
-				  : map_keeps_average(map) ? "stats"
-							   : "map");
+	output_start_json(output, map->is_series                               ? "tseries"
+				  : map->aggregation == AGGREGATION_PERCENTILE ? "percentile"
+				  : map_is_histogram(map)                      ? "hist"
+				  : map_keeps_average(map)                     ? "stats"
+									       : "map");
 	buffer_printf(&output->text, "{\"%s\": %s", map->name, has_key ? "{" : "");
 	for (size_t i = 0; i < count; i++, key.length = 0) {
 		if (has_key) {
@@ -257,21 +180,12 @@ static void add_text_rows(struct query_output *output, const struct map *map,
 static bool is_formatted_late(const struct type *type)
 {
 	bool is_late = type->form == FORM_TEXT || type->form == FORM_TIME ||
-		       type->form == FORM_SYMBOL || type->form == FORM_STACK;
+		       type->form == FORM_CODE || type->form == FORM_SYMBOL ||
+		       type->form == FORM_STACK;
 
 	for (uint32_t i = 0; type->form == FORM_TUPLE && i < type->count; i++)
 		is_late |= is_formatted_late(type->fields[i].type);
 	return is_late;
-}
-
-static void combine_values(const struct map *map, char *total, const char *value)
-{
-	for (uint32_t at = 0; at < map_value_size(map); at += WORD) {
-		const uint64_t old = word_at(total + at), added = word_at(value + at);
-		const uint64_t word = map_keeps_extreme(map) && !at ? MAX(old, added) : old + added;
-
-		memcpy(total + at, &word, WORD);
-	}
 }
 
 struct shown_key {
@@ -298,8 +212,8 @@ static struct buffer merge_entries(struct query_output *output, const struct map
 			continue;
 		}
 		if (key) {
-			combine_values(map, merged.data + key->offset + key_size,
-				       entries->data + at + key_size);
+			map_combine(map, (uint64_t *)(merged.data + key->offset + key_size),
+				    (const uint64_t *)(entries->data + at + key_size));
 			continue;
 		}
 		key = memory_zeroed(1, sizeof(*key) + text.length);
@@ -316,15 +230,36 @@ static struct buffer merge_entries(struct query_output *output, const struct map
 	return merged;
 }
 
+/* Makes one row of each key's, which are in order, and drops the intervals that are too old. */
+static void gather_series(row_vector *rows, struct series_window window)
+{
+	size_t count = 0;
+
+	vector_for_each(row, rows) {
+		const struct map *map = row->map;
+		const struct series_point point = { series_interval_of(map, row->key),
+						    row->number };
+
+		if (point.interval < window.first)
+			continue;
+		if (!count || compare_keys(map->key, row->key, rows->items[count - 1].key)) {
+			row->series = (struct series){ map, is_signed(map), window };
+			rows->items[count++] = *row;
+		}
+		vector_push(&rows->items[count - 1].series.points, point);
+	}
+	rows->count = count;
+}
+
 void output_map(struct query_output *output, const struct map *map, const struct buffer *entries,
 		uint64_t top, uint64_t divisor)
 {
 	static const char zeros[WORD];
-	VECTOR(struct row) rows = { 0 };
+	row_vector rows = { 0 };
 	struct buffer merged = { 0 };
 	size_t skipped;
 
-	if (entries->length && is_formatted_late(map->key)) {
+	if (entries->length && is_formatted_late(map->key) && !map->is_series) {
 		merged = merge_entries(output, map, entries);
 		entries = &merged;
 	}
@@ -339,12 +274,16 @@ void output_map(struct query_output *output, const struct map *map, const struct
 	    map->key->form == FORM_NONE)
 		vector_push(&rows, (struct row){ map, zeros, zeros });
 	vector_sort(&rows, compare_rows);
+	if (map->is_series && rows.count)
+		gather_series(&rows, series_find_window(map, entries));
 	skipped = top && top < rows.count ? rows.count - top : 0;
 	if (!output->as_json)
 		add_text_rows(output, map, rows.count ? rows.items + skipped : NULL,
 			      rows.count - skipped, divisor);
 	else if (rows.count)
 		add_json_rows(output, rows.items + skipped, rows.count - skipped, divisor);
+	vector_for_each(row, &rows)
+		vector_free(&row->series.points);
 	vector_free(&rows);
 	buffer_free(&merged);
 }

@@ -5,6 +5,9 @@
 #include <unistd.h>
 
 #include "query/engine/interpret.h"
+#include "query/engine/series.h"
+
+#define PRUNING_PERIOD (100 * MILLISECOND)
 
 static void run_own(struct engine *engine, const struct probe_site *site, uint64_t time)
 {
@@ -41,10 +44,34 @@ uint64_t engine_next_interval(const struct engine *engine)
 	return first ? first->due : UINT64_MAX;
 }
 
+/* Drops the intervals that would no longer be printed, to make room for new ones. */
+static void prune_series(struct engine *engine, uint64_t time)
+{
+	engine->next_pruning = time + PRUNING_PERIOD;
+	vector_for_each(each, &engine->plan.script->maps) {
+		const struct map *map = *each;
+		struct buffer entries = { 0 };
+		uint64_t first;
+
+		if (!map->is_series || !map->is_fixed)
+			continue;
+		engine->store->take(engine->store, map, MAP_KEEP, &entries);
+		first = series_find_window(map, &entries).first;
+		for (size_t at = 0; at < entries.length;
+		     at += map_key_size(map) + map_value_size(map)) {
+			if (series_interval_of(map, entries.data + at) < first)
+				engine->store->remove(engine->store, map, entries.data + at);
+		}
+		buffer_free(&entries);
+	}
+}
+
 void engine_run_intervals(struct engine *engine, uint64_t time)
 {
 	const bool is_replay = engine->plan.script->is_replay;
 
+	if (time >= engine->next_pruning)
+		prune_series(engine, time);
 	for (struct probe_site *site;
 	     !engine->is_stopped && (site = first_due(engine)) && site->due <= time;) {
 		run_own(engine, site, is_replay ? site->due : clock_now());
@@ -65,7 +92,7 @@ static void report_losses(const struct engine *engine)
 		[FAULT_OPERAND] =
 			"arguments could not be read, and gave 0 or an empty string; `text` shows which, and docs/reference/usdt.md why",
 		[FAULT_CUT] =
-			"strings were cut short; give str() a length, or raise --string-length or the recorder's maxstringlength=",
+			"strings were cut short; give str() a length of up to 1024, or raise --string-length or the recorder's maxstringlength=",
 		[FAULT_TURNS] =
 			"runs of a block were ended after 100000 turns of its loops; check their conditions",
 		[FAULT_OUTPUT] =
@@ -74,6 +101,12 @@ static void report_losses(const struct engine *engine)
 			"hits were skipped, as the kernel had no memory for their thread; use fewer strings and stacks",
 		[FAULT_CONTENDED] =
 			"updates of min() or max() gave way to other threads; add tid to the key",
+		[FAULT_NEGATIVE] =
+			"values below 0 were left out of percentile(); add an offset, or use hist()",
+		[FAULT_SKIPPED] =
+			"hits were skipped by the kernel, as they came while a probe was running or too many calls were in flight; use fentry or rawtracepoint, or fewer probes",
+		[FAULT_SIGNAL] =
+			"signals were not sent, as the kernel refused them; send them from a probe in the process",
 		[FAULT_SPAN_DEPTH] =
 			"spans were left out, as 1024 others were open inside them; check that each entry has an exit",
 		[FAULT_SPAN_ROOM] =
@@ -94,8 +127,9 @@ static void report_losses(const struct engine *engine)
 
 		if (count && !(*map)->is_hidden)
 			notice("warning: %" PRIu64
-			       " updates were dropped, as %s was full at %u keys; raise --map-keys",
-			       count, (*map)->name, script->map_keys);
+			       " updates were dropped, as %s was full at %u keys; %s",
+			       count, (*map)->name, script_map_capacity(script, *map),
+			       (*map)->most_keys ? "declare more" : "raise --map-keys");
 	}
 }
 
@@ -111,7 +145,7 @@ int engine_end(struct engine *engine, uint64_t time)
 		buffer_add_string(&engine->output.text, "\n\n");
 	vector_sort(&script->maps, compare_map_names);
 	vector_for_each(map, &script->maps) {
-		if (!(*map)->is_hidden)
+		if (!(*map)->is_hidden && !script->hides_maps)
 			engine_print_map(engine, *map, MAP_KEEP, 0, 0);
 	}
 	engine_flush(engine);

@@ -20,7 +20,8 @@ uint32_t lower_declared_string(struct lowering *lowering, size_t index, uint32_t
 		length = number_minimum(lowering->ir, constant(conversion->precision), length);
 	else if (conversion && conversion->precision == FIELD_FROM_ARGUMENT)
 		length = number_minimum(lowering->ir, in_slot(inputs[index - 1]), length);
-	status = ir_string_read(lowering->ir, to, limit + WORD, in_slot(inputs[index]), length);
+	status = ir_string_read(lowering->ir, (struct string_slot){ to, limit + WORD },
+				(struct address){ in_slot(inputs[index]) }, length);
 	ir_jump(lowering->ir, OP_JUMP_UNLESS, in_slot(to + limit), fits);
 	ir_move(lowering->ir, to + limit, constant(0));
 	ir_move(lowering->ir, status, constant(VALUE_CUT));

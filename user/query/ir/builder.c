@@ -51,6 +51,13 @@ void ir_count_fault(struct ir_builder *ir, enum fault fault)
 	ir_add(ir, (struct instruction){ OP_FAULT, .size = fault });
 }
 
+void ir_read(struct ir_builder *ir, uint32_t to, uint32_t size, struct address address,
+	     struct term length)
+{
+	ir_add(ir, (struct instruction){ OP_READ, to, address.value, length,
+					 constant(address.may_be_kernels), size });
+}
+
 void ir_convert(struct ir_builder *ir, uint32_t to, const struct type *type, uint32_t from,
 		const struct type *from_type)
 {

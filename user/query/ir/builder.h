@@ -12,6 +12,11 @@ struct ir_builder {
 	uint32_t label_count;
 };
 
+struct address {
+	struct term value;
+	bool may_be_kernels;
+};
+
 uint32_t ir_allocate(struct ir_builder *ir, uint32_t size);
 /* Frees the slots from `mark` up, except for one that holds the result. */
 struct term ir_release(struct ir_builder *ir, uint32_t mark, struct term result);
@@ -20,6 +25,8 @@ void ir_add(struct ir_builder *ir, struct instruction instruction);
 void ir_move(struct ir_builder *ir, uint32_t to, struct term value);
 void ir_zero(struct ir_builder *ir, uint32_t to, uint32_t size);
 void ir_count_fault(struct ir_builder *ir, enum fault fault);
+void ir_read(struct ir_builder *ir, uint32_t to, uint32_t size, struct address address,
+	     struct term length);
 /* Copies a value to a type that type_merge accepts with its own. */
 void ir_convert(struct ir_builder *ir, uint32_t to, const struct type *type, uint32_t from,
 		const struct type *from_type);

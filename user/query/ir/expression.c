@@ -42,14 +42,9 @@ static struct term calculate(struct lowering *lowering, const struct node *node,
 			  scale(lowering, node->operation, b, right, left));
 }
 
-static bool has_update(const struct node *node)
+static bool is_update(const struct node *node)
 {
-	for (; node; node = node->next) {
-		if (node->kind == NODE_UPDATE || has_update(node->condition) ||
-		    has_update(node->left) || has_update(node->right))
-			return true;
-	}
-	return false;
+	return node->kind == NODE_UPDATE || node->kind == NODE_ASSIGN;
 }
 
 /* Copies the value if the right side could change the variable that it is in. */
@@ -57,8 +52,9 @@ static struct term lower_left(struct lowering *lowering, const struct node *node
 {
 	const struct term value = lower_word(lowering, node->left);
 
-	return has_update(node->right) ? ir_compute(lowering->ir, OP_MOVE, value, constant(0))
-				       : value;
+	return nodes_contain(node->right, is_update)
+		       ? ir_compute(lowering->ir, OP_MOVE, value, constant(0))
+		       : value;
 }
 
 static struct term as_float(struct lowering *lowering, struct term value, const struct type *type)
@@ -157,28 +153,21 @@ static struct term lower_cast(struct lowering *lowering, const struct node *node
 
 	if (node->left->type->form == FORM_FLOAT)
 		value = float_to_integer(lowering->ir, value, type->is_signed || type->size < WORD);
-	return number_extend(lowering->ir, value, 8 * type->size, type->is_signed);
-}
-
-static void lower_array_cast(struct lowering *lowering, const struct node *node, uint32_t to)
-{
-	const uint32_t from = lower_to_slot(lowering, node->left, node->left->type),
-		       size = node->type->size;
-
-	for (uint32_t offset = 0; offset < size; offset += WORD)
-		ir_add(lowering->ir,
-		       (struct instruction){ OP_AND, to + offset, in_slot(from + offset),
-					     constant(low_bytes(size - offset)) });
+	return number_cast(lowering->ir, value, type);
 }
 
 uint32_t lower_key(struct lowering *lowering, const struct node *entry)
 {
+	const struct map *map = entry->map;
 	uint32_t slot;
 
+	if (entry->left && !map->is_series)
+		return lower_to_slot(lowering, entry->left, map->key);
+	slot = ir_allocate(lowering->ir, map_key_size(map));
 	if (entry->left)
-		return lower_to_slot(lowering, entry->left, entry->map->key);
-	slot = ir_allocate(lowering->ir, WORD);
-	ir_move(lowering->ir, slot, constant(0));
+		lower_into(lowering, entry->left, slot, map->key);
+	else
+		ir_move(lowering->ir, slot, constant(0));
 	return slot;
 }
 
@@ -209,6 +198,9 @@ static struct term lower_update(struct lowering *lowering, const struct node *no
 	else
 		ir_move(lowering->ir, old, in_slot(node->left->variable->slot));
 	ir_move(lowering->ir, updated, calculate(lowering, node, in_slot(old), amount));
+	if (!map && node->left->variable->is_fixed)
+		ir_move(lowering->ir, updated,
+			number_cast(lowering->ir, in_slot(updated), node->type));
 	if (!map)
 		ir_move(lowering->ir, node->left->variable->slot, in_slot(updated));
 	else if (!is_atomic)
@@ -255,19 +247,26 @@ struct term lower_word(struct lowering *lowering, const struct node *node)
 
 static struct term part_offset(struct lowering *lowering, const struct node *node)
 {
-	if (node->kind != NODE_INDEX)
+	if (node->kind != NODE_INDEX || node->left->type->form == FORM_TUPLE)
 		return constant(node->field.offset);
 	return ir_compute(lowering->ir, OP_MULTIPLY, lower_word(lowering, node->right),
 			  constant(node->field.type->size));
 }
 
-struct term lower_address(struct lowering *lowering, const struct node *node)
+static struct address part_address(struct lowering *lowering, const struct node *node)
 {
-	const struct term base = type_is_number(node->left->type)
-					 ? lower_word(lowering, node->left)
-					 : lower_address(lowering, node->left);
+	struct address address = lower_address(lowering, node->left);
 
-	return ir_compute(lowering->ir, OP_ADD, base, part_offset(lowering, node));
+	address.value =
+		ir_compute(lowering->ir, OP_ADD, address.value, part_offset(lowering, node));
+	return address;
+}
+
+struct address lower_address(struct lowering *lowering, const struct node *node)
+{
+	return type_is_number(node->type)
+		       ? lowering_address(lowering, lower_word(lowering, node), node->type)
+		       : part_address(lowering, node);
 }
 
 /* Takes part of a value that is in the frame. */
@@ -305,12 +304,11 @@ static void lower_part(struct lowering *lowering, const struct node *node, uint3
 	if (!node_is_in_memory(node))
 		copy_part(lowering, node, to);
 	else if (type->form == FORM_STRING)
-		ir_string_read(lowering->ir, to, type->size, lower_address(lowering, node),
-			       constant(type->size - 1));
+		ir_string_read(lowering->ir, (struct string_slot){ to, type->size },
+			       part_address(lowering, node), constant(type->size - 1));
 	else
-		ir_add(lowering->ir,
-		       (struct instruction){ OP_READ, to, lower_address(lowering, node),
-					     constant(type->size), .size = type->size });
+		ir_read(lowering->ir, to, type->size, part_address(lowering, node),
+			constant(type->size));
 	if (node->left->type->form == FORM_TUPLE)
 		return;
 	if (node->field.bit_width)
@@ -351,9 +349,13 @@ static void lower_entry(struct lowering *lowering, const struct node *node, uint
 static void lower_choice(struct lowering *lowering, const struct node *node, uint32_t to)
 {
 	const uint32_t otherwise = ir_new_label(lowering->ir), done = ir_new_label(lowering->ir);
+	const struct term condition = lower_word(lowering, node->condition);
 
-	ir_jump(lowering->ir, OP_JUMP_UNLESS, lower_word(lowering, node->condition), otherwise);
-	lower_into(lowering, node->left, to, node->type);
+	ir_jump(lowering->ir, OP_JUMP_UNLESS, condition, otherwise);
+	if (node->left)
+		lower_into(lowering, node->left, to, node->type);
+	else
+		ir_move(lowering->ir, to, condition);
 	ir_jump(lowering->ir, OP_JUMP, constant(0), done);
 	ir_place(lowering->ir, otherwise);
 	lower_into(lowering, node->right, to, node->type);
@@ -381,6 +383,11 @@ static void lower_exactly(struct lowering *lowering, const struct node *node, ui
 	case NODE_MAP:
 		lower_entry(lowering, node, to);
 		break;
+	case NODE_BLOCK:
+		lowering->lower_statements(lowering, node->body);
+		if (node->left)
+			lower_into(lowering, node->left, to, node->type);
+		break;
 	case NODE_CHOICE:
 		lower_choice(lowering, node, to);
 		break;
@@ -391,7 +398,9 @@ static void lower_exactly(struct lowering *lowering, const struct node *node, ui
 		break;
 	default:
 		if (node->kind == NODE_CAST && node->type->form == FORM_ARRAY)
-			lower_array_cast(lowering, node, to);
+			ir_copy_bytes(lowering->ir, to,
+				      lower_to_slot(lowering, node->left, node->left->type),
+				      node->type->size);
 		else
 			ir_move(lowering->ir, to, lower_word(lowering, node));
 	}
@@ -416,7 +425,8 @@ void lower_into(struct lowering *lowering, const struct node *node, uint32_t to,
 		const uint32_t made = fits ? to : ir_allocate(lowering->ir, node->type->size);
 
 		lower_exactly(lowering, node, made);
-		ir_convert(lowering->ir, to, type, made, node->type);
+		if (type->form != FORM_NONE)
+			ir_convert(lowering->ir, to, type, made, node->type);
 	}
 	lowering->ir->top = mark;
 }

@@ -14,5 +14,5 @@ uint32_t lower_to_slot(struct lowering *lowering, const struct node *node, const
 struct string_slot lower_string(struct lowering *lowering, const struct node *node);
 /* The slot of a NODE_MAP's key. */
 uint32_t lower_key(struct lowering *lowering, const struct node *entry);
-/* The address of a node for which node_is_in_memory holds. */
-struct term lower_address(struct lowering *lowering, const struct node *node);
+/* What a number points at; or else the address of a node for which node_is_in_memory holds. */
+struct address lower_address(struct lowering *lowering, const struct node *node);

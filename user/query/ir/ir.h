@@ -41,6 +41,8 @@ enum opcode {
 	OP_ZERO,   /* `size` bytes */
 	OP_DIFFER, /* to = 0 if the `size` bytes at slots a and b are alike */
 	OP_PICK,   /* to = the 8 bytes at slot a + b, or 0 if b is over `size` */
+	OP_APPEND, /* the string at slot a to one of `size` bytes, whose length is in slot `second`
+		    */
 
 	OP_LABEL,
 	OP_JUMP,
@@ -56,7 +58,10 @@ enum opcode {
 	OP_CLOCK_OFFSET, /* how far INPUT_CLOCK a is ahead of nsecs */
 	OP_BUILTIN,      /* `size` bytes, from a hook of `builtin` */
 
-	/* These two zero `size` bytes, rounded up to words, then read b bytes at address a. */
+	/*
+	 * These two zero `size` bytes, rounded up to words, then read b bytes at address a. That
+	 * may be the kernel's only if c is set.
+	 */
 	OP_READ,        /* b is at most `size` */
 	OP_READ_STRING, /* b is below `size`; slot `second` gets an enum value_status */
 
@@ -82,6 +87,9 @@ enum fault {
 	FAULT_OUTPUT,
 	FAULT_NO_FRAME,
 	FAULT_CONTENDED,
+	FAULT_NEGATIVE,
+	FAULT_SKIPPED,
+	FAULT_SIGNAL,
 	FAULT_SPAN_DEPTH,
 	FAULT_SPAN_ROOM,
 	FAULT_SPAN_BROKEN,

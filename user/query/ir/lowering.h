@@ -21,12 +21,23 @@ struct lowering {
 	uint32_t span;     /* in a span's blocks, the slot of the open span; otherwise 0 */
 	uint32_t duration; /* there, the slot of its duration */
 	bool is_saving;    /* it is at a span's entry, computing values for the exit */
+	/* For the statements inside an expression. */
+	void (*lower_statements)(struct lowering *lowering, const struct node *first);
 };
 
 /* The slot of an input that the checker has asked for. */
 static inline uint32_t lowering_input(const struct lowering *lowering, unsigned int input)
 {
 	return lowering->ir->routine->inputs[input];
+}
+
+/* `type` is that of the pointer, or of what is in memory there. */
+static inline struct address lowering_address(const struct lowering *lowering, struct term value,
+					      const struct type *type)
+{
+	return (struct address){ value, type->space
+						? type->space == SPACE_ANY
+						: probe_type_has(lowering->type, PROBE_IN_KERNEL) };
 }
 
 /* Leaves the block, from inside loops too. */

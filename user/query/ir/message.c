@@ -2,8 +2,7 @@
 
 #include "query/ir/expression.h"
 
-/* Returns the slot of the message, which starts with the action's index. */
-static uint32_t start_message(struct lowering *lowering, const struct action *action)
+uint32_t message_start(struct lowering *lowering, const struct action *action)
 {
 	const uint32_t message = ir_allocate(lowering->ir, WORD + action->arguments->size);
 
@@ -12,7 +11,7 @@ static uint32_t start_message(struct lowering *lowering, const struct action *ac
 	return message;
 }
 
-static void send_message(struct lowering *lowering, const struct action *action, uint32_t message)
+void message_send(struct lowering *lowering, const struct action *action, uint32_t message)
 {
 	ir_add(lowering->ir, (struct instruction){ OP_SEND, .a = in_slot(message),
 						   .size = WORD + action->arguments->size });
@@ -33,10 +32,10 @@ void lower_message(struct lowering *lowering, struct action action, const struct
 		fields[count++].type = value->type;
 	}
 	action.arguments = type_tuple(source, fields, count);
-	message = start_message(lowering, &action);
+	message = message_start(lowering, &action);
 	for (const struct node *value = first; value; value = value->next, fields++)
 		lower_into(lowering, value, message + WORD + fields->offset, fields->type);
-	send_message(lowering, &action, message);
+	message_send(lowering, &action, message);
 }
 
 void lower_word_message(struct lowering *lowering, struct action action, struct instruction step)
@@ -46,10 +45,10 @@ void lower_word_message(struct lowering *lowering, struct action action, struct 
 	uint32_t message;
 
 	action.arguments = &one_word;
-	message = start_message(lowering, &action);
+	message = message_start(lowering, &action);
 	step.to = ir_allocate(lowering->ir, WORD);
 	step.size = WORD;
 	ir_add(lowering->ir, step);
 	ir_move(lowering->ir, message + WORD, in_slot(step.to));
-	send_message(lowering, &action, message);
+	message_send(lowering, &action, message);
 }

@@ -26,6 +26,12 @@ struct term number_extend(struct ir_builder *ir, struct term value, uint32_t bit
 		    with(ir, OP_SHIFT_LEFT, value, WORD_BITS - bits), WORD_BITS - bits);
 }
 
+struct term number_cast(struct ir_builder *ir, struct term value, const struct type *type)
+{
+	return type->is_bool ? with(ir, OP_NOT_EQUAL, value, 0)
+			     : number_extend(ir, value, 8 * type->size, type->is_signed);
+}
+
 struct term number_minimum(struct ir_builder *ir, struct term a, struct term b)
 {
 	return ir_select(ir, ir_compute(ir, OP_LESS, a, b), a, b);
@@ -75,7 +81,14 @@ struct term number_bucket(struct ir_builder *ir, const struct map *map, struct t
 {
 	struct term bucket;
 
-	if (map->aggregation == AGGREGATION_HIST) {
+	if (map->bits) {
+		const struct term dropped =
+			with(ir, OP_BIT_LENGTH, with(ir, OP_SHIFT_RIGHT, value, map->bits + 1), 0);
+
+		bucket = ir_compute(ir, OP_SHIFT_RIGHT, value, dropped);
+		bucket =
+			ir_compute(ir, OP_ADD, bucket, with(ir, OP_SHIFT_LEFT, dropped, map->bits));
+	} else if (map->aggregation == AGGREGATION_HIST) {
 		bucket = with(ir, OP_BIT_LENGTH, value, 0);
 	} else {
 		bucket = with(ir, OP_DIVIDE, with(ir, OP_ADD, value, -(uint64_t)map->low),

@@ -29,13 +29,19 @@ struct probe_site {
 	char *span_name; /* what `probe` gives for the span that it opens, or NULL */
 
 	/* For a function. */
-	char *function;       /* shorter than NAME_SIZE */
-	uint64_t offset;      /* in its file */
+	char *function;       /* shorter than NAME_SIZE; or at a span's entry, the short name */
+	uint64_t offset;      /* in its file; or in the kernel, in the function */
 	bool replaces_return; /* it is the kernel's return probe */
 	bool is_at_entry;     /* so the function has not touched the stack yet */
 	enum calling_convention convention;
 	struct guard guard;                      /* as function_place_probes gives it */
 	const struct parameter_list *parameters; /* NULL unless they are used or listed */
+
+	/* In the kernel. */
+	uint32_t id;           /* a tracepoint's, a software event's, or a function's in BTF */
+	struct btf_unit *unit; /* for that last kind */
+	const char *module;    /* of a kprobe, or NULL */
+	bool is_multi;         /* it is attached by a kprobe_multi link */
 
 	/* For a timer. */
 	uint64_t period;

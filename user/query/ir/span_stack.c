@@ -1,7 +1,9 @@
 #include "query/ir/span_stack.h"
 
+#include "query/ir/arguments.h"
 #include "query/ir/expression.h"
 #include "query/ir/statement.h"
+#include "util/hash.h"
 
 #define NO_FAULT FAULT_COUNT
 
@@ -31,8 +33,9 @@ static void use_map(struct lowering *lowering, enum opcode opcode, const struct 
 	const uint32_t value = map == lowering->script->open_spans ? stack->span : stack->bottom;
 
 	ir_add(lowering->ir,
-	       (struct instruction){ opcode, value, in_slot(stack->thread), in_slot(value),
-				     .size = size, .second = stack->is_found, .map = map });
+	       (struct instruction){
+		       opcode, value, in_slot(stack->thread), in_slot(value), .size = size,
+		       .second = opcode == OP_MAP_DELETE ? 0 : stack->is_found, .map = map });
 }
 
 static struct stack load_stack(struct lowering *lowering)
@@ -164,7 +167,7 @@ static void save_values(struct lowering *lowering, const struct node *first, uin
 static void fill_span(struct lowering *lowering, const struct span_form *form, uint32_t span)
 {
 	const uint32_t *inputs = lowering->ir->routine->inputs;
-	uint32_t filled = SPAN_WORDS * WORD;
+	uint32_t filled = spans_head_size(lowering->script);
 
 	if (spans_lay_out(lowering->script, form) > map_value_size(lowering->script->open_spans))
 		source_fail(
@@ -175,6 +178,10 @@ static void fill_span(struct lowering *lowering, const struct span_form *form, u
 	ir_move(lowering->ir, span + SPAN_START * WORD, in_slot(inputs[INPUT_TIME]));
 	ir_move(lowering->ir, span + SPAN_CLOCK * WORD, in_slot(inputs[INPUT_CLOCK]));
 	ir_move(lowering->ir, span + SPAN_STACK_POINTER * WORD, stack_pointer(lowering));
+	if (inputs[INPUT_SHORT_NAME])
+		ir_add(lowering->ir, (struct instruction){ OP_COPY, span + SPAN_WORDS * WORD,
+							   in_slot(inputs[INPUT_SHORT_NAME]),
+							   .size = SHORT_NAME_SIZE });
 	lowering->is_saving = true;
 	vector_for_each(index, &form->blocks) {
 		const struct block *block = &lowering->script->blocks.items[*index];
@@ -351,6 +358,56 @@ static void close_spans(struct lowering *lowering)
 	ir_place(lowering->ir, done);
 }
 
+void lower_current_span(struct lowering *lowering, uint32_t to)
+{
+	uint32_t span = lowering->span;
+
+	if (!span) {
+		const struct stack stack = load_stack(lowering);
+		const uint32_t has_none = ir_new_label(lowering->ir);
+
+		ir_zero(lowering->ir, (span = stack.span) + SPAN_WORDS * WORD, SHORT_NAME_SIZE);
+		ir_jump(lowering->ir, OP_JUMP_UNLESS, in_slot(stack.is_found), has_none);
+		ir_add(lowering->ir, (struct instruction){ OP_SUBTRACT, stack.depth,
+							   in_slot(stack.top), constant(1) });
+		use_map(lowering, OP_MAP_GET, lowering->script->open_spans, &stack,
+			spans_head_size(lowering->script));
+		ir_place(lowering->ir, has_none);
+	}
+	ir_add(lowering->ir, (struct instruction){ OP_COPY, to, in_slot(span + SPAN_WORDS * WORD),
+						   .size = SHORT_NAME_SIZE });
+}
+
+/* The key of script.labels is a thread and a hash of the name of the probe that gives the label. */
+static void use_label(struct lowering *lowering, enum opcode opcode, const char *probe,
+		      uint32_t label)
+{
+	const struct map *labels = lowering->script->labels;
+	const uint32_t key = ir_allocate(lowering->ir, 3 * WORD);
+	unsigned int hash;
+
+	HASH_VALUE(probe, strlen(probe), hash);
+	ir_add(lowering->ir, (struct instruction){ OP_THREAD, key });
+	ir_move(lowering->ir, key + WORD, constant(hash));
+	ir_add(lowering->ir, (struct instruction){ opcode, label, in_slot(key), in_slot(label),
+						   .size = map_value_size(labels),
+						   .second = key + 2 * WORD, .map = labels });
+}
+
+void lower_kept_label(struct lowering *lowering, uint32_t to)
+{
+	use_label(lowering, OP_MAP_GET, lowering->site->tracepoint->label_probe, to);
+}
+
+static void keep_label(struct lowering *lowering)
+{
+	const uint32_t label = ir_allocate(lowering->ir, map_value_size(lowering->script->labels));
+
+	lower_declared(lowering, 0, label);
+	use_label(lowering, OP_MAP_SET, lowering->site->tracepoint->name, label);
+	lowering->ir->top = label;
+}
+
 uint32_t lower_span_inputs(struct lowering *lowering)
 {
 	const struct span_duties *duties = lowering->duties;
@@ -358,18 +415,22 @@ uint32_t lower_span_inputs(struct lowering *lowering)
 
 	if (duties->has_stack_pointer)
 		inputs |= 1U << INPUT_STACK_POINTER;
+	if (duties->opens && lowering->script->uses_span.length)
+		inputs |= 1U << INPUT_SHORT_NAME;
 	if (duties->opens) {
 		spans_lay_out(lowering->script, duties->opens);
 		vector_for_each(index, &duties->opens->blocks)
 			inputs |= lowering->script->blocks.items[*index].inputs;
 	}
-	return duties->names.count ? inputs : 0;
+	return (duties->names.count ? inputs : 0) | (uint32_t)duties->keeps_label << INPUT_DECLARED;
 }
 
 void lower_span_duties(struct lowering *lowering)
 {
 	const struct span_duties *duties = lowering->duties;
 
+	if (duties->keeps_label)
+		keep_label(lowering);
 	if (duties->forgets)
 		end_thread(lowering);
 	else if (duties->opens)

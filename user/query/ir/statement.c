@@ -5,23 +5,78 @@
 
 static void lower_statements(struct lowering *lowering, const struct node *first);
 
+/* Intervals start at round times of the wall clock. */
+static void lower_interval(struct lowering *lowering, const struct map *map, uint32_t to)
+{
+	const uint32_t offset = ir_allocate(lowering->ir, WORD);
+
+	ir_add(lowering->ir,
+	       (struct instruction){ OP_BUILTIN, to, .size = WORD,
+				     .builtin = script_find_builtin(lowering->script, "nsecs") });
+	ir_add(lowering->ir,
+	       (struct instruction){ OP_CLOCK_OFFSET, offset, constant(INPUT_CLOCK_WALL) });
+	ir_add(lowering->ir,
+	       (struct instruction){ OP_DIVIDE, to,
+				     ir_compute(lowering->ir, OP_ADD, in_slot(to), in_slot(offset)),
+				     constant(map->interval) });
+}
+
+/* A percentile's value has no bucket for what is below 0, and the greatest in its place. */
+static void update_percentile(struct ir_builder *ir, struct instruction count, struct term value)
+{
+	const uint32_t is_negative = ir_new_label(ir), done = ir_new_label(ir);
+
+	ir_jump(ir, OP_JUMP_UNLESS, count.c, is_negative);
+	ir_add(ir,
+	       (struct instruction){ OP_MAP_RAISE, count.to, count.a, value, .map = count.map });
+	ir_add(ir, count);
+	ir_jump(ir, OP_JUMP, constant(0), done);
+	ir_place(ir, is_negative);
+	ir_count_fault(ir, FAULT_NEGATIVE);
+	ir_place(ir, done);
+}
+
 static void lower_aggregation(struct lowering *lowering, const struct node *entry,
 			      const struct node *call)
 {
 	const struct map *map = entry->map;
 	struct instruction update = { OP_MAP_ADD, ir_allocate(lowering->ir, WORD), .map = map };
+	const struct term value = call->left ? lower_word(lowering, call->left) : constant(1);
 
-	update.b = call->left ? lower_word(lowering, call->left) : constant(1);
+	update.b = value;
 	if (map_is_histogram(map)) {
-		update.c = number_bucket(lowering->ir, map, update.b);
+		update.c = number_bucket(lowering->ir, map, value);
 		update.b = constant(1);
 	} else if (map_keeps_extreme(map)) {
 		update.opcode = OP_MAP_RAISE;
-		update.b =
-			ir_compute(lowering->ir, OP_XOR, update.b, constant(map_extreme_mask(map)));
+		update.b = ir_compute(lowering->ir, OP_XOR, value, constant(map_extreme_mask(map)));
+	} else if (map->aggregation == AGGREGATION_LAST) {
+		ir_move(lowering->ir, update.to, value);
+		update = (struct instruction){ OP_MAP_SET, .b = in_slot(update.to), .map = map };
 	}
 	update.a = in_slot(lower_key(lowering, entry));
-	ir_add(lowering->ir, update);
+	if (map->is_series)
+		lower_interval(lowering, map, update.a.number + map_key_size(map) - WORD);
+	if (map->aggregation == AGGREGATION_PERCENTILE)
+		update_percentile(lowering->ir, update, value);
+	else
+		ir_add(lowering->ir, update);
+}
+
+/* With no value, as after `let` alone, it becomes zero. */
+static void set_variable(struct lowering *lowering, const struct variable *variable,
+			 const struct node *value)
+{
+	const struct type *type = variable->type ?: &type_none;
+
+	if (!value)
+		ir_zero(lowering->ir, variable->slot, type_storage(type));
+	else if (variable->is_fixed)
+		ir_move(lowering->ir, variable->slot,
+			number_cast(lowering->ir, lower_word(lowering, value), type));
+	else /* through a temporary, as the new value may be made from the old one */
+		ir_convert(lowering->ir, variable->slot, type, lower_to_slot(lowering, value, type),
+			   type);
 }
 
 static void lower_assignment(struct lowering *lowering, const struct node *node)
@@ -31,11 +86,7 @@ static void lower_assignment(struct lowering *lowering, const struct node *node)
 	uint32_t value;
 
 	if (!map) {
-		const struct type *type = target->variable->type;
-
-		/* Through a temporary, as the new value may be made from the old one. */
-		ir_convert(lowering->ir, target->variable->slot, type,
-			   lower_to_slot(lowering, node->right, type), type);
+		set_variable(lowering, target->variable, node->right);
 	} else if (map->aggregation) {
 		lower_aggregation(lowering, target, node->right);
 	} else {
@@ -137,6 +188,7 @@ static void lower_statement(struct lowering *lowering, const struct node *node)
 {
 	switch (node->kind) {
 	case NODE_ASSIGN:
+	case NODE_LET:
 		lower_assignment(lowering, node);
 		break;
 	case NODE_IF:
@@ -178,34 +230,44 @@ static void lower_statements(struct lowering *lowering, const struct node *first
 	}
 }
 
-static bool has_loop(const struct node *node)
+static bool is_braces(const struct node *node)
 {
-	for (; node; node = node->next) {
-		if (node_is_loop(node) || has_loop(node->body) ||
-		    (node->kind == NODE_IF && has_loop(node->right)))
-			return true;
-	}
-	return false;
+	return node->kind == NODE_BLOCK;
 }
 
-void lower_block(struct lowering *lowering, const struct block *block)
+static void make_locals(struct lowering *lowering, const struct block *block)
 {
-	const uint32_t mark = lowering->ir->top;
+	const uint32_t first = lowering->ir->top;
 
-	lowering->ir->at = block->at;
-	lowering->end = ir_new_label(lowering->ir);
-	if (block->predicate)
-		ir_jump(lowering->ir, OP_JUMP_UNLESS, lower_word(lowering, block->predicate),
-			lowering->end);
-	lowering->ir->top = mark;
 	for (struct variable *variable = block->variables; variable; variable = variable->next)
-		variable->slot = ir_allocate(lowering->ir, variable->type->size);
-	ir_zero(lowering->ir, mark, lowering->ir->top - mark);
-	if (has_loop(block->body)) {
+		variable->slot =
+			ir_allocate(lowering->ir, variable->type ? variable->type->size : 0);
+	ir_zero(lowering->ir, first, lowering->ir->top - first);
+	if (nodes_contain(block->body, node_is_loop) ||
+	    nodes_contain(block->predicate, node_is_loop)) {
 		lowering->turns = ir_allocate(lowering->ir, WORD);
 		lowering->is_leaving = ir_allocate(lowering->ir, WORD);
 		ir_move(lowering->ir, lowering->turns, constant(QUERY_MAX_TURNS));
 		ir_move(lowering->ir, lowering->is_leaving, constant(0));
+	}
+}
+
+void lower_block(struct lowering *lowering, const struct block *block)
+{
+	const bool has_early_locals = nodes_contain(block->predicate, is_braces);
+	const uint32_t mark = lowering->ir->top;
+
+	lowering->lower_statements = lower_statements;
+	lowering->ir->at = block->at;
+	lowering->end = ir_new_label(lowering->ir);
+	if (has_early_locals)
+		make_locals(lowering, block);
+	if (block->predicate)
+		ir_jump(lowering->ir, OP_JUMP_UNLESS, lower_word(lowering, block->predicate),
+			lowering->end);
+	if (!has_early_locals) {
+		lowering->ir->top = mark;
+		make_locals(lowering, block);
 	}
 	lower_statements(lowering, block->body);
 	ir_place(lowering->ir, lowering->end);

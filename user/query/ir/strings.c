@@ -1,10 +1,19 @@
 #include "query/ir/strings.h"
 
+#include "query/ir/numbers.h"
+
 #define EVERY_BYTE UINT64_C(0x0101010101010101)
 
 uint64_t low_bytes(uint64_t count)
 {
 	return count >= WORD ? UINT64_MAX : (UINT64_C(1) << 8 * count) - 1;
+}
+
+void ir_copy_bytes(struct ir_builder *ir, uint32_t to, uint32_t from, uint32_t size)
+{
+	for (uint32_t offset = 0; offset < size; offset += WORD)
+		ir_add(ir, (struct instruction){ OP_AND, to + offset, in_slot(from + offset),
+						 constant(low_bytes(size - offset)) });
 }
 
 void ir_string_literal(struct ir_builder *ir, const char *text, uint32_t to)
@@ -19,14 +28,67 @@ void ir_string_literal(struct ir_builder *ir, const char *text, uint32_t to)
 	}
 }
 
-uint32_t ir_string_read(struct ir_builder *ir, uint32_t to, uint32_t size, struct term address,
+uint32_t ir_string_read(struct ir_builder *ir, struct string_slot to, struct address address,
 			struct term length)
 {
 	const uint32_t status = ir_allocate(ir, WORD);
 
-	ir_add(ir, (struct instruction){ OP_READ_STRING, to, address, length, .size = size,
-					 .second = status });
+	ir_add(ir, (struct instruction){ OP_READ_STRING, to.slot, address.value, length,
+					 constant(address.may_be_kernels), to.size, status });
 	return status;
+}
+
+/* A string was cut if it fills its room, more was asked for, and there is a next byte. */
+void ir_string_read_whole(struct ir_builder *ir, struct string_slot to, struct address address,
+			  struct term asked)
+{
+	const uint32_t length = to.size - 1, last = (length - 1) / WORD * WORD;
+	uint32_t whole, again;
+
+	ir_string_read(ir, to, address, number_minimum(ir, asked, constant(length)));
+	if (!length || (!asked.is_slot && asked.number <= length))
+		return;
+	whole = ir_new_label(ir);
+	again = ir_allocate(ir, WORD);
+	ir_jump(ir, OP_JUMP_UNLESS, ir_compute(ir, OP_LESS, constant(length), asked), whole);
+	ir_jump(ir, OP_JUMP_UNLESS,
+		ir_compute(ir, OP_SHIFT_RIGHT, in_slot(to.slot + last),
+			   constant(UINT64_C(8) * (length - 1 - last))),
+		whole);
+	address.value = ir_compute(ir, OP_ADD, address.value, constant(length));
+	ir_string_read(ir, (struct string_slot){ again, WORD }, address, constant(1));
+	ir_jump(ir, OP_JUMP_UNLESS, in_slot(again), whole);
+	ir_count_fault(ir, FAULT_CUT);
+	ir_place(ir, whole);
+}
+
+/* The verifier adds the greatest offset to the greatest length, so the frame must be that long. */
+void ir_string_append(struct ir_builder *ir, struct string_slot to, uint32_t length, uint32_t from)
+{
+	if (ir->top < to.slot + 2 * to.size)
+		ir->top = ir_allocate(ir, to.slot + 2 * to.size - ir->top);
+	ir_add(ir, (struct instruction){ OP_APPEND, to.slot, in_slot(from), .size = to.size,
+					 .second = length });
+}
+
+void ir_string_append_literal(struct ir_builder *ir, struct string_slot to, uint32_t length,
+			      const char *text)
+{
+	const uint32_t literal = ir_allocate(ir, strlen(text) + 1);
+
+	ir_string_literal(ir, text, literal);
+	ir_string_append(ir, to, length, literal);
+	ir->top = literal;
+}
+
+void ir_string_count_if_full(struct ir_builder *ir, struct string_slot string, uint32_t length)
+{
+	const uint32_t fits = ir_new_label(ir);
+
+	ir_jump(ir, OP_JUMP_IF, ir_compute(ir, OP_LESS, in_slot(length), constant(string.size - 1)),
+		fits);
+	ir_count_fault(ir, FAULT_CUT);
+	ir_place(ir, fits);
 }
 
 /* The top bit of each byte that is not 0. */
@@ -37,6 +99,20 @@ static struct term used_bytes(struct ir_builder *ir, struct term word)
 	bits = ir_compute(ir, OP_ADD, bits, constant(0x7f * EVERY_BYTE));
 	bits = ir_compute(ir, OP_OR, bits, word);
 	return ir_compute(ir, OP_AND, bits, constant(0x80 * EVERY_BYTE));
+}
+
+struct term ir_string_length(struct ir_builder *ir, struct string_slot string)
+{
+	const uint32_t length = ir_allocate(ir, WORD), mark = ir->top;
+
+	ir_move(ir, length, constant(0));
+	for (uint32_t offset = 0; offset < string.size; offset += WORD, ir->top = mark) {
+		struct term count = used_bytes(ir, in_slot(string.slot + offset));
+
+		count = ir_compute(ir, OP_BIT_LENGTH, count, constant(0));
+		ir_add(ir, (struct instruction){ OP_ADD, length, in_slot(length), count });
+	}
+	return ir_compute(ir, OP_DIVIDE, in_slot(length), constant(8));
 }
 
 void ir_string_end(struct ir_builder *ir, uint32_t slot, uint32_t size, struct term length)

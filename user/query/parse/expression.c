@@ -1,5 +1,6 @@
 #include "query/parse/expression.h"
 
+#include "query/parse/macros.h"
 #include "query/parse/names.h"
 #include "query/parse/operators.h"
 #include "query/parse/type_name.h"
@@ -18,14 +19,34 @@ static uint32_t parse_list(struct parser *parser, const char *closer, struct nod
 	return count;
 }
 
-/* Several members make a tuple, and one stands for itself. */
+static bool sees_member_name(const struct parser *parser)
+{
+	return parser->token.kind == TOKEN_NAME && strcmp(parser_peek(parser).text, "=") == 0;
+}
+
+/* Members make a tuple, or with names a record. One with no name or comma stands for itself. */
 static struct node *parse_members(struct parser *parser, const char *closer)
 {
 	const struct location start = parser->previous;
-	struct node tuple = { NODE_TUPLE };
+	const bool is_record = sees_member_name(parser);
+	struct node tuple = { NODE_TUPLE }, **link = &tuple.left;
+	bool has_comma;
 
-	tuple.number = parse_list(parser, closer, &tuple.left);
-	return tuple.number == 1 ? tuple.left : parser_make_node(parser, start, tuple);
+	do {
+		const char *name = is_record ? parser_take_name(parser, "a member's name") : NULL;
+
+		if (is_record)
+			parser_expect(parser, "=");
+		*link = parse_expression(parser);
+		(*link)->member_name = name;
+		link = &(*link)->next;
+		tuple.number++;
+		has_comma = parser_takes(parser, ",");
+	} while (has_comma && !parser_sees(parser, closer));
+	parser_expect(parser, closer);
+	return tuple.number == 1 && !has_comma && !is_record
+		       ? tuple.left
+		       : parser_make_node(parser, start, tuple);
 }
 
 static _Noreturn void fail_usage(struct parser *parser, const struct node *call)
@@ -51,13 +72,43 @@ void parse_arguments(struct parser *parser, struct node *call)
 
 static void parse_sizeof(struct parser *parser, struct node *node)
 {
-	node->kind = NODE_SIZEOF;
+	const bool has_field = strcmp(node->name, "offsetof") == 0;
+
+	*node = (struct node){ NODE_SIZEOF };
 	parser_expect(parser, "(");
 	if (parser_sees_type(parser))
 		node->named_type = parse_type(parser);
 	else
 		node->left = parse_expression(parser);
+	if (has_field) {
+		parser_expect(parser, ",");
+		node->name = parser_take_name(parser, "a field's name");
+	}
+	while (has_field && parser_takes(parser, "."))
+		node->name = source_keep(parser->source,
+					 string_format("%s.%s", node->name,
+						       parser_take_name(parser, "a field's name")));
 	parser_expect(parser, ")");
+}
+
+/* A value may be written as a call too, as in pid(). */
+static void parse_builtin(struct parser *parser, struct node *node)
+{
+	if (node->builtin->parse)
+		node->builtin->parse(parser, node);
+	else if (node->builtin->usage)
+		parse_arguments(parser, node);
+	else if (parser_takes(parser, "("))
+		parser_expect(parser, ")");
+}
+
+static struct node *parse_expansion(struct parser *parser, const struct detour *detour)
+{
+	struct node *node =
+		detour->is_block ? parser->parse_braces(parser) : parse_expression(parser);
+
+	macro_leave(parser, detour);
+	return node;
 }
 
 static struct node *parse_named(struct parser *parser)
@@ -65,9 +116,13 @@ static struct node *parse_named(struct parser *parser)
 	const struct token token = parser->token;
 	struct node node = { NODE_INTEGER, .name = token.text };
 	struct location start = token.at;
+	struct detour detour;
 
 	parser_advance(parser);
-	if (strcmp(token.text, "sizeof") == 0) {
+	if (macro_enter(parser, &token, &detour))
+		return parse_expansion(parser, &detour);
+	if (strcmp(token.text, "sizeof") == 0 ||
+	    (strcmp(token.text, "offsetof") == 0 && parser_sees(parser, "("))) {
 		parse_sizeof(parser, &node);
 	} else if (strcmp(token.text, "args") == 0) {
 		if (!parser_takes(parser, ".") && !parser_takes(parser, "->"))
@@ -79,9 +134,8 @@ static struct node *parse_named(struct parser *parser)
 		parser->block.uses_arguments = parser->block.uses_named_arguments = true;
 	} else {
 		parser_resolve_name(parser, &token, &node);
-		if (node.builtin && node.builtin->usage)
-			(node.builtin->parse ? node.builtin->parse : parse_arguments)(parser,
-										      &node);
+		if (node.builtin)
+			parse_builtin(parser, &node);
 	}
 	return parser_make_node(parser, start, node);
 }
@@ -108,8 +162,20 @@ static struct node *parse_primary(struct parser *parser)
 	const struct token token = parser->token;
 	struct node node = { NODE_INTEGER, .name = token.text, .number = token.number };
 
+	if (parser_sees(parser, "if"))
+		return parser->parse_braces(parser);
+	if (parser_sees(parser, "{")) {
+		struct node *block = parser->parse_braces(parser);
+
+		parser_advance(parser);
+		return block;
+	}
 	if (token.kind == TOKEN_NAME)
 		return parse_named(parser);
+	if (parser_sees(parser, "&"))
+		source_fail(
+			parser->source, token.at,
+			"bpftrace's `&` for an address is not supported; add offsetof() to a pointer");
 	if (token.kind == TOKEN_END || token.kind == TOKEN_SYMBOL)
 		parser_fail_expecting(parser, "a value");
 	parser_advance(parser);
@@ -119,6 +185,7 @@ static struct node *parse_primary(struct parser *parser)
 		node.kind = NODE_STRING;
 	} else if (token.kind == TOKEN_VARIABLE) {
 		node.kind = NODE_VARIABLE;
+		node.name = macro_resolve(parser, token.text, &node.scope);
 	} else if (token.kind == TOKEN_PARAMETER) {
 		read_parameter(parser->script, token.number, &node);
 	} else if (token.kind == TOKEN_MAP) {
@@ -133,7 +200,7 @@ static struct node *parse_primary(struct parser *parser)
 
 /* Records a map's aggregation while parsing, so that it is known before any site has been found. */
 static void note_assignment(struct parser *parser, const struct node *target,
-			    enum aggregation aggregation)
+			    enum aggregation aggregation, bool is_series)
 {
 	struct map *map = target->map;
 
@@ -142,13 +209,14 @@ static void note_assignment(struct parser *parser, const struct node *target,
 	if (target->kind != NODE_MAP)
 		source_fail(parser->source, target->at,
 			    "this cannot be changed; assign to a $variable or a @map");
-	if (map->is_assigned && map->aggregation != aggregation)
+	if (map->is_assigned && (map->aggregation != aggregation || map->is_series != is_series))
 		source_fail(
 			parser->source, target->at,
 			"%s already holds another kind of value or aggregation; use a second map",
 			map->name);
 	map->is_assigned = true;
 	map->aggregation = aggregation;
+	map->is_series = is_series;
 	map->readers -= aggregation != AGGREGATION_NONE;
 }
 
@@ -158,7 +226,7 @@ static struct node *make_step(struct parser *parser, struct location start, stru
 	struct node *one =
 		parser_make_node(parser, start, (struct node){ NODE_INTEGER, .number = 1 });
 
-	note_assignment(parser, target, AGGREGATION_NONE);
+	note_assignment(parser, target, AGGREGATION_NONE, false);
 	return parser_make_node(
 		parser, start,
 		(struct node){ NODE_UPDATE, .left = target, .right = one,
@@ -265,7 +333,7 @@ struct node *parse_expression(struct parser *parser)
 	if (!parser_takes(parser, "?"))
 		return choice.condition;
 	parser_descend(parser);
-	choice.left = parse_expression(parser);
+	choice.left = parser_sees(parser, ":") ? NULL : parse_expression(parser);
 	parser_expect(parser, ":");
 	choice.right = parse_expression(parser);
 	parser->nesting--;
@@ -275,10 +343,17 @@ struct node *parse_expression(struct parser *parser)
 struct node *parse_simple_statement(struct parser *parser)
 {
 	const struct location start = parser->token.at;
-	struct node node = { NODE_ASSIGN, .left = parse_expression(parser) };
-	const struct operator_syntax *compound = parser_see_operator(parser, AS_COMPOUND);
 	enum aggregation aggregation = AGGREGATION_NONE;
+	const struct operator_syntax *compound;
+	struct node node = { NODE_ASSIGN };
 
+	/* `_ = VALUE` discards it, as the value alone does. */
+	if (parser_sees(parser, "_") && sees_member_name(parser)) {
+		parser_advance(parser);
+		parser_advance(parser);
+	}
+	node.left = parse_expression(parser);
+	compound = parser_see_operator(parser, AS_COMPOUND);
 	if (!compound && !parser_sees(parser, "="))
 		return node.left;
 	parser_advance(parser);
@@ -290,7 +365,8 @@ struct node *parse_simple_statement(struct parser *parser)
 		aggregation = node.right->builtin->aggregation;
 		node.right->map = node.left->map;
 	}
-	note_assignment(parser, node.left, aggregation);
+	note_assignment(parser, node.left, aggregation,
+			aggregation && node.right->builtin->is_series);
 	if (node.left->kind == NODE_MAP && !aggregation)
 		node.left->map->is_overwritten |=
 			!compound ||

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "util/number.h"
 #include "util/text.h"
 
 #define MAX_STRING_LITERAL 4000
@@ -53,12 +54,27 @@ static unsigned int digit_value(char character)
 						  : 16;
 }
 
+/* In nanoseconds; 0 for any other suffix. */
+static uint64_t duration_of(const char *suffix, size_t length)
+{
+	char text[sizeof("1ms")] = "1";
+	uint64_t nanoseconds;
+
+	if (!length || length > strlen("ms"))
+		return 0;
+	memcpy(text + 1, suffix, length);
+	return isalpha((unsigned char)*suffix) && number_parse_duration(text, &nanoseconds)
+		       ? nanoseconds
+		       : 0;
+}
+
 static void read_integer(struct source *source, struct token *token)
 {
 	const char *next = source->text + token->at.offset, *end = next + name_length(next),
 		   *digits;
 	unsigned int base = next[0] == '0' ? 8 : 10;
 	bool overflows = false;
+	uint64_t unit;
 
 	token->kind = TOKEN_INTEGER;
 	token->at.length = end - next;
@@ -80,10 +96,11 @@ static void read_integer(struct source *source, struct token *token)
 			overflows = __builtin_mul_overflow(token->number, 10, &token->number);
 		next = rest;
 	}
-	if (next == digits || next + strspn(next, "uUlL") != end)
-		source_fail(
-			source, token->at,
-			"this is not a number; write one as 42, 0x2a, 052, 1e6 or 1_000, with no unit");
+	unit = next + strspn(next, "uUlL") == end ? 1 : duration_of(next, end - next);
+	overflows |= __builtin_mul_overflow(token->number, unit, &token->number);
+	if (next == digits || !unit)
+		source_fail(source, token->at,
+			    "this is not a number; write one as 42, 0x2a, 052, 1e6, 1_000 or 10ms");
 	if (overflows)
 		source_fail(source, token->at,
 			    "this number does not fit in 64 bits; use a smaller one");

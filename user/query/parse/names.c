@@ -1,11 +1,14 @@
 #include "query/parse/names.h"
 
+#include "elf/registers.h"
+#include "query/parse/constants.h"
+#include "query/parse/macros.h"
 #include "util/number.h"
 #include "util/text.h"
 
 /* What bpftrace has and we do not. */
 static const char foreign_names[] =
-	" kstack username numaid cgroup cpid curtask ctx jiffies ncpus usermode probetype cat join system strerror bswap ntop pton macaddr uaddr kaddr ksym kptr cgroupid cgroup_path signal override path unwatch skboutput offsetof debugf errorf warnf tseries getopt find let percpu_kaddr socket_cookie pcomm ppid assert fail typeof typeinfo comptime dw_ustack sarg0 sarg1 sarg2 sarg3 sarg4 sarg5 sarg6 sarg7 sarg8 sarg9 ";
+	" ctx usermode uaddr override path unwatch skboutput debugf percpu_kaddr socket_cookie fail static_assert typeof typeinfo comptime dw_ustack memcmp strcap container_of write_user syscall_name is_str is_ptr is_array is_integer is_unsigned_integer is_literal kfunc_exist kfunc_allowed config ";
 
 static _Noreturn void fail_unknown(struct parser *parser, const struct token *token)
 {
@@ -34,50 +37,86 @@ static _Noreturn void fail_unknown(struct parser *parser, const struct token *to
 
 static bool find_constant(const struct parser *parser, struct node *node)
 {
-	vector_for_each(constant, &parser->constants) {
-		if (strcmp(constant->name, node->name) == 0) {
-			node->number = constant->value;
-			return true;
-		}
-	}
-	node->number = strcmp(node->name, "true") == 0;
-	return words_contain(" true false NULL ", node->name);
+	const struct definition *own = definitions_find(&parser->constants, node->name);
+
+	node->number = own ? own->value : strcmp(node->name, "true") == 0;
+	node->named_type = own ? own->type : NULL;
+	return own || words_contain(" true false NULL ", node->name);
+}
+
+static bool find_kernel_constant(const struct parser *parser, struct node *node)
+{
+	if (parser->has_include && header_constant_find(node->name, &node->number))
+		return true;
+	node->named_type = parser_sees(parser, "(")
+				   ? NULL
+				   : kernel_btf_find_enumerator(&parser->script->btf, node->name,
+								&node->number);
+	return node->named_type;
+}
+
+/* sargN is the Nth of those that are passed on the stack. Returns -1 for any other name. */
+static int64_t argument_index(const char *name)
+{
+	const int64_t first = *name == 's' ? ARGUMENT_REGISTER_COUNT : 0;
+	int64_t index;
+
+	name += first != 0;
+	return text_starts_with(name, "arg") &&
+			       number_parse(name + strlen("arg"), 0,
+					    MAX_INPUT_ARGUMENTS - 1 - first, &index)
+		       ? first + index
+		       : -1;
+}
+
+bool parser_knows_value(const struct parser *parser, const char *name)
+{
+	return find_constant(parser, &(struct node){ .name = name }) || argument_index(name) >= 0 ||
+	       script_find_builtin(parser->script, name) || macros_have(parser, name) ||
+	       strcmp(name, "args") == 0;
 }
 
 void parser_resolve_name(struct parser *parser, const struct token *name, struct node *node)
 {
-	int64_t index;
+	const struct builtin *builtin = script_find_builtin(parser->script, name->text);
 
 	*node = (struct node){ NODE_INTEGER, name->at, .name = name->text };
 	if (find_constant(parser, node))
 		return;
-	if (text_starts_with(node->name, "arg") &&
-	    number_parse(node->name + strlen("arg"), 0, MAX_INPUT_ARGUMENTS - 1, &index)) {
+	if (argument_index(node->name) >= 0) {
 		node->kind = NODE_ARGUMENT;
-		node->number = index;
+		node->number = argument_index(node->name);
 		parser->block.uses_arguments = parser->block.uses_raw_arguments = true;
 		return;
 	}
-	node->kind = NODE_BUILTIN;
-	node->builtin = script_find_builtin(parser->script, node->name);
-	if (!node->builtin)
+	if (!builtin && find_kernel_constant(parser, node))
+		return;
+	if (!builtin)
 		fail_unknown(parser, name);
-	parser->block.uses_arguments |= node->builtin->uses_arguments;
-	parser->block.sends |= node->builtin->perform != NULL;
-	parser->script->uses_symbols |= node->builtin->uses_symbols;
+	if (builtin->is_unsafe && !parser->script->allows_unsafe)
+		source_fail(parser->source, name->at,
+			    "%s() can harm the machine or a process; add --unsafe to allow it",
+			    name->text);
+	node->kind = NODE_BUILTIN;
+	node->builtin = builtin;
+	parser->block.uses_arguments |= builtin->uses_arguments;
+	parser->block.sends |= builtin->perform != NULL;
+	parser->script->uses_symbols |= builtin->uses_symbols;
+	parser->script->uses_kernel |= builtin->needs_kernel;
 }
 
 struct map *parser_find_map(struct parser *parser, const struct token *name)
 {
+	const char *text = macro_resolve(parser, name->text, &(uint32_t){ 0 });
 	struct script *script = parser->script;
 
 	vector_for_each(known, &script->maps) {
-		if (strcmp((*known)->name, name->text) == 0)
+		if (strcmp((*known)->name, text) == 0)
 			return *known;
 	}
 	if (script->maps.count == QUERY_MAX_OWN_MAPS)
 		source_fail(parser->source, name->at,
 			    "a script can have %d maps; merge some, with a key to tell them apart",
 			    QUERY_MAX_OWN_MAPS);
-	return script_add_map(script, name->text, name->at);
+	return script_add_map(script, text, name->at);
 }

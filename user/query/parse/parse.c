@@ -1,104 +1,16 @@
-/* Statements, blocks and the script as a whole. */
+/* Blocks, and the script as a whole. */
 #include "query/parse/parse.h"
 
+#include <ctype.h>
+
+#include "query/parse/config.h"
+#include "query/parse/directives.h"
 #include "query/parse/expression.h"
+#include "query/parse/macros.h"
 #include "query/parse/probe.h"
+#include "query/parse/statement.h"
 #include "query/parse/type_name.h"
-
-static struct node *parse_statement(struct parser *parser, bool *needs_semicolon);
-
-/* Stops at the closing brace, because what follows a block cannot be read as a token. */
-static struct node *parse_statements(struct parser *parser)
-{
-	struct node *first = NULL, **link = &first;
-
-	parser_expect(parser, "{");
-	while (!parser_sees(parser, "}")) {
-		bool needs_semicolon = false;
-
-		if (parser_takes(parser, ";"))
-			continue;
-		if (parser->token.kind == TOKEN_END)
-			parser_fail_expecting(parser, "`}`");
-		*link = parse_statement(parser, &needs_semicolon);
-		link = &(*link)->next;
-		if (needs_semicolon && !parser_sees(parser, "}") && !parser_takes(parser, ";"))
-			parser_fail_expecting(parser, "`;` or `}`");
-	}
-	return first;
-}
-
-static struct node *parse_body(struct parser *parser)
-{
-	struct node *first = parse_statements(parser);
-
-	parser_advance(parser);
-	return first;
-}
-
-static struct node *parse_parenthesised(struct parser *parser)
-{
-	struct node *node;
-
-	parser_expect(parser, "(");
-	node = parse_expression(parser);
-	parser_expect(parser, ")");
-	return node;
-}
-
-static void parse_for(struct parser *parser, struct node *node)
-{
-	const bool has_parentheses = parser_takes(parser, "(");
-
-	node->condition = parser->token.kind == TOKEN_VARIABLE ? parse_expression(parser) : NULL;
-	if (!node->condition || node->condition->kind != NODE_VARIABLE ||
-	    !parser_takes(parser, ":"))
-		source_fail(parser->source, parser->token.at,
-			    "write this loop as `for ($i : 0..10)` or `for ($entry : @map)`");
-	node->left = parse_expression(parser);
-	node->kind = parser_takes(parser, "..") ? NODE_FOR_RANGE : NODE_FOR_MAP;
-	if (node->kind == NODE_FOR_RANGE)
-		node->right = parse_expression(parser);
-	if (has_parentheses)
-		parser_expect(parser, ")");
-	node->body = parse_body(parser);
-}
-
-static struct node *parse_statement(struct parser *parser, bool *needs_semicolon)
-{
-	const struct location start = parser->token.at;
-	struct node node = { .kind = NODE_IF }, *made = NULL;
-
-	parser_descend(parser);
-	if (parser_takes(parser, "if")) {
-		node.condition = parse_parenthesised(parser);
-		node.body = parse_body(parser);
-		if (parser_takes(parser, "else"))
-			node.right = parser_sees(parser, "if")
-					     ? parse_statement(parser, needs_semicolon)
-					     : parse_body(parser);
-	} else if (parser_takes(parser, "while")) {
-		node = (struct node){ NODE_WHILE, .condition = parse_parenthesised(parser) };
-		node.body = parse_body(parser);
-	} else if (parser_takes(parser, "unroll")) {
-		node = (struct node){ NODE_UNROLL, .left = parse_parenthesised(parser) };
-		node.body = parse_body(parser);
-	} else if (parser_takes(parser, "for")) {
-		parse_for(parser, &node);
-	} else {
-		*needs_semicolon = true;
-		if (parser_takes(parser, "break"))
-			node.kind = NODE_BREAK;
-		else if (parser_takes(parser, "continue"))
-			node.kind = NODE_CONTINUE;
-		else if (parser_takes(parser, "return"))
-			node.kind = NODE_RETURN;
-		else
-			made = parse_simple_statement(parser);
-	}
-	parser->nesting--;
-	return made ? made : parser_make_node(parser, start, node);
-}
+#include "util/text.h"
 
 static uint32_t parse_block(struct parser *parser, uint32_t offset)
 {
@@ -130,13 +42,103 @@ static uint32_t parse_block(struct parser *parser, uint32_t offset)
 	return location_end(parser->token.at);
 }
 
-/* One of the two maps of check/spans.h. */
+/* Whatever is not a block, if that starts at `offset`. Returns the offset after it. */
+static uint32_t parse_definition(struct parser *parser, uint32_t offset)
+{
+	const char first = parser->source->text[offset];
+
+	if (first == ';')
+		return offset + 1;
+	if (!strchr("#_", first) && !isalpha((unsigned char)first))
+		return offset;
+	parser->token = lexer_read(parser->source, offset, false);
+	if (parser_sees(parser, "#"))
+		return parse_directive(parser);
+	if (parser_sees(parser, "config"))
+		parse_config(parser);
+	else if (parser_sees(parser, "let"))
+		parse_map_declaration(parser);
+	else if (!parse_type_definition(parser))
+		return macros_skip(parser, offset);
+	return location_end(parser->token.at);
+}
+
+/* One of the maps of check/spans.h. */
 static struct map *add_span_map(struct script *script, struct location at)
 {
 	struct map *map = script_add_map(script, "the open spans", at);
 
 	map->is_assigned = map->is_hidden = true;
 	return map;
+}
+
+static void prepare_spans(struct script *script)
+{
+	struct probe every = { .at = script->uses_span,
+			       .block = script->blocks.count,
+			       .name = "*",
+			       .is_implicit = true };
+
+	for (const struct probe_type *const *type = script->probe_types; *type; type++)
+		every.type = probe_type_has(*type, PROBE_ON_SPAN) ? *type : every.type;
+	if (script->uses_span.length) {
+		vector_push(&script->probes, every);
+		vector_push(&script->blocks, (struct block){ every.at });
+	}
+	vector_for_each(probe, &script->probes) {
+		if (probe_type_has(probe->type, PROBE_ON_SPAN) && !script->open_spans) {
+			script->span_stacks = add_span_map(script, probe->at);
+			script->open_spans = add_span_map(script, probe->at);
+		}
+		if (script->blocks.items[probe->block].uses_label && !script->labels)
+			script->labels = add_span_map(script, probe->at);
+	}
+}
+
+/* Only in a script that has getopt() is --NAME no ordinary parameter. */
+static void take_named_options(struct script *script)
+{
+	char **kept = source_allocate(&script->source, script->parameter_count, sizeof(*kept));
+	size_t count = 0;
+
+	if (!strstr(script->source.text, "getopt"))
+		return;
+	for (size_t i = 0; i < script->parameter_count; i++) {
+		if (text_starts_with(script->parameters[i], "--"))
+			vector_push(&script->named_options,
+				    (struct named_option){ script->parameters[i] + strlen("--") });
+		else
+			kept[count++] = script->parameters[i];
+	}
+	script->parameters = kept;
+	script->parameter_count = count;
+}
+
+static void check_whole(struct parser *parser)
+{
+	struct source *source = parser->source;
+
+	if (parser->open_conditions)
+		source_fail(source, (struct location){ strlen(source->text) },
+			    "the script ends too soon; add #endif");
+	if (!parser->script->blocks.count)
+		source_fail(source, (struct location){ 0 },
+			    "the script has no probes; try 'usdt:* { @[probe] = count(); }'");
+	vector_for_each(map, &parser->script->maps) {
+		if (!(*map)->is_assigned && !(*map)->most_keys)
+			source_fail(source, (*map)->first_use,
+				    "nothing is ever stored in %s; check its spelling",
+				    (*map)->name);
+	}
+	vector_for_each(option, &parser->script->named_options) {
+		if (!option->is_used)
+			source_fail(
+				source,
+				(struct location){ strstr(source->text, "getopt") - source->text,
+						   strlen("getopt") },
+				"the script has no option --%s; its getopt() calls name those that it has",
+				option->text);
+	}
 }
 
 static void parse_script(void *context)
@@ -149,26 +151,15 @@ static void parse_script(void *context)
 		source_fail(source, (struct location){ 0 },
 			    "the script is over %d KiB; split it into several",
 			    QUERY_MAX_SOURCE / 1024);
+	take_named_options(parser->script);
+	macros_find(parser);
 	while (source->text[offset = lexer_skip_blanks(source, offset)]) {
 		const uint32_t after = parse_definition(parser, offset);
 
 		offset = after > offset ? after : parse_block(parser, offset);
 	}
-	if (!parser->script->blocks.count)
-		source_fail(source, (struct location){ 0 },
-			    "the script has no probes; try 'usdt:* { @[probe] = count(); }'");
-	vector_for_each(map, &parser->script->maps) {
-		if (!(*map)->is_assigned)
-			source_fail(source, (*map)->first_use,
-				    "nothing is ever stored in %s; check its spelling",
-				    (*map)->name);
-	}
-	vector_for_each(probe, &parser->script->probes) {
-		if (!probe_type_has(probe->type, PROBE_ON_SPAN) || parser->script->open_spans)
-			continue;
-		parser->script->span_stacks = add_span_map(parser->script, probe->at);
-		parser->script->open_spans = add_span_map(parser->script, probe->at);
-	}
+	check_whole(parser);
+	prepare_spans(parser->script);
 }
 
 static void parse_lone_probe(void *context)
@@ -181,11 +172,12 @@ static void parse_lone_probe(void *context)
 
 static bool run_parser(struct script *script, void (*step)(void *context))
 {
-	struct parser parser = { script, &script->source };
-	const bool is_parsed = source_try(&script->source, step, &parser);
+	struct parser parser = { script, &script->source, .parse_braces = parse_braces };
+	bool is_parsed;
 
-	vector_free(&parser.structs);
-	vector_free(&parser.constants);
+	script->btf.source = script->is_replay ? NULL : &script->source;
+	is_parsed = source_try(&script->source, step, &parser);
+	parser_free(&parser);
 	return is_parsed;
 }
 

@@ -18,6 +18,20 @@ void parser_advance(struct parser *parser)
 				   parser_sees(parser, "."));
 }
 
+struct token parser_peek(const struct parser *parser)
+{
+	return lexer_read(parser->source, location_end(parser->token.at), false);
+}
+
+const struct definition *definitions_find(const definition_vector *definitions, const char *name)
+{
+	vector_for_each(definition, definitions) {
+		if (strcmp(definition->name, name) == 0)
+			return definition;
+	}
+	return NULL;
+}
+
 bool parser_sees(const struct parser *parser, const char *text)
 {
 	return (parser->token.kind == TOKEN_SYMBOL || parser->token.kind == TOKEN_NAME) &&
@@ -80,13 +94,23 @@ void parser_descend(struct parser *parser)
 
 struct node *parser_make_node(struct parser *parser, struct location start, struct node node)
 {
-	const struct node *const children[] = { node.condition, node.left, node.right };
+	const struct node *const children[] = { node.condition, node.left, node.right,
+						node.kind == NODE_BLOCK ? node.body : NULL };
 
 	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
 		for (const struct node *child = children[i]; child; child = child->next)
 			node.depth = child->depth < node.depth ? node.depth : child->depth + 1;
 	}
 	check_depth(parser, node.depth);
-	node.at = location_join(start, parser->previous);
+	node.at = parser->call.length ? parser->call : location_join(start, parser->previous);
 	return source_keep(parser->source, memory_copy(&node, sizeof(node)));
+}
+
+void parser_free(struct parser *parser)
+{
+	vector_free(&parser->structs);
+	vector_free(&parser->enums);
+	vector_free(&parser->typedefs);
+	vector_free(&parser->constants);
+	vector_free(&parser->macros);
 }

@@ -4,10 +4,14 @@
 #include "query/parse/lexer.h"
 #include "query/tree/script.h"
 
-struct named_constant {
+/* A name for a type, or for an enum's value or a #define's. */
+struct definition {
 	const char *name;
 	uint64_t value;
+	const struct type *type; /* or NULL */
 };
+
+typedef VECTOR(struct definition) definition_vector;
 
 struct parser {
 	struct script *script;
@@ -19,10 +23,26 @@ struct parser {
 	bool is_in_end;     /* every probe of the block is END */
 	struct block block; /* the one being read */
 	VECTOR(struct type *) structs;
-	VECTOR(struct named_constant) constants;
+	definition_vector enums;
+	definition_vector typedefs;
+	definition_vector constants;
+	bool has_include;
+	uint32_t open_conditions; /* #ifdef and the like, that have had no #endif yet */
+
+	VECTOR(struct macro *) macros;
+	struct expansion *expansion; /* the one being read, or NULL */
+	uint32_t expansion_count;
+	struct location call; /* of the built-in macro that is being read; else of length 0 */
+	/* Statements in braces, as a value. It stops at the closing brace. */
+	struct node *(*parse_braces)(struct parser *parser);
 };
 
+/* NULL if there is none of that name. */
+const struct definition *definitions_find(const definition_vector *definitions, const char *name);
+
 void parser_advance(struct parser *parser);
+/* The token after the current one. */
+struct token parser_peek(const struct parser *parser);
 /* Whether the current token is this symbol or name. parser_takes also moves past it. */
 bool parser_sees(const struct parser *parser, const char *text);
 bool parser_takes(struct parser *parser, const char *text);
@@ -35,6 +55,8 @@ const char *parser_take_name(struct parser *parser, const char *what);
 void parser_descend(struct parser *parser);
 /* The node's location runs from `start` to the last token taken. */
 struct node *parser_make_node(struct parser *parser, struct location start, struct node node);
+
+void parser_free(struct parser *parser);
 
 /* Whether the list, whose words have a space on each side, has this one. */
 bool words_contain(const char *list, const char *word);

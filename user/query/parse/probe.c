@@ -7,8 +7,8 @@
 
 /* What bpftrace has and we do not. */
 static const char foreign_probes[] =
-	" kprobe k kretprobe kr tracepoint t rawtracepoint rt kfunc f kretfunc fr fentry fexit software s hardware h watchpoint w asyncwatchpoint aw iter it self bench test ";
-static const char foreign_keywords[] = " config macro fn import let typedef ";
+	" hardware h watchpoint w asyncwatchpoint aw iter it self bench test ";
+static const char foreign_keywords[] = " fn import ";
 
 /*
  * Appends one part, without its quotes and with its parameters filled in. Returns its end. A $1
@@ -79,7 +79,7 @@ static const struct probe_type *find_type(struct script *script, const char *wor
 
 	for (const struct probe_type *const *type = script->probe_types; *type; type++) {
 		if (strcasecmp(word, (*type)->name) == 0 ||
-		    ((*type)->alias && strcmp(word, (*type)->alias) == 0))
+		    words_contain((*type)->aliases ?: " ", word))
 			return *type;
 	}
 	at.length = strcspn(source->text + at.offset, ":,{ \t\n");

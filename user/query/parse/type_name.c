@@ -1,15 +1,15 @@
 #include "query/parse/type_name.h"
 
-#include <ctype.h>
+#include <linux/btf.h>
+
+#include "query/parse/constants.h"
+#include "query/parse/names.h"
 
 #define MAX_STRUCT_SIZE (1 << 28)
 #define MAX_STRUCT_DEPTH 32
 
 static const char c_words[] = " const volatile signed unsigned char short int long ";
 static const char other_words[] = " struct union enum void float double ";
-/* These may be included, as the types that they declare are built in. */
-static const char known_headers[] =
-	" <stdint.h> <stdbool.h> <stddef.h> <inttypes.h> <sys/types.h> <linux/types.h> ";
 
 static const struct {
 	uint8_t size;
@@ -26,9 +26,6 @@ static const struct {
 	{ 8, false, " uint64 uint64_t u64 __u64 size_t uintptr_t " },
 };
 
-/* An array of these is a string. */
-static const struct type type_char = { FORM_INTEGER, 1, 1, .is_signed = true };
-
 static size_t find_integer(const char *name)
 {
 	size_t i = 0;
@@ -38,11 +35,27 @@ static size_t find_integer(const char *name)
 	return i;
 }
 
+/* A name that no value has, before a `*`, a `)` or a field's name, may be the kernel's typedef. */
+static const struct type *see_typedef(const struct parser *parser)
+{
+	const struct definition *own = definitions_find(&parser->typedefs, parser->token.text);
+
+	if (parser->token.kind != TOKEN_NAME)
+		return NULL;
+	if (own || parser_knows_value(parser, parser->token.text))
+		return own ? own->type : NULL;
+	return strchr("(.,-=", *parser_peek(parser).text ?: ' ')
+		       ? NULL
+		       : kernel_btf_find_type(&parser->script->btf, BTF_KIND_TYPEDEF,
+					      parser->token.text);
+}
+
 bool parser_sees_type(const struct parser *parser)
 {
 	return parser_sees_one_of(parser, c_words) || parser_sees_one_of(parser, other_words) ||
 	       (parser->token.kind == TOKEN_NAME &&
-		find_integer(parser->token.text) < ARRAY_SIZE(integers));
+		find_integer(parser->token.text) < ARRAY_SIZE(integers)) ||
+	       see_typedef(parser);
 }
 
 static void skip_qualifiers(struct parser *parser)
@@ -51,23 +64,24 @@ static void skip_qualifiers(struct parser *parser)
 		parser_advance(parser);
 }
 
-/* Stops at the number, because what follows a #define cannot be read as a token. */
-static uint64_t see_constant(struct parser *parser)
+uint64_t parser_see_constant(struct parser *parser)
 {
 	const bool is_negative = parser_takes(parser, "-");
+	const struct definition *own =
+		parser->token.kind == TOKEN_NAME
+			? definitions_find(&parser->constants, parser->token.text)
+			: NULL;
+	uint64_t value = own ? own->value : parser->token.number;
 
-	vector_for_each(constant, &parser->constants) {
-		if (parser_sees(parser, constant->name))
-			return is_negative ? -constant->value : constant->value;
-	}
-	if (parser->token.kind != TOKEN_INTEGER)
+	if (!own && parser->token.kind != TOKEN_INTEGER &&
+	    !(parser->has_include && header_constant_find(parser->token.text, &value)))
 		parser_fail_expecting(parser, "a plain number");
-	return is_negative ? -parser->token.number : parser->token.number;
+	return is_negative ? -value : value;
 }
 
 static uint64_t parse_constant(struct parser *parser)
 {
-	const uint64_t value = see_constant(parser);
+	const uint64_t value = parser_see_constant(parser);
 
 	parser_advance(parser);
 	return value;
@@ -91,7 +105,6 @@ static const struct type *parse_pointers(struct parser *parser, const struct typ
 
 static const struct type *parse_dimensions(struct parser *parser, const struct type *element)
 {
-	struct type *array;
 	uint64_t count;
 
 	if (!parser_takes(parser, "["))
@@ -103,14 +116,7 @@ static const struct type *parse_dimensions(struct parser *parser, const struct t
 	parser->nesting--;
 	check_size(parser, count, element->depth);
 	check_size(parser, count * element->size, element->depth);
-	if (element == &type_char)
-		return type_new(parser->source, FORM_STRING, count);
-	array = type_new(parser->source, FORM_ARRAY, count * element->size);
-	array->element = element;
-	array->count = count;
-	array->alignment = element->alignment;
-	array->depth = element->depth + 1;
-	return array;
+	return type_array(parser->source, element, count);
 }
 
 struct layout {
@@ -171,6 +177,7 @@ static void parse_fields(struct parser *parser, struct layout *layout)
 	do {
 		struct field field = { .type = parse_pointers(parser, base) };
 
+		type_look_up(parser->script, field.type);
 		if (field.type->form != FORM_STRUCT || !parser_sees(parser, ";"))
 			field.name = parser_take_name(parser, "a field's name");
 		field.type = parse_dimensions(parser, field.type);
@@ -233,18 +240,41 @@ static void parse_struct_body(struct parser *parser, struct type *type, bool is_
 	type->size = round_up(layout.size, layout.alignment);
 }
 
-static void parse_enumerators(struct parser *parser)
+static const struct type *parse_enumerators(struct parser *parser, const char *tag)
 {
+	struct type *type = type_integer(parser->source, sizeof(int), false);
+	struct enumeration *all = source_allocate(parser->source, 1, sizeof(*all));
+	const size_t first = parser->constants.count;
+	struct named_constant *items;
+
 	parser_expect(parser, "{");
 	for (uint64_t value = 0; !parser_sees(parser, "}"); value++) {
 		const char *name = parser_take_name(parser, "a name");
 
 		if (parser_takes(parser, "="))
 			value = parse_constant(parser);
-		vector_push(&parser->constants, (struct named_constant){ name, value });
+		vector_push(&parser->constants, (struct definition){ name, value, type });
 		if (!parser_sees(parser, "}"))
 			parser_expect(parser, ",");
 	}
+	all->count = parser->constants.count - first;
+	all->items = items = source_allocate(parser->source, all->count, sizeof(*items));
+	for (size_t i = 0; i < all->count; i++)
+		items[i] = (struct named_constant){ parser->constants.items[first + i].name,
+						    parser->constants.items[first + i].value };
+	type->enumeration = all;
+	if (tag)
+		vector_push(&parser->enums, (struct definition){ tag, .type = type });
+	return type;
+}
+
+static const struct type *find_enum(struct parser *parser, const char *tag)
+{
+	const struct definition *own = definitions_find(&parser->enums, tag);
+
+	return own ? own->type
+		   : kernel_btf_find_type(&parser->script->btf, BTF_KIND_ENUM, tag)
+			       ?: type_integer(parser->source, sizeof(int), false);
 }
 
 /* Starts at `struct`, `union` or `enum`. Returns whether there was a body. */
@@ -253,17 +283,19 @@ static bool parse_tagged(struct parser *parser, const struct type **type)
 	const bool is_union = parser_sees(parser, "union"), is_enum = parser_sees(parser, "enum");
 	struct type *made;
 	const char *tag;
+	bool has_body;
 
 	parser_advance(parser);
 	tag = take_tag(parser);
-	*type = made = is_enum ? type_integer(parser->source, 4, false) : find_struct(parser, tag);
-	if (!parser_sees(parser, "{"))
-		return false;
-	if (is_enum)
-		parse_enumerators(parser);
-	else
+	has_body = parser_sees(parser, "{");
+	if (is_enum) {
+		*type = has_body ? parse_enumerators(parser, tag) : find_enum(parser, tag);
+		return has_body;
+	}
+	*type = made = find_struct(parser, tag);
+	if (has_body)
 		parse_struct_body(parser, made, is_union);
-	return true;
+	return has_body;
 }
 
 static const struct type *parse_c_integer(struct parser *parser)
@@ -302,68 +334,79 @@ static const struct type *parse_base_type(struct parser *parser)
 				    integers[index].is_signed);
 	else if (parser_sees(parser, "void"))
 		type = &type_none;
-	else
+	else if (parser_sees_one_of(parser, " float double "))
 		type = type_new(parser->source, FORM_FLOAT, parser_sees(parser, "float") ? 4 : 8);
+	else
+		type = see_typedef(parser);
 	parser_advance(parser);
 	return type;
 }
 
 const struct type *parse_type(struct parser *parser)
 {
+	const bool is_bool = parser_sees(parser, "bool");
 	const struct type *type = parse_pointers(parser, parse_base_type(parser));
 
 	/* Only as a field is an array of char a string. */
 	if (type == &type_char && parser_sees(parser, "["))
 		type = type_integer(parser->source, 1, true);
-	return parse_dimensions(parser, type);
+	type = parse_dimensions(parser, type);
+	return is_bool && type->form == FORM_INTEGER ? &type_bool : type;
 }
 
-static uint32_t parse_directive(struct parser *parser)
+struct spelling {
+	struct parser parser;
+	const struct type *type;
+};
+
+static void parse_spelling(void *context)
 {
-	const char *text = parser->source->text;
-	const uint32_t start = parser->token.at.offset;
-	const struct location line = { start, strcspn(text + start, "\n") };
-	struct named_constant constant;
-
-	parser_advance(parser);
-	if (parser_sees(parser, "include")) {
-		const char *header =
-			text + lexer_skip_blanks(parser->source, location_end(parser->token.at));
-		const size_t length = strcspn(header, " \t\r\n");
-
-		if (!words_contain(known_headers,
-				   source_keep(parser->source, string_slice(header, length))))
-			source_fail(
-				parser->source, line,
-				"`#include` is not supported for this header; put the structs that you need in the script");
-		return header + length - text;
-	}
-	if (!parser_takes(parser, "define"))
-		source_fail(parser->source, line,
-			    "this `#` line is not supported; a comment starts with //");
-	constant.name = parser_take_name(parser, "a name");
-	constant.value = see_constant(parser);
-	vector_push(&parser->constants, constant);
-	return location_end(parser->token.at);
-}
-
-uint32_t parse_definition(struct parser *parser, uint32_t offset)
-{
-	const char *text = parser->source->text;
+	struct spelling *spelling = context;
+	struct parser *parser = &spelling->parser;
 	const struct type *type;
 
-	if (text[offset] == ';')
-		return offset + 1;
-	if (!strchr("#_", text[offset]) && !isalpha((unsigned char)text[offset]))
-		return offset;
-	parser->token = lexer_read(parser->source, offset, false);
-	if (parser_sees(parser, "#"))
-		return parse_directive(parser);
+	parser_advance(parser);
+	type = parse_dimensions(parser, parse_pointers(parser, parse_base_type(parser)));
+	spelling->type = parser->token.kind == TOKEN_END ? type : NULL;
+}
+
+const struct type *type_from_spelling(struct script *script, const char *text)
+{
+	struct spelling spelling = { { script, &script->source } };
+	const char *own = script->source.text;
+
+	script->source.text = text;
+	source_try(&script->source, parse_spelling, &spelling);
+	script->source.text = own;
+	parser_free(&spelling.parser);
+	return spelling.type;
+}
+
+static void parse_typedef(struct parser *parser)
+{
+	const struct type *type;
+	const char *name;
+
+	parser_advance(parser);
+	type = parse_pointers(parser, parse_base_type(parser));
+	name = parser_take_name(parser, "the type's name");
+	vector_push(&parser->typedefs,
+		    (struct definition){ name, .type = parse_dimensions(parser, type) });
+	if (!parser_sees(parser, ";"))
+		parser_fail_expecting(parser, "`;`");
+}
+
+bool parse_type_definition(struct parser *parser)
+{
+	const struct type *type;
+
 	if (parser_sees(parser, "__attribute__"))
 		take_tag(parser);
-	if (!parser_sees_one_of(parser, " struct union enum "))
-		return offset;
-	if (!parse_tagged(parser, &type) && !parser_sees(parser, ";"))
+	if (parser_sees(parser, "typedef"))
+		parse_typedef(parser);
+	else if (!parser_sees_one_of(parser, " struct union enum "))
+		return false;
+	else if (!parse_tagged(parser, &type) && !parser_sees(parser, ";"))
 		parser_fail_expecting(parser, "`{`");
-	return parser->token.at.offset + 1;
+	return true;
 }

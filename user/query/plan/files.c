@@ -164,6 +164,8 @@ static int add_probe_files(struct probed_files *files, size_t index, pid_t threa
 	bool is_unmapped;
 	int fd, replaced;
 
+	if (probe->is_implicit)
+		return 0;
 	/* With no process to look in, usdt:A:B is bpftrace's usdt:PATH:NAME. */
 	if (!path && !query_has_processes(files->options) && probe->provider) {
 		path = probe->path = probe->provider;
@@ -198,10 +200,11 @@ static int add_probe_files(struct probed_files *files, size_t index, pid_t threa
 		return error_set(error, fd, "%s %s", path ? path : "the process's program",
 				 untrusted_refusal(fd));
 	if (fd < 0)
-		return error_set(error, fd,
-				 "cannot open %s: %s; check the path, or use -p, -c, --exe or -r",
-				 path ? path : "the process's program",
-				 fd == -ENOEXEC ? "it is not a regular file" : strerror(-fd));
+		return error_set(
+			error, fd, "cannot open %s: %s; check the path%s",
+			path ? path : "the process's program",
+			fd == -ENOEXEC ? "it is not a regular file" : strerror(-fd),
+			query_has_processes(files->options) ? "" : ", or use -p, -c, --exe or -r");
 	if (!path && readlink(file_descriptor_path(fd).text, own, sizeof(own) - 1) < 0)
 		own[0] = '\0';
 	return add_file(files, index, fd, path ? path : own, is_unmapped, error);
@@ -218,10 +221,8 @@ int probed_files_add_named(struct probed_files *files, pid_t pid, struct error *
 					   ? add_probe_files(files, i, thread, error)
 					   : 0;
 
-		if (result) {
-			source_locate(&script->source, script->probes.items[i].at, error);
+		if (plan_note_failure(files->plan, &script->probes.items[i], result, error))
 			return result;
-		}
 	}
 	return 0;
 }
@@ -278,8 +279,7 @@ static int run_file_hooks(const struct probed_files *files, struct probed_file *
 			result = 0;
 		else if (!result)
 			result = probe->type->bind_file(&binding, probe, error);
-		if (result)
-			source_locate(&script->source, probe->at, error);
+		result = plan_note_failure(files->plan, probe, result, error);
 	}
 	elf_file_close(&binding.foreign);
 	code_file_close(binding.code);

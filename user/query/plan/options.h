@@ -11,6 +11,7 @@ struct query_options {
 	bool is_quiet;
 	bool is_verbose; /* -l lists arguments too */
 	bool avoids_long_nop;
+	bool is_buffered; /* output waits until there is much of it, or the query ends */
 	/* Writes the text and empties it. A failure ends the query. */
 	int (*write)(struct buffer *text);
 	/* Snaps the recorder of that process. */

@@ -35,15 +35,25 @@ void plan_bind(struct plan *plan, struct probe_site **site, struct probe *probe,
 	free(name);
 }
 
+int plan_note_failure(const struct plan *plan, struct probe *probe, int result, struct error *error)
+{
+	struct source *source = &plan->script->source;
+
+	if (result)
+		source_locate(source, probe->at, error);
+	if (result != -ENOENT)
+		return result;
+	probe->absence = source_keep(source, memory_copy(error, sizeof(*error)));
+	return 0;
+}
+
 int plan_bind_probes(struct plan *plan, struct error *error)
 {
 	vector_for_each(probe, &plan->script->probes) {
 		const int result = probe->type->bind ? probe->type->bind(plan, probe, error) : 0;
 
-		if (result) {
-			source_locate(&plan->script->source, probe->at, error);
+		if (plan_note_failure(plan, probe, result, error))
 			return result;
-		}
 	}
 	return 0;
 }
@@ -130,6 +140,7 @@ static bool compile_from(struct plan *plan, struct planned_routine *first, bool 
 				    (struct instance){ &script->blocks.items[probe->block],
 						       probe->type });
 		expects_spans |= probe_type_has(probe->type, PROBE_ON_SPAN) &&
+				 !probe->is_implicit &&
 				 (!probe->match_count ||
 				  (is_glob(probe->name) &&
 				   script->blocks.items[probe->block].uses_arguments));
@@ -187,4 +198,5 @@ void plan_free(struct plan *plan)
 
 	vector_free(&plan->actions);
 	span_names_free(&plan->spans);
+	tracefs_close(&plan->tracefs);
 }

@@ -4,12 +4,15 @@
  */
 #pragma once
 
+#include "kernel/tracefs.h"
 #include "query/ir/probe_site.h"
 #include "query/plan/span_names.h"
 
-/* Fill in the first, and zero the rest. */
+/* Fill in the first three, and zero the rest. */
 struct plan {
 	struct script *script;
+	bool is_for_listing;
+	bool lists_arguments;
 	action_vector actions;
 	probe_site_vector sites;
 	probe_site_vector by_site; /* by index in the catalog; NULL where no probe matches */
@@ -17,6 +20,7 @@ struct plan {
 	struct planned_routine *routines;
 	struct span_names spans;
 	struct probe_site *thread_end; /* forgets a thread's spans; NULL without a span: probe */
+	struct tracefs tracefs;
 };
 
 /* Adds the sites that are in no file, such as BEGIN's and a timer's. */
@@ -29,6 +33,10 @@ struct probe_site *plan_find_site(const struct plan *plan, const struct site *si
 /* Compiles the sites that were added since the last time. */
 int plan_compile(struct plan *plan, struct error *error);
 void plan_free(struct plan *plan);
+
+/* Locates a probe's error. -ENOENT becomes 0 and the probe's `absence`, for remark_on_matches. */
+int plan_note_failure(const struct plan *plan, struct probe *probe, int result,
+		      struct error *error);
 
 /* For the probe types. Each makes `*site` if that is NULL. */
 void plan_make_site(struct plan *plan, struct probe_site **site, const struct probe_type *type,

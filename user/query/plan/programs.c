@@ -1,7 +1,11 @@
 #include "query/plan/programs.h"
 
+#include <bpf/bpf.h>
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "kernel/kprobes.h"
 #include "os/file.h"
 #include "process/guard.h"
 #include "query/bpf/load.h"
@@ -12,14 +16,15 @@ static int load_some(struct query_programs *programs, struct probed_file *file,
 		     struct probe_site *const *sites, size_t count, struct error *error)
 {
 	const struct features *features = &programs->kernel->features;
-	struct attached_program program = { -E2BIG, file, .unattached = file ? NULL : sites[0] };
+	struct attached_program program = { -E2BIG, file, .awaits_hook = !file };
+	const bool shares = file || probe_type_has(sites[0]->type, PROBE_HAS_COOKIES);
 
 	if (sites[0]->replaces_return && !features_can_replace_returns())
 		return error_set(
 			error, -ENOTSUP,
 			"the return of %s needs the kernel's return probe, which on this kernel kills a process that has a seccomp filter; probe the function that it calls last, or use Linux 6.12.14, 6.13.3 or later",
 			sites[0]->function);
-	if (count <= (file ? SITES_PER_PROGRAM : 1))
+	if (count <= (shares ? SITES_PER_PROGRAM : 1))
 		program.fd = query_load_sites(programs->kernel, sites, count, programs->next_cookie,
 					      error);
 	if (program.fd == -E2BIG && count > 1) {
@@ -32,7 +37,7 @@ static int load_some(struct query_programs *programs, struct probed_file *file,
 	if (program.fd < 0)
 		return program.fd;
 	program.first_cookie = programs->next_cookie;
-	for (size_t i = 0; file && i < count; i++, programs->next_cookie++)
+	for (size_t i = 0; i < count; i++, programs->next_cookie++)
 		vector_push(&program.sites, sites[i]);
 	if (file)
 		program.set = attach_set_new(programs->loop, features, program.fd,
@@ -101,11 +106,9 @@ int programs_attach(struct query_programs *programs, pid_t pid_filter, struct er
 
 	/* These go first, so that no thread can open a span and then end unseen. */
 	vector_for_each(program, &programs->items) {
-		const struct probe_site *site = program->unattached;
-
-		program->unattached = NULL;
-		if (site && !failure)
-			failure = site->type->attach(programs, site, program->fd, error);
+		if (program->awaits_hook && !failure)
+			failure = program->sites.items[0]->type->attach(programs, program, error);
+		program->awaits_hook = false;
 	}
 	vector_for_each(program, &programs->items) {
 		const int result =
@@ -134,17 +137,45 @@ void programs_retire(struct query_programs *programs, struct probed_file *file, 
 	file->is_retired = true;
 }
 
-void programs_free(struct query_programs *programs)
+uint64_t programs_count_skipped(const struct query_programs *programs)
 {
+	uint64_t count = 0;
+
+	vector_for_each(program, &programs->items) {
+		struct bpf_prog_info info = { 0 };
+
+		bpf_obj_get_info_by_fd(program->fd, &info, &(uint32_t){ sizeof(info) });
+		count += info.recursion_misses;
+	}
 	vector_for_each(event, &programs->events)
-		close(*event);
+		count += kprobes_count_missed(*event);
+	return count;
+}
+
+/* This waits for a grace period of RCU. */
+void programs_wait_for_runs(void)
+{
+	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+}
+
+void programs_stop(struct query_programs *programs)
+{
+	if (programs->events.count)
+		programs_wait_for_runs();
 	/* All at once, as each set takes the kernel a tenth of a second. */
 	vector_for_each(program, &programs->items) {
 		if (program->set)
 			attach_set_remove_all(program->set);
 	}
-	vector_for_each(program, &programs->items) {
+	vector_for_each(program, &programs->items)
 		attach_set_free(program->set);
+}
+
+void programs_free(struct query_programs *programs)
+{
+	vector_for_each(event, &programs->events)
+		close(*event);
+	vector_for_each(program, &programs->items) {
 		vector_free(&program->sites);
 		close(program->fd);
 	}

@@ -12,7 +12,7 @@ struct attached_program {
 	probe_site_vector sites;
 	uint32_t first_cookie;
 	uint64_t offset_sum; /* of its points as last attached, to see if they have moved */
-	const struct probe_site *unattached; /* such a site, until its type has attached it */
+	bool awaits_hook;    /* its sites are in no file, and their type has not attached it yet */
 };
 
 /* Fill in `kernel` and `loop`, and zero the rest. */
@@ -31,5 +31,11 @@ int programs_load(struct query_programs *programs, struct probed_file *file,
 int programs_attach(struct query_programs *programs, pid_t pid_filter, struct error *error);
 /* Detaches from the file for good, and keeps `guard` up until that is done. */
 void programs_retire(struct query_programs *programs, struct probed_file *file, int guard);
-/* Returns once no program is running. */
+/* How many hits the kernel has skipped, as far as it tells. */
+uint64_t programs_count_skipped(const struct query_programs *programs);
+/* Returns once each run that has begun is over, of a program that does not sleep. */
+void programs_wait_for_runs(void);
+/* Returns once no program is running, provided that the globals say to stop. */
+void programs_stop(struct query_programs *programs);
+/* This can take the kernel a tenth of a second for each of its own sites. */
 void programs_free(struct query_programs *programs);

@@ -8,15 +8,46 @@ void remark_warning(void *context, const char *text)
 	notice("warning: %s", text);
 }
 
+static bool block_has_match(const struct script *script, uint32_t block)
+{
+	vector_for_each(probe, &script->probes) {
+		if (probe->block == block && probe->match_count)
+			return true;
+	}
+	return false;
+}
+
+/* Scripts list several names for one function, as kernels and libraries differ. */
+static int remark_on_absence(const struct script *script, const struct probe *probe,
+			     struct error *error)
+{
+	const enum missing_probes policy = script->missing_probes
+						   ?: block_has_match(script, probe->block)
+						      ? MISSING_WARN
+						      : MISSING_ERROR;
+
+	*error = *probe->absence;
+	if (policy == MISSING_WARN)
+		notice("warning: %.*s is left out: %s", (int)probe->at.length,
+		       script->source.text + probe->at.offset, error->text);
+	return policy == MISSING_ERROR ? -ENOENT : 0;
+}
+
 int remark_on_matches(const struct script *script, const struct catalog *catalog, bool may_map_more,
 		      bool is_over, struct error *error)
 {
 	vector_for_each(probe, &script->probes) {
+		if (probe->is_implicit)
+			continue;
 		if (probe_type_has(probe->type, PROBE_ON_SPAN) && probe->match_count &&
 		    !probe->has_exit && is_over)
 			notice("warning: %.*s never fired, as no exit was found for it",
 			       (int)probe->at.length, script->source.text + probe->at.offset);
-		if (probe->match_count)
+		if (probe->absence && !probe->match_count && !is_over &&
+		    remark_on_absence(script, probe, error))
+			return -ENOENT;
+		if (probe->match_count || probe->absence ||
+		    script->missing_probes == MISSING_IGNORE)
 			continue;
 		if (!probe_type_has(probe->type, PROBE_ON_TRACEPOINT) &&
 		    (is_over || !may_map_more)) {
@@ -33,6 +64,12 @@ int remark_on_matches(const struct script *script, const struct catalog *catalog
 		       (int)probe->at.length, script->source.text + probe->at.offset);
 	}
 	return 0;
+}
+
+void remark_on_span_builtin(const struct plan *plan)
+{
+	if (plan->script->uses_span.length && !plan->spans.forms.count)
+		notice("warning: no span was found, so `span` was always empty; name processes that have spans with -p, -c or --exe");
 }
 
 void remark_on_semaphores(const struct plan *plan)

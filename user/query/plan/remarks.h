@@ -14,3 +14,4 @@ int remark_on_matches(const struct script *script, const struct catalog *catalog
 /* With no process to follow, nobody can raise a doubled semaphore (follow/semaphores.c). */
 void remark_on_semaphores(const struct plan *plan);
 void remark_on_returns(const struct plan *plan);
+void remark_on_span_builtin(const struct plan *plan);

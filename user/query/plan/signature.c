@@ -14,10 +14,8 @@ static void add_duties(struct buffer *out, const struct span_duties *duties)
 }
 
 static void add_blocks(struct buffer *out, const struct script *script, const block_vector *blocks,
-		       const struct site *site)
+		       const struct site *site, bool uses_arguments)
 {
-	bool uses_arguments = false;
-
 	vector_for_each(block, blocks) {
 		buffer_printf(out, " %u", *block);
 		uses_arguments |= site && script->blocks.items[*block].uses_arguments;
@@ -34,17 +32,19 @@ static void add_blocks(struct buffer *out, const struct script *script, const bl
 			      strlen(name), name);
 	}
 	if (uses_arguments)
-		buffer_printf(out, "\n%u", site->operand_count);
+		buffer_printf(out, "\n%u %s %s", site->operand_count, site->tracepoint->label ?: "",
+			      site->tracepoint->label_probe ?: "");
 }
 
 char *signature_of_site(const struct script *script, const struct probe_site *site)
 {
 	struct buffer out = { 0 };
 
-	buffer_printf(&out, "%s %d %d %d %s", site->type->name, site->replaces_return,
-		      site->has_no_frame, site->is_at_entry,
+	buffer_printf(&out, "%s %d %d %d %d %s %s", site->type->name, site->is_multi,
+		      site->replaces_return, site->has_no_frame, site->is_at_entry,
+		      site->duties.keeps_label ? site->site->tracepoint->name : "",
 		      site->parameters ? site->parameters->signature : "");
-	add_blocks(&out, script, &site->blocks, site->site);
+	add_blocks(&out, script, &site->blocks, site->site, site->duties.keeps_label);
 	add_duties(&out, &site->duties);
 	return buffer_string(&out);
 }
@@ -54,6 +54,6 @@ char *signature_of_span(const struct script *script, const block_vector *blocks,
 {
 	struct buffer out = { 0 };
 
-	add_blocks(&out, script, blocks, entry);
+	add_blocks(&out, script, blocks, entry, false);
 	return buffer_string(&out);
 }

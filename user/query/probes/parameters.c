@@ -148,7 +148,7 @@ const struct parameter_list *parameters_from_dwarf(struct source *source, const 
 	return source_keep(source, memory_copy(&list, sizeof(list)));
 }
 
-const struct type *check_parameter(struct checker *checker, struct node *node)
+const struct typed_parameter *find_parameter(struct checker *checker, struct node *node)
 {
 	const struct parameter_list *list = checker->instance->parameters;
 	struct buffer names = { 0 };
@@ -160,29 +160,32 @@ const struct type *check_parameter(struct checker *checker, struct node *node)
 		checker_fail(checker, node, "the parameters of %s are not known, as %s",
 			     list->function, list->obstacle);
 	for (node->number = 0; node->number < list->count; node->number++) {
-		const struct typed_parameter *parameter = &list->items[node->number];
-
-		if (strcmp(parameter->name, node->name) != 0)
-			continue;
-		if (parameter->obstacle)
-			checker_fail(
-				checker, node,
-				"`%s` is %s at the entry of %s, so it cannot be read; use another parameter, or probe the caller",
-				node->name, parameter->obstacle, list->function);
-		if (!parameter->type->size ||
-		    (!parameter->is_indirect &&
-		     parameter->type->size > sizeof(uint64_t) * ARRAY_SIZE(parameter->words)))
-			checker_fail(
-				checker, node,
-				"the type of `%s` is not defined in the DWARF; use arg0 and so on",
-				node->name);
-		return parameter->type;
+		if (strcmp(list->items[node->number].name, node->name) == 0)
+			return &list->items[node->number];
 	}
 	for (size_t i = 0; i < list->count; i++)
 		buffer_printf(&names, "%s%s", i ? ", " : "", list->items[i].name);
 	checker_fail(checker, node, "no argument `%s`; %s has %s", node->name, list->function,
 		     names.length ? (char *)source_keep(checker->source, buffer_string(&names))
 				  : "none");
+}
+
+const struct type *check_parameter(struct checker *checker, struct node *node)
+{
+	const struct typed_parameter *parameter = find_parameter(checker, node);
+
+	if (parameter->obstacle)
+		checker_fail(
+			checker, node,
+			"`%s` is %s at the entry of %s, so it cannot be read; use another parameter, or probe the caller",
+			node->name, parameter->obstacle, checker->instance->parameters->function);
+	if (!parameter->type->size ||
+	    (!parameter->is_indirect &&
+	     parameter->type->size > sizeof(uint64_t) * ARRAY_SIZE(parameter->words)))
+		checker_fail(checker, node,
+			     "the type of `%s` is not defined in the DWARF; use arg0 and so on",
+			     node->name);
+	return parameter->type;
 }
 
 /* `a` is the parameter's index, and `b` the word's. Sites that share a routine have the same words.
@@ -210,8 +213,7 @@ void lower_parameter(struct lowering *lowering, const struct node *node, uint32_
 							 constant(low_bytes(type->size - at)) });
 	}
 	if (is_indirect)
-		ir_add(ir, (struct instruction){ OP_READ, to, in_slot(to), constant(type->size),
-						 .size = type->size });
+		ir_read(ir, to, type->size, (struct address){ in_slot(to) }, constant(type->size));
 	if (type->form == FORM_INTEGER)
 		ir_move(ir, to, number_extend(ir, in_slot(to), 8 * type->size, type->is_signed));
 	if (type->form == FORM_FLOAT && type->size < WORD)

@@ -14,3 +14,5 @@ const struct parameter_list *parameters_none(struct source *source, const char *
 /* The hooks of struct probe_type. */
 const struct type *check_parameter(struct checker *checker, struct node *node);
 void lower_parameter(struct lowering *lowering, const struct node *node, uint32_t to);
+/* The one that args.NAME names, whose index becomes the node's `number`. */
+const struct typed_parameter *find_parameter(struct checker *checker, struct node *node);

@@ -1,15 +1,23 @@
 #include "query/probes/timers.h"
 
 #include <bpf/libbpf.h>
-#include <linux/perf_event.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include <inttypes.h>
 
+#include "kernel/perf_event.h"
+#include "query/parse/parser.h"
 #include "query/plan/programs.h"
 #include "util/number.h"
 
 #define MIN_PERIOD (10 * MICROSECOND)
+
+static bool parse_count(const char *text, uint64_t *count)
+{
+	char *end;
+	const double number = strtod(text, &end);
+
+	*count = number >= 1 && number <= INT64_MAX / 2.0 ? (uint64_t)number : 0;
+	return !*end && *count;
+}
 
 static void parse_period(struct source *source, const struct probe_parts *parts,
 			 struct probe *probe)
@@ -24,7 +32,8 @@ static void parse_period(struct source *source, const struct probe_parts *parts,
 	if ((scale || strcmp(unit, "hz") == 0) &&
 	    number_parse(parts->items[2], 1, INT32_MAX, &count))
 		probe->period = scale ? count * scale : SECOND / count;
-	else if (parts->count != 2 || !number_parse_duration(parts->items[1], &probe->period))
+	else if (parts->count != 2 || !(number_parse_duration(parts->items[1], &probe->period) ||
+					parse_count(parts->items[1], &probe->period)))
 		source_fail(
 			source, probe->at,
 			"write this probe as %s:UNIT:COUNT, with s, ms, us or hz and a count above 0",
@@ -45,34 +54,78 @@ static void parse_bare(struct source *source, const struct probe_parts *parts, s
 
 static int bind_alone(struct plan *plan, struct probe *probe, struct error *error)
 {
+	struct probe_site *site = NULL;
+
 	(void)error;
-	plan_bind(plan, &(struct probe_site *){ NULL }, probe, string_copy(probe->name));
+	plan_bind(plan, &site, probe, string_copy(probe->name));
+	site->id = probe->offset;
 	return 0;
 }
 
-static int start_profile(struct query_programs *programs, const struct probe_site *site,
-			 int program, struct error *error)
+/* With how many events make one hit, unless the probe says. */
+static const struct software_event {
+	const char *names;
+	enum perf_sw_ids id;
+	uint64_t period;
+} software_events[] = {
+	{ " cpu-clock cpu ", PERF_COUNT_SW_CPU_CLOCK, MILLISECOND },
+	{ " task-clock ", PERF_COUNT_SW_TASK_CLOCK, MIN_PERIOD },
+	{ " page-faults faults ", PERF_COUNT_SW_PAGE_FAULTS, 100 },
+	{ " minor-faults ", PERF_COUNT_SW_PAGE_FAULTS_MIN, 100 },
+	{ " major-faults ", PERF_COUNT_SW_PAGE_FAULTS_MAJ, 1 },
+	{ " context-switches cs ", PERF_COUNT_SW_CONTEXT_SWITCHES, 1000 },
+	{ " cpu-migrations ", PERF_COUNT_SW_CPU_MIGRATIONS, 1 },
+	{ " alignment-faults ", PERF_COUNT_SW_ALIGNMENT_FAULTS, 1 },
+	{ " emulation-faults ", PERF_COUNT_SW_EMULATION_FAULTS, 1 },
+	{ " bpf-output ", PERF_COUNT_SW_BPF_OUTPUT, 1 },
+	{ " dummy ", PERF_COUNT_SW_DUMMY, 1 },
+};
+
+/* `offset` becomes the event's id. */
+static void parse_software(struct source *source, const struct probe_parts *parts,
+			   struct probe *probe)
 {
-	struct perf_event_attr timer = { PERF_TYPE_SOFTWARE, sizeof(timer), PERF_COUNT_SW_CPU_CLOCK,
-					 .sample_period = site->period };
+	const char *count = parts->count == 3 ? probe_part(parts, 2) : NULL;
+
+	for (size_t i = 0; parts->count > 1 && parts->count <= 3 && i < ARRAY_SIZE(software_events);
+	     i++) {
+		probe->offset = software_events[i].id;
+		probe->period = software_events[i].period;
+		if (!words_contain(software_events[i].names, parts->items[1]) ||
+		    (count && !parse_count(count, &probe->period)))
+			continue;
+		probe->name = source_keep(source, string_format("software:%s:%" PRIu64,
+								parts->items[1], probe->period));
+		return;
+	}
+	source_fail(
+		source, probe->at,
+		"write this probe as software:EVENT or software:EVENT:COUNT, with cpu-clock, task-clock, page-faults, minor-faults, major-faults, context-switches, cpu-migrations, alignment-faults or emulation-faults");
+}
+
+_Static_assert(PERF_COUNT_SW_CPU_CLOCK == 0, "a profile, whose id is 0, counts this");
+
+static int start_on_each_cpu(struct query_programs *programs,
+			     const struct attached_program *program, struct error *error)
+{
+	const struct probe_site *site = program->sites.items[0];
+	const struct perf_event_attr attributes = { PERF_TYPE_SOFTWARE, sizeof(attributes),
+						    site->id, .sample_period = site->period };
 
 	for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
-		const int event = (int)syscall(SYS_perf_event_open, &timer, -1, cpu, -1,
-					       PERF_FLAG_FD_CLOEXEC);
+		const int event = perf_event_open_with(&attributes, cpu, program->fd);
 
-		if (event < 0 && errno == ENODEV)
-			continue;
 		if (event >= 0)
 			vector_push(&programs->events, event);
-		if (event < 0 || ioctl(event, PERF_EVENT_IOC_SET_BPF, program))
-			return features_explain(errno_code(), "start the profile's timer", error);
+		else if (event != -ENODEV)
+			return features_explain(event, "open a perf event", error);
 	}
 	return 0;
 }
 
 const struct probe_type probe_type_interval = {
 	.name = "interval",
-	.alias = "i",
+	.aliases = " i ",
 	.traits = PROBE_ON_INTERVAL,
 	.parse = parse_period,
 	.bind = bind_alone,
@@ -80,12 +133,22 @@ const struct probe_type probe_type_interval = {
 
 const struct probe_type probe_type_profile = {
 	.name = "profile",
-	.alias = "p",
-	.traits = PROBE_IN_PROCESS,
+	.aliases = " p ",
+	.traits = PROBE_IN_PROCESS | PROBE_HAS_REGISTERS,
 	.parse = parse_period,
 	.bind = bind_alone,
 	.program_type = BPF_PROG_TYPE_PERF_EVENT,
-	.attach = start_profile,
+	.attach = start_on_each_cpu,
+};
+
+const struct probe_type probe_type_software = {
+	.name = "software",
+	.aliases = " s ",
+	.traits = PROBE_IN_PROCESS | PROBE_IN_KERNEL | PROBE_HAS_REGISTERS,
+	.parse = parse_software,
+	.bind = bind_alone,
+	.program_type = BPF_PROG_TYPE_PERF_EVENT,
+	.attach = start_on_each_cpu,
 };
 
 const struct probe_type probe_type_begin = {

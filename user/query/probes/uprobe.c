@@ -265,7 +265,7 @@ static int explain_no_match(struct function_search *search, struct error *error)
 	char *exporter;
 
 	if (search->finder.remarks.count)
-		return error_set(error, -EINVAL, "%s", search->finder.remarks.items[0]);
+		return error_set(error, -ENOENT, "%s", search->finder.remarks.items[0]);
 	if (!name)
 		return error_set(
 			error, -ENOENT,
@@ -343,8 +343,9 @@ static int bind_functions(struct file_binding *binding, struct probe *probe, str
 
 const struct probe_type probe_type_uprobe = {
 	.name = "uprobe",
-	.alias = "u",
-	.traits = PROBE_IN_PROCESS | PROBE_IN_FILE | PROBE_ON_FUNCTION | PROBE_IS_LISTED,
+	.aliases = " u ",
+	.traits = PROBE_IN_PROCESS | PROBE_IN_FILE | PROBE_HAS_REGISTERS | PROBE_ON_FUNCTION |
+		  PROBE_IS_LISTED,
 	.parse = parse_function,
 	.check_argument = check_entry_argument,
 	.check_named_argument = check_parameter,
@@ -357,9 +358,9 @@ const struct probe_type probe_type_uprobe = {
 
 const struct probe_type probe_type_uretprobe = {
 	.name = "uretprobe",
-	.alias = "ur",
-	.traits = PROBE_IN_PROCESS | PROBE_IN_FILE | PROBE_ON_FUNCTION | PROBE_ON_RETURN |
-		  PROBE_IS_LISTED,
+	.aliases = " ur ",
+	.traits = PROBE_IN_PROCESS | PROBE_IN_FILE | PROBE_HAS_REGISTERS | PROBE_ON_FUNCTION |
+		  PROBE_ON_RETURN | PROBE_IS_LISTED,
 	.parse = parse_function,
 	.check_argument = refuse_argument,
 	.bind_file = bind_functions,

@@ -38,8 +38,9 @@ static void bind_tracepoint(struct plan *plan, struct probe_site **made, const s
 
 const struct probe_type probe_type_usdt = {
 	.name = "usdt",
-	.alias = "U",
-	.traits = PROBE_IN_PROCESS | PROBE_IN_FILE | PROBE_ON_TRACEPOINT | PROBE_IS_LISTED,
+	.aliases = " U ",
+	.traits = PROBE_IN_PROCESS | PROBE_IN_FILE | PROBE_HAS_REGISTERS | PROBE_ON_TRACEPOINT |
+		  PROBE_IS_LISTED,
 	.parse = parse_tracepoint_probe,
 	.check_argument = check_tracepoint_argument,
 	.check_named_argument = check_declared_argument,

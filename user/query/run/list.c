@@ -1,4 +1,5 @@
 /* `query -l`. */
+#include "query/parse/parser.h"
 #include "query/plan/files.h"
 #include "query/plan/remarks.h"
 #include "query/probes/table.h"
@@ -17,6 +18,8 @@ struct listing {
 static void add_argument(struct buffer *out, struct json *json, const char *type, const char *name,
 			 const char *obstacle)
 {
+	const size_t length = text_ends_with(type, "]") ? strcspn(type, "[") : strlen(type);
+
 	if (json) {
 		json_open_object(json, NULL);
 		json_string(json, "name", name);
@@ -26,9 +29,10 @@ static void add_argument(struct buffer *out, struct json *json, const char *type
 		return;
 	}
 	buffer_add_string(out, "\n    ");
-	text_escape_string(out, type);
-	buffer_add_string(out, text_ends_with(type, "*") || text_ends_with(type, "&") ? "" : " ");
+	text_escape(out, type, length);
+	buffer_add_string(out, length && strchr("*&", type[length - 1]) ? "" : " ");
 	text_escape_string(out, name);
+	text_escape_string(out, type + length);
 	if (obstacle)
 		buffer_printf(out, " (%s)", obstacle);
 }
@@ -102,6 +106,14 @@ static int find_in_trace(struct listing *listing, struct error *error)
 	return 0;
 }
 
+static int find_in_kernel(struct listing *listing, struct error *error)
+{
+	const int result = plan_bind_probes(&listing->plan, error);
+
+	describe_sites(listing);
+	return result;
+}
+
 static void on_opened(void *files, int fd, const char *path, const char *root)
 {
 	(void)root;
@@ -147,12 +159,18 @@ static int compare_texts(const void *left, const void *right)
 
 int query_list(struct script *script, const struct query_options *options, struct error *error)
 {
-	struct listing listing = { { script }, options };
+	struct listing listing = { { script, true, options->is_verbose }, options };
 	const string_vector *texts = &listing.texts;
 	struct buffer out = { 0 };
-	int result =
-		options->trace ? find_in_trace(&listing, error) : find_in_files(&listing, error);
+	const struct probe *probe = script->probes.items;
+	int result = probe_type_has(probe->type, PROBE_IN_KERNEL) ? find_in_kernel(&listing, error)
+		     : options->trace                             ? find_in_trace(&listing, error)
+								  : find_in_files(&listing, error);
 
+	if (!result && !texts->count && probe->absence) {
+		*error = *probe->absence;
+		result = -ENOENT;
+	}
 	if (!result && !texts->count)
 		result = error_set(error, -ENOENT,
 				   "no probe matches %s; try a wider pattern, such as '*'",
@@ -181,7 +199,7 @@ static bool starts_with_listed_type(const char *pattern)
 	for (const struct probe_type *const *type = probe_types; *type; type++)
 		is_listed |= probe_type_has(*type, PROBE_IS_LISTED) &&
 			     (strcmp(word, (*type)->name) == 0 ||
-			      ((*type)->alias && strcmp(word, (*type)->alias) == 0));
+			      words_contain((*type)->aliases ?: " ", word));
 	free(word);
 	return is_listed;
 }

@@ -210,6 +210,7 @@ static int begin(struct live *live, struct error *error)
 	const pid_t pid = scope->command ? scope->command->pid : scope->pid;
 	int result = probed_files_add_named(&live->files, pid, error);
 
+	engine->plan.script->command_pid = scope->command ? pid : 0;
 	if (!result)
 		result = plan_bind_probes(&engine->plan, error);
 	if (!result)
@@ -223,7 +224,7 @@ static int begin(struct live *live, struct error *error)
 		result = programs_load(&live->programs, NULL, &engine->plan.sites, error);
 	if (result)
 		return result;
-	if (engine->plan.thread_end)
+	if (live->is_in_kernel)
 		query_kernel_read_clocks(&live->kernel);
 	if (!live->follower)
 		remark_on_semaphores(&engine->plan);
@@ -247,6 +248,8 @@ static bool on_ready(void *context, const struct error *failure)
 {
 	struct live *live = context;
 
+	if (live->has_begun)
+		return true;
 	if (failure)
 		*live->error = *failure;
 	live->failure = failure ? -ENOEXEC : begin(live, live->error);
@@ -328,7 +331,8 @@ static void take_output(void *context, uint64_t now)
 	live->is_flooded = live->is_in_kernel && drain(live);
 	if (live->has_begun)
 		engine_run_intervals(&live->engine, now);
-	engine_flush(&live->engine);
+	if (!live->engine.options->is_buffered)
+		engine_flush(&live->engine);
 }
 
 /* Before the query has begun, its ring may not exist yet. */
@@ -345,7 +349,7 @@ static void tick(void *context, uint64_t now)
 	struct live *live = context;
 
 	live->engine.output.wall_offset = clock_wall_offset();
-	if (live->engine.plan.thread_end)
+	if (live->is_in_kernel && live->has_begun)
 		query_kernel_read_clocks(&live->kernel);
 	give_way_to_writers(live);
 	if (live->follower)
@@ -384,6 +388,8 @@ static int open_main_loop(struct live *live, struct error *error)
 static int start(struct live *live, struct error *error)
 {
 	const struct query_options *options = live->engine.options;
+	const struct script *script = live->engine.plan.script;
+	const bool is_in_kernel = script_has_probe(script, PROBE_IN_KERNEL);
 	const struct follower_options following = { live->programs.loop,
 						    &live->kernel.features,
 						    live->files.catalog,
@@ -391,13 +397,18 @@ static int start(struct live *live, struct error *error)
 						    options->scope,
 						    { observe, on_mapped, on_retired, is_on, on_gap,
 						      on_ready, on_ended, remark_warning, live,
-						      on_opened, on_scanned, on_memory_replaced } };
+						      on_opened, on_scanned, on_memory_replaced },
+						    is_in_kernel };
 	int result = 0;
 
 	if (live->is_in_kernel)
 		result = query_kernel_open(&live->kernel, live->engine.plan.script, error);
-	/* With no process named, none is checked for Syscall User Dispatch. */
-	live->kernel.features.long_nop &= !options->avoids_long_nop && query_has_processes(options);
+	/*
+	 * With no process named, none is checked for Syscall User Dispatch. And the long nop makes
+	 * a system call, which a probe in the kernel would count as the program's.
+	 */
+	live->kernel.features.long_nop &=
+		!options->avoids_long_nop && query_has_processes(options) && !is_in_kernel;
 	if (!result && query_has_processes(options) && live->engine.plan.script->uses_stacks) {
 		result = unwind_tables_open(&live->kernel.unwind_tables,
 					    options->scope.follows || options->scope.exe);
@@ -408,7 +419,13 @@ static int start(struct live *live, struct error *error)
 	if (!result && live->follower) {
 		live->files.follower = live->follower;
 		live->kernel.processes = follower_lifecycle(live->follower)->processes_map;
-		result = follower_start(live->follower, error);
+		live->kernel.exiting = follower_lifecycle(live->follower)->exiting_map;
+		/* With no files to wait for, the probes can see the command's exec and its loader.
+		 */
+		if (options->scope.command && is_in_kernel &&
+		    !script_has_probe(script, PROBE_IN_FILE))
+			result = begin(live, error);
+		result = result ?: follower_start(live->follower, error);
 	}
 	return result || options->scope.command ? result : begin(live, error);
 }
@@ -428,6 +445,7 @@ static int finish(struct live *live, struct error *error)
 	}
 	status = engine_end(engine, clock_now());
 	probed_files_remark_on_unmapped(&live->files);
+	remark_on_span_builtin(&engine->plan);
 	if (live->gap_count > MAX_GAP_WARNINGS)
 		notice("warning: hits may have been missed %" PRIu64 " more times; -c misses none",
 		       live->gap_count - MAX_GAP_WARNINGS);
@@ -443,11 +461,10 @@ int query_run_live(struct script *script, const struct query_options *options, s
 	int result;
 
 	live->error = error;
-	live->is_in_kernel =
-		query_has_processes(options) || script_has_probe(script, PROBE_IN_PROCESS);
+	live->is_in_kernel = query_has_processes(options) || script->uses_kernel ||
+			     script_has_probe(script, PROBE_IN_PROCESS);
 	engine_init(&live->engine, script, options,
-		    live->is_in_kernel ? kernel_store_new(&live->kernel)
-				       : local_store_new(script->map_keys));
+		    live->is_in_kernel ? kernel_store_new(&live->kernel) : local_store_new(script));
 	live->files = (struct probed_files){ &live->engine.plan, options, catalog_new() };
 	live->engine.output.address_spaces.size_limit = MAX_MAPPINGS_SIZE;
 	live->engine.output.catalog = live->files.catalog;
@@ -462,6 +479,9 @@ int query_run_live(struct script *script, const struct query_options *options, s
 		result = error_set(
 			error, -ECANCELED,
 			"the command ended before it could be traced; check that it runs");
+	/* The last process's end may have been reported before the probes on its exit have run. */
+	if (live->kernel.exiting && !live->engine.is_stopped)
+		programs_wait_for_runs();
 	if (live->kernel.globals)
 		__atomic_store_n(&live->kernel.globals->is_stopped, 1, __ATOMIC_SEQ_CST);
 	if (live->follower) {
@@ -471,9 +491,11 @@ int query_run_live(struct script *script, const struct query_options *options, s
 			kill(options->scope.command->pid, SIGKILL);
 		follower_stop(live->follower);
 	}
-	programs_free(&live->programs);
+	live->engine.faults[FAULT_SKIPPED] = programs_count_skipped(&live->programs);
+	programs_stop(&live->programs);
 	if (!result)
 		result = finish(live, error);
+	programs_free(&live->programs);
 	follower_free(live->follower);
 	main_loop_close(&live->main_loop);
 	query_kernel_close(&live->kernel);

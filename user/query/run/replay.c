@@ -8,6 +8,7 @@
 #include "query/engine/schedule.h"
 #include "query/engine/span_times.h"
 #include "query/plan/matching.h"
+#include "query/plan/remarks.h"
 #include "query/run/query.h"
 #include "spans/matcher.h"
 #include "trace/merge.h"
@@ -38,6 +39,8 @@ static int check_matches(const struct script *script, const struct catalog *cata
 			 struct error *error)
 {
 	vector_for_each(probe, &script->probes) {
+		if (probe->is_implicit || script->missing_probes == MISSING_IGNORE)
+			continue;
 		if (probe_type_has(probe->type, PROBE_ON_TRACEPOINT) && !probe->match_count) {
 			probe_explain_no_match(script, probe, catalog, error);
 			return -ENOENT;
@@ -272,6 +275,7 @@ static int finish(struct replay *replay, const struct tn_reader *reader, uint64_
 		       " hits lost, %" PRIu64 " overwritten, and %" PRIu64
 		       " gaps; see `tracenote info`",
 		       replay->lost, overwritten, replay->gaps);
+	remark_on_span_builtin(&replay->engine.plan);
 	if (replay->times.incomplete)
 		notice("warning: %" PRIu64
 		       " spans have time that is not known to be running, runnable or blocked; record them with --why",
@@ -302,7 +306,7 @@ int query_run_trace(struct script *script, const struct query_options *options, 
 		return fail_at(script, probe->at, error);
 	}
 	replay = memory_zeroed(1, sizeof(*replay));
-	engine_init(&replay->engine, script, options, local_store_new(script->map_keys));
+	engine_init(&replay->engine, script, options, local_store_new(script));
 	result = plan_bind_probes(&replay->engine.plan, error);
 	if (!result && strcmp(options->trace, "-") != 0 && !stat(options->trace, &status) &&
 	    S_ISREG(status.st_mode))

@@ -35,13 +35,17 @@ struct builtin {
 	uint32_t needs;         /* the traits that its probe must have; see enum probe_trait */
 	const char *unrecorded; /* if it cannot run over a trace: what the trace lacks */
 	enum aggregation aggregation; /* if it is one, as in @map = sum(1) */
+	bool is_series;               /* it aggregates each interval apart */
 	enum map_reset reset;         /* if it empties the map that it is given */
 	enum span_timing span_timing;
 	bool uses_arguments; /* its code depends on the site's arguments */
 	bool uses_symbols;   /* its value is printed with the symbols of the process */
 	bool leaves_block;
+	bool is_unsafe;      /* it needs --unsafe */
+	bool needs_kernel;   /* its OP_BUILTIN runs as BPF even in BEGIN, END and interval */
+	bool stores_pointer; /* which in a frame on the stack the verifier would go on tracking */
 
-	/* Parses what follows a function's name. If NULL, that is parse_arguments. */
+	/* Parses what follows its name. For a function, NULL stands for parse_arguments. */
 	void (*parse)(struct parser *parser, struct node *call);
 	/* Checks its arguments and returns its type; for an aggregation, that of what it takes. */
 	const struct type *(*check)(struct checker *checker, struct node *node);

@@ -3,9 +3,11 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 #define NAME_SIZE 256
 #define MAX_INPUT_ARGUMENTS 12
+#define INPUT_CLOCK_WALL (1 + CLOCK_REALTIME)
 
 enum input {
 	INPUT_RAW = 0,                                    /* plus N, for argN */
@@ -21,6 +23,8 @@ enum input {
 	INPUT_SPAN_NAME,
 	INPUT_FUNCTION,
 	INPUT_COUNT,
+	/* As `span` gives it. Only a span's entry has this, and that has no function. */
+	INPUT_SHORT_NAME = INPUT_FUNCTION,
 };
 
 _Static_assert(INPUT_COUNT <= 32, "a set of inputs is a uint32_t");

@@ -34,7 +34,8 @@ bool node_constant(const struct node *node, int64_t *value)
 	}
 	if (node->kind == NODE_CAST && node->named_type->form == FORM_INTEGER &&
 	    node_constant(node->left, &left)) {
-		*value = (int64_t)integer_extend(left, node->named_type->size,
+		*value = (int64_t)integer_extend(node->named_type->is_bool ? left != 0 : left,
+						 node->named_type->size,
 						 node->named_type->is_signed);
 		return true;
 	}
@@ -73,4 +74,15 @@ bool node_is_loop(const struct node *node)
 {
 	return node->kind == NODE_WHILE || node->kind == NODE_FOR_RANGE ||
 	       node->kind == NODE_FOR_MAP;
+}
+
+bool nodes_contain(const struct node *first, bool (*test)(const struct node *node))
+{
+	for (const struct node *node = first; node; node = node->next) {
+		if (test(node) || nodes_contain(node->condition, test) ||
+		    nodes_contain(node->left, test) || nodes_contain(node->right, test) ||
+		    nodes_contain(node->body, test))
+			return true;
+	}
+	return false;
 }

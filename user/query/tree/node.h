@@ -15,14 +15,16 @@ enum node_kind {
 	NODE_TUPLE, /* left: the first member */
 	NODE_UNARY,
 	NODE_BINARY,
-	NODE_CHOICE, /* condition ? left : right */
+	NODE_CHOICE, /* condition ? left : right; with no left, the condition is that too */
 	NODE_CAST,
-	NODE_SIZEOF,
+	NODE_SIZEOF, /* or with a `name`, the offset of that field */
 	NODE_DEREFERENCE,
 	NODE_INDEX,
 	NODE_FIELD,  /* with no name, member `number` of a tuple */
 	NODE_UPDATE, /* left += right, left++ and the like */
+	NODE_BLOCK,  /* `body`, and then the value `left` or NULL */
 	NODE_ASSIGN,
+	NODE_LET,       /* left: the variable; right and named_type: its value and type, or NULL */
 	NODE_IF,        /* condition, then `body`, else `right` */
 	NODE_UNROLL,    /* `left` times */
 	NODE_WHILE,     /* condition, `body` */
@@ -59,8 +61,9 @@ enum operator_kind {
 
 struct variable {
 	const struct node *definition;
-	const struct type *type;
+	const struct type *type; /* NULL after a `let` alone, until something is assigned */
 	bool is_visible;
+	bool is_fixed; /* `let` gave it an integer type, to which values are cut */
 	uint32_t slot;
 	struct variable *next;
 };
@@ -73,7 +76,11 @@ struct node {
 	const struct builtin *builtin;
 	bool gives_old_value; /* $x++ */
 	bool is_parameter;    /* it came from $1 or the like, and `name` is its text */
+	bool is_last;         /* in its braces, and with no semicolon, so it is their value */
+	bool may_lack_value;  /* it is a choice that was written with `if` */
 	const char *name;
+	const char *member_name; /* in a record */
+	uint32_t scope;          /* of a variable: the macro's expansion that it is in, or 0 */
 	uint64_t number; /* a literal's value, an argument's index, or what a builtin keeps here */
 	const struct type
 		*named_type; /* in a cast or a sizeof; or what both sides are compared as */
@@ -108,6 +115,15 @@ bool node_constant(const struct node *node, int64_t *value);
 /* Whether the value is in the traced process's memory, so that part of it can be read alone. */
 bool node_is_in_memory(const struct node *node);
 bool node_is_loop(const struct node *node);
+/* Whether the test holds for a node of the list, or for one below those. */
+bool nodes_contain(const struct node *first, bool (*test)(const struct node *node));
+
+static inline bool node_is_expression(const struct node *node)
+{
+	return !node_is_loop(node) && node->kind != NODE_ASSIGN && node->kind != NODE_LET &&
+	       node->kind != NODE_IF && node->kind != NODE_UNROLL && node->kind != NODE_BREAK &&
+	       node->kind != NODE_CONTINUE && node->kind != NODE_RETURN;
+}
 
 /* A @map with no key after it. */
 static inline bool node_is_whole_map(const struct node *node)

@@ -10,6 +10,8 @@
 
 #define PROBE_MAX_PARTS 4
 
+struct attached_program;
+struct bpf_prog_load_opts;
 struct checker;
 struct emitter;
 struct file_binding;
@@ -31,7 +33,10 @@ enum probe_trait {
 	PROBE_AT_BEGIN = 1 << 6,
 	PROBE_AT_END = 1 << 7,
 	PROBE_ON_INTERVAL = 1 << 8,
-	PROBE_IS_LISTED = 1 << 9, /* `query -l` prints the names of the sites that it binds */
+	PROBE_IS_LISTED = 1 << 9,      /* `query -l` prints the names of the sites that it binds */
+	PROBE_IN_KERNEL = 1 << 10,     /* its sites are the kernel's */
+	PROBE_HAS_REGISTERS = 1 << 11, /* its context is a struct pt_regs */
+	PROBE_HAS_COOKIES = 1 << 12,   /* so that its sites can share a program */
 };
 
 /* A probe's text, split at its colons. The first part is the type. */
@@ -48,8 +53,8 @@ static inline const char *probe_part(const struct probe_parts *parts, size_t ind
 
 /* Every hook but `parse` may be NULL. */
 struct probe_type {
-	const char *name;  /* matches in any case */
-	const char *alias; /* or NULL */
+	const char *name;    /* matches in any case */
+	const char *aliases; /* each with a space on both sides; or NULL */
 	uint32_t traits;
 
 	void (*parse)(struct source *source, const struct probe_parts *parts, struct probe *probe);
@@ -74,10 +79,14 @@ struct probe_type {
 				const struct site *site, const bool *in_file);
 
 	enum bpf_prog_type program_type;
+	/* Sets what else a site's program is loaded with. */
+	void (*prepare_load)(const struct probe_site *site, struct bpf_prog_load_opts *options);
+	/* The next step if the kernel will not load such a program. */
+	const char *alternative;
 	/* Emits the BPF that puts a site's arguments in the frame. */
 	void (*emit_inputs)(struct emitter *emitter, const struct probe_site *site);
-	/* Attaches a site's program. Sites in files need none, as they are attached together. */
-	int (*attach)(struct query_programs *programs, const struct probe_site *site, int program,
+	/* Attaches a program to its sites. Those in files need none, as they share a way. */
+	int (*attach)(struct query_programs *programs, const struct attached_program *program,
 		      struct error *error);
 };
 

@@ -2,25 +2,40 @@
  * on. */
 #pragma once
 
+#include <sys/types.h>
+
+#include "query/tree/btf.h"
 #include "query/tree/builtin.h"
 #include "query/tree/input.h"
 #include "query/tree/probe_type.h"
 
 #define QUERY_MAX_OWN_MAPS 256
-#define QUERY_MAX_MAPS (QUERY_MAX_OWN_MAPS + 2) /* with those for spans */
+#define QUERY_MAX_MAPS (QUERY_MAX_OWN_MAPS + 3) /* with those for spans */
 #define QUERY_MAX_BLOCKS 512
+#define QUERY_MAX_STRING_LENGTH 1024
+
+/* What is done about a probe that matches nothing. */
+enum missing_probes {
+	MISSING_WARN_IN_LIST = 0, /* an error, unless another probe of its block matches */
+	MISSING_ERROR,
+	MISSING_WARN,
+	MISSING_IGNORE,
+};
 
 struct probe {
 	const struct probe_type *type;
 	struct location at;
-	uint32_t block;       /* its index in script.blocks */
-	const char *path;     /* or NULL */
-	const char *provider; /* of USDT probes, or NULL */
-	const char *name;     /* a pattern; or for a probe with a single site, what `probe` gives */
-	uint64_t offset;      /* into a function, or an address if there is no name */
-	uint64_t period;      /* in nanoseconds */
-	size_t match_count;   /* sites; for a span, its entries */
-	bool has_exit;        /* for a span: an exit has been found */
+	uint32_t block;   /* its index in script.blocks */
+	const char *path; /* or NULL */
+	const char
+		*provider; /* of USDT probes; a kernel tracepoint's category or a module; or NULL */
+	const char *name;  /* a pattern; or for a probe with a single site, what `probe` gives */
+	uint64_t offset;   /* into a function, or an address if there is no name */
+	uint64_t period;   /* in nanoseconds, or in events */
+	size_t match_count;    /* sites; for a span, its entries */
+	bool has_exit;         /* for a span: an exit has been found */
+	bool is_implicit;      /* it watches every span, for the builtin `span` */
+	struct error *absence; /* why it matches nothing, if binding it said so */
 };
 
 /* Indexes in script.blocks. */
@@ -40,9 +55,16 @@ struct block {
 	bool uses_arguments; /* either of the next two, or a builtin that is made of them */
 	bool uses_raw_arguments;
 	bool uses_named_arguments;
+	bool uses_label;
 	bool sends; /* messages to the tracer */
 	struct variable *variables;
 	uint32_t inputs; /* a bit for each enum input that it needs */
+};
+
+/* A parameter such as --depth=3, for getopt(). */
+struct named_option {
+	const char *text; /* after the dashes */
+	bool is_used;
 };
 
 struct script {
@@ -57,21 +79,40 @@ struct script {
 	uint32_t string_length; /* the most that is kept of args.name; a multiple of WORD */
 	uint32_t map_keys;
 	bool is_replay; /* it runs over a trace */
+	bool allows_unsafe;
+	bool keeps_str_size; /* the user has set these two, so a config block does not */
+	bool keeps_map_keys;
+	pid_t command_pid; /* of -c's, or 0 */
 
-	/* The parser fills in the rest. */
+	/* The parser fills in the rest. These come from a config block, and are otherwise 0. */
+	enum missing_probes missing_probes;
+	enum stack_style stack_style;
+	bool hides_maps; /* at the end */
+	uint32_t max_cat_bytes;
+	uint32_t max_probes;
+
+	VECTOR(struct named_option) named_options;
 	VECTOR(struct probe) probes;
 	VECTOR(struct block) blocks;
 	VECTOR(struct map *) maps;
 	VECTOR(const char *) time_formats;
 	bool uses_symbols;
 	bool uses_stacks;
+	bool uses_kernel;           /* even if it has only BEGIN, END and interval */
+	struct location uses_span;  /* where it first has `span`; else of length 0 */
 	struct location uses_times; /* where it first needs a span's time split; else of length 0 */
 	struct map *span_stacks;    /* these two are NULL without a span: probe */
 	struct map *open_spans;
+	struct map *labels; /* NULL without `label` */
+	struct kernel_btf btf;
 };
 
 /* Appends a map to script.maps. */
 struct map *script_add_map(struct script *script, const char *name, struct location at);
+/* How many entries the map has room for. */
+uint32_t script_map_capacity(const struct script *script, const struct map *map);
+/* If it is a struct that the script has not defined, it becomes the kernel's of that name. */
+void type_look_up(struct script *script, const struct type *type);
 /* NULL if there is none of that name. */
 const struct builtin *script_find_builtin(const struct script *script, const char *name);
 /* Whether any of its probes has the trait. */

@@ -40,6 +40,9 @@ void source_locate(const struct source *source, struct location at, struct error
 {
 	unsigned int line = 1, column = 1;
 
+	/* The built-in macros follow the script's NUL. */
+	if (at.offset > strlen(source->text))
+		at = (struct location){ 0 };
 	for (uint32_t i = 0; i < at.offset; i++) {
 		line += source->text[i] == '\n';
 		column = source->text[i] == '\n' ? 1 : column + ((source->text[i] & 0xc0) != 0x80);

@@ -25,6 +25,25 @@ enum form {
 	FORM_SYMBOL, /* a pid and an address */
 	FORM_TIME,   /* nanoseconds, and an index in script.time_formats */
 	FORM_TEXT,   /* INPUT_SITE, then each number, and each string after its status */
+	FORM_CODE,   /* what `decode` turns into text in the tracer, such as an errno */
+};
+
+/* Where an address may lead. A value that is computed or read from it has the same. */
+enum pointer_space {
+	SPACE_OF_PROBE = 0,
+	SPACE_USER,
+	SPACE_ANY, /* to the kernel's memory too, which the address's top bit shows */
+};
+
+struct named_constant {
+	const char *name;
+	uint64_t value;
+};
+
+struct enumeration {
+	const struct named_constant *items;
+	size_t count;
+	bool prints_name; /* even without %s; a script's own enum prints as a number */
 };
 
 enum stack_style {
@@ -34,7 +53,7 @@ enum stack_style {
 };
 
 struct field {
-	const char *name; /* NULL in a tuple, and for an anonymous struct or union */
+	const char *name; /* NULL in a plain tuple, and for an anonymous struct or union */
 	const struct type *type;
 	uint32_t offset;
 	uint8_t bit_offset;
@@ -51,13 +70,18 @@ struct type {
 	bool is_mangled; /* a C++ type's name, which is demangled when it is printed */
 	uint8_t depth;   /* of nested structs and arrays */
 	enum stack_style style;
-	const char *name;           /* of a struct */
+	const char *name;           /* of a struct or a code */
 	const struct type *element; /* of an array or a pointer */
 	uint32_t count;             /* of elements or fields */
 	const struct field *fields;
+	enum pointer_space space;
+	bool is_bool; /* it is 0 or 1, and prints as false or true */
+	const struct enumeration *enumeration;
+	void (*decode)(struct buffer *out, const char *value);
 };
 
-extern const struct type type_none, type_int64, type_uint64, type_double, type_symbol, type_time;
+extern const struct type type_none, type_int64, type_uint64, type_double, type_symbol, type_time,
+	type_bool, type_char;
 
 static inline uint32_t round_to_words(uint32_t size)
 {
@@ -79,6 +103,11 @@ static inline bool type_is_word(const struct type *type)
 	return type_is_number(type) || type->form == FORM_FLOAT;
 }
 
+static inline bool type_prints_name(const struct type *type)
+{
+	return type->is_bool || (type->enumeration && type->enumeration->prints_name);
+}
+
 /* Whether min(), max(), avg() and keys treat it as signed. */
 static inline bool type_orders_signed(const struct type *type)
 {
@@ -88,6 +117,13 @@ static inline bool type_orders_signed(const struct type *type)
 struct type *type_new(struct source *source, enum form form, uint32_t size);
 struct type *type_integer(struct source *source, uint32_t size, bool is_signed);
 const struct type *type_pointer(struct source *source, const struct type *element);
+/* An array of type_char is a string. */
+const struct type *type_array(struct source *source, const struct type *element, uint32_t count);
+struct type *type_copy(struct source *source, const struct type *type);
+const struct type *type_in_space(struct source *source, const struct type *type,
+				 enum pointer_space space);
+/* The name that an enum has for the value, or NULL. */
+const char *type_name_value(const struct type *type, uint64_t value);
 /* Keeps `fields`, and sets their offsets. */
 const struct type *type_tuple(struct source *source, struct field *fields, uint32_t count);
 /* A type that holds the values of both: `old` itself if it does. NULL if there is none. */

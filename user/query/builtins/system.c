@@ -1,0 +1,195 @@
+/* What reaches outside the query: cat(), system() and signal(). */
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "os/file.h"
+#include "query/bpf/emitter.h"
+#include "query/builtins/format.h"
+#include "query/check/expression.h"
+#include "query/engine/engine.h"
+#include "query/ir/expression.h"
+#include "query/parse/constants.h"
+
+#define DEFAULT_MAX_CAT_BYTES 10240
+#define READ_SIZE 4096
+
+static void read_up_to(int fd, size_t most, struct buffer *text)
+{
+	for (ssize_t size = 1; size > 0 && text->length <= most; text->length += MAX(size, 0))
+		size = read(fd, buffer_reserve(text, READ_SIZE), READ_SIZE);
+}
+
+/* The path may hold traced text, and a pipe there must not stop the tracer. */
+static void perform_cat(struct engine *engine, const struct action *action, const char *values)
+{
+	const size_t most = engine->plan.script->max_cat_bytes ?: DEFAULT_MAX_CAT_BYTES;
+	struct buffer path = { 0 }, text = { 0 };
+	int fd;
+
+	output_add_formatted(&engine->output, &path, action, values, true);
+	fd = open(buffer_string(&path), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (fd < 0) {
+		notice("warning: cat() cannot open %s: %m; check the path", path.data);
+	} else {
+		read_up_to(fd, most, &text);
+		if (text.length > most)
+			notice("warning: cat() shows only %zu bytes of %s; raise max_cat_bytes in a config block",
+			       most, path.data);
+		text.length = MIN(text.length, most);
+		output_foreign_text(&engine->output, "cat", &text);
+		close(fd);
+	}
+	buffer_free(&path);
+}
+
+/* The quote that is open at the end of some shell code, or 0. */
+static char open_quote(const struct buffer *code)
+{
+	char quote = 0;
+
+	for (size_t i = 0; i < code->length; i++) {
+		if (code->data[i] == '\\' && quote != '\'')
+			i++;
+		else if (quote ? code->data[i] == quote
+			       : code->data[i] == '"' || code->data[i] == '\'')
+			quote = (char)(quote ? 0 : code->data[i]);
+	}
+	return quote;
+}
+
+/*
+ * Makes the arguments of `sh -c`. The script's own text and numbers become code. Any other value
+ * becomes a parameter of the shell, to which the code refers, so that it is never parsed.
+ */
+static void make_command(struct query_output *output, const struct action *action,
+			 const char *values, string_vector *words)
+{
+	struct buffer code = { 0 };
+	struct format_piece piece;
+	uint32_t index = 0;
+
+	vector_push(words, string_copy("sh"));
+	vector_push(words, string_copy("-c"));
+	vector_push(words, NULL);
+	vector_push(words, string_copy("sh"));
+	for (const char *rest = action->format; *rest; index += piece.kind != PIECE_TEXT) {
+		const size_t number = words->count - 3;
+		struct buffer value = { 0 };
+		bool is_code;
+
+		rest = format_next_piece(rest, &piece);
+		is_code =
+			piece.kind == PIECE_TEXT || (action->literals >> index & 1) ||
+			(piece.kind == PIECE_INTEGER && piece.letter != 'c' && piece.letter != 'p');
+		output_add_piece(output, is_code ? &code : &value, &piece,
+				 &action->arguments->fields[index], values, STYLE_RAW);
+		if (is_code)
+			continue;
+		buffer_printf(&code,
+			      open_quote(&code) == '"'    ? "${%zu}"
+			      : open_quote(&code) == '\'' ? "'\"${%zu}\"'"
+							  : "\"${%zu}\"",
+			      number);
+		vector_push(words, buffer_string(&value));
+	}
+	words->items[2] = buffer_string(&code);
+	vector_push(words, NULL);
+}
+
+/* The tracer blocks the signals that it waits for, and a command must not inherit that. */
+static int spawn_shell(pid_t *pid, char *const *words, int output)
+{
+	posix_spawn_file_actions_t actions;
+	posix_spawnattr_t attributes;
+	sigset_t signals;
+	int result;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	posix_spawnattr_init(&attributes);
+	sigemptyset(&signals);
+	posix_spawnattr_setsigmask(&attributes, &signals);
+	sigaddset(&signals, SIGPIPE);
+	posix_spawnattr_setsigdefault(&attributes, &signals);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+	result = posix_spawn(pid, "/bin/sh", &actions, &attributes, words, environ);
+	posix_spawnattr_destroy(&attributes);
+	posix_spawn_file_actions_destroy(&actions);
+	return result;
+}
+
+static void perform_system(struct engine *engine, const struct action *action, const char *values)
+{
+	string_vector words = { 0 };
+	struct buffer text = { 0 };
+	int ends[2] = { -1, -1 }, failure;
+	pid_t pid = 0;
+
+	make_command(&engine->output, action, values, &words);
+	engine_flush(engine);
+	failure = pipe2(ends, O_CLOEXEC) ? errno : spawn_shell(&pid, words.items, ends[1]);
+	file_close(&ends[1]);
+	if (failure) {
+		notice("warning: system() cannot run /bin/sh: %s", strerror(failure));
+	} else {
+		read_up_to(ends[0], SIZE_MAX, &text);
+		waitpid(pid, NULL, 0);
+		output_foreign_text(&engine->output, "syscall", &text);
+	}
+	file_close(&ends[0]);
+	string_vector_free(&words);
+}
+
+/* For a name, `number` becomes the signal. */
+static const struct type *check_signal(struct checker *checker, struct node *call)
+{
+	int64_t number;
+
+	if (call->left->kind == NODE_STRING && !(call->number = signal_find(call->left->name)))
+		checker_fail(checker, call->left,
+			     "this is not a signal; write one such as \"SIGTERM\" or 15");
+	if (!call->number && check_number(checker, call->left) &&
+	    node_constant(call->left, &number))
+		check_constant(checker, call->left, 1, NSIG - 1);
+	return &type_none;
+}
+
+static void lower_signal(struct lowering *lowering, const struct node *call, uint32_t to)
+{
+	(void)to;
+	ir_add(lowering->ir,
+	       (struct instruction){ OP_BUILTIN, .builtin = call->builtin,
+				     .a = call->number ? constant(call->number)
+						       : lower_word(lowering, call->left) });
+}
+
+static void emit_signal(struct emitter *emitter, const struct instruction *step)
+{
+	const uint32_t done = emit_new_label(emitter->out);
+
+	emit_term(emitter->out, R1, step->a);
+	emit_call(emitter->out, step->builtin->helper);
+	emit_branch(emitter->out, BPF_JEQ, R0, constant(0), done);
+	emit_count(emitter->out, GLOBAL(faults[FAULT_SIGNAL]));
+	emit_label(emitter->out, done);
+}
+
+#define SIGNAL(name)                                                                           \
+	{                                                                                      \
+#name, "SIGNAL", 1, 1, .needs = PROBE_IN_PROCESS,                              \
+				       .unrecorded = "a process to signal", .is_unsafe = true, \
+				       .check = check_signal, .lower = lower_signal,           \
+				       .emit = emit_signal, .helper = BPF_FUNC_send_##name     \
+	}
+
+const struct builtin system_builtins[] = {
+	{ "cat", FORMATTED_HOOKS, .unrecorded = "a file's text", .perform = perform_cat },
+	{ "system", FORMATTED_HOOKS, .is_unsafe = true, .perform = perform_system },
+	SIGNAL(signal),
+	SIGNAL(signal_thread),
+	{ 0 },
+};

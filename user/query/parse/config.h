@@ -1,0 +1,7 @@
+/* A script's `config` block, and its declarations of maps. Both stop at their last token. */
+#pragma once
+
+#include "query/parse/parser.h"
+
+void parse_config(struct parser *parser);
+void parse_map_declaration(struct parser *parser);

@@ -1,0 +1,9 @@
+/* The macros of common headers, which BTF does not have. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+bool header_constant_find(const char *name, uint64_t *value);
+/* As SIGINT or INT, in any case. 0 if there is none. */
+int signal_find(const char *name);

@@ -1,0 +1,85 @@
+#include "query/probes/kernel.h"
+
+#include <fnmatch.h>
+
+/* Each costs every hit on the machine something, and some take 0.1 s to remove. */
+#define DEFAULT_MAX_SITES 1024
+
+void parse_kernel_name(struct source *source, const struct probe_parts *parts, struct probe *probe)
+{
+	probe->name = parts->items[parts->count - 1];
+	probe->provider = parts->count == 3 ? probe_part(parts, 1) : NULL;
+	if (parts->count == 1 || parts->count > 3 || !*probe->name)
+		source_fail(source, probe->at, "write this probe as %s:NAME or %s:MODULE:NAME",
+			    probe->type->name, probe->type->name);
+}
+
+bool kernel_probe_matches(const struct probe *probe, const char *module, const char *name)
+{
+	return !fnmatch(probe->name, name, 0) &&
+	       (!probe->provider || !fnmatch(probe->provider, module ?: "vmlinux", 0));
+}
+
+static size_t most_sites(const struct plan *plan)
+{
+	return plan->is_for_listing ? SIZE_MAX : plan->script->max_probes ?: DEFAULT_MAX_SITES;
+}
+
+struct probe_site *kernel_probe_bind(struct plan *plan, struct probe *probe, char *name)
+{
+	struct probe_site *site = NULL;
+
+	if (plan->sites.count > most_sites(plan)) {
+		free(name);
+		return NULL;
+	}
+	for (size_t i = 0; !plan->is_for_listing && !site && i < plan->sites.count; i++)
+		site = strcmp(plan->sites.items[i]->name, name) ? NULL : plan->sites.items[i];
+	plan_bind(plan, &site, probe, name);
+	return site;
+}
+
+bool kernel_probe_wants_arguments(const struct plan *plan, const struct probe *probe)
+{
+	return plan->lists_arguments || plan->script->blocks.items[probe->block].uses_arguments;
+}
+
+int kernel_probe_conclude(const struct plan *plan, const struct probe *probe, const char *nearest,
+			  struct error *error)
+{
+	if (plan->sites.count > most_sites(plan))
+		return error_set(
+			error, -E2BIG,
+			"this makes over %zu probes in the kernel; narrow the pattern, or raise max_probes in a config block",
+			most_sites(plan));
+	if (probe->match_count)
+		return 0;
+	if (nearest && strcmp(nearest, probe->name) != 0)
+		return error_set(error, -ENOENT, "this kernel has no such %s; did you mean `%s`?",
+				 probe->type->name, nearest);
+	return error_set(
+		error, -ENOENT,
+		"this kernel has no such %s; `tracenote query -l '%s:*'` lists those that it has",
+		probe->type->name, probe->type->name);
+}
+
+int kernel_probe_keep(struct query_programs *programs, const struct probe_site *site, int link,
+		      struct error *error)
+{
+	if (link >= 0) {
+		vector_push(&programs->events, link);
+		return 0;
+	}
+	error_describe(error, "the kernel refuses %s: %s; %s", site->name, strerror(-link),
+		       site->type->alternative);
+	source_locate(&programs->kernel->script->source, site->at, error);
+	return link;
+}
+
+const struct type *check_kernel_argument(struct checker *checker, struct node *node,
+					 bool allows_string)
+{
+	(void)allows_string;
+	checker_need_input(checker, INPUT_RAW + node->number);
+	return type_in_space(checker->source, &type_uint64, SPACE_ANY);
+}
