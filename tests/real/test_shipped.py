@@ -81,7 +81,8 @@ def stacks_at_getppid(*command):
     outputs.append(tracenote("run", "-X", options, "-o", "t.tn", "--", *command).stdout)
     for output in outputs:
         Path(f"/tmp/perf-{output.split()[0]}.map").unlink()
-    return names_in(outputs[0]), [frame["function"] or "" for each in records("t.tn") for frame in each.get("stack", [])]
+    recorded = [frame["function"] or "" for each in records("t.tn") for frame in each.get("stack", [])]
+    return names_in(outputs[0]), recorded
 
 
 def assert_in_order(patterns, names):
@@ -143,9 +144,11 @@ def test_debuginfod_is_asked_only_when_the_user_says_so(lab):
     shutil.copy("served/prog", f"served/buildid/{build_id}/debuginfo")
     port = url.rpartition(":")[2]
     with open("log", "w") as log:
-        server = lab.keep(Process("/usr/bin/python3", "-um", "http.server", port, "-b127.0.0.1", "-dserved", stderr=log))
+        server = Process("/usr/bin/python3", "-um", "http.server", port, "-b127.0.0.1", "-dserved", stderr=log)
+        lab.keep(server)
     assert "Serving" in server.line()
-    plain = {"PATH": os.environ["PATH"], "TRACENOTE_RUNTIME_DIR": lab.folder / "runtime", "DEBUGINFOD_CACHE_PATH": lab.folder / "cache"}
+    plain = {"PATH": os.environ["PATH"], "TRACENOTE_RUNTIME_DIR": lab.folder / "runtime",
+             "DEBUGINFOD_CACHE_PATH": lab.folder / "cache"}
     assert "no function" in query("uprobe:leaf { }", env=plain | {"DEBUGINFOD_URLS": url}, status=1).stderr
     assert Path("log").read_text() == ""
     asked = plain | {"TRACENOTE_DEBUGINFOD": url}

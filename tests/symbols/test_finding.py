@@ -262,3 +262,37 @@ def test_listing_with_a_wildcard_path(lab):
     process = lab.start(build(LOADER), build(WORK, "-shared", "-fPIC", name="libwork.so"))
     listed = tracenote("query", "-p", process.pid, "-l", "uprobe:*:work").stdout
     assert listed == f"uprobe:{lab.folder}/libwork.so:work\n"
+
+
+@heavy
+@on_x86
+def test_a_function_that_jumps_into_another_is_named():
+    build("#include <wchar.h>\nwchar_t wide[9];" + TEN_TIMES % "wmemset(wide, 1, 9)", "-fno-builtin")
+    assert "with wmemset, whose returns are seen too" in count("uretprobe:libc:memset")[1]
+    assert count("uprobe:libc:memset") == (0, "")
+    assert "with strcasecmp, whose calls" in count("uprobe:libc:strcasecmp_l")[1]
+
+
+@heavy
+def test_merged_functions_name_each_other():
+    build(WORK + 'void rest(void) __attribute__((alias("work")));' + TEN_TIMES % "work(), rest()")
+    hits, said = count("uprobe:work")
+    assert hits == 20 and "work shares its code with rest" in said
+    assert "rest shares its code with work" in count_records("methods=rest")[1]
+
+
+@heavy
+def test_a_numbered_copy_is_the_function():
+    build(f'static {WORK} KEPT void other(void) __asm__("work.1"); void other(void) {{ sink += 2; }}'
+          + TEN_TIMES % "work(), other()")
+    assert count("uprobe:work") == (20, "")
+
+
+@heavy
+def test_a_name_needs_no_template_arguments_or_abi_tag():
+    build("""#include <string>
+        template <class T> struct Box { KEPT static T twice(T n) { return sink = n + n; } };
+        KEPT std::string name() { return "x"; }
+        int main() { Box<int>::twice(1); Box<long>::twice(1); name(); }""", compiler="g++")
+    assert (count('uprobe:"Box::twice"')[0], count("uprobe:name")[0]) == (2, 1)
+    assert sum(count_records("methods=Box::twice")[0].values()) == 4

@@ -163,3 +163,12 @@ def test_a_perf_map_is_read_inside_a_container(lab):
     command = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", inside]
     tracenote("run", "--follow", "-X", "maximal=app,trigger=tpnid{app.hit,stacktrace}", "-o", "t.tn", "--", *command)
     assert "[2] loop" in tracenote("format", "t.tn").stdout
+
+
+@heavy
+@on_x86
+def test_a_frame_with_no_usable_table_is_counted():
+    build("""KEPT void leaf(char *a, char *b) { sink = a - b; }
+        KEPT void odd(int n) { char varying[n]; _Alignas(64) char aligned[64]; leaf(varying, aligned); }
+        int main(int count, char **words) { odd(count); return 0; }""", "-O2")
+    assert "1 frames of ustack had no usable unwind table" in query("uprobe:leaf { print(ustack(2)); }").stderr

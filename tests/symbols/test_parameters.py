@@ -1,6 +1,7 @@
 """Arguments and results by their DWARF types, against what was passed and what gdb shows."""
 
 import json
+import platform
 import random
 import re
 
@@ -77,7 +78,8 @@ def random_functions(seed):
 
 def shown_by_gdb(functions):
     commands = [f"-ex=break {name}" for name in functions] + ["-ex=run"] + ["-ex=continue"] * len(functions)
-    stops = re.findall(r"Breakpoint \d+, (?:\w+ in )?(f\d+) \((.*)\)", run("gdb", "-batch", "-nx", *commands, "prog").stdout)
+    shown = run("gdb", "-batch", "-nx", *commands, "prog").stdout
+    stops = re.findall(r"Breakpoint \d+, (?:\w+ in )?(f\d+) \((.*)\)", shown)
     return {name: scalars_in(text.replace("true", "1").replace("false", "0")) for name, text in stops}
 
 
@@ -201,3 +203,28 @@ def test_registers_by_name():
     if result.returncode:
         result = query('uprobe:leaf { print(usym(reg("pc"))); print(reg("sp") % 8); }', SHIPPED)
     assert result.lines == ["leaf", "0"]
+
+
+@heavy
+def test_a_result_that_may_have_been_dropped_is_marked():
+    build("static KEPT int same(int n) { sink += n; return 42; } int main(int n, char **w) { return same(n) - 42; }",
+          "-O2", "-g", compiler="clang")
+    assert record("methods=same()")[0][1]["text"].endswith("(unless optimised out)")
+    assert "may have dropped the result of same" in count("uretprobe:same /retval/")[1]
+    assert count("uretprobe:same") == (1, "")
+
+
+@heavy
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the convention is x86-64's")
+def test_what_is_stored_only_after_the_entry_is_not_read():
+    build("__attribute__((ms_abi)) void take(int a) { sink = a; } int main(void) { take(9); }", "-g")
+    assert record("methods=take()")[0][0]["text"] == "take(a=<in no known place>)"
+
+
+@heavy
+def test_a_reference_to_a_char_is_no_string_and_g1_has_no_parameters():
+    source = "KEPT void take(const char &letter) { sink = letter; } int main() { take('x'); }"
+    build(source, "-g", compiler="g++")
+    assert "letter=0x" in record("methods=take()")[0][0]["text"]
+    build(source, "-g1", compiler="g++")
+    assert "no DWARF" in record("methods=take()")[1]

@@ -1,5 +1,6 @@
 #include "elf/demangle.h"
 
+#include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <stdatomic.h>
@@ -165,4 +166,27 @@ char *demangle_function(const char *symbol)
 	string_replace(&plain, length ? string_slice(text, length)
 				      : string_slice(plain, MAX_FUNCTION_NAME));
 	return plain;
+}
+
+char *function_name_without_arguments(const char *name)
+{
+	struct buffer out = { 0 };
+	size_t depth = 0;
+
+	for (; *name; name++) {
+		const char *kept = buffer_string(&out);
+		const bool follows_name = out.length && !text_ends_with(kept, "operator") &&
+					  (isalnum((unsigned char)kept[out.length - 1]) ||
+					   strchr("_:", kept[out.length - 1]));
+
+		if (strchr("<[", *name) && (depth || follows_name)) {
+			/* Rust writes f::<T>. */
+			out.length -= !depth++ && text_ends_with(kept, "::") ? strlen("::") : 0;
+		} else if (depth) {
+			depth -= strchr(">]", *name) && name[-1] != '-';
+		} else {
+			buffer_add_char(&out, *name);
+		}
+	}
+	return buffer_string(&out);
 }

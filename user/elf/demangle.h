@@ -25,3 +25,5 @@ char *symbol_source_name(const char *symbol);
 char *demangle_function(const char *symbol);
 /* As c++filt shows it, or else a copy of the symbol. The caller frees it. */
 char *demangle_symbol(const char *symbol, bool with_parameters);
+/* Without its ABI tags and the arguments of templates and generics. The caller frees it. */
+char *function_name_without_arguments(const char *name);

@@ -65,6 +65,15 @@ static void make_bare(const char *name, char bare[MAX_FUNCTION_NAME + 1])
 	*bare = '\0';
 }
 
+static bool matches_template(const char *glob, const char *name)
+{
+	char *plain = strchr(name, '<') ? function_name_without_arguments(name) : NULL;
+	const bool matches = plain && text_matches(glob, plain);
+
+	free(plain);
+	return matches;
+}
+
 static bool matches_name(struct method_pattern pattern, const char *name)
 {
 	const char *glob = pattern.name;
@@ -76,7 +85,8 @@ static bool matches_name(struct method_pattern pattern, const char *name)
 	/*
 	 * Parameters count only if the glob has some, or *Cart* would match all that take a Cart.
 	 */
-	return text_matches(glob, bare) || (strpbrk(glob, "(.") && text_matches(glob, name));
+	return text_matches(glob, bare) || matches_template(glob, bare) ||
+	       (strpbrk(glob, "(.") && text_matches(glob, name));
 }
 
 bool method_matches(struct method_pattern pattern, const char *path, const char *name)

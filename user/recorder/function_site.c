@@ -22,10 +22,12 @@ static void add_literal(struct buffer *text, const char *literal, size_t most)
 }
 
 /* Adds its conversion to the text, and returns its kind. */
-static uint8_t add_conversion(struct drafting *drafting, const struct source_type *type)
+static uint8_t add_conversion(struct drafting *drafting, const struct parameter *parameter)
 {
-	const bool is_string =
-		type->kind == KIND_POINTER && drafting->type->types[type->target].kind == KIND_CHAR;
+	const struct source_type *type = &drafting->type->types[parameter->type];
+	const bool is_string = type->kind == KIND_POINTER &&
+			       drafting->type->types[type->target].kind == KIND_CHAR &&
+			       !strchr(drafting->type->strings + parameter->spelling, '&');
 	const bool is_signed =
 		type->kind == KIND_SIGNED || (type->kind == KIND_CHAR && HOST_MACHINE == EM_X86_64);
 
@@ -65,7 +67,7 @@ static void add_value(struct drafting *drafting, const char *name,
 	} else if (obstacle || parameter->place == PLACE_INDIRECT) {
 		buffer_printf(&drafting->text, "<%s>%%.0s", obstacle ?: "in no known place");
 	} else {
-		argument->kind = add_conversion(drafting, type);
+		argument->kind = add_conversion(drafting, parameter);
 		if (type->value_names && kind_is_integer(argument->kind))
 			argument->value_names =
 				string_copy(drafting->type->strings + type->value_names);
@@ -115,7 +117,7 @@ static void add_result(struct drafting *drafting, const struct function_probe *e
 	}
 	add_value(drafting, "retval", &prototype->result, NULL);
 	if (prototype->may_lack_result)
-		buffer_add_string(&drafting->text, " (if its callers use it)");
+		buffer_add_string(&drafting->text, " (unless optimised out)");
 }
 
 struct site_draft function_site_draft(const char *name, const struct function_probe *probe,

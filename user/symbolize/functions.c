@@ -1,6 +1,7 @@
 #include "symbolize/functions.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "dwarf/eh_frame.h"
 #include "elf/go.h"
@@ -8,6 +9,9 @@
 
 #define MAX_REMARKS 5
 #define MAX_INDIRECT_FUNCTIONS 1024
+#define MAX_RESOLVERS_COMPARED 512
+#define MAX_CHECKED_FOR_MERGING 64
+#define MIN_VARIED_LENGTH 4
 
 void function_finder_remark(struct function_finder *finder, char *text)
 {
@@ -51,10 +55,14 @@ static bool is_never_called(const struct elf_file *elf, const struct symbol *sym
 }
 
 /* The name under which the symbol matches, or NULL. */
-static const char *match(struct function_finder *finder, const char *own_name)
+static const char *match(struct function_finder *finder, const char *own_name, bool is_go)
 {
 	char *name = strchr(own_name, '.') ? symbol_source_name(own_name) : NULL;
+	char *number = name && !is_go ? strrchr(name, '.') : NULL;
 
+	/* clang's link-time optimisation numbers the static functions that share a name. */
+	if (number && number[1] && !number[1 + strspn(number + 1, "0123456789")])
+		*number = '\0';
 	if (name && strcmp(name, own_name) != 0 && finder->matches(finder->context, name)) {
 		vector_push(&finder->names, name);
 		return name;
@@ -63,23 +71,80 @@ static const char *match(struct function_finder *finder, const char *own_name)
 	return finder->matches(finder->context, own_name) ? own_name : NULL;
 }
 
+static void remark_on_sharer(struct function_finder *finder, const char *name, const char *sharer,
+			     const char *seen)
+{
+	char *own = demangle_function(name), *other = demangle_function(sharer);
+
+	if (strcmp(own, other) != 0)
+		function_finder_remark(
+			finder,
+			string_format(
+				"%s shares its code with %s, whose %s are seen too; only their callers tell them apart",
+				own, other, seen));
+	free(own);
+	free(other);
+}
+
+static void remark_on_sharers(struct function_finder *finder, const struct indirect_file *file,
+			      const struct symbol *indirect, const char *name,
+			      const struct implementations *own)
+{
+	size_t compared = 0;
+
+	vector_for_each(other, &elf_file_symbols(finder->elf)->symbols) {
+		enum sharing sharing;
+
+		if (!other->is_indirect || other->address == indirect->address ||
+		    *other->name == '_' || finder->matches(finder->context, other->name) ||
+		    compared++ > MAX_RESOLVERS_COMPARED)
+			continue;
+		sharing = indirect_find_sharing(file, own, other);
+		if (sharing == SHARES_ALL || (sharing == SHARES_END && finder->view != VIEW_ENTRY))
+			remark_on_sharer(finder, name, other->name,
+					 sharing == SHARES_ALL ? "calls" : "returns");
+	}
+}
+
+/* As cfree is to free, or open64 to open. */
+static bool is_variant(const char *name, const char *other)
+{
+	return (*other == '_' && other[1] != 'Z' && other[1] != 'R') || strpbrk(other, ".@") ||
+	       strchr(name, '@') ||
+	       (MIN(strlen(name), strlen(other)) >= MIN_VARIED_LENGTH &&
+		(strstr(other, name) || strstr(name, other)));
+}
+
+/* A compiler or a linker may merge functions that have the same code. */
+static void remark_on_merged(struct function_finder *finder)
+{
+	for (size_t i = 0;
+	     finder->found.count <= MAX_CHECKED_FOR_MERGING && i < finder->found.count; i++) {
+		const struct found_function *function = &finder->found.items[i];
+
+		vector_for_each(other, &elf_file_symbols(finder->elf)->symbols) {
+			if (other->address == function->symbol.address && other->is_function &&
+			    !function->resolver &&
+			    !is_variant(function->symbol.name, other->name) &&
+			    !finder->matches(finder->context, other->name))
+				remark_on_sharer(finder, function->symbol.name, other->name,
+						 "calls");
+		}
+	}
+}
+
 static void add_implementations(struct function_finder *finder, struct indirect_file *file,
 				const struct symbol *indirect, const char *name)
 {
 	struct implementations found = indirect_resolve(file, indirect);
-	const struct symbol *sharer = indirect_find_sharer(file, indirect, &found);
 
 	if (found.problem)
 		function_finder_remark(
 			finder,
 			string_format("%s is left out, as it is an IFUNC %s; trace its caller",
 				      name, found.problem));
-	else if (sharer && !finder->matches(finder->context, sharer->name))
-		function_finder_remark(
-			finder,
-			string_format(
-				"%s shares its code with %s, whose calls are seen too; only their callers tell them apart",
-				name, sharer->name));
+	else
+		remark_on_sharers(finder, file, indirect, name, &found);
 	vector_for_each(each, &found.functions)
 		vector_push(&finder->found,
 			    (struct found_function){ { name, each->address, each->size, true },
@@ -101,8 +166,9 @@ struct search {
 static void consider(struct search *search, const struct symbol *symbol)
 {
 	struct function_finder *finder = search->finder;
-	const char *name =
-		symbol->is_function || symbol->is_indirect ? match(finder, symbol->name) : NULL;
+	const char *name = symbol->is_function || symbol->is_indirect
+				   ? match(finder, symbol->name, search->is_go)
+				   : NULL;
 
 	if (!name)
 		return;
@@ -160,12 +226,13 @@ void functions_find(struct function_finder *finder)
 	/* In this order, the plainest of a function's names comes first. */
 	for (size_t i = 0; is_span && i < elf_file_functions(finder->elf)->count; i++)
 		consider(&search, elf_file_functions(finder->elf)->items[i]);
-	for (int has_underscore = 0; has_underscore <= is_span; has_underscore++) {
-		vector_for_each(symbol, &elf_file_symbols(finder->elf)->symbols) {
-			if (!is_span || ((symbol->is_indirect || !symbol->size) &&
-					 (*symbol->name == '_') == has_underscore))
-				consider(&search, symbol);
-		}
+	vector_for_each(symbol, &elf_file_symbols(finder->elf)->symbols) {
+		if (!is_span || ((symbol->is_indirect || !symbol->size) && *symbol->name != '_'))
+			consider(&search, symbol);
+	}
+	vector_for_each(symbol, &elf_file_symbols(finder->elf)->symbols) {
+		if (is_span && (symbol->is_indirect || !symbol->size) && *symbol->name == '_')
+			consider(&search, symbol);
 	}
 	elf_file_add_versioned(finder->elf, &versioned);
 	vector_for_each(symbol, &versioned) {
@@ -175,6 +242,7 @@ void functions_find(struct function_finder *finder)
 	vector_free(&versioned);
 	if (is_span)
 		drop_aliases(finder);
+	remark_on_merged(finder);
 	if (search.no_entry && !finder->found.count)
 		function_finder_remark(
 			finder,

@@ -6,11 +6,12 @@
 #include "dwarf/eh_frame.h"
 #include "elf/reading.h"
 #include "process/process.h"
+#include "symbolize/probe_places.h"
 #include "util/text.h"
 
 #define MAX_RELOCATIONS_SIZE (256 * MIB)
 #define MAX_RESOLVER_SIZE 4096
-#define MAX_RESOLVERS_COMPARED 512
+#define NEIGHBOURHOOD UINT64_C(4096)
 #define MAX_IMPLEMENTATIONS 64
 #define RELOCATION_TYPE (HOST_MACHINE == EM_X86_64 ? R_X86_64_IRELATIVE : R_AARCH64_IRELATIVE)
 
@@ -143,26 +144,38 @@ struct implementations indirect_resolve(struct indirect_file *file, const struct
 	return found;
 }
 
-const struct symbol *indirect_find_sharer(const struct indirect_file *file,
-					  const struct symbol *indirect,
-					  const struct implementations *own)
+/* Hand-written functions enter a neighbour part of the way through, as wmemset does memset. */
+static enum sharing find_sharing(struct code_file *code, const struct symbol *own, uint64_t address)
 {
-	size_t compared = 0;
+	struct symbol other = { NULL, address };
 
-	vector_for_each(other, &elf_file_symbols(&file->code->elf)->symbols) {
-		code_address_vector references;
-		bool shares = false;
+	if (address == own->address)
+		return SHARES_ALL;
+	if (address - own->address + NEIGHBOURHOOD > 2 * NEIGHBOURHOOD)
+		return SHARES_NOTHING;
+	other.size = size_at(code, address);
+	if (function_goes_into(&code->elf, &other, own->address, own->address))
+		return SHARES_ALL;
+	return function_goes_into(&code->elf, &other, own->address, own->address + own->size - 1)
+		       ? SHARES_END
+		       : SHARES_NOTHING;
+}
 
-		if (!other->is_indirect || other->address == indirect->address ||
-		    *other->name == '_' || compared++ > MAX_RESOLVERS_COMPARED)
-			continue;
-		references = read_resolver(file->code, other);
-		vector_for_each(reference, &references)
-			shares |= own->used ? *reference == own->used
-					    : is_among(&own->functions, *reference);
-		vector_free(&references);
-		if (shares)
-			return other;
+enum sharing indirect_find_sharing(const struct indirect_file *file,
+				   const struct implementations *own, const struct symbol *other)
+{
+	code_address_vector references = read_resolver(file->code, other);
+	enum sharing most = SHARES_NOTHING;
+
+	vector_for_each(function, &own->functions) {
+		for (size_t i = 0;
+		     (!own->used || own->used == function->address) && i < references.count; i++) {
+			const enum sharing found =
+				find_sharing(file->code, function, references.items[i]);
+
+			most = found > most ? found : most;
+		}
 	}
-	return NULL;
+	vector_free(&references);
+	return most;
 }

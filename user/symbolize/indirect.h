@@ -27,7 +27,13 @@ struct implementations {
 };
 
 struct implementations indirect_resolve(struct indirect_file *file, const struct symbol *indirect);
-/* Another IFUNC that resolves to the same code, as memmove does to memcpy's, or NULL. */
-const struct symbol *indirect_find_sharer(const struct indirect_file *file,
-					  const struct symbol *indirect,
-					  const struct implementations *own);
+
+enum sharing {
+	SHARES_NOTHING,
+	SHARES_END, /* it jumps into the middle, and so leaves by the same returns */
+	SHARES_ALL, /* as memmove does with memcpy */
+};
+
+/* How much of these implementations another IFUNC's calls run through. */
+enum sharing indirect_find_sharing(const struct indirect_file *file,
+				   const struct implementations *own, const struct symbol *other);

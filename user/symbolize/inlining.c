@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "dwarf/lines.h"
+#include "elf/go.h"
 
 #define MAX_LISTED 3
 
@@ -61,9 +62,10 @@ void functions_remark_on_inlining(struct function_finder *finder)
 		function_finder_remark(
 			finder,
 			string_format(
-				"inlined calls are missed%s, of %s; build with -fno-inline, or trace the callers",
+				"inlined calls are missed%s, of %s; build with %s, or trace the callers",
 				split ? " unless they go on to a part that was split off" : "",
-				buffer_string(&listing.text)));
+				buffer_string(&listing.text),
+				elf_file_is_go(finder->elf) ? "-gcflags=-l" : "-fno-inline"));
 	} else if (!is_whole && split) {
 		add_name(&listing, split);
 		function_finder_remark(

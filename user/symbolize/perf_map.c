@@ -147,9 +147,10 @@ const char *perf_map_find(struct perf_map *map, pid_t pid, uint64_t time, uint64
 			  uint64_t *offset)
 {
 	const uint64_t now = clock_now();
+	const bool has_time = time <= now; /* LATEST_MAPPINGS is not one */
 
-	if (time > now ? now > map->read_at + map->read_cost * READ_PAUSE_FACTOR
-		       : time > map->read_at) {
+	if (!has_time ? now > map->read_at + map->read_cost * READ_PAUSE_FACTOR
+		      : time > map->read_at) {
 		read_new_lines(map, pid);
 		map->read_at = now;
 		map->read_cost = MIN(clock_now() - now, MILLISECOND);

@@ -8,6 +8,7 @@
 /* Each pair is decoded, so a file that had thousands would take minutes. */
 #define MAX_RELATIVES 32
 
+/* Whether a call of `first` may go on in `second`, which is then its continuation. */
 static bool may_continue(const struct found_function *first, const struct found_function *second)
 {
 	return first->symbol.address != second->symbol.address &&
@@ -267,9 +268,14 @@ void function_remark_on_problem(struct function_finder *finder,
 			    strcmp(finder->found.items[i].symbol.name, function->symbol.name) != 0;
 	text = string_format("is left out, as %s; %s", placement.problem, placement.next_step);
 	if (!is_alone)
-		string_replace(&text,
-			       string_format("has several copies, and the one at 0x%" PRIx64 " %s",
-					     function->symbol.address, text));
+		string_replace(
+			&text,
+			string_format(
+				function->resolver
+					? "may be missed altogether: the implementation at 0x%" PRIx64
+					  " %s"
+					: "has several copies, and the one at 0x%" PRIx64 " %s",
+				function->symbol.address, text));
 	remark_on(finder, function, text);
 	free(text);
 }

@@ -9,6 +9,7 @@
 
 #define LONGEST_INSTRUCTION 15
 #define MAX_SEARCHED_SIZE 65536
+#define MAX_PADDING 64
 /* In instructions: a check of the stack has up to two branches, and then spills the arguments. */
 #define MAX_GO_CHECK_LENGTH 8
 #define MAX_GO_SPILL_LENGTH 48
@@ -86,6 +87,26 @@ static bool jumps_between(const struct elf_file *elf, const struct symbol *funct
 			return true;
 	}
 	return false;
+}
+
+/* Only padding lies between two functions, and a call that comes last never returns. */
+static bool runs_into(const struct elf_file *elf, const struct symbol *function, uint64_t next)
+{
+	struct instruction instruction = { .flow = FLOW_CALL };
+	uint64_t at = function->address;
+
+	if (next - (at + function->size) >= MAX_PADDING)
+		return false;
+	while (at - function->address < MIN(function->size, MAX_SEARCHED_SIZE) &&
+	       decode_at(elf, at, &instruction))
+		at += instruction.size;
+	return instruction.flow == FLOW_NEXT;
+}
+
+bool function_goes_into(const struct elf_file *elf, const struct symbol *function, uint64_t first,
+			uint64_t last)
+{
+	return jumps_between(elf, function, first, last) || runs_into(elf, function, first);
 }
 
 bool function_loops_to(const struct elf_file *elf, const struct symbol *function, uint64_t address)

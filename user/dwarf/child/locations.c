@@ -159,9 +159,8 @@ void location_at_entry(Dwarf_Die *function, Dwarf_Die *die, uint64_t entry,
 		if (dwarf_getlocation_addr(&location.attribute, entry, &operations, &count, 1) > 0)
 			parameter->place =
 				read_pieces(&location, operations, count, parameter->words);
-	} else if (!dwarf_attr_integrate(die, DW_AT_const_value, &location.attribute)) {
-		parameter->place = PLACE_OPTIMISED_OUT;
-	} else if (dwarf_formudata(&location.attribute, &constant) == 0) {
+	} else if (dwarf_attr_integrate(die, DW_AT_const_value, &location.attribute) &&
+		   dwarf_formudata(&location.attribute, &constant) == 0) {
 		parameter->place = PLACE_WORDS;
 		parameter->words[0] = operand_from(OPERAND_VALUE, REGISTER_NONE, (int64_t)constant);
 	} else {

@@ -70,8 +70,16 @@ static bool is_passed_as_in_c(const struct type_table *table, const struct param
 {
 	const struct source_type *type = &table->types.items[parameter->type];
 
-	return language != DW_LANG_Go && (language != DW_LANG_Rust || type->kind != KIND_STRUCT ||
+	return language != DW_LANG_Go && (language != DW_LANG_Rust || type->kind < KIND_ARRAY ||
 					  table->strings.data[type->name] == '&');
+}
+
+/* gcc's ms_abi functions store their arguments in the caller's frame, but only after the entry. */
+static bool is_stored_later(const struct parameter *given, const struct parameter *by_convention)
+{
+	return given->place == PLACE_INDIRECT && given->words[0].base == REGISTER_STACK_POINTER &&
+	       (by_convention->place == PLACE_WORDS ||
+		by_convention->place == PLACE_FLOAT_REGISTER);
 }
 
 /*
@@ -79,15 +87,14 @@ static bool is_passed_as_in_c(const struct type_table *table, const struct param
  * changed how the function is called.
  */
 static void apply_convention(const struct type_table *table, int language, bool is_global,
-			     struct prototype *prototype)
+			     bool is_changed, struct prototype *prototype)
 {
 	struct convention convention = convention_start(table, &prototype->result);
 	struct parameter by_convention[PROTOTYPE_MAX_PARAMETERS];
-	bool is_changed = prototype->may_lack_result;
 
 	convention.is_lost |= !is_passed_as_in_c(table, &prototype->result, language);
 	for (size_t i = 0; i < prototype->parameter_count; i++) {
-		const struct parameter *given = &prototype->parameters[i];
+		struct parameter *given = &prototype->parameters[i];
 		const uint8_t base = given->words[0].base;
 
 		by_convention[i] = *given;
@@ -96,6 +103,10 @@ static void apply_convention(const struct type_table *table, int language, bool 
 		is_changed |= (given->place == PLACE_OPTIMISED_OUT && !is_global) ||
 			      (given->place == PLACE_WORDS && !convention.is_lost &&
 			       base != by_convention[i].words[0].base);
+		if (is_stored_later(given, &by_convention[i])) {
+			given->place = PLACE_UNKNOWN;
+			is_changed = true;
+		}
 	}
 	for (size_t i = 0; !is_changed && i < prototype->parameter_count; i++) {
 		if (prototype->parameters[i].place == PLACE_UNKNOWN)
@@ -114,24 +125,41 @@ static void check_words(const struct type_table *table, struct parameter *parame
 		parameter->place = PLACE_UNKNOWN;
 }
 
+/* clang puts a constant result into the callers of a local function, and its DWARF does not say so.
+ */
+static bool is_optimised_by_clang(Dwarf_Die *function, const char *producer)
+{
+	return strstr(producer, "clang") && (dwarf_hasattr(function, DW_AT_call_all_calls) ||
+					     dwarf_hasattr(function, DW_AT_GNU_all_call_sites));
+}
+
 void parameters_answer(struct type_table table, Dwarf_Die *function,
 		       const struct dwarf_request *request, struct buffer *reply)
 {
 	const bool is_changed = request->is_copy || die_number(function, DW_AT_calling_convention,
 							       DW_CC_normal) != DW_CC_normal;
-	struct prototype prototype = { .may_lack_result = is_changed,
-				       .result = describe(&table, function) };
+	struct prototype prototype = { .result = describe(&table, function) };
 	Dwarf_Die unit;
+	const bool has_unit = dwarf_diecu(function, &unit, NULL, NULL);
+	const char *producer = dwarf_formstring(has_unit ? dwarf_attr(&unit, DW_AT_producer,
+								      &(Dwarf_Attribute){ 0 })
+							 : NULL)
+				       ?: "";
+	const size_t start = reply->length;
 
+	prototype.may_lack_result =
+		is_changed || (!request->is_global && is_optimised_by_clang(function, producer));
 	read_parameters(&table, function, request->address, &prototype);
 	for (size_t i = 0; i < prototype.parameter_count; i++)
 		check_words(&table, &prototype.parameters[i]);
-	apply_convention(&table,
-			 dwarf_diecu(function, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1,
-			 request->is_global, &prototype);
+	apply_convention(&table, has_unit ? dwarf_srclang(&unit) : -1, request->is_global,
+			 is_changed, &prototype);
 	type_table_follow_pointers(&table, request->follows_pointers ? SIZE_MAX : 1);
 	prototype.type_count = table.types.count;
 	prototype.member_count = table.members.count;
 	buffer_add(reply, &prototype, sizeof(prototype));
 	type_table_finish(&table, reply);
+	/* At this level gcc describes every function as having no parameters. */
+	if (strstr(producer, " -g1") && !prototype.parameter_count)
+		reply->length = start;
 }

@@ -67,7 +67,7 @@ struct prototype {
 	uint32_t type_count;
 	uint32_t member_count;
 	uint16_t takes_more;      /* it is variadic, or has too many parameters to list */
-	uint16_t may_lack_result; /* the compiler drops one that no caller uses */
+	uint16_t may_lack_result; /* the compiler drops one that its callers know or ignore */
 	struct parameter result;
 	struct parameter parameters[PROTOTYPE_MAX_PARAMETERS];
 };

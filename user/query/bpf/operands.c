@@ -81,7 +81,7 @@ static struct operand function_operand(enum calling_convention convention, unsig
 		[CONVENTION_GO_STACK] = 0,
 	};
 	/* Go leaves a word at the top of the stack on arm64 too. */
-	const int64_t first_on_stack = convention == CONVENTION_C ? FIRST_STACK_ARGUMENT : WORD;
+	const int64_t first_on_stack = convention == CONVENTION_C && !IS_X86 ? 0 : WORD;
 
 	if (input == INPUT_RETVAL)
 		return operand_in_register(REGISTER_RESULT);

@@ -87,7 +87,8 @@ static const struct unwind_file *find_or_add_file(struct unwind_tables *tables,
 		if ((segment->p_flags & PF_X) && !add_segment(tables, mapped->code, segment))
 			warn_once(tables, mapped->code->elf.path);
 	}
-	file->end_row = tables->row_count;
+	for (uint32_t i = file->first_row; i < tables->row_count; i++)
+		file->end_row = tables->row_memory[i].base ? tables->row_count : file->end_row;
 	return file;
 }
 
@@ -115,6 +116,8 @@ void unwind_tables_update(struct unwind_tables *tables, const struct address_spa
 							 file->first_row, file->end_row };
 		else if (region->file)
 			warn_once(tables, mapping->path);
+		else if (used < UNWIND_MAX_MAPPINGS / 2)
+			mappings[used++] = (struct unwind_mapping){ mapping->start, mapping->end };
 	}
 	if (bpf_map_update_elem(tables->processes, &pid, mappings, BPF_ANY))
 		warn_once(tables, "some processes");

@@ -15,7 +15,8 @@ struct unwind_mapping {
 	uint64_t end;
 	uint64_t bias; /* an address, less its offset in the file, by which the rows go */
 	uint32_t first_row;
-	uint32_t end_row;
+	uint32_t end_row; /* 0 for code that is meant to be unwound by frame pointers, as JIT code
+			     is */
 };
 
 /* Zeroed, it has no maps, and stacks follow frame pointers. */

@@ -88,7 +88,7 @@ void emit_walk_start(struct emitter *emitter, const struct instruction *step)
 		emit_load(walk.out, R1, has_own_registers ? CONTEXT : R0, registers[i] * WORD);
 		emit_store(walk.out, slot_of(&walk, i), R1);
 	}
-	set(&walk, WALK_IS_LEAF, constant(site->is_at_entry));
+	set(&walk, WALK_IS_AT_ENTRY, constant(site->is_at_entry));
 	if (!site->has_no_frame)
 		return;
 	set(&walk, WALK_IS_RETURN, constant(1));
@@ -212,19 +212,27 @@ static void choose_rule(const struct walk *walk, uint32_t outermost)
 	const uint32_t has_frame_pointer = emit_new_label(walk->out),
 		       apply = emit_new_label(walk->out);
 
-	branch(walk, BPF_JEQ, WALK_IS_LEAF, constant(0), has_frame);
-	set(walk, WALK_IS_LEAF, constant(0));
+	branch(walk, BPF_JEQ, WALK_IS_AT_ENTRY, constant(0), has_frame);
+	set(walk, WALK_IS_AT_ENTRY, constant(0));
 	take_rule(walk, WALK_STACK_POINTER,
-		  (struct unwind_row){ 0, FIRST_STACK_ARGUMENT, -FIRST_STACK_ARGUMENT }, apply);
+		  (struct unwind_row){ .frame_offset = FIRST_STACK_ARGUMENT,
+				       .return_offset = -FIRST_STACK_ARGUMENT },
+		  apply);
 	emit_label(walk->out, has_frame);
 	if (walk->tables->processes) {
+		const uint32_t unknown = emit_new_label(walk->out);
+
 		emit_term(walk->out, R0, value_of(walk, WALK_ADDRESS));
 		emit_math(walk->out, BPF_SUB, R0, value_of(walk, WALK_IS_RETURN));
 		emit_store(walk->out, slot_of(walk, WALK_SOUGHT), R0);
-		find_mapping(walk, missing);
-		find_row(walk, missing);
-		take_row(walk, missing, outermost);
+		find_mapping(walk, unknown);
+		LOAD_FIELD(walk, unwind_mapping, end_row);
+		emit_branch(walk->out, BPF_JEQ, R0, constant(0), missing);
+		find_row(walk, unknown);
+		take_row(walk, unknown, outermost);
 		emit_jump(walk->out, apply);
+		emit_label(walk->out, unknown);
+		emit_count(walk->out, GLOBAL(faults[FAULT_UNWIND]));
 	}
 	emit_label(walk->out, missing);
 	if (IS_X86) {
@@ -233,11 +241,14 @@ static void choose_rule(const struct walk *walk, uint32_t outermost)
 		emit_math(walk->out, BPF_AND, R0, constant(X86_POP_WORD_AND_RETURN_MASK));
 		emit_branch(walk->out, BPF_JNE, R0, constant(X86_POP_WORD_AND_RETURN),
 			    has_frame_pointer);
-		take_rule(walk, WALK_STACK_POINTER, (struct unwind_row){ 0, 2 * WORD, -WORD },
+		take_rule(walk, WALK_STACK_POINTER,
+			  (struct unwind_row){ .frame_offset = 2 * WORD, .return_offset = -WORD },
 			  apply);
 	}
 	emit_label(walk->out, has_frame_pointer);
-	take_rule(walk, WALK_FRAME_POINTER, (struct unwind_row){ 0, 2 * WORD, -WORD, -WORD },
+	take_rule(walk, WALK_FRAME_POINTER,
+		  (struct unwind_row){
+			  .frame_offset = 2 * WORD, .return_offset = -WORD, .saved_offset = -WORD },
 		  apply);
 	emit_label(walk->out, apply);
 }

@@ -11,10 +11,10 @@ enum walk_word {
 	WALK_ADDRESS, /* of the next frame; 0 at the end */
 	WALK_STACK_POINTER,
 	WALK_FRAME_POINTER,
-	WALK_LINK,      /* arm64's link register */
-	WALK_DEPTH,     /* how many addresses have been stored */
-	WALK_IS_RETURN, /* 1 if the address follows a call, whose row is the one that applies */
-	WALK_IS_LEAF,   /* the function has not touched the stack */
+	WALK_LINK,        /* arm64's link register */
+	WALK_DEPTH,       /* how many addresses have been stored */
+	WALK_IS_RETURN,   /* 1 if the address follows a call, whose row is the one that applies */
+	WALK_IS_AT_ENTRY, /* the function has not touched the stack */
 	/* These are for one step. The first four are the fields of a struct unwind_row. */
 	WALK_FRAME,
 	WALK_RETURN_OFFSET,

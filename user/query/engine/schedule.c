@@ -107,6 +107,8 @@ static void report_losses(const struct engine *engine)
 			"hits were skipped by the kernel, as they came while a probe was running or too many calls were in flight; use fentry or rawtracepoint, or fewer probes",
 		[FAULT_SIGNAL] =
 			"signals were not sent, as the kernel refused them; send them from a probe in the process",
+		[FAULT_UNWIND] =
+			"frames of ustack had no usable unwind table, as in code that has just been loaded, so their callers may be missing or wrong; a recorder's stacktrace does not have that limit",
 		[FAULT_SPAN_DEPTH] =
 			"spans were left out, as 1024 others were open inside them; check that each entry has an exit",
 		[FAULT_SPAN_ROOM] =

@@ -126,8 +126,9 @@ static struct node *parse_named(struct parser *parser)
 		parse_sizeof(parser, &node);
 	} else if (strcmp(token.text, "args") == 0) {
 		if (!parser_takes(parser, ".") && !parser_takes(parser, "->"))
-			source_fail(parser->source, start,
-				    "`args` needs a name, as in args.id; `text` shows them all");
+			source_fail(
+				parser->source, start,
+				"`args` needs a name, as in args.id; `tracenote query -l -v PROBE` lists them");
 		start = parser->token.at;
 		node.kind = NODE_DECLARED_ARGUMENT;
 		node.name = parser_take_name(parser, "an argument's name");

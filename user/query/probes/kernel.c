@@ -70,7 +70,8 @@ int kernel_probe_keep(struct query_programs *programs, const struct probe_site *
 		vector_push(&programs->events, link);
 		return 0;
 	}
-	error_describe(error, "the kernel refuses %s: %s; %s", site->name, strerror(-link),
+	error_describe(error, "the kernel refuses %s: %s; %s", site->name,
+		       link == -EILSEQ ? "no instruction starts there" : strerror(-link),
 		       site->type->alternative);
 	source_locate(&programs->kernel->script->source, site->at, error);
 	return link;

@@ -72,9 +72,19 @@ static const struct type *refuse_argument(struct checker *checker, struct node *
 		"the arguments are gone when a function returns; keep them in a @map[tid] from a uprobe");
 }
 
+static bool matches_name(const char *pattern, const char *name)
+{
+	char *plain = strpbrk(name, "<[") ? function_name_without_arguments(name) : NULL;
+	const bool matches = strcmp(pattern, name) == 0 || !fnmatch(pattern, name, 0) ||
+			     (plain && !fnmatch(pattern, plain, 0));
+
+	free(plain);
+	return matches;
+}
+
 static bool matches_function(const char *pattern, const char *name)
 {
-	bool matches = strcmp(pattern, name) == 0 || !fnmatch(pattern, name, 0);
+	bool matches = matches_name(pattern, name);
 
 	if (strchr(name, '@'))
 		return matches && strchr(pattern, '@');
@@ -83,7 +93,7 @@ static bool matches_function(const char *pattern, const char *name)
 	     full++) {
 		char *readable = demangle_symbol(name, full);
 
-		matches = strcmp(pattern, readable) == 0 || !fnmatch(pattern, readable, 0);
+		matches = matches_name(pattern, readable);
 		free(readable);
 	}
 	return matches;
@@ -192,12 +202,34 @@ static void bind_place(const struct function_search *search, const struct found_
 	vector_push(&binding->file->sites, site);
 }
 
+static bool may_lack_result(const struct function_search *search,
+			    const struct found_function *function)
+{
+	struct function_type type = { 0 };
+	bool may;
+
+	if (!function->symbol.is_global && search->binding->code)
+		type = code_file_function_type(
+			search->binding->code,
+			(struct prototype_request){ &function->symbol, function->symbol.address });
+	may = function->role != ROLE_WHOLE || (type.prototype && type.prototype->may_lack_result);
+	function_type_free(&type);
+	return may;
+}
+
 static void remark_on_arguments(struct function_search *search,
 				const struct found_function *function, uint64_t skipped)
 {
 	struct function_finder *finder = &search->finder;
 
-	if (search->block->uses_raw_arguments && skipped)
+	if (finder->view == VIEW_RETURN && search->block->uses_arguments &&
+	    function->role != ROLE_PART && may_lack_result(search, function))
+		function_finder_remark(
+			finder,
+			string_format(
+				"the compiler may have dropped the result of %s, if its callers know or ignore it, and retval is then junk; make it extern, or build with -O0",
+				function->own_name));
+	else if (search->block->uses_raw_arguments && skipped)
 		function_finder_remark(
 			finder,
 			string_format(
@@ -220,7 +252,7 @@ static struct function_placement place_inside(const struct function_search *sear
 		search->finder.view == VIEW_RETURN
 			? "a uretprobe is for a whole function"
 			: function_check_address(search->binding->code, &function->symbol, address),
-		"probe the function's start, or an instruction that objdump -d shows"
+		"probe a function's start, or another of its instructions"
 	};
 
 	if (!placement.problem)
@@ -247,7 +279,14 @@ static void bind_function(struct function_search *search, const struct found_fun
 			place_inside(search, function, function->symbol.address + skipped, &places);
 	else
 		placement = function_place_probes(&search->finder, function, &places);
-	if (placement.problem)
+	if (placement.problem && (skipped || !probe->name))
+		function_finder_remark(
+			&search->finder,
+			string_format("0x%jx, which is %s+%ju, is left out, as %s; %s",
+				      (uintmax_t)(function->symbol.address + skipped),
+				      function->symbol.name, (uintmax_t)skipped, placement.problem,
+				      placement.next_step));
+	else if (placement.problem)
 		function_remark_on_problem(&search->finder, function, placement);
 	else if (!places.count)
 		probe->match_count++; /* it never returns, which is no mistake in the script */
