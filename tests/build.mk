@@ -6,7 +6,7 @@ TEST_LIBRARIES := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/programs/plugins
 # Takes a trace and SQL statements, and prints a heading and tab-separated rows for each.
 PERFETTO_SQL ?= scripts/perfetto-sql
 
-.PHONY: demo test test-programs test-faults test-install test-kernels test-real test-interop \
+.PHONY: demo test test-programs test-faults test-install test-kernels test-tools test-real test-interop \
 	test-browser test-compilers test-debian-13 build-old-glibc build-arm64 test-arm64 lint
 
 demo:
@@ -20,6 +20,10 @@ test:
 test-kernels:
 	$(call prepare,test vm,test-programs)
 	$(Q)BUILD=$(BUILD) scripts/run-tests kernels
+
+test-tools:
+	$(call prepare,test vm,all)
+	$(Q)BUILD=$(BUILD) scripts/run-tests tools
 
 test-faults:
 	$(call prepare,test,test-programs)

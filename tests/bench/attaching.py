@@ -15,9 +15,8 @@ QUERY_ROUNDS = 15
 ATTACH_ROUNDS = 7
 
 
-def time_to_first_hit(workload: Workload, command: list[str]) -> tuple[float, float]:
+def time_to_first_hit(workload: Workload, command: list[str], script: str) -> tuple[float, float]:
     """In milliseconds, with the peak of resident memory in MiB."""
-    script = workload.script("integers", r'/!@seen/ { @seen = 1; printf("hit\n"); }')
     start = time.monotonic()
     tracer = workload.lab.keep(
         Process(*command, "-p", workload.pid, "-e", script, stderr=subprocess.DEVNULL)
@@ -30,19 +29,25 @@ def time_to_first_hit(workload: Workload, command: list[str]) -> tuple[float, fl
     return result
 
 
-def query_start(lab: Lab) -> Iterator[Table]:
-    workload = Workload(lab)
-    workload.fire_for_ever("integers")
+def compare_starts(title: str, workload: Workload, script: str, most: tuple[float, float]) -> Table:
+    """`most` has the targets for time and memory."""
     commands = {"`query`": QUERY, "bpftrace": ["bpftrace"]}
-    jobs = {name: partial(time_to_first_hit, workload, words) for name, words in commands.items()}
+    jobs = {name: partial(time_to_first_hit, workload, words, script) for name, words in commands.items()}
     results = take_turns(QUERY_ROUNDS, jobs)
-    table = Table("From starting a query to its first hit")
-    for index, (what, unit, most) in enumerate((("time", " ms", 0.25), ("memory", " MiB", 0.2))):
+    table = Table(title)
+    for index, (what, unit) in enumerate((("time", " ms"), ("memory", " MiB"))):
         samples = {name: [each[index] for each in results[name]] for name in commands}
         for name in commands:
             table.add(f"{what}, {name}", samples[name], unit)
-        table.add(f"{what}, ours ÷ bpftrace's", ratios(*samples.values()), "×", ("at most", most))
-    yield table
+        table.add(f"{what}, ours ÷ bpftrace's", ratios(*samples.values()), "×", ("at most", most[index]))
+    return table
+
+
+def query_start(lab: Lab) -> Iterator[Table]:
+    workload = Workload(lab)
+    workload.fire_for_ever("integers")
+    script = workload.script("integers", r'/!@seen/ { @seen = 1; printf("hit\n"); }')
+    yield compare_starts("From starting a query to its first hit", workload, script, (0.25, 0.2))
 
 
 def seconds_to_run(command: list[str], open_files: int, says: str) -> float:

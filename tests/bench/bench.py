@@ -16,6 +16,7 @@ from figures import Table, markdown, replace_table
 from functions import function_cost
 from harness import Lab, run
 from hits import hit_cost, site_off, trap_cost, two_threads
+from kernel import kernel_query
 from lane import lane_cost, lane_flood, site_size
 from lasting import fork_cost, soak
 from reading import formatting, scaling, seeking
@@ -31,7 +32,7 @@ PARTS: dict[str, Part] = {
         *(hit_cost, trap_cost, two_threads, function_cost),
         *(flood, idle, pgbench),
         *(switch_cost, pgbench_why, why_cost),
-        *(query_start, attach),
+        *(query_start, attach, kernel_query),
         *(formatting, scaling, seeking),
         *(soak, fork_cost, baseline),
     )

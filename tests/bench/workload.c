@@ -80,6 +80,12 @@ static __attribute__((noinline)) long price(long id, const char *name)
 	return total * 3;
 }
 
+static void run_syscalls(long count)
+{
+	while (count--)
+		getpgid(0);
+}
+
 static void run_calls(long count)
 {
 	long (*volatile call)(long, const char *) = price;
@@ -142,7 +148,7 @@ static const struct loop *find_loop(const char *name)
 	static const struct loop loops[] = {
 		{ "empty", run_empty },     { "integers", run_integers }, { "string", run_string },
 		{ "spans", run_spans },     { "switches", run_switches }, { "paced", run_paced },
-		{ "counter", run_counter }, { "calls", run_calls },
+		{ "counter", run_counter }, { "calls", run_calls }, { "syscalls", run_syscalls },
 	};
 
 	for (size_t i = 0; i < sizeof(loops) / sizeof(*loops); i++) {

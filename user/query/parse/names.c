@@ -17,7 +17,7 @@ static _Noreturn void fail_unknown(struct parser *parser, const struct token *to
 	if (words_contain(foreign_names, token->text))
 		source_fail(
 			parser->source, token->at,
-			"bpftrace's `%s` is not supported; docs/reference/queries.md lists what is",
+			"bpftrace's `%s` is not supported; docs/reference/language.md lists what is",
 			token->text);
 	for (const struct builtin *const *group = parser->script->builtin_groups; *group; group++) {
 		for (const struct builtin *builtin = *group; builtin->name; builtin++)
@@ -28,7 +28,7 @@ static _Noreturn void fail_unknown(struct parser *parser, const struct token *to
 			    token->text, suggestion.best);
 	if (parser_sees(parser, "("))
 		source_fail(parser->source, token->at,
-			    "unknown function `%s`; docs/reference/queries.md lists them",
+			    "unknown function `%s`; docs/reference/language.md lists them",
 			    token->text);
 	source_fail(parser->source, token->at,
 		    "unknown name `%s`; an argument is args.%s, and a variable $%s", token->text,
