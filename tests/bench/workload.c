@@ -146,9 +146,11 @@ static void run_switches(long count)
 static const struct loop *find_loop(const char *name)
 {
 	static const struct loop loops[] = {
-		{ "empty", run_empty },     { "integers", run_integers }, { "string", run_string },
-		{ "spans", run_spans },     { "switches", run_switches }, { "paced", run_paced },
-		{ "counter", run_counter }, { "calls", run_calls }, { "syscalls", run_syscalls },
+		{ "empty", run_empty },       { "integers", run_integers },
+		{ "string", run_string },     { "spans", run_spans },
+		{ "switches", run_switches }, { "paced", run_paced },
+		{ "counter", run_counter },   { "calls", run_calls },
+		{ "syscalls", run_syscalls },
 	};
 
 	for (size_t i = 0; i < sizeof(loops) / sizeof(*loops); i++) {

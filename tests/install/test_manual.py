@@ -33,7 +33,7 @@ GUIDE_OUTPUT = {
         "died of signal 11 (SIGSEGV)",
         "complete     yes",
     ],
-    "ask-a-question": ["@[ada]: ", ": 38.00\n", "@us[0]: count ", "@us[1]: count "],
+    "ask-a-question": ["@[ada]: ", ": 38.00\n", "@us[0]: count ", "@us[1]: count ", "@[shop.payment]: "],
     "no-tracepoints": ["  > fetch\n", "      mt.fetch\n", "page 2\n", "< keyword: loaded\n"],
     "lane": ["at pump.c:9  (lane)", "drop 999 of water"],
     "view-a-trace": [">photo 1, 1569 KiB", "      gallery.encode\n"],
