@@ -14,6 +14,11 @@ REQUESTS = PLAIN_PROGRAMS / "requests"
 HOOK = "usdt:web:get__entry"
 PRELUDE = """#include <linux/socket.h>
     #define TWO (1 + 1)
+    #define AGAIN (0 + 1)
+    #define AGAIN 2
+    #ifdef ENOENT
+    #define IN_HEADER 1
+    #endif
     #ifdef TWO
     #define CHOSEN "defined"
     #else
@@ -26,6 +31,7 @@ CASES = {
     "print((add(TWO, 3), CHOSEN, AF_INET6))": "(5, defined, 10)",
     "let $x = 1; bump($x, @m); print($x)": "2|@m[1]: 1",
     "let $x: uint8 = 255; $x++; print($x)": "0",
+    "print((bswap(0x1234), bswap(0x0100007f), AGAIN, IN_HEADER))": "(13330, 2130706433, 2, 1)",
     "print((true, (bool)2, (bool)0))": "(1, true, false)",
     'print(if (pid) { "a" } else { "bcd" }); print(0 ?: 2); print({ let $x = 3; $x * 2 })': "a|2|6",
     '$r = (a = 1, b = "x"); print($r.b); print(1ms)': "x|1000000",
@@ -82,15 +88,33 @@ def test_harm_needs_unsafe(call):
     assert not Path("made").exists()
 
 
-@pytest.mark.parametrize("code", ["%s", "'%s'", '\\"%s\\"'])
+@pytest.mark.parametrize("code", ["echo %s", "echo '%s'", 'echo \\"%s\\"', "f() { echo %s; }; f other"])
 def test_traced_text_is_never_shell_code(lab, code):
     text = """a'; touch made; "$(touch made)" `touch made` *"""
     process = lab.start(REQUESTS)
-    script = f'uprobe:libc:open {{ system("echo {code}", str(arg0)); exit(); }}'
+    script = f'uprobe:libc:open {{ system("{code}", str(arg0)); exit(); }}'
     tracer = lab.keep(Process(TRACENOTE, "query", "--unsafe", "-p", process.pid, "-e", script))
     assert "Attaching" in tracer.line()
     process.ask(text)
     assert tracer.finish()[0].strip() == text and not Path("made").exists()
+
+
+@pytest.mark.parametrize("script, words", [
+    ('BEGIN { system("echo $(basename %s)", comm); }', "could parse"),
+    ('BEGIN { system("echo %s %s", "$((", comm); }', "could parse"),
+    ("#if 0\nmacro f() { 1 }\n#endif\nBEGIN { }", "under #if"),
+    ("macro f() { 1 } macro f() { 2 } BEGIN { }", "twice"),
+    ("#define A 1 \\\n + 2\nBEGIN { }", "join the lines"),
+    ("BEGIN { let $x: uint8 = 300; }", "255"),
+])
+def test_what_would_be_wrong_is_refused(script, words):
+    assert words in ask(script, "--unsafe", status=1).stderr
+
+
+def test_files_that_cannot_be_used_are_named():
+    Path("s.bt").write_text(script := 'BEGIN { cat("."); exit(); }')
+    assert "would overwrite" in tracenote("query", "-o", "s.bt", "s.bt", status=1).stderr
+    assert Path("s.bt").read_text() == script and "Is a directory" in tracenote("query", "s.bt").stderr
 
 
 def test_a_signal_reaches_the_process(lab):

@@ -101,6 +101,15 @@ def test_a_query_with_follow_counts_the_same(lab, server, protocol):
     assert hits == CLIENTS * TRANSACTIONS and query.finish()[0].split() == ["@:", str(hits)]
 
 
+def test_a_query_keys_percentiles_by_label(lab, server):
+    script = 'BEGIN { printf("live\\n"); } span:postgresql:query { @[label] = percentile(duration); }'
+    query = lab.keep(Process(TRACENOTE, "query", "-qp", server.pid, "--follow", "-e", script))
+    assert query.line() == "live"
+    server.pgbench("simple", "SELECT 1;")
+    query.signal(signal.SIGINT)
+    assert f"@[SELECT 1;]: count {CLIENTS * TRANSACTIONS}, p50 " in query.finish()[0]
+
+
 def test_attach_with_follow_prints_the_sql_of_old_and_new_connections(lab, server):
     old = lab.keep(server.session())
     assert old.ask("SELECT 'before';") == "before"

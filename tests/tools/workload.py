@@ -65,11 +65,15 @@ def overflow_a_backlog():
 
 def swap_in():
     subprocess.run(["swapon", SWAP], check=True)
+    (group := Path(f"/sys/fs/cgroup/{os.getpid()}")).mkdir()
+    (group / "cgroup.procs").write_text("0")
     pages = mmap.mmap(-1, 256 * 4096, mmap.MAP_PRIVATE)
     pages.write(choose.randbytes(len(pages)))
     pages.madvise(MADV_PAGEOUT)
-    os.sync()
-    pages.madvise(MADV_PAGEOUT)
+    for _ in range(3):
+        os.sync()
+        with contextlib.suppress(BlockingIOError):
+            (group / "memory.reclaim").write_text("8M")
     assert pages[:]
     subprocess.run(["swapoff", SWAP], check=True)
 

@@ -102,6 +102,19 @@ static int run_with_command(struct script *script, struct query_request *request
 	return -ENOEXEC;
 }
 
+static bool is_an_input(const char *output, const struct script *script,
+			const struct query_options *options, char *const *words)
+{
+	const char *const inputs[] = { script->source.origin, options->trace, options->scope.exe,
+				       words ? words[0] : NULL };
+
+	for (size_t i = 0; i < ARRAY_SIZE(inputs); i++) {
+		if (inputs[i] && file_is_same(inputs[i], output))
+			return true;
+	}
+	return false;
+}
+
 static int run_script(struct script *script, struct query_request *request, char *const *words,
 		      struct error *error)
 {
@@ -115,6 +128,11 @@ static int run_script(struct script *script, struct query_request *request, char
 		helper_start();
 	if (options->scope.pid && process_check(options->scope.pid, error))
 		return -ESRCH;
+	if (request->output && is_an_input(request->output, script, options, words))
+		return error_set(
+			error, -EINVAL,
+			"-o would overwrite %s, which the query reads; give it another path",
+			request->output);
 	if (request->output &&
 	    (request->output_fd =
 		     open(request->output, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)) < 0)

@@ -43,3 +43,5 @@ char *file_path_of_descriptor(int fd);
 void file_close(int *fd);
 /* Raises the limit on open files to the hard limit. */
 void file_raise_limit(void);
+/* Whether both paths lead to one regular file. */
+bool file_is_same(const char *one, const char *other);

@@ -180,9 +180,15 @@ static void lower_macaddr(struct lowering *lowering, const struct node *call, ui
 	lower_bytes(lowering, call->left, to, MAC_SIZE);
 }
 
+/* A literal has the least size that holds it, so that bswap(8080) is a port. */
 static const struct type *check_bswap(struct checker *checker, struct node *call)
 {
-	return type_integer(checker->source, check_number(checker, call->left)->size, false);
+	uint64_t size = check_number(checker, call->left)->size;
+
+	while (call->left->kind == NODE_INTEGER && size > 1 &&
+	       !(call->left->number >> (8 * size / 2)))
+		size /= 2;
+	return type_integer(checker->source, size, false);
 }
 
 static void lower_bswap(struct lowering *lowering, const struct node *call, uint32_t to)

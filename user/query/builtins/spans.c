@@ -61,13 +61,15 @@ static void lower_label(struct lowering *lowering, const struct node *node, uint
 	size_t parts[TEMPLATE_MAX_ARGUMENTS];
 	const size_t count = find_parts(lowering->site, parts);
 	struct ir_builder *ir = lowering->ir;
-	const uint32_t part = ir_allocate(ir, label.size), length = ir_allocate(ir, WORD);
-	const uint32_t done = ir_new_label(ir);
+	uint32_t part, length, done;
 
 	if (!count && lowering->site->tracepoint->label_probe) {
 		lower_kept_label(lowering, to);
 		return;
 	}
+	part = ir_allocate(ir, label.size);
+	length = ir_allocate(ir, WORD);
+	done = ir_new_label(ir);
 	ir_zero(ir, to, label.size);
 	ir_move(ir, length, constant(0));
 	for (size_t i = 0; i < count; i++) {

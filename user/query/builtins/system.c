@@ -17,10 +17,13 @@
 #define DEFAULT_MAX_CAT_BYTES 10240
 #define READ_SIZE 4096
 
-static void read_up_to(int fd, size_t most, struct buffer *text)
+static bool read_up_to(int fd, size_t most, struct buffer *text)
 {
-	for (ssize_t size = 1; size > 0 && text->length <= most; text->length += MAX(size, 0))
+	ssize_t size = 1;
+
+	for (; size > 0 && text->length <= most; text->length += MAX(size, 0))
 		size = read(fd, buffer_reserve(text, READ_SIZE), READ_SIZE);
+	return size >= 0 || errno == EAGAIN;
 }
 
 /* The path may hold traced text, and a pipe there must not stop the tracer. */
@@ -32,17 +35,17 @@ static void perform_cat(struct engine *engine, const struct action *action, cons
 
 	output_add_formatted(&engine->output, &path, action, values, true);
 	fd = open(buffer_string(&path), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	if (fd < 0) {
-		notice("warning: cat() cannot open %s: %m; check the path", path.data);
+	if (fd < 0 || !read_up_to(fd, most, &text)) {
+		notice("warning: cat() cannot read %s: %m; check the path", path.data);
 	} else {
-		read_up_to(fd, most, &text);
 		if (text.length > most)
 			notice("warning: cat() shows only %zu bytes of %s; raise max_cat_bytes in a config block",
 			       most, path.data);
 		text.length = MIN(text.length, most);
 		output_foreign_text(&engine->output, "cat", &text);
-		close(fd);
 	}
+	file_close(&fd);
+	buffer_free(&text);
 	buffer_free(&path);
 }
 
@@ -61,42 +64,94 @@ static char open_quote(const struct buffer *code)
 	return quote;
 }
 
+static bool is_shell_code(const struct format_piece *piece, bool is_literal)
+{
+	return piece->kind == PIECE_TEXT || is_literal ||
+	       (piece->kind == PIECE_INTEGER && piece->letter != 'c' && piece->letter != 'p');
+}
+
+/* After one of these, open_quote() may be wrong, or the shell may evaluate even a quoted value. */
+static const char *find_nesting(const char *code)
+{
+	static const char *const openers[] = { "$(", "${", "$[", "$'", "`", "((", "[[", "<<" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(openers); i++) {
+		if (strstr(code, openers[i]))
+			return openers[i];
+	}
+	return NULL;
+}
+
+static const struct type *check_system(struct checker *checker, struct node *call)
+{
+	const struct type *type = check_formatted(checker, call);
+	struct node *value = call->left->next;
+	struct buffer code = { 0 };
+	struct format_piece piece;
+	const char *opener = NULL;
+
+	for (const char *rest = call->left->name; value && !opener;) {
+		rest = format_next_piece(rest, &piece);
+		if (piece.kind == PIECE_TEXT) {
+			buffer_printf(&code, "%.*s", (int)piece.length, piece.text);
+			continue;
+		}
+		if (value->kind == NODE_STRING)
+			buffer_printf(&code, "%s", value->name);
+		if (!is_shell_code(&piece, value->kind == NODE_STRING))
+			opener = find_nesting(buffer_string(&code));
+		value = opener ? value : value->next;
+	}
+	buffer_free(&code);
+	if (opener)
+		checker_fail(
+			checker, value,
+			"the shell could parse this text, as it comes after %s; start the command with v=%%s; and use \"$v\"",
+			opener);
+	return type;
+}
+
 /*
- * Makes the arguments of `sh -c`. The script's own text and numbers become code. Any other value
- * becomes a parameter of the shell, to which the code refers, so that it is never parsed.
+ * Makes the arguments of `sh -c`. A value that is not code becomes a parameter of the shell, and so
+ * is never parsed. The code refers to a copy in a variable, as a function has its own parameters.
  */
 static void make_command(struct query_output *output, const struct action *action,
 			 const char *values, string_vector *words)
 {
-	struct buffer code = { 0 };
+	enum {
+		CODE_WORD = 2
+	};
+	struct buffer copies = { 0 }, code = { 0 };
 	struct format_piece piece;
-	uint32_t index = 0;
+	uint32_t index = 0, count = 0;
 
 	vector_push(words, string_copy("sh"));
 	vector_push(words, string_copy("-c"));
 	vector_push(words, NULL);
 	vector_push(words, string_copy("sh"));
 	for (const char *rest = action->format; *rest; index += piece.kind != PIECE_TEXT) {
-		const size_t number = words->count - 3;
 		struct buffer value = { 0 };
 		bool is_code;
 
 		rest = format_next_piece(rest, &piece);
-		is_code =
-			piece.kind == PIECE_TEXT || (action->literals >> index & 1) ||
-			(piece.kind == PIECE_INTEGER && piece.letter != 'c' && piece.letter != 'p');
+		is_code = is_shell_code(&piece,
+					piece.kind != PIECE_TEXT && action->literals >> index & 1);
 		output_add_piece(output, is_code ? &code : &value, &piece,
 				 &action->arguments->fields[index], values, STYLE_RAW);
 		if (is_code)
 			continue;
+		count++;
+		buffer_printf(&copies, "tn_%u=${%u}; ", count, count);
 		buffer_printf(&code,
-			      open_quote(&code) == '"'    ? "${%zu}"
-			      : open_quote(&code) == '\'' ? "'\"${%zu}\"'"
-							  : "\"${%zu}\"",
-			      number);
+			      open_quote(&code) == '"'    ? "${tn_%u}"
+			      : open_quote(&code) == '\'' ? "'\"${tn_%u}\"'"
+							  : "\"${tn_%u}\"",
+			      count);
 		vector_push(words, buffer_string(&value));
 	}
-	words->items[2] = buffer_string(&code);
+	buffer_printf(&copies, "%s", buffer_string(&code));
+	buffer_free(&code);
+	words->items[CODE_WORD] = buffer_string(&copies);
 	vector_push(words, NULL);
 }
 
@@ -178,18 +233,16 @@ static void emit_signal(struct emitter *emitter, const struct instruction *step)
 	emit_label(emitter->out, done);
 }
 
-#define SIGNAL(name)                                                                           \
-	{                                                                                      \
-#name, "SIGNAL", 1, 1, .needs = PROBE_IN_PROCESS,                              \
-				       .unrecorded = "a process to signal", .is_unsafe = true, \
-				       .check = check_signal, .lower = lower_signal,           \
-				       .emit = emit_signal, .helper = BPF_FUNC_send_##name     \
-	}
+#define SIGNAL_HOOKS                                                                     \
+	"SIGNAL", 1, 1, .needs = PROBE_IN_PROCESS, .unrecorded = "a process to signal",  \
+			.is_unsafe = true, .check = check_signal, .lower = lower_signal, \
+			.emit = emit_signal
 
 const struct builtin system_builtins[] = {
 	{ "cat", FORMATTED_HOOKS, .unrecorded = "a file's text", .perform = perform_cat },
-	{ "system", FORMATTED_HOOKS, .is_unsafe = true, .perform = perform_system },
-	SIGNAL(signal),
-	SIGNAL(signal_thread),
+	{ "system", FORMATTED_ARGUMENTS, .check = check_system, .lower = lower_formatted,
+	  .is_unsafe = true, .perform = perform_system },
+	{ "signal", SIGNAL_HOOKS, .helper = BPF_FUNC_send_signal },
+	{ "signal_thread", SIGNAL_HOOKS, .helper = BPF_FUNC_send_signal_thread },
 	{ 0 },
 };

@@ -35,6 +35,13 @@ static void check_let(struct checker *checker, struct node *node)
 			"`let` takes an integer type, a pointer type or `string`; leave this one out");
 	variable_assign(checker, node->left, declared ?: value, true);
 	node->left->variable->is_fixed = declared && declared->form == FORM_INTEGER;
+	if (value && node->left->variable->is_fixed && declared->size < WORD &&
+	    node_constant(node->right, &(int64_t){ 0 })) {
+		const int64_t range = 1LL << 8 * declared->size,
+			      least = declared->is_signed ? -range / 2 : 0;
+
+		check_constant(checker, node->right, least, least + range - 1);
+	}
 	if (value)
 		variable_assign(checker, node->left, value, false);
 }

@@ -38,6 +38,7 @@ static unsigned int see_choice(struct parser *parser, const char *const *words)
 
 #define SEE_CHOICE(parser, ...) see_choice(parser, (const char *const[]){ __VA_ARGS__, NULL })
 
+/* Every second word is a yes. */
 static bool see_switch(struct parser *parser)
 {
 	return SEE_CHOICE(parser, "false", "true", "0", "1") % 2;
@@ -62,8 +63,10 @@ static bool see_setting(struct parser *parser, const char *name)
 	} else if (strcmp(name, "max_probes") == 0) {
 		script->max_probes = see_number(parser, 1, INT32_MAX);
 	} else if (strcmp(name, "missing_probes") == 0) {
-		script->missing_probes =
-			MISSING_ERROR + SEE_CHOICE(parser, "error", "warn", "ignore");
+		static const enum missing_probes policies[] = { MISSING_ERROR, MISSING_WARN,
+								MISSING_IGNORE };
+
+		script->missing_probes = policies[SEE_CHOICE(parser, "error", "warn", "ignore")];
 	} else if (strcmp(name, "stack_mode") == 0) {
 		script->stack_style = SEE_CHOICE(parser, "bpftrace", "perf", "raw");
 	} else if (strcmp(name, "print_maps_on_exit") == 0) {
@@ -115,7 +118,8 @@ void parse_map_declaration(struct parser *parser)
 	map = parser_find_map(parser, &parser->token);
 	parser_advance(parser);
 	parser_expect(parser, "=");
-	map->evicts = SEE_CHOICE(parser, "hash", "lruhash", "percpuhash", "percpulruhash") % 2;
+	SEE_CHOICE(parser, "hash", "lruhash", "percpuhash", "percpulruhash");
+	map->evicts = strcasestr(parser->token.text, "lru");
 	parser_advance(parser);
 	parser_expect(parser, "(");
 	map->most_keys = see_number(parser, 1, MAP_MAX_KEYS);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "elf/file.h"
+#include "query/parse/constants.h"
 #include "query/parse/macros.h"
 #include "query/parse/type_name.h"
 #include "util/text.h"
@@ -27,6 +28,14 @@ static uint32_t parse_include(struct parser *parser, struct location line)
 	return start + length + 1;
 }
 
+static void undefine(struct parser *parser, const char *name)
+{
+	macros_undefine(parser, name);
+	vector_for_each(constant, &parser->constants)
+		constant->name = strcmp(constant->name, name) ? constant->name : "";
+}
+
+/* A number becomes a constant, so that types can use it. Other text is parsed at each use. */
 static uint32_t parse_define(struct parser *parser, struct location line)
 {
 	const char *text = parser->source->text, *name;
@@ -41,6 +50,11 @@ static uint32_t parse_define(struct parser *parser, struct location line)
 			parser->source, line,
 			"a #define with parameters is not supported; write `macro %s(...) { ... }`",
 			name);
+	if (memmem(text + line.offset, line.length + 1, "\\\n", 2) ||
+	    memmem(text + line.offset, line.length, "\\\r", 2))
+		source_fail(parser->source, line,
+			    "a #define cannot go on to another line; join the lines");
+	undefine(parser, name);
 	start = lexer_skip_blanks(parser->source, location_end(parser->token.at));
 	if (start >= location_end(line)) {
 		vector_push(&parser->constants, (struct definition){ name, 1 });
@@ -65,7 +79,8 @@ static uint32_t parse_define(struct parser *parser, struct location line)
 
 static bool is_defined(const struct parser *parser, const char *name)
 {
-	return definitions_find(&parser->constants, name) || macros_have(parser, name) ||
+	return definitions_find(&parser->constants, name) || macros_have_define(parser, name) ||
+	       (parser->has_include && header_constant_find(name, &(uint64_t){ 0 })) ||
 	       strcmp(name, "BPFTRACE_HAVE_BTF") == 0 ||
 	       strcmp(name, HOST_MACHINE == EM_X86_64 ? "__x86_64__" : "__aarch64__") == 0;
 }
@@ -74,7 +89,7 @@ static _Noreturn void fail_unsupported(struct parser *parser, struct location li
 {
 	source_fail(
 		parser->source, line,
-		"this `#` line is not supported; use #include, #define, #ifdef, #ifndef, #else or #endif, and // for a comment");
+		"this `#` line is not supported; use #include, #define, #ifdef, #ifndef, #if NUMBER, #else or #endif, and // for a comment");
 }
 
 /* Returns the end of the #else or the #endif that belongs to the condition on `line`. */

@@ -22,6 +22,7 @@ static const char built_in[] =
 struct macro {
 	const char *name;
 	uint32_t start, body, end; /* offsets; a #define has only the body */
+	bool is_define;
 	bool is_built_in;
 	size_t count;
 	struct token parameters[MAX_PARAMETERS];
@@ -92,12 +93,38 @@ static struct macro *read_macro(struct parser *parser, uint32_t start)
 	return macro;
 }
 
+static bool are_alike(const struct macro *one, const struct macro *other)
+{
+	bool alike = strcmp(one->name, other->name) == 0 && one->count == other->count;
+
+	for (size_t i = 0; alike && i < one->count; i++)
+		alike = one->parameters[i].kind == other->parameters[i].kind;
+	return alike;
+}
+
+/* Macros are found before any condition is known. */
+static void check_macro(struct parser *parser, const struct macro *macro, bool is_in_condition)
+{
+	const struct location at = { macro->start, macro->body - macro->start };
+
+	if (is_in_condition)
+		source_fail(
+			parser->source, at,
+			"a macro cannot be under #if or #ifdef; move it out, and #define what varies");
+	vector_for_each(other, &parser->macros) {
+		if (*other != macro && !macro->is_built_in && are_alike(*other, macro))
+			source_fail(parser->source, at,
+				    "this macro is defined twice; remove or rename one");
+	}
+}
+
 /* Probes are not made of tokens, so this goes by characters. A path in one may have a slash-star.
  */
-static void find_from(struct parser *parser, uint32_t start)
+static void find_from(struct parser *parser, uint32_t start, bool is_built_in)
 {
 	const char *text = parser->source->text;
 	size_t depth = 0;
+	int conditions = 0;
 
 	for (uint32_t at = start; text[at];) {
 		const bool starts_word = at == start || strchr(" \t\r\n;}", text[at - 1]) ||
@@ -112,12 +139,16 @@ static void find_from(struct parser *parser, uint32_t start)
 				at += text[at] == '\\' && text[at + 1] ? 2 : 1;
 			at += text[at] != '\0';
 		} else if (!depth && text[at] == '#') {
+			at += 1 + strspn(text + at + 1, " \t");
+			conditions += text_starts_with(text + at, "if") -
+				      text_starts_with(text + at, "endif");
 			at += strcspn(text + at, "\n");
 		} else if (!depth && starts_word && text_starts_with(text + at, "macro") &&
 			   isspace((unsigned char)text[at + strlen("macro")])) {
 			struct macro *macro = read_macro(parser, at);
 
-			macro->is_built_in = start > 0;
+			macro->is_built_in = is_built_in;
+			check_macro(parser, macro, conditions > 0);
 			at = macro->end;
 		} else {
 			depth += (text[at] == '{') - (depth && text[at] == '}');
@@ -136,14 +167,14 @@ void macros_find(struct parser *parser)
 	memcpy(mempcpy(text, source->text, size), built_in, sizeof(built_in));
 	source->text = text;
 	if (strstr(text, "macro"))
-		find_from(parser, 0);
-	find_from(parser, size);
+		find_from(parser, 0, false);
+	find_from(parser, size, true);
 }
 
 uint32_t macros_skip(const struct parser *parser, uint32_t offset)
 {
 	vector_for_each(macro, &parser->macros) {
-		if ((*macro)->end && (*macro)->start == offset)
+		if (!(*macro)->is_define && (*macro)->start == offset)
 			return (*macro)->end;
 	}
 	return offset;
@@ -151,7 +182,32 @@ uint32_t macros_skip(const struct parser *parser, uint32_t offset)
 
 void macros_define(struct parser *parser, const char *name, uint32_t offset)
 {
-	add_macro(parser, name)->body = offset;
+	struct macro *macro = add_macro(parser, name);
+
+	macro->body = offset;
+	macro->is_define = true;
+}
+
+static struct macro *find_define(const struct parser *parser, const char *name)
+{
+	vector_for_each(macro, &parser->macros) {
+		if ((*macro)->is_define && strcmp((*macro)->name, name) == 0)
+			return *macro;
+	}
+	return NULL;
+}
+
+bool macros_have_define(const struct parser *parser, const char *name)
+{
+	return find_define(parser, name);
+}
+
+void macros_undefine(struct parser *parser, const char *name)
+{
+	struct macro *macro = find_define(parser, name);
+
+	if (macro)
+		macro->name = "";
 }
 
 /* Its index among the parameters of the macro that is being read, or -1. */
@@ -185,7 +241,7 @@ static const struct macro *find_macro(const struct parser *parser, const char *n
 
 	vector_for_each(macro, &parser->macros) {
 		if (strcmp((*macro)->name, name) == 0 && (!call || takes(*macro, call)) &&
-		    (!found || found->is_built_in > (*macro)->is_built_in))
+		    (!found || (found->is_built_in && !(*macro)->is_built_in)))
 			found = *macro;
 	}
 	return found;
@@ -250,13 +306,15 @@ bool macro_enter(struct parser *parser, const struct token *name, struct detour 
 			    "macros are expanded over %d times; keep arguments in $variables",
 			    MAX_EXPANSIONS);
 	call = index < 0 ? read_call(parser, name) : NULL;
-	*detour = (struct detour){ call && call->macro->end,
-				   call ? 0 : outer->arguments[index].end,
-				   parser->token,
-				   parser->previous,
-				   parser->call,
-				   outer,
-				   parser->is_in_predicate };
+	*detour = (struct detour){
+		.is_block = call && !call->macro->is_define,
+		.end = call ? 0 : outer->arguments[index].end,
+		.token = parser->token,
+		.previous = parser->previous,
+		.call = parser->call,
+		.expansion = outer,
+		.is_in_predicate = parser->is_in_predicate,
+	};
 	parser->is_in_predicate = false;
 	if (!call) {
 		parser->token = outer->arguments[index].first;
@@ -292,7 +350,7 @@ const char *macro_resolve(const struct parser *parser, const char *name, uint32_
 
 		if (index >= 0)
 			name = expansion->arguments[index].first.text;
-		else if (expansion->macro->end)
+		else if (!expansion->macro->is_define)
 			break;
 	}
 	*scope = expansion ? expansion->scope : 0;

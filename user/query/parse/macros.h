@@ -23,6 +23,8 @@ void macros_find(struct parser *parser);
 uint32_t macros_skip(const struct parser *parser, uint32_t offset);
 /* For a #define whose text, at `offset`, is an expression. */
 void macros_define(struct parser *parser, const char *name, uint32_t offset);
+void macros_undefine(struct parser *parser, const char *name);
+bool macros_have_define(const struct parser *parser, const char *name);
 bool macros_have(const struct parser *parser, const char *name);
 
 /* If the name just taken is a macro's or a parameter's, takes any arguments and goes to its text.

@@ -68,7 +68,7 @@ static int bind_kprobe(struct plan *plan, struct probe *probe, struct error *err
 	int result;
 
 	if (!kprobes_event_type())
-		return error_set(error, -ENOTSUP, "this kernel has no kprobes; " ALTERNATIVE);
+		return error_set(error, -ENOENT, "this kernel has no kprobes; " ALTERNATIVE);
 	result = tracefs_read_functions(&plan->tracefs, error);
 	if (result)
 		return result;

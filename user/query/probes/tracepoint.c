@@ -141,6 +141,7 @@ static const struct type *type_of(struct script *script, const struct typed_para
 	struct source *source = &script->source;
 	struct type *integer;
 
+	/* Data of varying length, which follows the fields. */
 	if (declared && (located_type(field) || !field->size))
 		return declared->form == FORM_STRING
 			       ? type_new(source, FORM_STRING, script->string_length + 1)
@@ -151,6 +152,7 @@ static const struct type *type_of(struct script *script, const struct typed_para
 	    (declared->form == FORM_POINTER || declared->form == FORM_ARRAY ||
 	     declared->enumeration))
 		return declared;
+	/* A type that we do not know is its bytes. */
 	if (field->size > WORD || strchr(field->spelling, '[') || located_type(field))
 		return located_type(field) || !field->size
 			       ? type_pointer(source, &type_char)

@@ -15,7 +15,7 @@
 /* What a trampoline can pass on every kernel. A wildcard leaves out functions that need more. */
 #define MAX_PORTABLE_WORDS 6
 
-static bool is_tracepoint(const struct probe_type *type)
+static bool is_raw_tracepoint(const struct probe_type *type)
 {
 	return !probe_type_has(type, PROBE_ON_FUNCTION);
 }
@@ -105,7 +105,7 @@ static void bind_one(struct plan *plan, struct probe *probe, struct btf_unit *un
 	site->id = id;
 	if (!site->parameters && kernel_probe_wants_arguments(plan, probe))
 		site->parameters =
-			is_tracepoint(probe->type)
+			is_raw_tracepoint(probe->type)
 				? describe_tracepoint(plan->script, unit, name, type)
 				: describe(plan->script, unit, name, referred(unit, type), 0);
 }
@@ -117,7 +117,7 @@ static const char *name_for(const struct probe_type *probe, const struct btf_uni
 	const struct btf_type *type = btf__type_by_id(unit->btf, id);
 	const char *name = btf__name_by_offset(unit->btf, type->name_off);
 
-	if (!is_tracepoint(probe))
+	if (!is_raw_tracepoint(probe))
 		return btf_is_func(type) ? name : NULL;
 	return btf_is_typedef(type) && text_starts_with(name, TRACEPOINT_PREFIX)
 		       ? name + strlen(TRACEPOINT_PREFIX)
@@ -138,7 +138,8 @@ static const char *find_nearest(struct kernel_btf *btf, const struct probe *prob
 
 static int bind_typed(struct plan *plan, struct probe *probe, struct error *error)
 {
-	const bool is_wide = is_glob(probe->name), sifts = is_wide && !is_tracepoint(probe->type);
+	const bool is_wide = is_glob(probe->name),
+		   sifts = is_wide && !is_raw_tracepoint(probe->type);
 	const int result = sifts ? tracefs_read_functions(&plan->tracefs, error) : 0;
 	struct kernel_btf *btf = &plan->script->btf;
 	struct btf_unit *unit;
@@ -184,7 +185,7 @@ static const struct type *check_argument(struct checker *checker, struct node *n
  */
 static void emit_context_word(struct emitter *emitter, uint32_t index, uint32_t slot)
 {
-	if (is_tracepoint(emitter->sites[0]->type)) {
+	if (is_raw_tracepoint(emitter->sites[0]->type)) {
 		emit_load(emitter->out, R0, CONTEXT, index * WORD);
 		emit_store(emitter->out, slot, R0);
 		return;
@@ -247,7 +248,7 @@ static int attach(struct query_programs *programs, const struct attached_program
 
 	return kernel_probe_keep(
 		programs, site,
-		bpf_raw_tracepoint_open(is_tracepoint(site->type) ? site->function : NULL,
+		bpf_raw_tracepoint_open(is_raw_tracepoint(site->type) ? site->function : NULL,
 					program->fd),
 		error);
 }
