@@ -37,7 +37,7 @@ CASES = {
     '$r = (a = 1, b = "x"); print($r.b); print(1ms)': "x|1000000",
     'print(ntop(AF_INET, 0x0100007f)); print(ntop(pton("fe80::1")))': "127.0.0.1|fe80::1",
     "print((bswap((uint16)0x1234) == 0x3412, bswap((uint32)1)))": "(1, 16777216)",
-    "print(strerror(ENOENT)); print(signal_name(9)); print(username)": "No such file or directory|Killed|root",
+    "print(strerror(-ENOENT)); print(signal_name(9)); print(username)": "No such file or directory|Killed|root",
     'print((strlen("hello world"), strstr("abc", "c"), str_concat("ab", "cde")))': "(11, 2, abcde)",
     "print(TCP_CLOSE); @[TCP_LISTEN] = 1": "TCP_CLOSE|@[TCP_LISTEN]: 1",
     "print((nsecs(tai) > nsecs(boot), nsecs(monotonic) > 0))": "(1, 1)",

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -32,7 +33,7 @@ COMPARED = {
     # bpftrace 0.23 prints R for M on Linux 6.12, and keeps longer strings.
     "dcsnoop": r"^\d+ +(\d+ +seeded) [RM] (.{0,60})",
     "biolatency": r"^@.*", "biolatency-kp": r"^@.*", "biosnoop": r"^\d+ +(.*seeded.*?) +\d+$",
-    "biostacks": r"^(?: +\w+\+\d+|\]: .*)$", "bitesize": r"^@\[seeded\]:.*\n(?:\[.*\n)+",
+    "biostacks": r"^@usecs\[\n[^]]*\].*", "bitesize": r"^@\[seeded\]:.*\n(?:\[.*\n)+",
     "cpuwalk": NAMES_OF_MAPS, "execsnoop": AFTER_A_TIME,
     "gethostlatency": r"(\d+ +seeded) +\d+ (.*)", "loads": r"load averages: (?=\d+\.\d{3} )", "oomkill": r".*pages",
     "pidpersec": r"PIDs/sec: (?=@: \d)", "runqlat": NAMES_OF_MAPS, "runqlen": NAMES_OF_MAPS,
@@ -127,6 +128,7 @@ def test_a_tool_gives_bpftrace_s_answer(tool):
     if status and re.search("has no such|no function in", errors) and not answer(tool, theirs):
         pytest.skip(f"{tool}: its probes are absent, which is an error in query and not in bpftrace")
     assert status == 0
-    assert answer(tool, ours) == answer(tool, theirs)
-    if not answer(tool, theirs):
+    mine, peers = Counter(answer(tool, ours)), Counter(answer(tool, theirs))
+    assert mine == peers, f"only query: {mine - peers}; only bpftrace: {peers - mine}"
+    if not peers:
         pytest.skip(f"{tool}: both run, and neither sees anything")

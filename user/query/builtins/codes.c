@@ -14,9 +14,10 @@
 #define MAC_SIZE 6
 #define FILEID_KERNFS 0xfe
 
+/* The kernel returns them negated. */
 static void decode_errno(struct buffer *out, const char *value)
 {
-	buffer_add_string(out, strerror((int)word_at(value)));
+	buffer_add_string(out, strerror((int)llabs((int)word_at(value))));
 }
 
 static void decode_signal(struct buffer *out, const char *value)

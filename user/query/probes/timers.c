@@ -15,7 +15,7 @@ static bool parse_count(const char *text, uint64_t *count)
 	char *end;
 	const double number = strtod(text, &end);
 
-	*count = number >= 1 && number <= INT64_MAX / 2.0 ? (uint64_t)number : 0;
+	*count = number >= 1 && number <= (double)INT64_MAX / 2 ? (uint64_t)number : 0;
 	return !*end && *count;
 }
 

@@ -135,14 +135,15 @@ static const struct type *type_of(struct script *script, const struct typed_para
 	const bool is_plain = !is_in_call && !strpbrk(field->spelling, "*[") &&
 			      !strstr(field->spelling, "enum ") && field->size &&
 			      field->size <= WORD;
+	const bool is_array = strchr(field->spelling, '[');
+	const char *located = located_type(field);
 	const struct type *declared =
-		is_plain ? NULL
-			 : type_from_spelling(script, located_type(field) ?: field->spelling);
+		is_plain ? NULL : type_from_spelling(script, located ?: field->spelling);
 	struct source *source = &script->source;
 	struct type *integer;
 
 	/* Data of varying length, which follows the fields. */
-	if (declared && (located_type(field) || !field->size))
+	if (declared && (located || !field->size))
 		return declared->form == FORM_STRING
 			       ? type_new(source, FORM_STRING, script->string_length + 1)
 			       : type_pointer(source, declared->element ?: declared);
@@ -153,8 +154,8 @@ static const struct type *type_of(struct script *script, const struct typed_para
 	     declared->enumeration))
 		return declared;
 	/* A type that we do not know is its bytes. */
-	if (field->size > WORD || strchr(field->spelling, '[') || located_type(field))
-		return located_type(field) || !field->size
+	if (field->size > WORD || is_array || located)
+		return located || !field->size
 			       ? type_pointer(source, &type_char)
 			       : type_array(source, type_integer(source, 1, false), field->size);
 	integer = declared && declared->form == FORM_INTEGER
