@@ -111,6 +111,8 @@ def total_of(histogram):
 
 def answer(tool, output):
     if tool.startswith("bio"):
+        # One address has several of these names.
+        output = re.sub("__(?:do|x64|ia32)_sys_", "sys_", output)
         output = re.sub(r" ?\n(?:\[.*\n)+", total_of, output)
     # Versions of bpftrace differ in their spaces.
     output = re.sub(" +", " ", re.sub(CLOCK, "", output)).replace(" \n", "\n")
