@@ -15,8 +15,9 @@ QUERY_ROUNDS = 15
 ATTACH_ROUNDS = 7
 
 
-def time_to_first_hit(workload: Workload, command: list[str], script: str) -> tuple[float, float]:
+def time_to_first_hit(workload: Workload, command: list[str], script: str = "") -> tuple[float, float]:
     """In milliseconds, with the peak of resident memory in MiB."""
+    script = script or workload.script("integers", r'/!@seen/ { @seen = 1; printf("hit\n"); }')
     start = time.monotonic()
     tracer = workload.lab.keep(
         Process(*command, "-p", workload.pid, "-e", script, stderr=subprocess.DEVNULL)
@@ -29,7 +30,7 @@ def time_to_first_hit(workload: Workload, command: list[str], script: str) -> tu
     return result
 
 
-def compare_starts(title: str, workload: Workload, script: str, most: tuple[float, float]) -> Table:
+def compare_starts(title: str, workload: Workload, most: tuple[float, float], script: str = "") -> Table:
     """`most` has the targets for time and memory."""
     commands = {"`query`": QUERY, "bpftrace": ["bpftrace"]}
     jobs = {name: partial(time_to_first_hit, workload, words, script) for name, words in commands.items()}
@@ -46,8 +47,7 @@ def compare_starts(title: str, workload: Workload, script: str, most: tuple[floa
 def query_start(lab: Lab) -> Iterator[Table]:
     workload = Workload(lab)
     workload.fire_for_ever("integers")
-    script = workload.script("integers", r'/!@seen/ { @seen = 1; printf("hit\n"); }')
-    yield compare_starts("From starting a query to its first hit", workload, script, (0.25, 0.2))
+    yield compare_starts("From starting a query to its first hit", workload, (0.25, 0.2))
 
 
 def seconds_to_run(command: list[str], open_files: int, says: str) -> float:

@@ -43,4 +43,4 @@ def kernel_query(lab: Lab) -> Iterator[Table]:
     workload.fire_for_ever("syscalls")
     for what, test in (("a tracepoint", "args.pid == 0"), ("a script with the kernel's types", "curtask->tgid")):
         script = f"{PROBE} /pid == {workload.pid} && {test} && !@seen/" + r' { @seen = 1; printf("hit\n"); }'
-        yield compare_starts(f"Starting {what}", workload, script, (0.3, 0.25))
+        yield compare_starts(f"Starting {what}", workload, (0.3, 0.25), script)
