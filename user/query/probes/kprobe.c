@@ -129,32 +129,24 @@ static int attach_kprobes(struct query_programs *programs, const struct attached
 }
 
 #define KPROBE_TRAITS (KERNEL_TRAITS | PROBE_ON_FUNCTION | PROBE_HAS_REGISTERS | PROBE_HAS_COOKIES)
+#define KPROBE_HOOKS                                                                      \
+	.parse = parse_kprobe, .bind = bind_kprobe, .program_type = BPF_PROG_TYPE_KPROBE, \
+	.prepare_load = prepare_load, .alternative = ALTERNATIVE,                         \
+	.emit_inputs = emit_function_inputs, .attach = attach_kprobes
 
 const struct probe_type probe_type_kprobe = {
 	.name = "kprobe",
 	.aliases = " k ",
 	.traits = KPROBE_TRAITS,
-	.parse = parse_kprobe,
 	.check_argument = check_kernel_argument,
 	.argument_hint = "use arg0, arg1 and so on, or fentry",
-	.bind = bind_kprobe,
-	.program_type = BPF_PROG_TYPE_KPROBE,
-	.prepare_load = prepare_load,
-	.alternative = ALTERNATIVE,
-	.emit_inputs = emit_function_inputs,
-	.attach = attach_kprobes,
+	KPROBE_HOOKS,
 };
 
 const struct probe_type probe_type_kretprobe = {
 	.name = "kretprobe",
 	.aliases = " kr ",
 	.traits = KPROBE_TRAITS | PROBE_ON_RETURN,
-	.parse = parse_kprobe,
 	.argument_hint = "keep it in a @map from a kprobe, or use fexit",
-	.bind = bind_kprobe,
-	.program_type = BPF_PROG_TYPE_KPROBE,
-	.prepare_load = prepare_load,
-	.alternative = ALTERNATIVE,
-	.emit_inputs = emit_function_inputs,
-	.attach = attach_kprobes,
+	KPROBE_HOOKS,
 };
