@@ -90,7 +90,7 @@ boot_guest() {
 	# With norandmaps, QEMU can reuse the code that it has translated for an earlier process.
 	"${qemu[@]}" -accel tcg,thread=single -smp 2 -m 3G -nic none -display none -monitor none \
 		-serial stdio -no-reboot -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
-		-append "console=$console loglevel=4 panic=-1 mitigations=off no_timer_check tsc=reliable norandmaps init_on_alloc=0" \
+		-append "console=$console loglevel=4 panic=-1 mitigations=off no_timer_check tsc=reliable norandmaps init_on_alloc=0 nokaslr hardened_usercopy=off randomize_kstack_offset=off audit=0" \
 		-virtfs "local,path=$root,mount_tag=root,security_model=none,readonly=on,multidevs=remap" \
 		-virtfs "local,path=$build/results,mount_tag=results,security_model=none" </dev/null |
 		sed -uE '/(reboot|sysrq): Power/d'

@@ -1,21 +1,25 @@
 # `make fuzz` runs FUZZ_TARGETS for FUZZ_SECONDS, from a fixed seed. `make test-sanitizers` runs the
-# unit and live tests on a build with ASan and UBSan.
+# unit and live tests. Both use one build, with ASan, UBSan and libFuzzer's coverage.
 
 FUZZ_SECONDS ?= 8
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+SANITIZED_BUILD := $(BUILD)/variants/sanitized
+MAKE_SANITIZED = $(MAKE) $(JOBS) BUILD=$(SANITIZED_BUILD) SANITIZE=1 MATRIX= CFLAGS='-O1 -g1'
 
-# Only the tracer and the unit tests: `run` holds a program that checks for leaks in another way.
-$(BUILD)/user/%.o $(BUILD)/tracenote $(UNIT_TESTS) $(UNIT_TESTS:=.o): private CFLAGS += $(TRACER_CFLAGS)
+# Not the traced programs: `run` holds a program that checks for leaks in another way.
+ifdef SANITIZE
+SANITIZED := $(addprefix $(BUILD)/,user/% tracenote tracenote-serve tracenote-top tests/unit/% tests/fuzz/% tests/golden/%)
+SANITIZERS := -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+$(foreach target,$(SANITIZED),$(eval $(target): private override CC := $(CLANG) $(SANITIZERS)))
+endif
 
 .PHONY: fuzz fuzzers build-sanitized test-sanitizers
 
 fuzz:
 	$(Q)scripts/install-packages build fuzz
-	$(Q)$(MAKE) $(JOBS) fuzzers BUILD=$(BUILD)/variants/fuzz CC=$(CLANG) CFLAGS='-O1 -g' \
-		EXTRA_CFLAGS='$(EXTRA_CFLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link'
-	$(Q)scripts/fuzz $(BUILD)/variants/fuzz/tests/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+	+$(Q)$(MAKE_SANITIZED) fuzzers
+	$(Q)scripts/fuzz $(SANITIZED_BUILD)/tests/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 fuzzers: $(FUZZERS)
 
@@ -24,9 +28,8 @@ $(FUZZERS): %: %.o $(CORE)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
 build-sanitized:
-	$(Q)scripts/install-packages build test
-	$(Q)$(MAKE) $(JOBS) test-programs BUILD=$(BUILD)/variants/sanitized MATRIX= CFLAGS='-O1 -g' \
-		TRACER_CFLAGS='$(SANITIZE)'
+	$(Q)scripts/install-packages build test fuzz
+	+$(Q)$(MAKE_SANITIZED) test-programs
 
 test-sanitizers: build-sanitized
-	$(Q)BUILD=$(BUILD)/variants/sanitized scripts/run-tests unit sanitized
+	$(Q)BUILD=$(SANITIZED_BUILD) scripts/run-tests unit sanitized

@@ -8,8 +8,6 @@ golden: $(STAGES)
 	$(Q)tests/golden/cases.py $(STAGES)
 
 test-programs: $(STAGES)
-$(STAGES): private CFLAGS += $(TRACER_CFLAGS)
-
 
 $(STAGES): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/golden/*.c)) $(CORE)
 	$(call say,LINK,$@)

@@ -29,7 +29,7 @@ from lanes import LANES, PLUGIN, both_ways, lane_descriptor, with_bpf, words_wri
 @pytest.mark.parametrize("seed", light_form(range(4)))
 def test_sites_go_off_when_the_tracer_is_killed(bench, seed):
     program = bench.start()
-    tracer = bench.attach(program, "maximal=load", "--ring-size", "256k")
+    tracer = bench.attach(program, "maximal=load", "--ring-size", "256k", "--history-max", "128k")
     program.ask("spin 2")
     moment = random.Random(seed).randrange(100000)
     wait_until(lambda: words_written(program.pid) > moment and tracer.status()["history_bytes"] > 4096)

@@ -19,6 +19,7 @@ from harness import (
     assert_one_line_error,
     info,
     json_lines,
+    light_form,
     process_state,
     records,
     run,
@@ -60,7 +61,7 @@ def test_what_is_not_selected_is_not_attached(lab):
         assert puppet.ask("enabled") == enabled, options
 
 
-@pytest.mark.parametrize("disabled", ["", "multi-link"])
+@pytest.mark.parametrize("disabled", light_form(["", "multi-link"]))
 def test_changing_one_tracepoint_neither_drops_nor_doubles_another(lab, monkeypatch, disabled):
     monkeypatch.setenv("TRACENOTE_DISABLE", disabled)
     puppet = lab.start()

@@ -8,6 +8,7 @@ import pytest
 
 from harness import assert_one_line_error, needs_host_tools, run, tracenote
 
+pytestmark = pytest.mark.kernel_way
 OTHER, MACHINE, NOP = (
     ("arm64", 183, ".4byte 0xd503201f")
     if platform.machine() == "x86_64"

@@ -18,6 +18,7 @@ from harness import (
 )
 from marks import export, report
 
+pytestmark = pytest.mark.kernel_way
 CALLS = PROGRAMS / "calls/calls"
 CART = ROOT / "tests/programs/calls/cart.cc"
 

@@ -80,6 +80,7 @@ def has_patched_long_nop(pid):
 
 
 @pytest.mark.heavy
+@pytest.mark.kernel_way
 @pytest.mark.usefixtures("long_nop")
 class TestSyscallUserDispatch:
     @pytest.mark.parametrize("call", ["prctl", "syscall"])

@@ -6,7 +6,7 @@ from harness import BUILD, TRACENOTE, light_form, records, run
 from lanes import NO_CAPABILITIES
 
 # The sanitized build leaves these programs out, as they test the header and not the tracer.
-pytestmark = pytest.mark.unsanitized
+pytestmark = [pytest.mark.unsanitized, pytest.mark.kernel_way]
 BUILDS = sorted(path for path in (BUILD / "tests/matrix").glob("*") if path.suffix != ".so")
 EXPECTED = [
     "before main",

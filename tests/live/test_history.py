@@ -82,7 +82,11 @@ def test_a_snap_that_cannot_be_written_spoils_nothing(lab):
 
 @pytest.mark.parametrize(
     "verb, number",
-    [("attach", signal.SIGSEGV), ("attach", signal.SIGKILL), ("run", signal.SIGABRT)],
+    [
+        pytest.param("attach", signal.SIGSEGV, marks=pytest.mark.heavy),
+        ("attach", signal.SIGKILL),
+        ("run", signal.SIGABRT),
+    ],
 )
 def test_a_death_is_snapped_down_to_the_last_hit(lab, verb, number):
     options = ["-X", "maximal={db,load}"]

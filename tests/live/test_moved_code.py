@@ -5,12 +5,13 @@ import signal
 
 import pytest
 
-from harness import PROGRAMS, assert_one_line_error, info, run, tracenote
+from harness import PROGRAMS, assert_one_line_error, info, light_form, run, tracenote
 
+pytestmark = pytest.mark.kernel_way
 MOVER = PROGRAMS / "calls/mover"
 
 
-@pytest.mark.parametrize("selection", ["mover.work", "mover.started"])
+@pytest.mark.parametrize("selection", light_form(["mover.work", "mover.started"]))
 def test_a_site_in_moved_code_is_a_gap(lab, selection):
     program = lab.start(MOVER)
     assert program.ask("move") == "1"

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, run, tracenote
+from harness import PROGRAMS, light_form, run, tracenote
+
+pytestmark = pytest.mark.kernel_way
 
 ONLY_X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it is x86-64 assembly")
 
 
-@pytest.mark.parametrize("name", ["calls", "calls-split"])
+@pytest.mark.parametrize("name", light_form(["calls", "calls-split"]))
 def test_data_that_only_other_code_reads_is_never_probed(name):
     program, commands = PROGRAMS / "calls" / name, "borrows_data 0\ncomputed 0\n"
     options = "methods={shape_lends_data,shape_computed},count=mt"

@@ -12,13 +12,14 @@ import pytest
 
 from harness import (
     PROGRAMS,
-    Process,
     ROOT,
     TRACENOTE,
+    Process,
     assert_one_line_error,
     code_in_memory,
     fire_plugin_once_attached,
     info,
+    light_form,
     process_state,
     records,
     run,
@@ -179,7 +180,7 @@ def test_recording_goes_on_after_an_exec(lab, how):
     assert hits("t.tn") == [(puppet.pid, "read 1"), (puppet.pid, "timeout 1")]
 
 
-@pytest.mark.parametrize("disabled", ["", "multi-link"])
+@pytest.mark.parametrize("disabled", light_form(["", "multi-link"]))
 @pytest.mark.parametrize("exits_first", [True, False])
 def test_a_main_thread_that_has_exited(lab, monkeypatch, exits_first, disabled):
     monkeypatch.setenv("TRACENOTE_DISABLE", disabled)

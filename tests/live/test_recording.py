@@ -17,6 +17,7 @@ from harness import (
     Process,
     assert_accounted_for,
     info,
+    light_form,
     records,
     run,
     texts,
@@ -41,7 +42,7 @@ def ticks_by_thread(path):
     return list(following.values())
 
 
-@pytest.mark.parametrize("disabled", FALLBACKS)
+@pytest.mark.parametrize("disabled", light_form(FALLBACKS))
 def test_a_record_has_every_field(lab, monkeypatch, disabled):
     monkeypatch.setenv("TRACENOTE_DISABLE", disabled)
     puppet = lab.start()
@@ -99,7 +100,7 @@ def test_two_million_records_at_full_speed_with_default_settings(lab):
     assert ticks_by_thread("t.tn") == [500000] * 4
 
 
-@pytest.mark.parametrize("verb", ["attach", "run"])
+@pytest.mark.parametrize("verb", light_form(["attach", "run"]))
 def test_a_stopped_tracer_blocks_nobody_and_counts_what_it_lost(lab, verb):
     options = ["--ring-size", "64k", "-o", "t.tn", "-X", "maximal=load,print=load.tick,count=net"]
     if verb == "run":
@@ -234,10 +235,11 @@ def test_attach_for_a_while_and_no_other_process_appears(lab):
     def record_briefly():
         options = ["--for", "20ms", "-o", "t.tn", "-X", "maximal=load.tick"]
         tracenote("attach", "-p", puppet.pid, *options)
-        return {record["pid"] for record in records("t.tn")}
+        return info("t.tn")["records"]
 
     # On a busy machine it may not get to run in so short a time.
-    assert wait_until(record_briefly) == {puppet.pid}
+    wait_until(record_briefly)
+    assert records("--threads", ",".join(os.listdir(f"/proc/{other.pid}/task")), "t.tn") == []
     assert_accounted_for(info("t.tn"))
     assert puppet.ask("enabled") == "0"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, IN_VM, PROGRAMS, ROOT, info, process_state, records, run, tracenote, wait_until
+from harness import BUILD, IN_VM, PROGRAMS, ROOT, info, light_form, process_state, records, run, tracenote, wait_until
 from keyed import MILLISECOND, PARENT_ID, TRACE_ID, TRACEPARENT
 from keyed import ask_json, attach, attributes_of, exported_spans, record, steps
 
@@ -33,7 +33,7 @@ def causes_of(subject):
     return {each["kind"]: each for each in reversed(subject["causes"])}
 
 
-@pytest.mark.parametrize("destination", ["maximal", "minimal"])
+@pytest.mark.parametrize("destination", light_form(["maximal", "minimal"]))
 def test_overlapping_requests_have_their_own_durations(lab, destination):
     times = record(lab, f"0 sleep 0; {OVERLAPPING}", "-X", f"{destination}=web")
     spans = by_id(slowest())

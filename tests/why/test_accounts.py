@@ -13,6 +13,7 @@ from harness import (
     assert_accounted_for,
     assert_one_line_error,
     info,
+    light_form,
     records,
     texts,
     tracenote,
@@ -62,7 +63,7 @@ def test_time_before_waits_were_set_is_unknown(lab):
     assert first_blocking([each for each in subject["causes"] if each["kind"] != "unknown"])["kind"] == "lock"
 
 
-@pytest.mark.parametrize("way", ["all", pytest.param("thread", marks=pytest.mark.heavy), "trigger"])
+@pytest.mark.parametrize("way", light_form(["trigger", "all", "thread"]))
 def test_they_obey_suspension(lab, way):
     program, tracer = start(lab, "-X", "waits,samples=1000")
     who = ["--tid", program.pid] if way == "thread" else []
