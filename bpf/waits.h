@@ -19,7 +19,8 @@
 #define ALLOWANCE_SHIFT 9
 /* And for every 1 << this many ns of a wait that is not brief, as a busy thread's waits are. */
 #define WAITING_ALLOWANCE_SHIFT 7
-#define BRIEF_WAIT (SECOND / 10000)
+#define BRIEF_TIME (SECOND / 10000)
+#define RESERVED_ALLOWANCE (MAX_ALLOWANCE / 2) /* see begin_blocked */
 #define MAX_WAKE_LATENCY (SECOND / 4000)
 #define MAX_CGROUP_DEPTH 16
 #define NO_QUOTA UINT64_MAX
@@ -161,7 +162,7 @@ static __always_inline bool end_blocked(struct watched_thread *watched,
 	const bool is_fault = watched->sum_index == FAULT_SUM;
 
 	watched->times.blocked += length;
-	if (length >= BRIEF_WAIT)
+	if (length >= BRIEF_TIME)
 		watched->allowance += (int64_t)(length >> WAITING_ALLOWANCE_SHIFT);
 	/* With no copy of its stack, it leaves a full sum's record to the next wait. */
 	if (!add_blocked_wait(watched, change_time(change), now) && !watched->is_due &&
@@ -318,7 +319,7 @@ __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 	summed = summed_time(watched, sum);
 	watched->is_due = is_full(sum, summed);
 	if (is_known && !is_full(sum, summed + sum->longest))
-		reserved = MAX_ALLOWANCE / 2;
+		reserved = RESERVED_ALLOWANCE;
 	watched->copied = 0;
 	if ((watched->is_due || watched->allowance > reserved) && is_recorded(watched))
 		watched->copied = send_own_stack(watched->pid, watched->tid, change);
@@ -348,11 +349,21 @@ __noinline int send_unseen(struct watched_thread *watched)
 	return 0;
 }
 
+/* Brief runs earn only the reserve. More would buy copies for too few of their waits to be of use.
+ */
+static __always_inline void earn_allowance(struct watched_thread *watched, uint64_t ran)
+{
+	int64_t allowance = watched->allowance;
+
+	if (ran >= BRIEF_TIME || allowance + (BRIEF_TIME >> ALLOWANCE_SHIFT) < RESERVED_ALLOWANCE)
+		allowance += (int64_t)(ran >> ALLOWANCE_SHIFT);
+	watched->allowance = allowance < MAX_ALLOWANCE ? allowance : MAX_ALLOWANCE;
+}
+
 static __always_inline void switch_out(struct watched_thread *watched,
 				       const struct task_struct *task, enum run_state run_state,
 				       uint64_t now)
 {
-	int64_t allowance;
 	uint64_t ran;
 
 	catch_up(watched, task);
@@ -360,8 +371,7 @@ static __always_inline void switch_out(struct watched_thread *watched,
 		send_unseen(watched);
 	watched->cpu_time = task->se.sum_exec_runtime;
 	ran = now > change_time(watched->change) ? now - change_time(watched->change) : 0;
-	allowance = watched->allowance + (int64_t)(ran >> ALLOWANCE_SHIFT);
-	watched->allowance = allowance < MAX_ALLOWANCE ? allowance : MAX_ALLOWANCE;
+	earn_allowance(watched, ran);
 	if (UNLIKELY(watched->due_fault) && run_state != STATE_RUNNABLE)
 		send_due_fault(watched, 0, 0);
 	watched->ran = ran;
@@ -371,7 +381,7 @@ static __always_inline void switch_out(struct watched_thread *watched,
 	}
 	/* A waker on another CPU acts once it sees the change, so that is set last, in order. */
 	begin_blocked(watched, change_at(now, run_state));
-	__sync_lock_test_and_set(&watched->change, change_at(now, run_state));
+	store_release(&watched->change, change_at(now, run_state));
 	if (!watched->copied)
 		queue_for_sweep(watched, task->pid);
 }

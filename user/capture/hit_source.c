@@ -56,7 +56,8 @@ static enum joining join_piece(struct buffer *pieces, const struct message *mess
 
 /*
  * Returns false if the hit is invalid. `flags` and `unreadable` are the message's. They are
- * parameters so that the usual hit, where both are 0, gets a copy without their branches.
+ * parameters so that the usual hit, where they are nearly all 0, gets a copy without their
+ * branches.
  */
 static ALWAYS_INLINE bool take_hit(struct hit_source *source, struct record_stream *stream,
 				   const struct hit_ring *ring, unsigned int flags,
@@ -258,11 +259,12 @@ static inline void take_message(struct hit_source *source, struct record_stream 
 				struct hit_ring *ring)
 {
 	const struct message *message = ring->ring.message;
-	const bool is_usual =
-		message->kind == MESSAGE_HIT && !message->flags && !message->unreadable;
+	const bool is_usual = message->kind == MESSAGE_HIT && !(message->flags & ~HIT_HAS_TIMES) &&
+			      !message->unreadable;
 
-	if (UNLIKELY(!(LIKELY(is_usual) ? take_hit(source, stream, ring, 0, 0)
-					: take_any(source, stream, ring))))
+	if (UNLIKELY(!(LIKELY(is_usual)
+			       ? take_hit(source, stream, ring, message->flags & HIT_HAS_TIMES, 0)
+			       : take_any(source, stream, ring))))
 		source->refused++;
 	ring_skip(&ring->ring);
 }
