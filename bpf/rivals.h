@@ -12,9 +12,11 @@
 /* The latest times that any task has had one CPU for long. */
 struct long_runs {
 	struct {
-		uint64_t task;
+		uint64_t task; /* the kernel's own number for it */
 		uint64_t ended;
 		uint64_t length;
+		/* Noted at once, as the task may have been freed by the end of a wait. */
+		struct task_identity identity;
 	} runs[LONG_RUN_COUNT];
 	uint64_t count;
 };
@@ -32,6 +34,7 @@ static __always_inline uint64_t current_run(const struct task_struct *task)
 	return task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
 }
 
+/* For the current task, as it leaves the CPU. */
 static __always_inline void note_long_run(const struct task_struct *task)
 {
 	const uint64_t length = current_run(task);
@@ -44,9 +47,11 @@ static __always_inline void note_long_run(const struct task_struct *task)
 	if (!latest)
 		return;
 	index = latest->count++ % LONG_RUN_COUNT;
-	latest->runs[index].task = (uint64_t)task;
+	latest->runs[index].task = task->pid;
 	latest->runs[index].ended = bpf_ktime_get_ns();
 	latest->runs[index].length = length;
+	latest->runs[index].identity = (struct task_identity){ 0 };
+	identify_task(&latest->runs[index].identity, bpf_get_current_task());
 }
 
 /* How long the task has had this CPU since `began`, in its long runs. In RUN_UNIT. */
@@ -66,13 +71,13 @@ __noinline int measure_runs(const struct long_runs *latest, uint64_t task, uint6
 
 /*
  * Sets `by` and `by_others` for a wait that began then and is ending. If no task has had a long run
- * since, the rival is the one that is leaving the CPU.
+ * since, the rival is the one that is leaving the CPU. `waiter` is the kernel's own number for it.
  */
 __noinline int identify_rival(struct activity_message *out, uint64_t waiter, uint64_t began)
 {
 	const struct long_runs *latest = lookup_by_number(&long_runs, 0);
 	const struct task_struct *leaving = bpf_get_current_task_btf();
-	uint64_t rival = bpf_get_current_task(), oldest, remembered;
+	uint64_t oldest, remembered;
 	int most = 0;
 
 	if (!out || !latest)
@@ -83,16 +88,21 @@ __noinline int identify_rival(struct activity_message *out, uint64_t waiter, uin
 					 ? measure_runs(latest, task, began)
 					 : 0;
 
-		rival = time > most ? task : rival;
-		most = time > most ? time : most;
+		if (time > most) {
+			most = time;
+			out->by = latest->runs[i].identity;
+		}
 	}
 	/* The rival's share of the time that the runs go back stands for all of the wait. */
 	oldest = latest->count % LONG_RUN_COUNT;
 	oldest = latest->runs[oldest].ended - latest->runs[oldest].length;
 	remembered = (out->ended - (oldest > began ? oldest : began)) / RUN_UNIT;
-	if (!most && leaving->prio >= FIRST_FAIR_PRIORITY)
-		most = (int)(current_run(leaving) / RUN_UNIT);
+	if (!most) {
+		identify_task(&out->by, bpf_get_current_task());
+		if (leaving->prio >= FIRST_FAIR_PRIORITY)
+			most = (int)(current_run(leaving) / RUN_UNIT);
+	}
 	if (most && (uint64_t)most < remembered)
 		out->by_others = out->duration / remembered * (remembered - most);
-	return identify_task(&out->by, rival);
+	return 0;
 }

@@ -221,11 +221,13 @@ static __always_inline void begin_runnable(struct watched_thread *watched,
 /* The cgroup's counter goes up as its limit is lifted. */
 __noinline int send_runnable(struct watched_thread *watched, uint64_t began, uint64_t now)
 {
+	const struct task_struct *task;
 	struct activity_message *sent;
 	bool was_throttled;
 
 	if (!watched)
 		return 0;
+	task = (const struct task_struct *)watched->task;
 	was_throttled =
 		read_throttled_time(watched) - watched->throttled_before > (now - began) / 2;
 	find_cpu_limit(watched);
@@ -234,7 +236,7 @@ __noinline int send_runnable(struct watched_thread *watched, uint64_t began, uin
 	if (!sent)
 		return 0;
 	if (!was_throttled)
-		identify_rival(sent, watched->task, began);
+		identify_rival(sent, BPF_CORE_READ(task, pid), began);
 	submit_activity(sent);
 	return 0;
 }
