@@ -193,9 +193,11 @@ struct mutex_head {
 	uint32_t count;
 	uint32_t owner;
 	uint32_t users;
+	uint32_t kind;
 };
 
 #define MUTEX_CONTENDED 2
+#define MUTEX_KIND_SHARED 0x80    /* between processes */
 #define MUTEX_TID_MASK 0x3fffffff /* a robust or priority-inheriting one's lock has the owner */
 
 /* 0 unless the futex that a thread waits for looks like a mutex that is held. */

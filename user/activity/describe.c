@@ -196,6 +196,16 @@ void describe_activity(struct kernel_record *made, enum record_kind kind,
 	activity->address = activity->has_address ? message->argument : 0;
 }
 
+/* Whether the function of one of the innermost `depth` frames matches the pattern. */
+static bool is_within(const struct record *record, const char *pattern, size_t depth)
+{
+	for (size_t i = 0; i < record->stack_depth && i < depth; i++) {
+		if (record->stack[i]->function && !fnmatch(pattern, record->stack[i]->function, 0))
+			return true;
+	}
+	return false;
+}
+
 void describe_stack(struct kernel_record *made, const struct frame *const *frames, size_t depth)
 {
 	static const struct {
@@ -217,15 +227,21 @@ void describe_stack(struct kernel_record *made, const struct frame *const *frame
 
 	made->record.stack = frames;
 	made->record.stack_depth = depth;
+	/* Other locks, as Rust's, call this for their futex. They have no holder, but may seem to.
+	 */
+	if (is_within(&made->record, "syscall", 1))
+		made->activity.holder = (struct thread){ 0 };
 	for (size_t i = 0; made->activity.call && i < ARRAY_SIZE(callers); i++) {
-		if (fnmatch(callers[i].call, made->activity.call, 0))
-			continue;
-		for (size_t j = 0; j < depth && j < MAX_TELLING_DEPTH; j++) {
-			if (frames[j]->function &&
-			    !fnmatch(callers[i].function, frames[j]->function, 0)) {
-				made->activity.cause = callers[i].cause;
-				return;
-			}
+		if (!fnmatch(callers[i].call, made->activity.call, 0) &&
+		    is_within(&made->record, callers[i].function, MAX_TELLING_DEPTH)) {
+			made->activity.cause = callers[i].cause;
+			return;
 		}
 	}
+}
+
+void describe_abandoned_mutex(struct kernel_record *made)
+{
+	if (is_within(&made->record, "*pthread_mutex_*", MAX_TELLING_DEPTH))
+		made->activity.detail = "its holder has exited, or was left behind by a fork";
 }

@@ -17,4 +17,6 @@ void describe_activity(struct kernel_record *made, enum record_kind kind,
 		       const struct activity_message *message);
 /* Adds the stack. For some system calls, only that tells the cause. */
 void describe_stack(struct kernel_record *made, const struct frame *const *frames, size_t depth);
+/* Says so, if its stack shows that the futex is a mutex's. */
+void describe_abandoned_mutex(struct kernel_record *made);
 bool activity_is_futex_wait(const struct activity_message *message);

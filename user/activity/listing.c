@@ -62,10 +62,22 @@ static void give_up(struct seen_thread *seen, const char *reason)
 	seen->is_settled = true;
 }
 
-static void read_thread(struct reading *reading, struct seen_thread *seen)
+/* It is zeroed unless the thread waits for a futex whose memory can be read. */
+static struct mutex_head read_awaited_mutex(const struct seen_thread *seen)
 {
 	const struct activity_message *activity = &seen->state.activity;
-	const struct message *message = &activity->message;
+	struct mutex_head mutex;
+
+	if (activity_is_futex_wait(activity) &&
+	    process_read_memory((pid_t)activity->message.tid, activity->argument, &mutex,
+				sizeof(mutex)))
+		return mutex;
+	return (struct mutex_head){ 0 };
+}
+
+static void read_thread(struct reading *reading, struct seen_thread *seen)
+{
+	const struct message *message = seen_message(seen);
 	struct mutex_head mutex;
 
 	if (clock_now() > reading->deadline || reading->copied_bytes > MAX_COPIED_BYTES) {
@@ -81,9 +93,22 @@ static void read_thread(struct reading *reading, struct seen_thread *seen)
 		return;
 	}
 	reading->copied_bytes += seen->stack.copy.bytes.length;
-	if (activity_is_futex_wait(activity) &&
-	    process_read_memory((pid_t)message->tid, activity->argument, &mutex, sizeof(mutex)))
-		seen->state.owner = mutex_owner(&mutex);
+	mutex = read_awaited_mutex(seen);
+	seen->state.owner = mutex_owner(&mutex);
+}
+
+/* `later` was listed after the mutex was read. It is read again, as its holder may have just left.
+ */
+static bool is_abandoned(const struct seen_thread *seen, const seen_vector *later)
+{
+	const struct activity_message *holder = seen_threads_find_holder(later, &seen->state);
+	struct mutex_head mutex;
+
+	if (!seen->state.owner || later->count == MAX_LISTED_THREADS ||
+	    (holder && holder->message.pid == seen_message(seen)->pid))
+		return false;
+	mutex = read_awaited_mutex(seen);
+	return mutex_owner(&mutex) == seen->state.owner && !(mutex.kind & MUTEX_KIND_SHARED);
 }
 
 /* Its times stay those of the first listing, which is when the history was copied. */
@@ -137,7 +162,11 @@ static bool read_round(struct reading *reading, const struct capture *capture)
 	}
 	later = listing_take(capture);
 	vector_for_each(seen, reading->threads) {
+		const bool was_settled = seen->is_settled;
+
 		check_thread(seen, find_thread(&later, seen_message(seen)->tid));
+		if (seen->is_settled && !was_settled)
+			seen->is_abandoned = is_abandoned(seen, &later);
 		is_any_left |= !seen->is_settled;
 	}
 	seen_threads_free(&later);

@@ -1,7 +1,7 @@
 #include "activity/seen_threads.h"
 
-static const struct activity_message *find_holder(const struct state_message *waiter,
-						  const seen_vector *all)
+const struct activity_message *seen_threads_find_holder(const seen_vector *all,
+							const struct state_message *waiter)
 {
 	const uint64_t wanted = own_number_beside(waiter->own_number, waiter->owner);
 
@@ -15,7 +15,8 @@ static const struct activity_message *find_holder(const struct state_message *wa
 void seen_thread_describe(const struct seen_thread *seen, const seen_vector *all,
 			  struct kernel_record *made)
 {
-	const struct activity_message *holder = find_holder(&seen->state, all);
+	const struct activity_message *holder =
+		seen->is_abandoned ? NULL : seen_threads_find_holder(all, &seen->state);
 	struct activity_message message = seen->state.activity;
 
 	if (holder) {
@@ -26,6 +27,8 @@ void seen_thread_describe(const struct seen_thread *seen, const seen_vector *all
 	made->activity.times = seen->state.times;
 	made->activity.no_stack = seen->no_stack;
 	describe_stack(made, seen->stack.frames.items, seen->stack.frames.count);
+	if (seen->is_abandoned)
+		describe_abandoned_mutex(made);
 }
 
 void seen_threads_free(seen_vector *threads)

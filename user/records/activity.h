@@ -34,7 +34,7 @@ struct activity {
 	uint64_t count;
 	uint64_t ran;         /* how long it had the CPU just before the last of them, or 0 */
 	const char *call;     /* the system call, or a crash's signal */
-	const char *detail;   /* the path or the peer, or what is known of a crash */
+	const char *detail;   /* the path or the peer, or what is known of a crash or a mutex */
 	const char *no_stack; /* why it has none */
 	bool has_address;
 	uint64_t address; /* of the futex, or of the fault */

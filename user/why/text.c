@@ -82,6 +82,11 @@ static void add_running_place(struct buffer *line, const char *words,
 	add_place(line, words, first ? stack->frames[first - 1]->function : NULL, stack);
 }
 
+static bool is_futex(const struct situation *situation)
+{
+	return situation->cause == CAUSE_LOCK && situation->has_address;
+}
+
 /* What a futex stands for, by libc's functions in the stack. NULL for a lock. */
 static const char *name_futex(const struct situation *situation)
 {
@@ -119,7 +124,7 @@ static void add_awaited(struct buffer *line, const struct situation *situation)
 	};
 	const enum cause cause = situation->cause;
 
-	if (situation->detail)
+	if (situation->detail && !is_futex(situation))
 		buffer_printf(line, "%s%s", before_detail[cause] ?: "", situation->detail);
 	else
 		buffer_add_string(line, name_futex(situation) ?: things[cause] ?: "the kernel");
@@ -127,8 +132,6 @@ static void add_awaited(struct buffer *line, const struct situation *situation)
 
 static void add_blocked(struct buffer *line, const struct situation *situation, bool is_now)
 {
-	const bool is_futex = situation->cause == CAUSE_LOCK && situation->has_address;
-
 	if (situation->cause == CAUSE_SLEEP) {
 		buffer_add_string(line, is_now ? "is sleeping" : "slept");
 	} else if (situation->cause == CAUSE_STOPPED) {
@@ -137,7 +140,9 @@ static void add_blocked(struct buffer *line, const struct situation *situation, 
 		buffer_add_string(line, is_now ? "is waiting for " : "waited for ");
 		add_awaited(line, situation);
 	}
-	add_place(line, " in ", is_futex ? NULL : situation->call, situation->stack);
+	add_place(line, " in ", is_futex(situation) ? NULL : situation->call, situation->stack);
+	if (is_futex(situation) && situation->detail)
+		buffer_printf(line, " (%s)", situation->detail);
 }
 
 static void add_samples(struct explanation_writer *writer, const struct finding *finding,

@@ -1,0 +1,122 @@
+/*
+ * Incidents for `tracenote why` whose culprit has gone by the time that anybody looks, and a lock
+ * that only looks like a mutex. Each line of input names one, and gets an empty line when it is
+ * over.
+ */
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <tracenote.h>
+#include <unistd.h>
+
+static pthread_mutex_t stock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *take_stock(void *unused)
+{
+	pthread_mutex_lock(&stock);
+	return unused;
+}
+
+static void lock_after_exit(void)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, take_stock, NULL);
+	pthread_join(thread, NULL);
+	take_stock(NULL);
+}
+
+/* Returns 0 in the child, which ends with its parent. */
+static pid_t start_child(const char *name)
+{
+	const pid_t child = fork();
+
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		prctl(PR_SET_NAME, name);
+	}
+	return child;
+}
+
+static void lock_after_fork(void)
+{
+	take_stock(NULL);
+	if (!start_child("forked"))
+		take_stock(NULL);
+	pause();
+}
+
+/* As Rust's Mutex around some numbers could be. It has `owner` where a mutex has its holder. */
+static void wait_on_lookalike(uint32_t owner)
+{
+	uint32_t words[] = { 2, 0, owner, 1, 0 };
+
+	syscall(SYS_futex, words, FUTEX_WAIT_PRIVATE, 2, NULL);
+}
+
+static void spin(long milliseconds)
+{
+	const clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000);
+
+	while (clock() < end)
+		continue;
+}
+
+/* The kernel frees a task some ms after its exit, and gives its memory to the next ones. */
+static void run_rival_then_bystanders(void)
+{
+	setpriority(PRIO_PROCESS, 0, -20);
+	if (!start_child("burst")) {
+		spin(150);
+		_exit(0);
+	}
+	wait(NULL);
+	spin(50);
+	for (int i = 0; i < 20; i++) {
+		if (!start_child("bystander"))
+			pause();
+	}
+	_exit(0);
+}
+
+static void wait_behind_rival(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	sched_setaffinity(0, sizeof(one), &one);
+	setpriority(PRIO_PROCESS, 0, 19);
+	if (!start_child("director"))
+		run_rival_then_bystanders();
+	while (waitpid(-1, NULL, WNOHANG) == 0)
+		continue;
+}
+
+int main(void)
+{
+	char line[32];
+
+	while (puts("") >= 0 && !fflush(stdout) && fgets(line, sizeof(line), stdin)) {
+		TN_SCOPE(lab, request, "");
+
+		if (strcmp(line, "exit\n") == 0)
+			lock_after_exit();
+		else if (strcmp(line, "fork\n") == 0)
+			lock_after_fork();
+		else if (strcmp(line, "rival\n") == 0)
+			wait_behind_rival();
+		else
+			wait_on_lookalike(strcmp(line, "lookalike\n") == 0 ? getpid() : 1 << 23);
+	}
+	return 0;
+}
