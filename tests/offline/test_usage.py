@@ -55,6 +55,7 @@ def test_wrong_usage(arguments, words):
 def test_a_recorder_that_is_not_there():
     assert_one_line_error(tracenote("snap", "--name", "x", status=1), "no recorder is named x")
     assert_one_line_error(tracenote("recover", "-p", "5", status=1), "no recorder covers process 5")
+    assert_one_line_error(tracenote("why", "-p", "5", status=1), "tracenote attach -p 5")
     assert_one_line_error(tracenote("run", "--snap-dir", "absent", "true", status=1), "absent")
 
 

@@ -86,7 +86,8 @@ def test_keys_sort_filter_snap_and_explain(lab, tmux):
         return wait_until(lambda: re.search(shown, screen := tmux("capture-pane", "-p"), re.S) and screen)
 
     program, tracer = attach(lab, "--why")
-    tmux("new-session", "-d", "-x", 80, "-y", 24, f"{TRACENOTE} top --name {tracer.name}; echo status $?; cat")
+    top = f"env --block-signal=WINCH {TRACENOTE} top --name {tracer.name}"
+    tmux("new-session", "-d", "-x", 80, "-y", 24, f"{top}; echo status $?; cat")
     press("", "RATE/s")
     steps(program, f"{WORK}; 0 names 40; 2 entry 6; 2 entry 7")
     press("", r"\*RATE/s[^\n]*\n[^\n]*web.request.*OLDEST OPEN SPANS.*GET /7.*q quit")

@@ -332,9 +332,10 @@ static int fail_to_find(const struct who *who, bool wants_alive, const struct ru
 		return error_set(error, -ENOENT,
 				 "no recorder is named %s; `tracenote status` lists them%s",
 				 who->name, runtime_root_hint());
-	return error_set(error, -ENOENT,
-			 "no recorder covers process %d; `tracenote status` lists them%s", who->pid,
-			 runtime_root_hint());
+	return error_set(
+		error, -ENOENT,
+		"no recorder covers process %d; start one with `tracenote attach -p %d`, or list them with `tracenote status`%s",
+		who->pid, who->pid, runtime_root_hint());
 }
 
 int runtime_dir_find(const struct who *who, bool wants_alive, struct runtime_dir *found,

@@ -105,7 +105,8 @@ static int watch_signals(void)
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGHUP);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
+	/* Only these, as ncurses needs SIGWINCH even if the parent had it blocked. */
+	sigprocmask(SIG_SETMASK, &signals, NULL);
 	return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
