@@ -190,6 +190,7 @@ static bool leave_arm64_signal_frame(struct unwinding *unwinding)
 	const uint64_t saved = unwinding->registers[DWARF_STACK_POINTER],
 		       record = unwinding->registers[DWARF_FRAME_POINTER],
 		       address = saved + ARM64_SIGNAL_FRAME_OFFSET(REGISTER_ARM64_PC);
+	const size_t link_register = DWARF_FRAME_POINTER + 1; /* x30, but in bounds on x86-64 too */
 	struct unwinding interrupted = *unwinding;
 	uint64_t frame_pointer, link;
 
@@ -201,7 +202,7 @@ static bool leave_arm64_signal_frame(struct unwinding *unwinding)
 		load(unwinding->stack, saved + ARM64_SIGNAL_FRAME_OFFSET(i),
 		     &interrupted.registers[i]);
 	if (interrupted.registers[DWARF_FRAME_POINTER] != frame_pointer ||
-	    interrupted.registers[DWARF_FRAME_POINTER + 1] != link)
+	    interrupted.registers[link_register] != link)
 		return false;
 	*unwinding = interrupted;
 	return true;

@@ -184,6 +184,14 @@ static bool is_locked_down(void)
 	return is_refused;
 }
 
+const char *features_describe_error(int number)
+{
+	const int not_supported = 524; /* the kernel's ENOTSUPP, which libc does not know */
+
+	return number == not_supported ? "the kernel lacks that on this architecture"
+				       : strerror(number);
+}
+
 int features_explain(int code, const char *what, struct error *error)
 {
 	if (code == -EINVAL && is_locked_down())
@@ -196,7 +204,7 @@ int features_explain(int code, const char *what, struct error *error)
 		return error_set(
 			error, code,
 			"cannot %s: %s; run `tracenote doctor`, or set TRACENOTE_DEBUG=1 for the kernel's reasons",
-			what, strerror(-code));
+			what, features_describe_error(-code));
 	if (has_capability(CAP_SYS_ADMIN))
 		return error_set(
 			error, code,

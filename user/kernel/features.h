@@ -41,3 +41,5 @@ bool features_disable(const char *feature);
 uint32_t features_read_event_type(const char *path);
 /* Describes a failure to load or attach the tracer's own programs. */
 int features_explain(int code, const char *what, struct error *error);
+/* As strerror, for an error of bpf() or perf_event_open(). */
+const char *features_describe_error(int number);

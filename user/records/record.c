@@ -104,12 +104,10 @@ const struct value *record_unpack(const struct record *record, struct record_val
 	return storage->items;
 }
 
-bool record_explicit_time(const struct record *record, int64_t *time)
+bool record_unpack_time(const struct record *record, int64_t *time)
 {
 	struct record_values storage;
-	const struct value *values = record->kind == RECORD_HIT && record->site->is_timed
-					     ? record_unpack(record, &storage)
-					     : NULL;
+	const struct value *values = record_unpack(record, &storage);
 
 	if (!values || values[record->site->parsed.argument_count].status != VALUE_OK)
 		return false;

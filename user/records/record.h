@@ -118,20 +118,25 @@ void record_copy(struct record *copy, const struct record *hit, struct buffer *s
 size_t payload_pack(const struct site *site, const struct value *values, char *out);
 /* One value for each of the site's arguments, or NULL for a minimal record. */
 const struct value *record_unpack(const struct record *record, struct record_values *storage);
+/* For a hit of a site that is timed. */
+bool record_unpack_time(const struct record *record, int64_t *time);
+
 /*
  * The explicit time, on the same clock as `time`. False if there is none. It is signed, since it
  * can be from before the host started.
  */
-bool record_explicit_time(const struct record *record, int64_t *time);
+static inline bool record_explicit_time(const struct record *record, int64_t *time)
+{
+	return record->kind == RECORD_HIT && record->site->is_timed &&
+	       record_unpack_time(record, time);
+}
+
 /* When it happened: its explicit time, or else when it was captured. */
 static inline int64_t record_event_time(const struct record *record)
 {
 	int64_t time;
 
-	return record->kind == RECORD_HIT && record->site->is_timed &&
-			       record_explicit_time(record, &time)
-		       ? time
-		       : (int64_t)record->time;
+	return record_explicit_time(record, &time) ? time : (int64_t)record->time;
 }
 
 /* The argument after the template's, or 0. */

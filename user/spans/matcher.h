@@ -39,6 +39,9 @@ static inline struct span_key span_key_of(uint32_t source, const struct thread *
 	return (struct span_key){ { source, thread->pid, thread->tid } };
 }
 
+_Static_assert(sizeof(struct span_key) == 3 * sizeof(uint32_t),
+	       "a new field must be compared below");
+
 /* Field by field, as wider reads of a key that was just made would wait for its stores. */
 static inline bool span_keys_are_equal(const struct span_key *a, const struct span_key *b)
 {

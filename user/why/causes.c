@@ -238,7 +238,7 @@ static void choose_culprit(struct group *group)
 		     end < group->shares.count && !compare_culprits(&shares[first], &shares[end]);
 		     end++)
 			time += shares[end].time - scale(shares[end].time,
-							 shares[end].episode->by_others,
+							 shares[end].episode->others_share,
 							 WHOLE_EPISODE);
 		if (time > group->finding.time_by) {
 			group->finding.time_by = time;

@@ -57,8 +57,8 @@ struct episode {
 	const struct culprit *by; /* these two may be NULL */
 	const struct culprit *holder;
 	uint32_t count;
-	uint8_t kind;       /* enum record_kind */
-	uint16_t by_others; /* the part in which `by` did not have the CPU, in WHOLE_EPISODE */
+	uint8_t kind;          /* enum record_kind */
+	uint16_t others_share; /* the part in which `by` did not have the CPU, in WHOLE_EPISODE */
 };
 
 /* A span that has closed, in case it turns out to have kept another thread waiting. */

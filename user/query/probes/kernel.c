@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "kernel/features.h"
 #include "util/text.h"
 
 /* Each costs every hit on the machine something, and some take 0.1 s to remove. */
@@ -103,11 +104,7 @@ int kernel_probe_conclude(const struct plan *plan, const struct probe *probe, co
 
 static const char *describe_refusal(int code)
 {
-	const int not_supported = 524; /* the kernel's ENOTSUPP, which libc does not know */
-
-	if (code == not_supported)
-		return "it lacks that kind of probe on this architecture";
-	return code == EILSEQ ? "no instruction starts there" : strerror(code);
+	return code == EILSEQ ? "no instruction starts there" : features_describe_error(code);
 }
 
 int kernel_probe_keep(struct query_programs *programs, const struct probe_site *site, int link,
