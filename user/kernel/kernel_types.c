@@ -36,7 +36,8 @@ static void *map_or_read(int fd, size_t size)
 
 	if (bytes != MAP_FAILED)
 		return bytes;
-	bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
+		     -1, 0);
 	if (bytes == MAP_FAILED || file_read_fully(fd, bytes, size) == (ssize_t)size)
 		return bytes;
 	munmap(bytes, size);
