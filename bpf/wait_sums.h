@@ -55,8 +55,15 @@ static __always_inline bool add_wait(const struct watched_thread *watched, struc
 static __always_inline bool add_blocked_wait(struct watched_thread *watched, uint64_t began,
 					     uint64_t now)
 {
-	if (now - began >= watching.threshold)
+	struct wait_sum *own = current_sum(watched);
+
+	own->last_was_long = now - began >= watching.threshold;
+	if (own->last_was_long) {
+		/* The place counts as used, or choose_sum would give its sum away first. */
+		own->duration = summed_time(watched, own);
+		own->ended = now;
 		watched->sum_index = LONG_SUM;
+	}
 	return add_wait(watched, current_sum(watched), began, now);
 }
 

@@ -4,8 +4,10 @@
  * wait, and for short ones that add up to as much.
  *
  * A thread's memory can be read only as it leaves the CPU, when nobody knows how long it will wait.
- * So its stack is copied then as far as an allowance goes, which it earns as time passes and gets
- * back if the wait is long. For a long wait with no copy, the sweep has the tracer read the stack.
+ * So its stack is copied then as far as an allowance goes, which keeps the cost in proportion to
+ * time. It earns that while it runs (earn_allowance) and in waits that are not brief, spends it in
+ * begin_blocked, and gets it back if the wait has a record (end_blocked). For a long wait with no
+ * copy, the sweep has the tracer read the stack.
  *
  * A `change` is a state and the time that it began (change_at). It is unique to one wait, so it
  * also pairs the wait's record with the copy of its stack.
@@ -293,8 +295,9 @@ static __always_inline void switch_in(struct watched_thread *watched,
 /* ---- Blocked threads ---- */
 
 /*
- * For the current task. Half of the allowance is kept for the waits most likely to get a record:
- * those at a new place, and those that may fill their sum.
+ * For the current task. It always gets a copy if its sum is full, or the last wait at its place was
+ * long. Half of the allowance is kept for the next most likely to get a record: those at a new
+ * place, and those that may fill their sum.
  */
 __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 {
@@ -323,7 +326,8 @@ __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 	if (is_known && !is_full(sum, summed + sum->longest))
 		reserved = RESERVED_ALLOWANCE;
 	watched->copied = 0;
-	if ((watched->is_due || watched->allowance > reserved) && is_recorded(watched))
+	if ((watched->is_due || sum->last_was_long || watched->allowance > reserved) &&
+	    is_recorded(watched))
 		watched->copied = send_own_stack(watched->pid, watched->tid, change);
 	watched->allowance -= watched->copied;
 	return 0;
@@ -398,13 +402,14 @@ int on_switch(const uint64_t *context)
 	struct watched_thread *watched = find_watched(previous);
 	uint64_t now = 0;
 
-	note_long_run(previous);
+	note_end_of_run(previous);
 	if (watched)
 		switch_out(watched, previous, state_off_cpu(previous, previous_state),
 			   now = bpf_ktime_get_ns());
 	watched = find_watched(next);
 	if (watched)
 		switch_in(watched, previous, next, now ? now : bpf_ktime_get_ns());
+	note_start_of_run(next);
 	return 0;
 }
 

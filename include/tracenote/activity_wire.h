@@ -40,7 +40,8 @@ struct wait_sum {
 	uint64_t began;
 	uint64_t ended;
 	uint64_t duration;
-	uint64_t count;
+	uint32_t count;
+	uint32_t last_was_long; /* the last wait at its place, which then was not added */
 	uint64_t longest;
 };
 
@@ -74,7 +75,7 @@ struct watched_thread {
 	uint32_t sum_index; /* enum wait_sum_index: its place's, until it turns out long */
 	uint32_t owner;     /* of the mutex, as its own namespace numbers threads */
 	int32_t polled;     /* the descriptor, if it polls only one; else negative */
-	uint32_t copied;    /* bytes of stack */
+	uint32_t copied;    /* bytes of stack, or SWEPT if the tracer is to read it */
 	uint32_t is_queued; /* for the sweep */
 	bool is_due;        /* its sum was full as it began, so it will have a record */
 	int16_t depth;      /* of its open spans, roughly */

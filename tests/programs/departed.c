@@ -88,7 +88,35 @@ static void run_rival_then_bystanders(void)
 	_exit(0);
 }
 
-static void wait_behind_rival(void)
+static void run_many_rivals(void)
+{
+	setpriority(PRIO_PROCESS, 0, 0);
+	for (int i = 0; i < 60; i++) {
+		if (!start_child("compiler")) {
+			spin(3);
+			_exit(0);
+		}
+		wait(NULL);
+	}
+	_exit(0);
+}
+
+/* It sleeps first, so that it gets the CPU as a real-time task. Another task has it last. */
+static void run_real_time_rival(void)
+{
+	setpriority(PRIO_PROCESS, 0, -20);
+	if (!start_child("urgent")) {
+		sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 });
+		usleep(1);
+		spin(150);
+		_exit(0);
+	}
+	wait(NULL);
+	spin(5);
+	_exit(0);
+}
+
+static void wait_behind(void (*run_rivals)(void))
 {
 	cpu_set_t one;
 
@@ -97,7 +125,7 @@ static void wait_behind_rival(void)
 	sched_setaffinity(0, sizeof(one), &one);
 	setpriority(PRIO_PROCESS, 0, 19);
 	if (!start_child("director"))
-		run_rival_then_bystanders();
+		run_rivals();
 	while (waitpid(-1, NULL, WNOHANG) == 0)
 		continue;
 }
@@ -114,7 +142,11 @@ int main(void)
 		else if (strcmp(line, "fork\n") == 0)
 			lock_after_fork();
 		else if (strcmp(line, "rival\n") == 0)
-			wait_behind_rival();
+			wait_behind(run_rival_then_bystanders);
+		else if (strcmp(line, "build\n") == 0)
+			wait_behind(run_many_rivals);
+		else if (strcmp(line, "real-time\n") == 0)
+			wait_behind(run_real_time_rival);
 		else
 			wait_on_lookalike(strcmp(line, "lookalike\n") == 0 ? getpid() : 1 << 23);
 	}

@@ -179,6 +179,8 @@ def test_why_names_the_backend_and_the_statement_that_held_a_row(lab, server, ho
     holder, waiter, gate = (lab.keep(server.session()) for _ in range(3))
     pids = [int(each.ask("SELECT pg_backend_pid();")) for each in (holder, waiter, gate)]
     update = "UPDATE stock SET amount = 1 WHERE id = 3"
+    # It wakes itself once, to look for a deadlock, and most of its wait comes before that.
+    waiter.ask("SET deadlock_timeout = '400ms'; SELECT 1;")
     gate.ask("SELECT pg_advisory_lock(1) IS NULL;")
 
     def wait_for_waiters(count):
@@ -193,7 +195,7 @@ def test_why_names_the_backend_and_the_statement_that_held_a_row(lab, server, ho
         holder.ask(f"BEGIN; {held}")
     waiter.tell(f"{update} RETURNING amount;")
     wait_for_waiters(1 + (holder_is == "busy"))
-    gate.ask("SELECT pg_sleep(0.1), pg_advisory_unlock(1);")
+    gate.ask("SELECT pg_sleep(0.5), pg_advisory_unlock(1);")
     if holder_is == "idle":
         holder.tell("COMMIT;")
     assert waiter.line() == "1"
@@ -203,7 +205,7 @@ def test_why_names_the_backend_and_the_statement_that_held_a_row(lab, server, ho
     cause = subject["causes"][0]
     assert (subject["pid"], cause["kind"], cause["by"]["pid"]) == (pids[1], "lock", pids[0])
     statement = cause["by"] if holder_is == "busy" else cause["by"]["previous"]
-    assert statement["text"] == held and cause["ns"] > 10**8
+    assert statement["text"] == held and cause["by"]["ns"] > 0.9 * cause["ns"] > 4 * 10**8
     assert cause["by"]["causes"][0]["kind"] == ("lock" if holder_is == "busy" else "network")
 
 

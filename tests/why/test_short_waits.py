@@ -61,10 +61,11 @@ def test_a_wait_with_no_stack_is_not_given_the_line_of_another(lab):
     for number in range(8):
         plant(program, f"fidget {2000 + number}; sleep 3")
     snap = tracer.snap()
-    assert any(not each["stack"] and each["count"] == 1 for each in kernel_records(snap, "wait"))
-    for request in requests(snap).values():
-        sleeps = [each for each in request["causes"] if each["kind"] == "sleep"]
-        assert sum(each["ns"] for each in sleeps if not each["stack"] or "rest" in functions(each["stack"])) > 2.5e6
+    # By the records, as a thread that is preempted just as it goes to sleep spends that time on a run queue.
+    waits = [each for each in kernel_records(snap, "wait") if each["kind"] == "sleep" and each["count"] == 1]
+    without_stack = sum(each["duration_ns"] for each in waits if not each["stack"])
+    sleeps = [each for request in requests(snap).values() for each in request["causes"] if each["kind"] == "sleep"]
+    assert sum(each["ns"] for each in sleeps if not each["stack"]) > 0.9 * without_stack > 0
 
 
 @pytest.mark.heavy
@@ -108,3 +109,14 @@ def test_waits_at_more_places_than_there_are_sums_keep_their_kind(lab):
     _, truth = plant(program, "places 2000")
     causes = planted(tracer.snap())["causes"]
     assert sum(each["ns"] for each in causes if each["kind"] == "sleep") == about_blocked(truth)
+
+
+@pytest.mark.heavy
+def test_a_place_with_long_waits_has_its_stack_among_floods_elsewhere(lab):
+    """Each is over before the tracer could read the stack, so only a copy has it."""
+    program, tracer = start(lab, "--why")
+    for _ in range(8):
+        plant(program, "chatter 5000; sleep 3")
+    waits = [each for each in kernel_records(tracer.snap(), "wait") if each["kind"] == "sleep"]
+    # All but the first, unless the thread was preempted through one.
+    assert [functions(each["stack"] or [])[:2] for each in waits].count(["nap", "rest"]) >= 6

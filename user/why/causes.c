@@ -16,6 +16,9 @@
 #define MAX_EPISODES_EXAMINED 4000000 /* in following one culprit */
 #define MAX_SPLIT_SHARES 64
 #define COMPARED_FRAMES 2
+#define SMALLEST_PAGE_SIZE 4096
+/* A wait is taken up again if the next begins within 1/10 of its length. */
+#define RESUMED_DIVISOR 10
 
 /* The part of an episode that is within the time being explained. */
 struct share {
@@ -158,6 +161,19 @@ static int compare_ends(const void *left, const void *right)
 			       ((const struct share *)right)->window.end);
 }
 
+/* Processes that share a mutex may map it at different addresses. */
+static bool is_same_mutex(const struct thread_evidence *thread, const struct episode *wait,
+			  const struct thread_evidence *other, const struct episode *others_wait)
+{
+	const uint64_t distance = wait->situation->address - others_wait->situation->address;
+
+	if (other->key.pid == thread->key.pid)
+		return !distance;
+	return distance % SMALLEST_PAGE_SIZE == 0 &&
+	       (others_wait->holder->thread.tid == wait->holder->thread.tid ||
+		(wait->by && wait->by->thread.tid == other->key.tid));
+}
+
 /* Each time during the share that another thread was woken from a wait for the same mutex. */
 static void find_releases(const struct inquiry *inquiry, const struct share *share,
 			  share_vector *releases)
@@ -168,12 +184,11 @@ static void find_releases(const struct inquiry *inquiry, const struct share *sha
 	     other = other->hh.next) {
 		const struct episode *end, *episode = episodes_near(other, share->window, &end);
 
-		if (other == inquiry->thread || other->key.pid != key->pid ||
-		    other->key.source != key->source)
+		if (other == inquiry->thread || other->key.source != key->source)
 			continue;
 		for (; episode != end && episode->window.end < share->window.end; episode++) {
 			if (episode->by && episode->holder &&
-			    episode->situation->address == share->episode->situation->address)
+			    is_same_mutex(inquiry->thread, share->episode, other, episode))
 				vector_push(releases, (struct share){ share->episode, episode->by,
 								      episode->window });
 		}
@@ -204,17 +219,45 @@ static void split_by_holder(const struct inquiry *inquiry, struct group *group)
 			rest.time -= release->time;
 			vector_push(&group->shares, *release);
 		}
+		/* With no waker, it has only the first holder, who has let go by now. */
+		if (releases.count && !rest.episode->by && rest.episode->kind == RECORD_WAIT)
+			rest.culprit = NULL;
 		group->shares.items[i] = rest;
 		vector_free(&releases);
 	}
 }
 
+/* A wait for a lock that times out and is taken up again, as PostgreSQL's, has the later culprit.
+ */
+static void join_resumed_waits(struct group *group)
+{
+	size_t kept = 0;
+
+	vector_for_each(share, &group->shares) {
+		const struct share *earlier = kept ? &group->shares.items[kept - 1] : NULL;
+
+		if (earlier && !earlier->culprit &&
+		    earlier->episode->situation->address == share->episode->situation->address &&
+		    (uint64_t)share->window.start - (uint64_t)earlier->window.end <=
+			    window_length(earlier->episode->window) / RESUMED_DIVISOR) {
+			share->window.start = earlier->window.start;
+			share->time += earlier->time;
+			kept--;
+		}
+		group->shares.items[kept++] = *share;
+	}
+	group->shares.count = kept;
+}
+
+/* Processes that are not traced count by name, as a build's many compilers are one culprit. */
 static int compare_culprits(const struct share *a, const struct share *b)
 {
 	if (!a->culprit || !b->culprit)
 		return compare_numbers(!a->culprit, !b->culprit);
-	return compare_numbers(a->culprit->thread.pid, b->culprit->thread.pid)
-		       ?: compare_numbers(a->culprit->thread.tid, b->culprit->thread.tid);
+	return compare_numbers(a->culprit->thread.tid, b->culprit->thread.tid)
+		       ?: a->culprit->thread.tid
+			  ? compare_numbers(a->culprit->thread.pid, b->culprit->thread.pid)
+			  : strcmp(a->culprit->thread.name, b->culprit->thread.name);
 }
 
 static int compare_by_culprit_then_time(const void *left, const void *right)
@@ -252,6 +295,9 @@ static void choose_culprit(struct group *group)
 	memmove(shares, shares + best, best_count * sizeof(*shares));
 	group->finding.by = shares->culprit;
 	group->finding.is_holder = shares->episode->holder;
+	vector_for_each(share, &group->shares)
+		group->finding.has_namesakes |=
+			share->culprit->thread.pid != shares->culprit->thread.pid;
 }
 
 static finding_vector follow(const struct inquiry *waiter, const struct group *group);
@@ -259,6 +305,8 @@ static finding_vector follow(const struct inquiry *waiter, const struct group *g
 static void blame(struct inquiry *inquiry, struct group *group, uint64_t total)
 {
 	inquiry->thread = group->thread ? group->thread : inquiry->thread;
+	if (group->finding.cause == CAUSE_LOCK)
+		join_resumed_waits(group);
 	split_by_holder(inquiry, group);
 	choose_culprit(group);
 	group->finding.time_by = MIN(group->finding.time_by, group->finding.time);

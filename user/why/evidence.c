@@ -265,6 +265,25 @@ static struct episode episode_of(struct evidence *evidence, const struct mark *m
 	};
 }
 
+/* A wait for a mutex that times out has no waker. The last holder is then the last to be woken. */
+static void follow_handovers(struct evidence *evidence, uint32_t source,
+			     const struct thread *thread, struct episode *wait)
+{
+	const uint64_t address = wait->situation->address;
+	struct handover *last = &evidence->handovers[address / sizeof(address) % HANDOVER_COUNT];
+
+	if (wait->by && wait->holder)
+		*last = (struct handover){ source, address, wait->window.end, *thread };
+	if (wait->by || last->source != source || last->address != address ||
+	    last->taker.pid != thread->pid || last->taker.tid == thread->tid ||
+	    last->time <= wait->window.start)
+		return;
+	wait->by = keep_culprit(evidence, source, &last->taker,
+				(struct window){ last->time, wait->window.end });
+	/* A first holder that has exited is not in the record. */
+	wait->holder = wait->holder ? wait->holder : wait->by;
+}
+
 static void add_episode(struct evidence *evidence, struct thread_evidence *thread,
 			const struct episode *episode)
 {
@@ -305,6 +324,8 @@ void evidence_take(struct evidence *evidence, const struct mark *mark)
 							      record->activity->times };
 		evidence->has_times |= record->activity->times.since != 0;
 	} else {
+		if (episode.situation->cause == CAUSE_LOCK && episode.situation->has_address)
+			follow_handovers(evidence, mark->source->index, record->thread, &episode);
 		add_episode(evidence, thread, &episode);
 	}
 }

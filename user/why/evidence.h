@@ -54,7 +54,8 @@ struct episode {
 	struct window window;
 	uint64_t duration; /* for a sample, its period */
 	const struct situation *situation;
-	const struct culprit *by; /* these two may be NULL */
+	/* These two may be NULL. Of a mutex, they are its last holder and its first. */
+	const struct culprit *by;
 	const struct culprit *holder;
 	uint32_t count;
 	uint8_t kind;          /* enum record_kind */
@@ -95,10 +96,21 @@ struct crash {
 	const struct situation *situation; /* its `call` is the signal */
 };
 
+#define HANDOVER_COUNT 64
+
+/* The last time that a thread was woken to take a mutex. */
+struct handover {
+	uint32_t source;
+	uint64_t address;
+	int64_t time;
+	struct thread taker;
+};
+
 /* Zeroed, it is empty. */
 struct evidence {
 	struct thread_evidence *threads;
 	VECTOR(struct crash) crashes;
+	struct handover handovers[HANDOVER_COUNT]; /* by a hash of the address */
 	struct pool pool;
 	struct buffer scratch;
 	size_t episode_count;

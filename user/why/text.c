@@ -94,14 +94,14 @@ static const char *name_futex(const struct situation *situation)
 		const char *function;
 		const char *thing;
 	} uses[] = {
-		{ "*pthread_cond_*wait*", "a condition" },
-		{ "*pthread_*join*", "a thread to end" },
-		{ "*pthread_barrier_wait*", "a barrier" },
+		{ "*pthread_mutex_*lock*", NULL },        { "*pthread_cond_*wait*", "a condition" },
+		{ "*pthread_*join*", "a thread to end" }, { "*pthread_barrier_wait*", "a barrier" },
 		{ "*sem_*wait*", "a semaphore" },
 	};
 	const struct call_stack *stack = situation->cause == CAUSE_LOCK ? situation->stack : NULL;
 
-	for (size_t i = stack ? stack_first_own(stack) : 0; i-- > 0;) {
+	/* Innermost first, as a wait for a condition ends by taking its mutex again. */
+	for (size_t i = 0; stack && i < stack_first_own(stack); i++) {
 		for (size_t j = 0; stack->frames[i]->function && j < ARRAY_SIZE(uses); j++) {
 			if (text_matches(uses[j].function, stack->frames[i]->function))
 				return uses[j].thing;
@@ -197,11 +197,16 @@ static void add_culprit_spans(struct buffer *line, const struct culprit *culprit
 	add_label(line, ", after ", culprit->previous);
 }
 
+static bool is_one_of_many(const struct finding *finding)
+{
+	return cause_is_runnable(finding->cause) && finding->time_by < finding->time / 20;
+}
+
 static const char *words_before_culprit(const struct finding *finding)
 {
-	return cause_is_runnable(finding->cause) ? "while "
-	       : finding->is_holder              ? "held by "
-						 : "woken by ";
+	if (!cause_is_runnable(finding->cause))
+		return finding->is_holder ? "held by " : "woken by ";
+	return is_one_of_many(finding) ? "while many tasks had the CPU, among them " : "while ";
 }
 
 static bool is_one_of_several(const struct finding *finding)
@@ -212,8 +217,11 @@ static bool is_one_of_several(const struct finding *finding)
 static void add_culprit_name(const struct finding *finding, struct buffer *line)
 {
 	buffer_add_string(line, words_before_culprit(finding));
-	thread_add_label(&finding->by->thread, line);
-	if (cause_is_runnable(finding->cause))
+	if (finding->has_namesakes)
+		buffer_printf(line, "processes named %s", finding->by->thread.name);
+	else
+		thread_add_label(&finding->by->thread, line);
+	if (cause_is_runnable(finding->cause) && !is_one_of_many(finding))
 		buffer_add_string(line, is_one_of_several(finding) ? " and others had the CPU"
 								   : " had the CPU");
 }
@@ -256,10 +264,8 @@ static void add_culprit(struct explanation_writer *writer, const struct finding 
 	}
 	buffer_add_string(line, had_cpu ? ", " : "");
 	add_culprit_name(finding, line);
-	if (is_one_of_several(finding)) {
-		buffer_add_string(line, had_cpu              ? ", the first for at least "
-					: finding->is_holder ? " for "
-							     : " from ");
+	if (is_one_of_several(finding) && !is_one_of_many(finding)) {
+		buffer_add_string(line, had_cpu ? ", the first for at least " : " for ");
 		add_amount(line, 0, finding->time_by);
 		buffer_add_string(line, had_cpu ? "" : " of that");
 	}

@@ -1,11 +1,11 @@
-"""Culprits that have gone by the time of the snap, and locks that only look like mutexes."""
+"""Culprits that have gone, or that did not end the wait; and locks that only look like mutexes."""
 
 from pathlib import Path
 
 import pytest
 
 from harness import light_form, wait_until
-from incidents import kernel_records, wait_until_in_futex, why
+from incidents import first_blocking, kernel_records, planted, wait_until_in_futex, why
 
 ABANDONED = "its holder has exited, or was left behind by a fork"
 
@@ -46,16 +46,41 @@ def test_another_kind_of_lock_has_no_holder(lab, incident):
     assert (span["state"]["kind"], span["state"]["detail"], span["state"]["by"]) == ("lock", None, None)
 
 
-@pytest.mark.heavy
-def test_a_rival_that_has_exited_keeps_its_name(lab):
+@pytest.mark.parametrize("case", light_form([("real-time", "urgent"), ("rival", "burst")]))
+def test_a_rival_that_has_exited_keeps_its_name(lab, case):
     """On a busy machine another task may really take more, so this tries until none does."""
     program, tracer = start(lab, "--why")
+    incident, name = case
 
     def find_rival():
-        program.ask("rival")
+        program.ask(incident)
         waits = [each for each in kernel_records(tracer.snap(), "wait") if each["by"] and each["kind"] == "runqueue"]
         names = {each["by"]["thread"] for each in waits if each["duration_ns"] > 10**8}
         assert "bystander" not in names
-        return "burst" in names
+        return name in names
 
     wait_until(find_rival)
+
+
+@pytest.mark.heavy
+def test_many_short_processes_of_one_name_are_one_rival(lab):
+    program, tracer = start(lab, "--why")
+
+    def find_compilers():
+        program.ask("build")
+        return "while processes named compiler" in tracer.command("why", "--slowest", 100).stdout
+
+    wait_until(find_compilers)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("incident, role", [("timeout", "holder"), ("processes", "holder"), ("again", "waker")])
+def test_a_culprit_that_did_not_end_the_wait(lab, incident, role):
+    program = lab.start(lab.private_copy("handovers"))
+    tracer = lab.attach(program, "-X", "maximal=all", "--why", "--follow")
+    program.ask(incident)
+    cause = first_blocking(planted(tracer.snap())["causes"])
+    assert (cause["kind"], cause["by"]["thread"], cause["by"]["name"]) == ("lock", "hog", "lab.hoard")
+    assert cause["by"]["role"] == role and cause["by"]["ns"] > 0.7 * cause["ns"]
+    slept = first_blocking(cause["by"]["causes"])
+    assert slept["kind"] == "sleep" and (incident != "again" or slept["count"] == 1)
