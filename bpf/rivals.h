@@ -11,8 +11,7 @@
 #define UNTRACED_RIVAL (1ULL << 63)
 
 struct long_run {
-	/* A traced thread's own number in the kernel. Others count by name, as a build's compilers.
-	 */
+	/* The kernel's own number for a traced thread. For any other, a hash of its name. */
 	uint64_t rival;
 	uint64_t ended;
 	uint64_t length;

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import PLAIN_PROGRAMS, ROOT, TRACENOTE, Process, assert_one_line_error, tracenote, wait_until
+from harness import PLAIN_PROGRAMS, ROOT, TRACENOTE, Process, assert_one_line_error, light_form, tracenote, wait_until
 from shipped import query
 
-pytestmark = pytest.mark.heavy
+heavy = pytest.mark.heavy
 REQUESTS = PLAIN_PROGRAMS / "requests"
 HOOK = "usdt:web:get__entry"
 PRELUDE = """#include <linux/socket.h>
@@ -85,13 +85,14 @@ def ask(script, *flags, words="serve", **options):
     return query(script, f"{REQUESTS} {words}", *flags, **options)
 
 
-@pytest.mark.parametrize("probe", ["BEGIN", HOOK])
-@pytest.mark.parametrize("body", CASES)
+@pytest.mark.parametrize("probe", light_form([HOOK, "BEGIN"]))
+@pytest.mark.parametrize("body", light_form(CASES, every=8))
 def test_a_statement(body, probe):
     result = ask(f"{PRELUDE}{probe} {{ {body}; }}")
     assert ("|".join(result.lines), result.stderr) == (CASES[body], "")
 
 
+@heavy
 @pytest.mark.parametrize("probe", ["BEGIN", HOOK])
 @pytest.mark.parametrize("body", DIALECTS)
 def test_each_dialect_prints_as_its_bpftrace(body, probe):
@@ -99,6 +100,7 @@ def test_each_dialect_prints_as_its_bpftrace(body, probe):
     assert tuple("|".join(ask(script, *flags).lines) for flags in ([], ["--dialect", "0.27"])) == DIALECTS[body]
 
 
+@heavy
 @pytest.mark.parametrize("dialect, lines", [("0.17", ["abc", "ab", "ab", "abc"]),
                                             ("0.27", ["abcd~~~~~~", "a", "a", "abc"])])
 def test_each_dialect_cuts_strings_as_its_bpftrace(dialect, lines):
@@ -109,12 +111,14 @@ def test_each_dialect_cuts_strings_as_its_bpftrace(dialect, lines):
     assert found[:4] == lines
 
 
+@heavy
 def test_a_relative_pattern_finds_the_commands_file(lab):
     lab.private_copy(REQUESTS)
     for pattern in ("./req*", "req*", f"../{lab.folder.name}/req*"):
         assert query(f"usdt:{pattern}:web:get__entry {{ @ = count(); }}", "./requests serve").lines == ["@: 1"]
 
 
+@heavy
 def test_commands_that_wait_are_dropped_once_the_query_is_stopped(lab):
     script = HOOK + ' { unroll(100) { system("touch begun; sleep 1"); } } END { system("echo end"); }'
     process = lab.start(REQUESTS)
@@ -127,6 +131,7 @@ def test_commands_that_wait_are_dropped_once_the_query_is_stopped(lab):
     assert output.split() == ["end"] and "commands of system() were not run" in errors
 
 
+@heavy
 def test_the_new_dialect_announces_its_probes_and_ends_with_nothing_to_wait_for():
     arguments = "query", "--dialect", "0.27", "-e", "begin { print((name = probe, word = $1)); @ = hist(0); }", "hi"
     assert tracenote(*arguments).stdout.startswith("Attached 1 probe\n{ .name = begin, .word = hi }\n\n\n@:\n[0] ")
@@ -136,6 +141,7 @@ def test_the_new_dialect_announces_its_probes_and_ends_with_nothing_to_wait_for(
     ]
 
 
+@heavy
 @pytest.mark.parametrize("probe, shown", [
     ("usdt:shop:order /args.id == 0/",
      "{ .id = 0, .name = ada, .delta = -200, .total = -25.0, .ratio = 0.0, .arg5 = 1 }"),
@@ -149,6 +155,7 @@ def test_args_alone_is_a_record_of_them_all(probe, shown):
     assert "has no arguments" in ask("BEGIN { print(args); }", status=1).stderr
 
 
+@heavy
 def test_bpftraces_flags_and_variables(monkeypatch):
     script = 'BEGIN { warnf("odd"); print(ENOENT); cat("note"); exit(); }'
     Path("note").write_text("abc")
@@ -160,6 +167,7 @@ def test_bpftraces_flags_and_variables(monkeypatch):
     assert "BPFTRACE_STACK_MODE is ignored" in ask(script, "--include", "/usr/include/errno.h").stderr
 
 
+@heavy
 def test_a_dry_run_attaches_and_runs_nothing():
     result = ask(f"BEGIN {{ print(1); }} {HOOK} {{ print(2); @ = 3; }} END {{ print(4); }}", "--dry-run")
     assert (result.lines, result.stderr) == ([], "")
@@ -168,6 +176,7 @@ def test_a_dry_run_attaches_and_runs_nothing():
     assert "no argument" in ask(f"{HOOK} {{ print(args.absent); }}", "--dry-run", status=1).stderr
 
 
+@heavy
 @pytest.mark.parametrize("more, shown", [("", "@: 7"), ("self:signal:SIGUSR1 { print(@ + 1); }", "8")])
 def test_sigusr1_prints_the_maps_or_runs_its_block(lab, more, shown):
     tracer = lab.keep(Process(TRACENOTE, "query", "-e", "$1 { @ = 7; } interval:s:1000 { } " + more, "BEGIN"))
@@ -178,12 +187,14 @@ def test_sigusr1_prints_the_maps_or_runs_its_block(lab, more, shown):
     assert tracer.finish()[0].split() == ["@:", "7"]
 
 
+@heavy
 def test_end_names_an_address_of_the_traced_process():
     script = 'uprobe:libc:getpgid { @ = reg("ip"); } END { print(usym(@ + 0)); clear(@); }'
     assert [line.lstrip("_").removeprefix("GI___") for line in ask(script).lines] == ["getpgid"]
     assert "-p or -c" in tracenote("query", "-e", "END { print(usym(1)); }", status=1).stderr
 
 
+@heavy
 @pytest.mark.parametrize("probe", ["BEGIN", HOOK])
 def test_a_histogram_with_finer_buckets(probe):
     rows = ask(probe + " { @ = hist(16, 2); @ = hist(19, 2); @ = hist(27, 2); }").lines[1:]
@@ -192,30 +203,35 @@ def test_a_histogram_with_finer_buckets(probe):
     ]
 
 
+@heavy
 @pytest.mark.parametrize("probe", ["BEGIN", HOOK])
 def test_a_time_series(probe):
     rows = ask(probe + ' { unroll(3) { @ = tseries(7, 1000s, 2, "sum"); } }').lines
     assert any(row.endswith(" 21") for row in rows[2:])
 
 
+@heavy
 def test_a_config_block():
     script = "config = { max_map_keys = 2; print_maps_on_exit = 0 }" + HOOK + " { for ($i : 0..5) { @[$i] = 1; } }"
     result = ask(script)
     assert result.lines == [] and "3 " in result.stderr and "full" in result.stderr
 
 
+@heavy
 def test_output_goes_to_a_file_and_cat_shows_one():
     Path("note").write_text("plain \x1b[2J\n")
     assert ask(HOOK + ' { cat("%s", "note"); }', "-o", "out", "-B", "none").lines == []
     assert Path("out").read_text().strip() == "plain \\x1b[2J"
 
 
+@heavy
 @pytest.mark.parametrize("call", ['system("touch made")', "signal(9)"])
 def test_harm_needs_unsafe(call):
     assert "--unsafe" in ask(f"{HOOK} {{ {call}; }}", status=None).stderr
     assert not Path("made").exists()
 
 
+@heavy
 @pytest.mark.parametrize("code", ["echo %s", "echo '%s'", 'echo \\"%s\\"', "f() { echo %s; }; f other"])
 def test_traced_text_is_never_shell_code(lab, code):
     text = """a'; touch made; "$(touch made)" `touch made` *"""
@@ -227,6 +243,7 @@ def test_traced_text_is_never_shell_code(lab, code):
     assert tracer.finish()[0].strip() == text and not Path("made").exists()
 
 
+@heavy
 @pytest.mark.parametrize("script, words", [
     ('BEGIN { system("echo $(basename %s)", comm); }', "could parse"),
     ('BEGIN { system("echo %s %s", "$((", comm); }', "could parse"),
@@ -246,6 +263,7 @@ def test_what_would_be_wrong_is_refused(script, words):
     assert words in ask(script, "--unsafe", status=1).stderr
 
 
+@heavy
 def test_files_that_cannot_be_used_are_named():
     Path("s.bt").write_text(script := 'BEGIN { cat("."); exit(); }')
     assert "would overwrite" in tracenote("query", "-o", "s.bt", "s.bt", status=1).stderr
@@ -255,6 +273,7 @@ def test_files_that_cannot_be_used_are_named():
     assert_one_line_error(tracenote("query", "-o", "/dev/full", "-e", "BEGIN { print(1); exit(); }", status=1), "space")
 
 
+@heavy
 def test_a_command_that_hangs_does_not_keep_the_query_from_ending(lab):
     script = 'BEGIN { system("echo begun; touch begun; exec sleep 1000"); } interval:s:1000 { }'
     tracer = lab.keep(Process(TRACENOTE, "query", "-q", "--unsafe", "-e", script, stderr=subprocess.PIPE))
@@ -264,6 +283,7 @@ def test_a_command_that_hangs_does_not_keep_the_query_from_ending(lab):
     assert output.strip() == "begun" and "has not waited" in errors
 
 
+@heavy
 def test_a_signal_reaches_the_process(lab):
     process = lab.start(REQUESTS)
     script = HOOK + ' { signal("SIGUSR1"); }'
@@ -273,6 +293,7 @@ def test_a_signal_reaches_the_process(lab):
     process.finish(-signal.SIGUSR1)
 
 
+@heavy
 def test_span_and_label_are_the_same_over_a_trace():
     script = "uprobe:libc:getpgid { @[span] = count(); }"
     assert ask(script).lines == ["@[web.lookup]: 4", "@[web.get]: 10", "@[]: 17"]

@@ -22,7 +22,6 @@ def test_each_load_is_recorded_to_its_last_destructor(bench, lab):
     assert_accounted_for(info("t.tn"))
 
 
-@pytest.mark.heavy
 @without_bpf
 def test_attach_finds_a_load_that_only_its_lane_shows(bench, lab):
     plugin = lab.private_copy(EMBEDDED)

@@ -239,7 +239,7 @@ def test_attach_for_a_while_and_no_other_process_appears(lab):
 
     # On a busy machine it may not get to run in so short a time.
     wait_until(record_briefly)
-    assert records("--threads", ",".join(os.listdir(f"/proc/{other.pid}/task")), "t.tn") == []
+    assert texts("--threads", ",".join(os.listdir(f"/proc/{other.pid}/task")), "t.tn") == []
     assert_accounted_for(info("t.tn"))
     assert puppet.ask("enabled") == "0"
 

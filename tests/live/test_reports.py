@@ -321,6 +321,7 @@ def test_what_is_past_a_limit_is_counted_and_said():
 @pytest.mark.heavy
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="a sanitizer has memory of its own")
 @pytest.mark.unsanitized
+@pytest.mark.kernel_way  # it tests the readers
 def test_a_long_trace_streams_and_shows_progress():
     """Each span has a name and a link of its own, which is the most that there is to remember."""
     record("flood 300000 300000", flags=["--ring-size", "128m"])

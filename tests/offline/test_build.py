@@ -210,7 +210,7 @@ def test_no_bpf_frame_is_large_enough_for_a_per_cpu_stack():
         text=True,
     )
     # Nothing can preempt these.
-    never_preempted = "send_own_stack|send_signal|remember_fault|ask_for_stack|on_new_cgroup"
+    never_preempted = "send_own_stack|send_signal|remember_fault|ask_for_stack|on_waking|on_new_cgroup"
     code = re.sub(rf"<({never_preempted})>:\n.*?(?=<[a-z_]+>:)", "", code, flags=re.S)
     offsets = re.findall(r"r10 - (\w+)\)", code) + re.findall(r"= r10\n.*\+= -(\w+)", code)
     assert len(offsets) > 20 and max(int(offset, 0) for offset in offsets) <= 48

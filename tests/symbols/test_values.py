@@ -2,10 +2,9 @@
 
 import pytest
 
-from harness import tracenote
+from harness import light_form, needs_host_tools, tracenote
 from shipped import build, query, record
 
-pytestmark = pytest.mark.heavy
 SAYS = """#include <string.h>
 #include <tracenote.h>
 char text[2000];
@@ -14,9 +13,10 @@ int main(void) { say(memset(text, 'x', LENGTH), 200); return 0; }
 """
 
 
+@needs_host_tools
 @pytest.mark.parametrize(
-    "length, call, got, is_cut",
-    [
+    "case",
+    light_form([
         (299, "str(arg0, 150)", 150, False),
         (299, "str(arg0, arg1)", 200, False),
         (1999, "str(arg0, arg1 * 5)", 512, True),
@@ -25,9 +25,11 @@ int main(void) { say(memset(text, 'x', LENGTH), 200); return 0; }
         (1999, "buf(arg0, arg1 * 5)", 512, True),
         (64, "str(arg0)", 63, True),
         (63, "str(arg0)", 63, False),
-    ],
+    ]),
+    ids=str,
 )
-def test_a_length_is_honoured_and_other_cuts_are_counted(length, call, got, is_cut):
+def test_a_length_is_honoured_and_other_cuts_are_counted(case):
+    length, call, got, is_cut = case
     build(SAYS, f"-DLENGTH={length}")
     script = f"usdt:app:say {{ print({call}); }}"
     record("maximal=app,maxstringlength=4096")
@@ -36,6 +38,7 @@ def test_a_length_is_honoured_and_other_cuts_are_counted(length, call, got, is_c
         assert ("1 strings were cut" in result.stderr) == is_cut and bool(result.stderr) == is_cut
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     "expression, printed",
     [

@@ -8,7 +8,7 @@ from harness import tracenote
 from incidents import kernel_records, plant, profiled, requests, start, wait_until_in_futex
 from marks import report
 
-pytestmark = pytest.mark.heavy
+heavy = pytest.mark.heavy
 KINDS = ("running", "runnable", "blocked")
 
 
@@ -30,6 +30,7 @@ def test_the_tree_and_a_query_split_time_as_why_does(lab):
     assert all(f"@{kind}: {total}\n" in result.stdout for kind, total in totals.items()) and not result.stderr
 
 
+@heavy
 def test_without_waits_they_say_so(lab):
     trace = record(lab, "t.tn", "sleep 10", flags=())
     [node] = report(trace, "--time")
@@ -42,6 +43,7 @@ def test_without_waits_they_say_so(lab):
     assert not result.stdout and "there are no samples" in result.stderr
 
 
+@heavy
 def test_profiles_have_every_sample_and_wait(lab):
     trace = record(lab, "t.tn", "lock 30; cpu 100")
 
@@ -57,6 +59,7 @@ def test_profiles_have_every_sample_and_wait(lab):
     assert lock not in folded("wait", "--only", "lab.reindex") != {}
 
 
+@heavy
 def test_a_wait_that_is_still_going_on_is_in_the_profile_once(lab):
     def waited(*traces):
         lines = tracenote("export", "--to", "folded", "--profile", "wait", "-o", "-", *traces).stdout.splitlines()
@@ -70,6 +73,7 @@ def test_a_wait_that_is_still_going_on_is_in_the_profile_once(lab):
     assert 0 < waited(first) < waited(second) == waited(first, second) == state["duration_ns"]
 
 
+@heavy
 def test_a_diff_names_the_kind_of_time(lab):
     before, after = (record(lab, f"{length}.tn", *[f"sleep {length}"] * 30) for length in (1, 40))
     [change] = json.loads(tracenote("report", "--diff", "--json", before, after).stdout)
