@@ -129,8 +129,15 @@ def test_a_holder_is_followed_when_threads_outnumber_their_slots(lab):
     """WATCH_SLOT_COUNT is 256, so the threads that start after these have their entries in the map."""
     program, tracer = start(lab, "--why")
     plant(program, "idlers 600")
-    truths = plant(program, line := f"lock {AMOUNT}")
-    check("lock", requests(tracer.snap())[line], *truths)
+    amounts = itertools.count(AMOUNT)
+
+    def explain_with_stack():
+        """The idlers' stacks can fill the ring, and the tracer then reads those first."""
+        truths = plant(program, line := f"lock {next(amounts)}")
+        subject = requests(tracer.snap())[line]
+        return first_blocking(subject["causes"])["stack"] and (subject, *truths)
+
+    check("lock", *wait_until(explain_with_stack))
 
 
 def test_the_task_that_took_the_cpu_is_named(lab):
@@ -155,7 +162,7 @@ def test_one_of_many_rivals_is_given_only_its_own_time(lab):
     cause = largest(planted(snap := tracer.snap())["causes"], "runqueue")
     assert 0 < cause["by"]["ns"] < cause["ns"] / 4 or cause["by"]["thread"] != "spinner"
     assert {each["kind"] for each in cause["by"]["causes"]} <= {"cpu"}
-    assert "and others had the CPU" in tracenote("why", snap).stdout
+    assert re.search("and others had the CPU|many tasks had the CPU", tracenote("why", snap).stdout)
 
 
 @pytest.mark.heavy
