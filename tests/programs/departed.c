@@ -38,11 +38,13 @@ static void lock_after_exit(void)
 /* Returns 0 in the child, which ends with its parent. */
 static pid_t start_child(const char *name)
 {
-	const pid_t child = fork();
+	const pid_t parent = getpid(), child = fork();
 
 	if (!child) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		prctl(PR_SET_NAME, name);
+		if (getppid() != parent)
+			_exit(0);
 	}
 	return child;
 }
