@@ -68,7 +68,9 @@ def test_many_short_processes_of_one_name_are_one_rival(lab):
 
     def find_compilers():
         program.ask("build")
-        return "while processes named compiler" in tracer.command("why", "--slowest", 100).stdout
+        rivals = [each["causes"][0]["by"] for each in why(tracer.snap(), "--slowest", 100)]
+        # More than any one of them, which runs for 3 ms. The time is a lower bound.
+        return any(rival and rival["thread"] == "compiler" and rival["ns"] > 10e6 for rival in rivals)
 
     wait_until(find_compilers)
 
