@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: (MIT OR GPL-2.0) */
-/* For --cgroup and --unit: tells which processes are in the cgroup, and finds it again after a
- * restart. */
+/*
+ * For --cgroup and --unit: tells which processes are in the cgroup, and finds it again after a
+ * restart.
+ */
 #pragma once
 
 #include "processes.h"

@@ -204,17 +204,6 @@ struct task_struct {
 /* Stops the compiler from merging or dropping the range checks that the verifier needs to see. */
 #define KEEP_CHECKS(variable) asm volatile("" : "+r"(variable))
 
-/* Other CPUs see it after all earlier stores. x86-64 keeps that order without an atomic's cost. */
-static __always_inline void store_release(uint64_t *word, uint64_t value)
-{
-#ifdef __TARGET_ARCH_x86
-	asm volatile("" ::: "memory");
-	*(volatile uint64_t *)word = value;
-#else
-	__sync_lock_test_and_set(word, value);
-#endif
-}
-
 static __always_inline struct task_struct *current_task(void)
 {
 	return (struct task_struct *)bpf_get_current_task();

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: (MIT OR GPL-2.0) */
-/* Times the spans that are keyed by id, for slow{}. They are matched as in user/spans/requests.h.
+/*
+ * Times the spans that are keyed by id, for slow{}. They are matched as in user/spans/requests.h.
  */
 #pragma once
 

@@ -6,7 +6,6 @@
 
 #define LONG_RUN (SECOND / 2000)
 #define LONG_RUN_COUNT 16
-#define FIRST_FAIR_PRIORITY 100
 #define RUN_UNIT (SECOND / 1000000) /* times in this unit fit the int that a function returns */
 #define UNTRACED_RIVAL (1ULL << 63)
 
@@ -23,8 +22,9 @@ struct long_run {
 struct long_runs {
 	struct long_run runs[LONG_RUN_COUNT];
 	uint64_t count;
-	uint64_t real_time_task;  /* the last to get this CPU */
-	uint64_t real_time_start; /* its CPU time then */
+	uint64_t current;       /* the kernel's own number for the task that has this CPU */
+	uint64_t current_start; /* its CPU time when it got it */
+	uint64_t last_length;   /* of the run before, however short */
 };
 
 struct {
@@ -33,35 +33,6 @@ struct {
 	__type(key, uint32_t);
 	__type(value, struct long_runs);
 } long_runs SEC(".maps");
-
-static __always_inline bool is_real_time(const struct task_struct *task)
-{
-	return task->prio < FIRST_FAIR_PRIORITY;
-}
-
-/* The kernel keeps the start of a run only for the fair scheduler's tasks. */
-static __always_inline void note_start_of_run(const struct task_struct *task)
-{
-	struct long_runs *latest =
-		UNLIKELY(is_real_time(task)) ? lookup_by_number(&long_runs, 0) : NULL;
-
-	if (!latest)
-		return;
-	latest->real_time_task = task->pid;
-	latest->real_time_start = task->se.sum_exec_runtime;
-}
-
-static __always_inline uint64_t current_run(const struct task_struct *task)
-{
-	const struct long_runs *latest =
-		UNLIKELY(is_real_time(task)) ? lookup_by_number(&long_runs, 0) : NULL;
-	uint64_t start = task->se.prev_sum_exec_runtime;
-
-	KEEP_CHECKS(start); /* or one instruction would load either, which the verifier refuses */
-	if (latest && latest->real_time_task == (uint64_t)task->pid)
-		start = latest->real_time_start;
-	return task->se.sum_exec_runtime - start;
-}
 
 /* For the current task, whose own number in the kernel is `number`. */
 __noinline int add_long_run(uint64_t number, uint64_t length)
@@ -81,13 +52,25 @@ __noinline int add_long_run(uint64_t number, uint64_t length)
 	return 0;
 }
 
-/* As the task leaves the CPU. */
-static __always_inline void note_end_of_run(const struct task_struct *task)
+/*
+ * The kernel's own prev_sum_exec_runtime will not do for the start of a run. A real-time task has
+ * none, and it is reset in the middle of a run, as when a task exits.
+ */
+static __always_inline void note_switch(const struct task_struct *previous,
+					const struct task_struct *next)
 {
-	const uint64_t length = current_run(task);
+	struct long_runs *latest = lookup_by_number(&long_runs, 0);
+	uint64_t length = 0;
 
-	if (UNLIKELY(length >= LONG_RUN) && task->pid)
-		add_long_run(task->pid, length);
+	if (!latest)
+		return;
+	if (previous->pid && latest->current == (uint64_t)previous->pid)
+		length = previous->se.sum_exec_runtime - latest->current_start;
+	latest->last_length = length;
+	latest->current = next->pid;
+	latest->current_start = next->se.sum_exec_runtime;
+	if (UNLIKELY(length >= LONG_RUN))
+		add_long_run(previous->pid, length);
 }
 
 /* How long the rival has had this CPU since `began`, in its long runs. In RUN_UNIT. */
@@ -105,38 +88,52 @@ __noinline int measure_runs(const struct long_runs *latest, uint64_t rival, uint
 	return (int)(total / RUN_UNIT);
 }
 
+/* Whether the rival's runs since `began` were those of more processes than `pid`. */
+__noinline int has_namesakes(const struct long_runs *latest, uint64_t rival, uint64_t began,
+			     uint32_t pid)
+{
+	for (int i = 0; latest && i < LONG_RUN_COUNT; i++) {
+		const struct long_run *run = &latest->runs[i];
+
+		if (run->rival == rival && run->ended > began && run->identity.pid != pid)
+			return true;
+	}
+	return false;
+}
+
 /*
  * Sets `by` and `by_others` for a wait that began then and is ending. If no task has had a long run
- * since, the rival is the one that is leaving the CPU. `waiter` is the kernel's own number for it.
+ * since, the rival is the one that is leaving the CPU. One that is several processes has no pid.
  */
-__noinline int identify_rival(struct activity_message *out, uint64_t waiter, uint64_t began)
+__noinline int identify_rival(struct activity_message *out, uint64_t began)
 {
 	const struct long_runs *latest = lookup_by_number(&long_runs, 0);
-	const struct task_struct *leaving = bpf_get_current_task_btf();
-	uint64_t oldest, remembered;
+	uint64_t rival = 0, oldest, remembered;
 	int most = 0;
 
 	if (!out || !latest)
 		return 0;
 	for (int i = 0; i < LONG_RUN_COUNT; i++) {
-		const uint64_t rival = latest->runs[i].rival;
-		const int time = latest->runs[i].ended > began && rival != waiter
-					 ? measure_runs(latest, rival, began)
-					 : 0;
+		const struct long_run *run = &latest->runs[i];
+		const int time = run->ended > began ? measure_runs(latest, run->rival, began) : 0;
 
 		if (time > most) {
 			most = time;
-			out->by = latest->runs[i].identity;
+			rival = run->rival;
+			out->by = run->identity;
 		}
 	}
-	/* The rival's share of the time that the runs go back stands for all of the wait. */
+	if (!most) {
+		identify_task(&out->by, bpf_get_current_task());
+		most = (int)(latest->last_length / RUN_UNIT);
+	} else if (has_namesakes(latest, rival, began, out->by.pid)) {
+		out->by.pid = 0;
+	}
+	/* The runs may cover only the end of the wait. Its start is taken to be shared out alike.
+	 */
 	oldest = latest->count % LONG_RUN_COUNT;
 	oldest = latest->runs[oldest].ended - latest->runs[oldest].length;
 	remembered = (out->ended - (oldest > began ? oldest : began)) / RUN_UNIT;
-	if (!most) {
-		identify_task(&out->by, bpf_get_current_task());
-		most = (int)(current_run(leaving) / RUN_UNIT);
-	}
 	if (most && (uint64_t)most < remembered)
 		out->by_others = out->duration / remembered * (remembered - most);
 	return 0;

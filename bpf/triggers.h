@@ -70,8 +70,10 @@ __noinline int count_towards(uint64_t number, uint64_t thread, uint32_t site, ui
 	hits = __sync_fetch_and_add(&trigger->hits, 1);
 	if (hits < trigger->delay || hits >= trigger->end)
 		return 0;
-	/* The tracer takes snaps, and acts for a span that the sweep found, whose thread is not
-	 * here. */
+	/*
+	 * The tracer takes snaps, and acts for a span that the sweep found, whose thread is not
+	 * here.
+	 */
 	if ((trigger->action != ACTION_SNAP || (site & HAS_SNAPPED)) && !(site & STILL_OPEN))
 		return 1 << trigger->action;
 	if ((site & STILL_OPEN) ||

@@ -21,7 +21,7 @@ __noinline int ask_for_stack(uint32_t key)
 	__sync_lock_test_and_set(&watched->is_queued, false);
 	request = (struct stack_request){ watched->task, watched->registers,
 					  READ_ONCE(watched->change), watched->pid, watched->tid };
-	if (change_state(request.id) < STATE_BLOCKED || watched->copied || !is_recorded(watched))
+	if (!state_is_blocked(change_state(request.id)) || watched->copied || !is_recorded(watched))
 		return 0;
 	if (change_time(request.id) + watching.threshold <= bpf_ktime_get_ns() &&
 	    swept_stacks++ < MAX_SWEPT_STACKS && send_registers(&request, MESSAGE_STACK_WANTED))

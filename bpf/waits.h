@@ -19,7 +19,7 @@
 
 /* A thread earns a byte of allowance for every 1 << this many ns that it runs. */
 #define ALLOWANCE_SHIFT 9
-/* And for every 1 << this many ns of a wait that is not brief, as a busy thread's waits are. */
+/* And for every 1 << this many ns of a wait. A brief wait earns none, as busy threads have many. */
 #define WAITING_ALLOWANCE_SHIFT 7
 #define BRIEF_TIME (SECOND / 10000)
 #define RESERVED_ALLOWANCE (MAX_ALLOWANCE / 2) /* see begin_blocked */
@@ -146,10 +146,11 @@ __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uin
 		identify_task(&sent->by, bpf_get_current_task());
 	number = own_number_beside(watched->own_number, watched->owner);
 	holder = watched->owner ? bpf_map_lookup_elem(&own_numbers, &number) : NULL;
+	/* If the thread that held the mutex at first has exited, the waker is the only holder
+	 * known. */
 	if (holder)
 		identify_task(&sent->holder, *holder);
-	else if (watched->owner &&
-		 sent->by.tid) /* The first holder has ended, and this is the last. */
+	else if (watched->owner && sent->by.tid)
 		sent->holder = sent->by;
 	submit_activity(sent);
 	return 0;
@@ -223,13 +224,11 @@ static __always_inline void begin_runnable(struct watched_thread *watched,
 /* The cgroup's counter goes up as its limit is lifted. */
 __noinline int send_runnable(struct watched_thread *watched, uint64_t began, uint64_t now)
 {
-	const struct task_struct *task;
 	struct activity_message *sent;
 	bool was_throttled;
 
 	if (!watched)
 		return 0;
-	task = (const struct task_struct *)watched->task;
 	was_throttled =
 		read_throttled_time(watched) - watched->throttled_before > (now - began) / 2;
 	find_cpu_limit(watched);
@@ -238,7 +237,7 @@ __noinline int send_runnable(struct watched_thread *watched, uint64_t began, uin
 	if (!sent)
 		return 0;
 	if (!was_throttled)
-		identify_rival(sent, BPF_CORE_READ(task, pid), began);
+		identify_rival(sent, began);
 	submit_activity(sent);
 	return 0;
 }
@@ -355,7 +354,8 @@ __noinline int send_unseen(struct watched_thread *watched)
 	return 0;
 }
 
-/* Brief runs earn only the reserve. More would buy copies for too few of their waits to be of use.
+/*
+ * Brief runs earn only the reserve. More would buy copies for too few of their waits to be of use.
  */
 static __always_inline void earn_allowance(struct watched_thread *watched, uint64_t ran)
 {
@@ -385,9 +385,12 @@ static __always_inline void switch_out(struct watched_thread *watched,
 		begin_runnable(watched, task, now);
 		return;
 	}
-	/* A waker on another CPU acts once it sees the change, so that is set last, in order. */
 	begin_blocked(watched, change_at(now, run_state));
-	store_release(&watched->change, change_at(now, run_state));
+	/*
+	 * The atomic is a full barrier. A waker on another CPU must see all of the above once it
+	 * sees the change, and a sweep must see the change before is_queued is read here.
+	 */
+	__sync_lock_test_and_set(&watched->change, change_at(now, run_state));
 	if (!watched->copied)
 		queue_for_sweep(watched, task->pid);
 }
@@ -402,14 +405,13 @@ int on_switch(const uint64_t *context)
 	struct watched_thread *watched = find_watched(previous);
 	uint64_t now = 0;
 
-	note_end_of_run(previous);
+	note_switch(previous, next);
 	if (watched)
 		switch_out(watched, previous, state_off_cpu(previous, previous_state),
 			   now = bpf_ktime_get_ns());
 	watched = find_watched(next);
 	if (watched)
 		switch_in(watched, previous, next, now ? now : bpf_ktime_get_ns());
-	note_start_of_run(next);
 	return 0;
 }
 
@@ -424,7 +426,7 @@ int on_waking(const uint64_t *context)
 		return 0;
 	change = READ_ONCE(watched->change);
 	now = bpf_ktime_get_ns();
-	if (change_state(change) < STATE_BLOCKED) {
+	if (!state_is_blocked(change_state(change))) {
 		watched->woken_early = now;
 		return 0;
 	}

@@ -154,7 +154,7 @@ static __always_inline void watch_if_traced(struct task_struct *task, enum run_s
 	note_call(watched, (const struct pt_regs *)bpf_task_pt_regs(task));
 	watched->times.since = bpf_ktime_get_ns();
 	watched->change = change_at(watched->times.since, run_state);
-	if (watching.threshold && run_state >= STATE_BLOCKED)
+	if (watching.threshold && state_is_blocked(run_state))
 		queue_for_sweep(watched, key);
 	__sync_lock_test_and_set(&watched->task, address);
 	/* It may have passed the hook for its exit meanwhile. */

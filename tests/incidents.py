@@ -131,7 +131,7 @@ def limited(process, controller, version_1, version_2):
         for name, text in limits.items():
             (group / name).write_text(text)
         (group / "cgroup.procs").write_text(str(process.pid))
-        yield
+        yield group
     finally:
         process.popen.kill()
         process.popen.wait()

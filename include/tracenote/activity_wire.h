@@ -29,6 +29,8 @@ enum run_state {
 	STATE_THROTTLED, /* by its cgroup's limit; it counts as runnable, and is only in messages */
 };
 
+#define state_is_blocked(state) ((state) == STATE_BLOCKED || (state) == STATE_STOPPED)
+
 /* A state and when it began, in one word so that another CPU sees both or neither. */
 #define change_at(time, state) ((uint64_t)(time) << 2 | (state))
 #define change_time(change) ((change) >> 2)

@@ -44,8 +44,10 @@ struct shared_state {
 	uint32_t follows;        /* forked children are traced too */
 	uint64_t exe_inode;      /* with --exe, these two identify the file at exec */
 	uint64_t exe_size;
-	/* With --cgroup, its id; and its parent's and its name, by which it is known if it is made
-	 * again. */
+	/*
+	 * With --cgroup, its id; and its parent's and its name, by which it is known if it is made
+	 * again.
+	 */
 	uint64_t cgroup;
 	uint64_t cgroup_parent;
 	uint64_t cgroup_name[CGROUP_NAME_WORDS];
@@ -92,7 +94,8 @@ struct process_change {
 
 /* Added to the status of a process that the kernel killed for lack of memory. */
 #define STATUS_OUT_OF_MEMORY (1 << 30)
-/* In place of the status of one that has only left, or whose end was missed. It reads as an exit.
+/*
+ * In place of the status of one that has only left, or whose end was missed. It reads as an exit.
  */
 #define STATUS_UNKNOWN (1 << 29)
 

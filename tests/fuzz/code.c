@@ -1,4 +1,5 @@
-/* An ELF file's functions: their names, instructions, parameters, call frame information and lines.
+/*
+ * An ELF file's functions: their names, instructions, parameters, call frame information and lines.
  */
 #include "dwarf/child/server.h"
 #include "dwarf/lines.h"

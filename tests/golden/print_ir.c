@@ -4,8 +4,10 @@
 
 #include "print.h"
 
-/* In `operands`: t, a, b, c, s, 2, l and m are to, a, b, c, size, second, label and map, and n is a
- * builtin. */
+/*
+ * In `operands`: t, a, b, c, s, 2, l and m are to, a, b, c, size, second, label and map, and n is a
+ * builtin.
+ */
 static const struct {
 	const char *name;
 	const char *operands;

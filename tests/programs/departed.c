@@ -6,17 +6,17 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <tracenote.h>
 #include <unistd.h>
+
+#include "culprits.h"
 
 static pthread_mutex_t stock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -35,24 +35,10 @@ static void lock_after_exit(void)
 	take_stock(NULL);
 }
 
-/* Returns 0 in the child, which ends with its parent. */
-static pid_t start_child(const char *name)
-{
-	const pid_t parent = getpid(), child = fork();
-
-	if (!child) {
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		prctl(PR_SET_NAME, name);
-		if (getppid() != parent)
-			_exit(0);
-	}
-	return child;
-}
-
 static void lock_after_fork(void)
 {
 	take_stock(NULL);
-	if (!start_child("forked"))
+	if (!fork_named("forked"))
 		take_stock(NULL);
 	pause();
 }
@@ -77,14 +63,14 @@ static void spin(long milliseconds)
 static void run_rival_then_bystanders(void)
 {
 	setpriority(PRIO_PROCESS, 0, -20);
-	if (!start_child("burst")) {
+	if (!fork_named("burst")) {
 		spin(150);
 		_exit(0);
 	}
 	wait(NULL);
 	spin(50);
 	for (int i = 0; i < 20; i++) {
-		if (!start_child("bystander"))
+		if (!fork_named("bystander"))
 			pause();
 	}
 	_exit(0);
@@ -94,7 +80,7 @@ static void run_many_rivals(void)
 {
 	setpriority(PRIO_PROCESS, 0, 0);
 	for (int i = 0; i < 60; i++) {
-		if (!start_child("compiler")) {
+		if (!fork_named("compiler")) {
 			spin(3);
 			_exit(0);
 		}
@@ -107,7 +93,7 @@ static void run_many_rivals(void)
 static void run_real_time_rival(void)
 {
 	setpriority(PRIO_PROCESS, 0, -20);
-	if (!start_child("urgent")) {
+	if (!fork_named("urgent")) {
 		sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 });
 		usleep(1);
 		spin(150);
@@ -120,13 +106,9 @@ static void run_real_time_rival(void)
 
 static void wait_behind(void (*run_rivals)(void))
 {
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	sched_setaffinity(0, sizeof(one), &one);
+	stay_on_this_cpu();
 	setpriority(PRIO_PROCESS, 0, 19);
-	if (!start_child("director"))
+	if (!fork_named("director"))
 		run_rivals();
 	while (waitpid(-1, NULL, WNOHANG) == 0)
 		continue;

@@ -27,7 +27,8 @@ static struct shared {
 
 static pid_t main_tid;
 
-static void wait_until_blocked(pid_t tid)
+/* Not any wait will do, as a new thread may block on its way to the mutex. */
+static void wait_until_in_futex(pid_t tid)
 {
 	char path[64], text[256] = "";
 
@@ -49,7 +50,7 @@ static void *hold_long(void *unused)
 	shared->waiter = gettid();
 	pthread_mutex_lock(&shared->mutex);
 	shared->is_held = true;
-	wait_until_blocked(main_tid);
+	wait_until_in_futex(main_tid);
 	usleep(HOLD_MICROS);
 	pthread_mutex_unlock(&shared->mutex);
 	return unused;
@@ -63,7 +64,7 @@ static void *hold_briefly(void *is_first)
 	pthread_mutex_lock(&shared->mutex);
 	shared->is_held = true;
 	if (is_first)
-		wait_until_blocked(main_tid);
+		wait_until_in_futex(main_tid);
 	pthread_mutex_unlock(&shared->mutex);
 	return NULL;
 }
@@ -84,7 +85,7 @@ static void start(void *(*work)(void *), bool in_process)
 	while (!shared->waiter || !shared->is_held)
 		sched_yield();
 	if (!is_first)
-		wait_until_blocked(shared->waiter);
+		wait_until_in_futex(shared->waiter);
 }
 
 static struct timespec after(long microseconds)

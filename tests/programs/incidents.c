@@ -29,6 +29,8 @@
 #include <tracenote.h>
 #include <unistd.h>
 
+#include "culprits.h"
+
 /* So that each is a frame. The build also keeps calls at their ends from being jumps. */
 #define FRAME __attribute__((noinline))
 #define MILLISECOND 1000000L
@@ -74,35 +76,12 @@ static struct reading take_reading(void)
 	return reading;
 }
 
-static void check(long result)
-{
-	if (result < 0)
-		err(1, "a call failed");
-}
-
 static FRAME void nap(long microseconds)
 {
 	struct timespec left = { microseconds / 1000000, microseconds % 1000000 * 1000 };
 
 	while (nanosleep(&left, &left))
 		continue;
-}
-
-/* So that the whole of a planted wait comes after it has begun, however slow the machine is. */
-static void wait_until_blocked(pid_t tid)
-{
-	char path[64], text[256];
-
-	snprintf(path, sizeof(path), "/proc/%d/stat", tid);
-	for (bool is_blocked = false; !is_blocked; sched_yield()) {
-		const int fd = open(path, O_RDONLY);
-		const ssize_t size = read(fd, text, sizeof(text) - 1);
-
-		check(size);
-		text[size] = '\0';
-		is_blocked = strrchr(text, ')')[2] != 'R';
-		close(fd);
-	}
 }
 
 static FRAME void keep_waiting(void)
@@ -423,12 +402,9 @@ static pid_t child;
 
 static void start_child(const char *name, void (*work)(void))
 {
-	child = fork();
-	check(child);
+	child = fork_named(name);
 	if (child)
 		return;
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	prctl(PR_SET_NAME, name);
 	work();
 	_exit(0);
 }
@@ -441,16 +417,6 @@ static void prepare_child(void)
 static FRAME void reap(void)
 {
 	waitpid(child, NULL, 0);
-}
-
-/* New threads and processes inherit that. */
-static void stay_on_this_cpu(void)
-{
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	check(sched_setaffinity(0, sizeof(one), &one));
 }
 
 static void prepare_crowd(void)

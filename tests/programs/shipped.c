@@ -1,4 +1,5 @@
-/* Optimised code with no frame pointers, for the small form of each test of functions and stacks.
+/*
+ * Optimised code with no frame pointers, for the small form of each test of functions and stacks.
  */
 #include <signal.h>
 #include <stdio.h>

@@ -76,13 +76,14 @@ def test_rust_with_v0_names(conda, level):
 def stacks_at_getppid(*command):
     """By a query and by the recorder. The program prints its pid, for its map to be removed."""
     script = "uprobe:libc:getppid { @[ustack] = count(); }"
-    outputs = [tracenote("query", "-q", "-c", " ".join(f"'{word}'" for word in command), "-e", script).stdout]
-    options = "trigger=method{libc/getppid,stacktrace}"
-    outputs.append(tracenote("run", "-X", options, "-o", "t.tn", "--", *command).stdout)
-    for output in outputs:
-        Path(f"/tmp/perf-{output.split()[0]}.map").unlink()
-    recorded = [frame["function"] or "" for each in records("t.tn") for frame in each.get("stack", [])]
-    return names_in(outputs[0]), recorded
+    queried = tracenote("query", "-q", "-c", " ".join(f"'{word}'" for word in command), "-e", script)
+    recorded = tracenote("run", "-X", "trigger=method{libc/getppid,stacktrace}", "-o", "t.tn", "--", *command)
+    frames = [frame["function"] or "" for each in records("t.tn") for frame in each.get("stack", [])]
+    for result in (queried, recorded):
+        Path(f"/tmp/perf-{result.stdout.split()[0]}.map").unlink()
+    assert names_in(queried.stdout), queried
+    assert frames, recorded
+    return names_in(queried.stdout), frames
 
 
 def assert_in_order(patterns, names):

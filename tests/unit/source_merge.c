@@ -218,7 +218,8 @@ TEST(sources_come_and_go_between_drains)
 	tear_down(&fixture);
 }
 
-/* Writes records from the source's `complete_until` on, and is then complete up to at most `now`.
+/*
+ * Writes records from the source's `complete_until` on, and is then complete up to at most `now`.
  */
 static uint64_t advance_randomly(struct memory_source *source, uint64_t now, uint64_t *seed)
 {

@@ -156,11 +156,18 @@ def test_the_task_that_took_the_cpu_is_named(lab):
 
 
 def test_one_of_many_rivals_is_given_only_its_own_time(lab):
-    """Seven threads have equal shares of the CPU, while the eighth waits."""
+    """Seven threads have equal shares of the CPU, while the eighth waits. It tries until no stranger has more."""
     program, tracer = start(lab, "--why")
-    plant(program, f"crowd {AMOUNT // 4}")
-    cause = largest(planted(snap := tracer.snap())["causes"], "runqueue")
-    assert 0 < cause["by"]["ns"] < cause["ns"] / 4 or cause["by"]["thread"] != "spinner"
+    plant(program, "crowd 0")
+    amounts = itertools.count(AMOUNT // 4)
+
+    def find_spinner():
+        plant(program, line := f"cpu {next(amounts)}")
+        cause = largest(requests(snap := tracer.snap())[line]["causes"], "runqueue")
+        return cause["by"]["thread"] == "spinner" and (cause, snap)
+
+    cause, snap = wait_until(find_spinner)
+    assert 0 < cause["by"]["ns"] < cause["ns"] / 4
     assert {each["kind"] for each in cause["by"]["causes"]} <= {"cpu"}
     assert re.search("and others had the CPU|many tasks had the CPU", tracenote("why", snap).stdout)
 
@@ -249,12 +256,25 @@ def test_a_sample_in_the_vdso_unwinds(lab):
     assert "watch_clock;read_clock;clock_gettime;" in lines and "incomplete" not in lines
 
 
+def read_throttled(group):
+    """In ns."""
+    found = dict(line.split() for line in (group / "cpu.stat").read_text().splitlines())
+    return int(found.get("throttled_time") or 1000 * int(found["throttled_usec"]))
+
+
 def test_a_cgroups_limit_is_told_from_a_busy_cpu(lab):
+    """On a busy machine the CPU may really hold it up more, so this tries until the kernel blames the limit."""
     program, tracer = start(lab, "--why")
     version_1 = {"cpu.cfs_period_us": "100000", "cpu.cfs_quota_us": "10000"}
-    with limited(program, "cpu", version_1, {"cpu.max": "10000 100000"}):
-        whole, _ = plant(program, "cpu 100")
-        subject = requests(tracer.snap())["cpu 100"]
+    amounts = itertools.count(100)
+
+    def run_throttled():
+        before = read_throttled(group)
+        whole, _ = plant(program, line := f"cpu {next(amounts)}")
+        return read_throttled(group) - before > 0.8 * whole.runnable and (whole, requests(tracer.snap())[line])
+
+    with limited(program, "cpu", version_1, {"cpu.max": "10000 100000"}) as group:
+        whole, subject = wait_until(run_throttled)
     assert (subject["causes"][0]["kind"], subject["causes"][0]["by"]) == ("throttled", None)
     assert subject["runnable_ns"] == whole.about(subject["duration_ns"] - whole.running)
 

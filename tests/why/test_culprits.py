@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import light_form, wait_until
+from harness import light_form, tracenote, wait_until
 from incidents import first_blocking, kernel_records, planted, wait_until_in_futex, why
 
 ABANDONED = "its holder has exited, or was left behind by a fork"
@@ -68,11 +68,13 @@ def test_many_short_processes_of_one_name_are_one_rival(lab):
 
     def find_compilers():
         program.ask("build")
-        rivals = [each["causes"][0]["by"] for each in why(tracer.snap(), "--slowest", 100)]
-        # More than any one of them, which runs for 3 ms. The time is a lower bound.
-        return any(rival and rival["thread"] == "compiler" and rival["ns"] > 10e6 for rival in rivals)
+        snap = tracer.snap()
+        rivals = [each["causes"][0]["by"] for each in why(snap, "--slowest", 100)]
+        # Each of the 60 runs for 3 ms, and they have no one pid.
+        found = [rival for rival in rivals if rival and (rival["thread"], rival["pid"]) == ("compiler", None)]
+        return any(0.8 * 180e6 < rival["ns"] for rival in found) and snap
 
-    wait_until(find_compilers)
+    assert "processes named compiler" in tracenote("why", "--slowest", 100, wait_until(find_compilers)).stdout
 
 
 @pytest.mark.heavy

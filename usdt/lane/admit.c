@@ -100,7 +100,8 @@ enum verdict admit(struct lane_header *header, const struct lane_site *site)
 	verdict = check_suspension(header, gate);
 	if (verdict != VERDICT_RECORD)
 		return verdict;
-	/* From one hit in the kernel, the tracer learns the thread's name and will hear of its end.
+	/*
+	 * From one hit in the kernel, the tracer learns the thread's name and will hear of its end.
 	 */
 	if (has_kernel && lane_thread.introduced_to != gate.owner) {
 		if (!(destinations & TO_ANY_RECORD))

@@ -1,4 +1,5 @@
-/* An unprivileged `run` cannot hold its command at a load or a fork, so the command waits for it.
+/*
+ * An unprivileged `run` cannot hold its command at a load or a fork, so the command waits for it.
  */
 #pragma once
 

@@ -21,7 +21,7 @@
 #define MAX_PARTS (2 + WIRE_MAX_ARGUMENTS)
 /* For functions whose arrays are only ever indexed by bounded numbers. */
 #define NO_STACK_PROTECTOR __attribute__((no_stack_protector))
-/* In a stub, the first entry point and the recorder's nop. */
+/* The offset of a stub's second entry point, which is after the recorder's nop. */
 #ifdef __x86_64__
 #define STUB_FIRST_HALF 15
 #else

@@ -227,7 +227,8 @@ void describe_stack(struct kernel_record *made, const struct frame *const *frame
 
 	made->record.stack = frames;
 	made->record.stack_depth = depth;
-	/* Other locks, as Rust's, call this for their futex. They have no holder, but may seem to.
+	/*
+	 * Other locks, as Rust's, call this for their futex. They have no holder, but may seem to.
 	 */
 	if (is_within(&made->record, "syscall", 1))
 		made->activity.holder = (struct thread){ 0 };

@@ -97,7 +97,8 @@ static void read_thread(struct reading *reading, struct seen_thread *seen)
 	seen->state.owner = mutex_owner(&mutex);
 }
 
-/* `later` was listed after the mutex was read. It is read again, as its holder may have just left.
+/*
+ * `later` was listed after the mutex was read. It is read again, as its holder may have just left.
  */
 static bool is_abandoned(const struct seen_thread *seen, const seen_vector *later)
 {
@@ -140,7 +141,7 @@ static void check_thread(struct seen_thread *seen, const struct seen_thread *lat
 		seen->is_settled = true;
 		if (!seen->stack.copy.bytes.length)
 			give_up(seen, "its memory could not be read");
-	} else if (activity->state >= STATE_BLOCKED && activity->duration >= LONG_WAIT) {
+	} else if (state_is_blocked(activity->state) && activity->duration >= LONG_WAIT) {
 		give_up(seen, "it woke as it was being read");
 	} else {
 		take_later_state(seen, &later->state);

@@ -15,8 +15,10 @@ void watcher_free(struct watcher *watcher);
 
 /* It may be repeated. */
 int watcher_load(struct watcher *watcher, struct error *error);
-/* Once loaded: the shortest wait with a record of its own, and the samples a second. 0 turns either
- * off. */
+/*
+ * Once loaded: the shortest wait with a record of its own, and the samples a second. 0 turns either
+ * off.
+ */
 int watcher_set(struct watcher *watcher, uint64_t threshold, uint32_t rate, struct error *error);
 /* Turns both off, but leaves the times that hits still in the rings have. */
 void watcher_stop(struct watcher *watcher);

@@ -85,8 +85,10 @@ struct tn_profile {
 /* Give its sink to a pairing, and call profile_arrange before reading it. */
 struct tn_profile *profile_new(enum tn_aggregation level);
 
-/* The node for a frame of a stack; `key` has all but its descriptor. NULL if there is no room for
- * it. */
+/*
+ * The node for a frame of a stack; `key` has all but its descriptor. NULL if there is no room for
+ * it.
+ */
 struct tn_node *profile_find_frame(struct tn_profile *profile, struct node_key key,
 				   const char *name, const char *file);
 

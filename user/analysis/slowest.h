@@ -6,8 +6,10 @@
 
 #define SLOWEST_MAX_CALLERS 8
 
-/* A copy that outlasts its pairing. Its `span` has no parent, and points into the rest.
- * A keyed one is in no struct request. */
+/*
+ * A copy that outlasts its pairing. Its `span` has no parent, and points into the rest.
+ * A keyed one is in no struct request.
+ */
 struct slow_span {
 	struct span span;
 	struct span_thread thread;
@@ -32,10 +34,12 @@ struct slowest {
 	VECTOR(struct open_start) open_starts; /* of the spans that were open at the end */
 };
 
-/* Keeps up to `limit`, which is at least 1. Of spans that tie for the last place, the first stays.
+/*
+ * Keeps up to `limit`, which is at least 1. Of spans that tie for the last place, the first stays.
  */
 void slowest_init(struct slowest *slowest, size_t limit);
-/* After pairing: adds the open spans that only the summary has, as their entries were overwritten.
+/*
+ * After pairing: adds the open spans that only the summary has, as their entries were overwritten.
  */
 void slowest_add_listed(struct slowest *slowest, const struct trace_source *source);
 /* Longest first. The caller frees the vector, whose spans last until the sink gets another. */

@@ -51,8 +51,10 @@ typedef struct view *view_function(struct view_request *request);
 
 /* Arranges the profile by the request's measure, and notes the limits that it met. */
 void view_arrange(struct view_request *request, struct tn_profile *profile);
-/* For a view that needs only the call tree. A profile of stacks has their lines if it
- * `shows_lines`. */
+/*
+ * For a view that needs only the call tree. A profile of stacks has their lines if it
+ * `shows_lines`.
+ */
 struct view *view_of_profile(struct view_request *request, bool shows_lines,
 			     void (*write)(struct view_request *request,
 					   struct tn_profile *profile));

@@ -34,12 +34,13 @@ void capture_set_plan(struct capture *capture, const struct tracepoint *tracepoi
 		      const struct capture_plan *plan);
 /* Attaches the object's sites that are on, and no others. Returns as attach_set_update does. */
 int capture_attach(struct capture *capture, const struct object *object, struct error *error);
-/* Whether it has a uprobe, or is about to. */
-/* Goes up when capture_attach turns a site off before its twin is attached, so hits may be missed.
+/*
+ * Goes up when capture_attach turns a site off before its twin is attached, so hits may be missed.
  */
 uint64_t capture_twin_switches(const struct capture *capture);
 /* Entries of keyed spans that slow{} could not time, as too many were open. */
 uint64_t capture_untimed_requests(const struct capture *capture);
+/* Whether the site has a uprobe, or is about to. */
 bool capture_is_on(const struct capture *capture, const struct site *site);
 /* Detaches from an object whose file is about to be closed. Its slots can then be used again. */
 void capture_retire(struct capture *capture, const struct object *object);

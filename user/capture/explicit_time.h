@@ -1,4 +1,5 @@
-/* A timed hit's last two values are a time and its clock. This puts that time on the trace's clock.
+/*
+ * A timed hit's last two values are a time and its clock. This puts that time on the trace's clock.
  */
 #pragma once
 

@@ -269,14 +269,14 @@ static inline void take_message(struct hit_source *source, struct record_stream 
 	ring_skip(&ring->ring);
 }
 
-/* `rival` is the time of the next message in any ring but the earliest. */
+/* `next_other` is the time of the next message in any ring but the earliest. */
 static struct source_head give(struct record_source *base, struct record_stream *stream,
 			       uint64_t last)
 {
 	struct hit_source *source = (struct hit_source *)base;
 	stream_heap *ready = &source->ready;
 	struct hit_ring *earliest = ready->items[0].stream;
-	uint64_t time = 0, rival = heap_second_time(ready);
+	uint64_t time = 0, next_other = heap_second_time(ready);
 
 	for (;;) {
 		enum ring_state state;
@@ -284,16 +284,16 @@ static struct source_head give(struct record_source *base, struct record_stream 
 		take_message(source, stream, earliest);
 		state = peek_ring(source, &earliest->ring, &time);
 		if (LIKELY(state == RING_READY)) {
-			if (time <= rival && LIKELY(time <= last))
+			if (time <= next_other && LIKELY(time <= last))
 				continue;
 			heap_update_first(ready, time);
 		} else {
 			heap_remove_first(ready);
 		}
-		if (UNLIKELY(state == RING_BUSY || rival > last))
+		if (UNLIKELY(state == RING_BUSY || next_other > last))
 			return head_of(source, state);
 		earliest = ready->items[0].stream;
-		rival = heap_second_time(ready);
+		next_other = heap_second_time(ready);
 	}
 }
 

@@ -31,9 +31,9 @@ static uint64_t give_records(struct source_merge *merge, uint64_t until)
 	}
 	while (ready->count && ready->items[0].time < until) {
 		struct record_source *earliest = ready->items[0].stream;
-		const uint64_t rival = heap_second_time(ready);
+		const uint64_t next_other = heap_second_time(ready);
 		const struct source_head head =
-			earliest->give(earliest, &merge->stream, MIN(rival, until - 1));
+			earliest->give(earliest, &merge->stream, MIN(next_other, until - 1));
 
 		if (LIKELY(head.has_record)) {
 			heap_update_first(ready, head.time);

@@ -11,7 +11,8 @@ struct live_thread;
 
 /* Where every source puts its records. */
 struct record_stream {
-	/* `thread` is NULL unless it is a hit. `destinations` is TO_KERNEL, or enum destination's.
+	/*
+	 * `thread` is NULL unless it is a hit. `destinations` is TO_KERNEL, or enum destination's.
 	 */
 	void (*take)(void *context, struct record *record, struct live_thread *thread,
 		     unsigned int destinations);

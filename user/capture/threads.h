@@ -30,7 +30,7 @@ struct live_thread {
 struct live_threads {
 	const struct capture_events *events;
 	struct live_thread *by_tid;
-	bool have_times;     /* or else a message that is late with them is ignored */
+	bool have_times;     /* if false, times in hits still in the rings are dropped */
 	bool may_miss_exits; /* it has had a thread that the BPF program does not know */
 	struct live_thread *cache[THREAD_CACHE_SIZE]; /* by tid, to spare a hit the hash lookup */
 };

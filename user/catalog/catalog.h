@@ -150,7 +150,9 @@ struct site {
 	uint8_t operand_count;
 	struct operand *operands;
 	struct guard *guard; /* for a function's site; any operand after the arguments is its */
-	/* A function can have sites with its arguments and without. Only one of the two sets is on.
+	/*
+	 * A function can have two sites at one place, called twins: one with its arguments and one
+	 * without. Only one of them is on.
 	 */
 	bool has_twin;
 	bool shows_arguments;
@@ -190,7 +192,8 @@ struct catalog {
 	struct tracepoint *by_name;
 	size_t longest_name;
 	size_t longest_component; /* as in site_component_length */
-	/* Set it before loading. A TN_FAST site is then its recorder's nop, and not its USDT one.
+	/*
+	 * Set it before loading. A TN_FAST site is then its recorder's nop, and not its USDT one.
 	 */
 	bool uses_lanes;
 	bool has_32_bit_file;

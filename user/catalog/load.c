@@ -152,7 +152,8 @@ static const char *locate(struct loading *loading, const struct probe_note *note
 	site->address = note->address;
 	site->operand_count = operands_parse(note->operands, &context, operands);
 	site->operands = memory_copy(operands, site->operand_count * sizeof(*operands));
-	/* Such an operand would be off by one on the long nop, and a site may have to leave that.
+	/*
+	 * Such an operand would be off by one on the long nop, and a site may have to leave that.
 	 */
 	for (size_t i = 0; i < site->operand_count; i++)
 		site->has_long_nop &= operands[i].base != REGISTER_X86_IP;

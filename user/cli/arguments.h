@@ -20,8 +20,10 @@ struct flag {
 	void *value;
 	const char *placeholder;
 	const char *help;
-	/* It came later, so an abbreviation that it shares with just one earlier flag is that
-	 * one's. */
+	/*
+	 * It came later, so an abbreviation that it shares with just one earlier flag is that
+	 * one's.
+	 */
 	bool yields;
 };
 

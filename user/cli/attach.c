@@ -25,8 +25,10 @@ static int fork_into_background(struct recording *recording)
 		return EXIT_FAILURE;
 	}
 	if (child == 0) {
-		/* Other inherited descriptors are closed, or a pipe's reader would never see its
-		 * end. */
+		/*
+		 * Other inherited descriptors are closed, or a pipe's reader would never see its
+		 * end.
+		 */
 		recording->ready_pipe = dup2(channel[1], STDERR_FILENO + 1);
 		close_range(recording->ready_pipe + 1, ~0U, 0);
 		setsid();

@@ -142,7 +142,8 @@ static int check_flags(const struct command_kind *kind, struct recording *record
 	options->snaps.directory = recording->snap_directory
 					   ? realpath(recording->snap_directory, NULL)
 					   : file_absolute_path(".");
-	/* Checked at the start, or the first sign of a problem would be the loss of a crash's snap.
+	/*
+	 * Checked at the start, or the first sign of a problem would be the loss of a crash's snap.
 	 */
 	if (recording->snap_directory &&
 	    (!options->snaps.directory || stat(options->snaps.directory, &status) ||

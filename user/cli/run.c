@@ -10,7 +10,8 @@
 #include "os/file.h"
 #include "recorder/targets.h"
 
-/* Without BPF. A program with no sites of ours may be a wrapper, or load a library that has some.
+/*
+ * Without BPF. A program with no sites of ours may be a wrapper, or load a library that has some.
  */
 static int check_may_have_lane(const char *name, struct error *error)
 {

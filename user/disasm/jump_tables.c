@@ -52,7 +52,8 @@ void jump_tables_note_reference(struct jump_tables *tables, uint64_t address,
 		vector_push(&tables->data_uses, (struct data_use){ reference, instruction->loads });
 }
 
-/* A table's entries are addresses, or distances from its start. Some may lead out of the function.
+/*
+ * A table's entries are addresses, or distances from its start. Some may lead out of the function.
  */
 static void read_table(struct jump_tables *tables, uint64_t table, size_t entry_size)
 {

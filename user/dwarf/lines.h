@@ -24,7 +24,8 @@ struct inlined_function {
 	uint64_t address; /* of a copy that is not inlined, or 0 */
 };
 
-/* Visits each function that has been inlined. Returns false unless all of the DWARF could be read.
+/*
+ * Visits each function that has been inlined. Returns false unless all of the DWARF could be read.
  */
 bool code_file_visit_inlined(struct code_file *code,
 			     void (*visit)(void *context, const struct inlined_function *function),

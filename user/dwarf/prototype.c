@@ -4,7 +4,7 @@
 
 static bool is_valid_word(const struct operand *word)
 {
-	return word->form <= OPERAND_MEMORY &&
+	return word->form < OPERAND_FORM_COUNT &&
 	       (word->base <= REGISTER_STACK_POINTER || word->base == REGISTER_PROGRAM_COUNTER ||
 		word->base == REGISTER_NONE);
 }
@@ -14,18 +14,20 @@ static bool is_valid_parameter(const struct function_type *function,
 {
 	return parameter->name < strings_size && parameter->spelling < strings_size &&
 	       parameter->type < function->prototype->type_count &&
-	       parameter->place <= PLACE_INDIRECT && is_valid_word(&parameter->words[0]) &&
+	       parameter->place < PLACE_COUNT && is_valid_word(&parameter->words[0]) &&
 	       is_valid_word(&parameter->words[1]);
 }
 
-/* A type that held itself would never end, and a part outside its whole would be read from
- * elsewhere. */
+/*
+ * A type that held itself would never end, and a part outside its whole would be read from
+ * elsewhere.
+ */
 static bool is_valid_type(const struct function_type *function, uint32_t index, size_t strings_size)
 {
 	const struct source_type *type = &function->types[index];
-	const bool is_scalar = type->kind != KIND_VOID && type->kind < KIND_ARRAY;
+	const bool is_scalar = type->kind != KIND_VOID && !type_kind_is_compound(type->kind);
 
-	if (type->kind > KIND_OTHER || type->name >= strings_size ||
+	if (type->kind >= TYPE_KIND_COUNT || type->name >= strings_size ||
 	    type->value_names >= strings_size || type->target >= function->prototype->type_count ||
 	    (is_scalar && (__builtin_popcount(type->size) != 1 || type->size > WORD_SIZE)))
 		return false;
@@ -90,7 +92,7 @@ static void finish_parameter(const struct function_type *function, struct parame
 	for (size_t i = 0; i < PARAMETER_MAX_WORDS; i++)
 		finish_word(&parameter->words[i], request);
 	if (parameter->place == PLACE_INDIRECT && parameter->words[0].form == OPERAND_VALUE &&
-	    function->types[parameter->type].kind < KIND_ARRAY) {
+	    !type_kind_is_compound(function->types[parameter->type].kind)) {
 		parameter->place = PLACE_WORDS;
 		parameter->words[0].form = OPERAND_MEMORY;
 	}
@@ -127,7 +129,7 @@ void function_type_free(struct function_type *function)
 
 const char *parameter_obstacle(const struct parameter *parameter)
 {
-	static const char *const obstacles[PLACE_INDIRECT + 1] = {
+	static const char *const obstacles[PLACE_COUNT] = {
 		[PLACE_UNKNOWN] = "in no known place",
 		[PLACE_OPTIMISED_OUT] = "optimised out",
 		[PLACE_FLOAT_REGISTER] = "in a floating-point register",

@@ -249,7 +249,8 @@ enum unwind_result unwind_step(struct unwinding *unwinding, const struct call_fr
 	}
 	if (result != UNWOUND)
 		return result;
-	/* A signal's frame holds the interrupted instruction's own address, not a return address.
+	/*
+	 * A signal's frame holds the interrupted instruction's own address, not a return address.
 	 */
 	caller.address = call_before(caller.registers[link]) + (frame->is_signal != 0);
 	if (!caller.registers[link] ||

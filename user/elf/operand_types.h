@@ -13,6 +13,7 @@ enum operand_form {
 	OPERAND_UNREADABLE,
 	OPERAND_VALUE,  /* the sum itself: a register or a constant */
 	OPERAND_MEMORY, /* `size` bytes at the sum */
+	OPERAND_FORM_COUNT
 };
 
 enum index_width {

@@ -30,8 +30,10 @@ enum x86_register {
 #define REGISTER_ARM64_LINK 30
 #define REGISTER_ARM64_SP 31
 #define REGISTER_ARM64_PC 32
-/* As a signal's handler returns, the interrupted code's register is this far above the stack
- * pointer. */
+/*
+ * As a signal's handler returns, the interrupted code's register is this far above the stack
+ * pointer.
+ */
 #define ARM64_SIGNAL_FRAME_OFFSET(number) (312 + 8 * (number))
 
 #define REGISTER_NONE 33 /* reads as 0 */

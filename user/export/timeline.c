@@ -378,9 +378,9 @@ static void take_mark(struct span_sink *sink, const struct mark *mark)
 {
 	struct timeline *timeline = container_of(sink, struct timeline, sink);
 
-	if (mark->record->kind == RECORD_LOSS || mark->record->kind == RECORD_KERNEL_LOSS)
+	if (record_is_loss(mark->record))
 		add_loss(timeline, mark);
-	else if (record_is_kernel(mark->record))
+	else if (record_has_activity(mark->record))
 		add_activity(timeline, mark);
 	else if (mark->record->kind == RECORD_HIT &&
 		 !links_take(timeline->links, mark, locate_link))

@@ -57,8 +57,10 @@ struct timeline_format {
 	void (*flow)(struct timeline *timeline, uint64_t id, const struct item *from,
 		     const struct item *to);
 	void (*loss)(struct timeline *timeline, const struct item *when, const struct loss *loss);
-	/* A kernel record, at the time that it ended. `waker` is NULL unless a traced thread woke
-	 * it. */
+	/*
+	 * A kernel record, at the time that it ended. `waker` is NULL unless a traced thread woke
+	 * it.
+	 */
 	void (*activity)(struct timeline *timeline, const struct item *where,
 			 const struct place *waker, const struct record *record);
 };

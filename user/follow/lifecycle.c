@@ -16,7 +16,8 @@
 /* Without forks, the only changes are one process's execs and its exit. This holds 2,048. */
 #define ONE_PROCESS_RING_SIZE (64 * KIB)
 #define LONGEST_MESSAGE sizeof(struct mapping_notice)
-/* A walk of a BPF hash map starts again whenever its current key is deleted, so it needs a limit.
+/*
+ * A walk of a BPF hash map starts again whenever its current key is deleted, so it needs a limit.
  */
 #define MAX_LISTED (4 * MAX_PROCESSES)
 

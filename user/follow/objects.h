@@ -17,7 +17,8 @@ void objects_reset_deadline(struct followed_objects *objects);
 
 /* Sends `mapped`. Returns whether that turned anything on. */
 bool objects_attach(struct followed_objects *objects, pid_t pid, const mapped_vector *mapped);
-/* Sends `mapped` for every object that is not retired, and returns whether that turned anything on.
+/*
+ * Sends `mapped` for every object that is not retired, and returns whether that turned anything on.
  */
 bool objects_attach_all(const struct followed_objects *objects);
 /* Whether the object's first attach turned something on, and came after `time`. */

@@ -188,8 +188,10 @@ static void prepare_release(struct ptrace_stops *stops)
 			continue;
 		if (!tracee->is_starting)
 			tracee_hook_all(tracee, stops->hooks, stops->options->scope.follows);
-		/* This delays the release: the process is starting, or may be in a call that had no
-		 * hook. */
+		/*
+		 * This delays the release: the process is starting, or may be in a call that had no
+		 * hook.
+		 */
 		stops->lifecycle->shared->last_process_call = clock_now();
 	}
 }

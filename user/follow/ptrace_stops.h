@@ -19,7 +19,8 @@ struct ptrace_stops {
 
 void ptrace_stops_init(struct ptrace_stops *stops, const struct follower_options *options,
 		       struct lifecycle *lifecycle, struct process_table *processes);
-/* Starts the ptracer, and lets the command exec. The loop calls `on_stop` if ptracer_next has one.
+/*
+ * Starts the ptracer, and lets the command exec. The loop calls `on_stop` if ptracer_next has one.
  */
 int ptrace_stops_start(struct ptrace_stops *stops, void (*on_stop)(void *context), void *context,
 		       struct error *error);

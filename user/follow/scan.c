@@ -289,7 +289,8 @@ static void poll_mappings(struct scan *scan)
 		poll_semaphores(scan);
 }
 
-/* Any step may have been skipped in a stall, so after it every file is scanned as if it were new.
+/*
+ * Any step may have been skipped in a stall, so after it every file is scanned as if it were new.
  */
 static void retry_stalled(struct scan *scan, struct stall_check check)
 {

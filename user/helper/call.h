@@ -25,7 +25,8 @@ struct helper_call {
 	int (*work)(const struct helper_call *call);
 	const void *input;
 	size_t input_size;
-	/* After a timeout, calls on the same subject fail at once until the stalled one has ended.
+	/*
+	 * After a timeout, calls on the same subject fail at once until the stalled one has ended.
 	 */
 	pid_t subject;
 	struct buffer *output; /* the work appends to it; may be NULL */

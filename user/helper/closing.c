@@ -44,7 +44,8 @@ static void close_in_parallel(const int *fds, size_t count, int progress)
 		pthread_join(threads[--started], NULL);
 }
 
-/* It waits for the end of the list, when the tracer has closed its copies, so its own are the last.
+/*
+ * It waits for the end of the list, when the tracer has closed its copies, so its own are the last.
  */
 static void serve(int channel)
 {

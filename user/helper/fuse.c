@@ -64,7 +64,8 @@ static enum foreign_servers find_foreign_servers(uint32_t device)
 	return found;
 }
 
-/* Whether the thread's mountinfo has the file's mount. Lines start: id, parent's id, major:minor.
+/*
+ * Whether the thread's mountinfo has the file's mount. Lines start: id, parent's id, major:minor.
  */
 static bool lists_mount(int thread, const struct statx *file)
 {

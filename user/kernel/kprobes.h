@@ -18,6 +18,7 @@ bool kprobes_have_multi_link(void);
 /* `function` may start with a module and a colon. */
 int kprobes_link_one(const struct kprobe_target *target, const char *function, uint64_t offset);
 int kprobes_link_many(const struct kprobe_target *target, const char **functions, size_t count);
-/* The hits that the kernel has missed on a link; 0 for any other descriptor, and before Linux 6.7.
+/*
+ * The hits that the kernel has missed on a link; 0 for any other descriptor, and before Linux 6.7.
  */
 uint64_t kprobes_count_missed(int link);

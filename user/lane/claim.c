@@ -46,7 +46,7 @@ static uint64_t room_for(const struct lane *lane, const struct lane_header *head
 			     system.f_bavail * system.f_bsize / LANE_FREE_ROOM_DIVISOR);
 }
 
-/* A writer of the last owner's time may be about to count, so the counters stay where they were. */
+/* The counters never move: a thread may still be in a hit that it began under the last tracer. */
 static struct lane_layout choose_layout(const struct lane *lane, const struct lane_header *header,
 					const struct claim_terms *terms)
 {

@@ -23,7 +23,8 @@ void lane_number_sites(struct lane *lane, uint32_t first, const struct object *o
 
 		if (site == numbered->site)
 			continue;
-		/* Destinations that another site had are not this one's to use. */
+		/* `destinations` mirrors the lane's memory, so it stays. The rest was the old
+		 * site's. */
 		*numbered = (struct numbered_site){ site, .destinations = numbered->destinations };
 		if (site)
 			numbered->packing = packing_for_site(site);

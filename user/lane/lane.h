@@ -21,7 +21,7 @@ struct lane {
 	struct lane_reader reader;
 	VECTOR(struct numbered_site) sites;
 	unsigned int destinations; /* of all its sites */
-	unsigned int cpu_count;    /* the rows of counters after so many are no CPU's */
+	unsigned int cpu_count;    /* counts in any later row are credited to CPU 0 */
 	bool uses_clock;
 	struct clock_shifts shifts; /* of its time namespace */
 	/* NULL unless it is in another pid namespace: our tid, by a hash of the process's own. */

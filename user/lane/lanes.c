@@ -262,7 +262,10 @@ static void search(struct lanes *lanes, struct lane_process *process, uint64_t n
 		if ((*each)->process == process && !take_known(&files, *each) && !unopened)
 			leave(lanes, *each);
 	}
-	/* An exec can be reported after its lane was found. That is ours until it has been read. */
+	/*
+	 * A lane is left when its process's exec is reported, even if it is the new program's. Such
+	 * a lane is taken again by a later search, once its records have been read.
+	 */
 	vector_for_each(each, &lanes->found)
 		is_closing |= !(*each)->process && take_known(&files, *each);
 	vector_for_each(file, &files)
@@ -404,8 +407,10 @@ static void poll_lane(struct lanes *lanes, struct found_lane *found)
 		    found->switches.is_stale)
 			update(lanes, found);
 	}
-	/* A library with a static copy that is loaded again in its old place shows only by a new
-	 * lane. */
+	/*
+	 * A library with a static copy that is loaded again in its old place shows only by a new
+	 * lane.
+	 */
 	if (found->switches.is_empty && !has_bpf(lanes) && !lanes->options.is_announced &&
 	    !found->process->next_search)
 		schedule_search(lanes, found->process, LAST_REPEAT_DELAY);

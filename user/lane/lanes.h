@@ -54,7 +54,8 @@ bool lanes_change_thread(struct lanes *lanes, pid_t pid, pid_t tid, int32_t chan
 /* Switches every lane off. One more drain gives the last of their records. */
 void lanes_stop(struct lanes *lanes);
 
-/* The destinations whose records must all be read. Those only for the history may be overwritten.
+/*
+ * The destinations whose records must all be read. Those only for the history may be overwritten.
  */
 void lanes_set_streamed(struct lanes *lanes, unsigned int destinations);
 /* Has the next drain bring the counts up to date too. */

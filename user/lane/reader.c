@@ -115,7 +115,8 @@ static uint64_t distance(uint64_t from, uint64_t to)
 	return (to - from) & LANE_POSITION_MASK;
 }
 
-/* Copies the `count` words before `head`. Returns how many of the last ones are sure to be whole.
+/*
+ * Copies the `count` words before `head`. Returns how many of the last ones are sure to be whole.
  */
 static uint64_t copy_words(const struct lane_reader *reader, uint32_t index, uint64_t head,
 			   uint64_t count, uint64_t *out)

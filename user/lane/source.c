@@ -111,7 +111,8 @@ static void read_lane(struct lane_source *source, struct lane *lane)
 		lane->counted_at = source->began;
 		lane->is_closed = lane->is_closing;
 	}
-	/* Records that were copied after the count hide as many that are missing, until the next.
+	/*
+	 * Records that were copied after the count hide as many that are missing, until the next.
 	 */
 	lane->needs_count = lane->reader.has_skipped || (counts && !is_whole);
 }
@@ -254,14 +255,14 @@ static struct source_head give(struct record_source *base, struct record_stream 
 
 	do {
 		struct ring_copy *earliest = ready->items[0].stream;
-		const uint64_t rival = MIN(heap_second_time(ready), last);
+		const uint64_t next_other = MIN(heap_second_time(ready), last);
 		uint64_t time = ready->items[0].time;
 		bool has_more;
 
 		do {
 			give_record(source, stream, earliest, time);
 			has_more = peek_ring(source, earliest, &time);
-		} while (has_more && time <= rival);
+		} while (has_more && time <= next_other);
 		if (has_more)
 			heap_update_first(ready, time);
 		else

@@ -22,7 +22,8 @@ int subscription_open(struct subscription *subscription, int socket, struct span
 	return 0;
 }
 
-/* No span is paired across a step of the wall clock, so that spans keep to that clock for months.
+/*
+ * No span is paired across a step of the wall clock, so that spans keep to that clock for months.
  */
 static void follow_clock(struct subscription *subscription, const struct record *record)
 {

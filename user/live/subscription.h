@@ -20,7 +20,8 @@ int subscription_open(struct subscription *subscription, int socket, struct span
 		      struct error *error);
 /* Takes one chunk. Call it when the socket is readable. */
 void subscription_read(struct subscription *subscription);
-/* Takes every hit so far, and a new summary. Returns false if the recorder is too slow to answer.
+/*
+ * Takes every hit so far, and a new summary. Returns false if the recorder is too slow to answer.
  */
 bool subscription_catch_up(struct subscription *subscription, bool wants_open_spans);
 /* After `has_ended`: fails unless the recorder had sent everything. */

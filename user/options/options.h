@@ -1,5 +1,7 @@
-/* Parses the option language of -X, `tracenote set` and tn_set (docs/reference/options.md) into
- * settings. */
+/*
+ * Parses the option language of -X, `tracenote set` and tn_set (docs/reference/options.md) into
+ * settings.
+ */
 #pragma once
 
 #include "options/check.h"

@@ -26,7 +26,8 @@
 #define PLAN_REDACTED (UINT64_C(1) << 29)
 
 struct rule {
-	/* It says whether the bits are set or removed. It is large, so copies of a rule share it.
+	/*
+	 * It says whether the bits are set or removed. It is large, so copies of a rule share it.
 	 */
 	struct selector *selector;
 	uint64_t bits;

@@ -63,7 +63,8 @@ int atomic_file_publish(struct atomic_file *file)
 			return result;
 	}
 	result = rename_temporary(file, file->is_generated ? RENAME_NOREPLACE : 0);
-	/* Some file systems lack RENAME_NOREPLACE. A plain rename follows no link, so it is safe.
+	/*
+	 * Some file systems lack RENAME_NOREPLACE. A plain rename follows no link, so it is safe.
 	 */
 	return result == -EINVAL ? rename_temporary(file, 0) : result;
 }

@@ -1,4 +1,5 @@
-/* Finds the cgroup of --cgroup or --unit, in the hierarchy of cgroup v2, and lists its processes.
+/*
+ * Finds the cgroup of --cgroup or --unit, in the hierarchy of cgroup v2, and lists its processes.
  */
 #pragma once
 

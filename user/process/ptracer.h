@@ -48,8 +48,10 @@ struct stop_requests {
 	/* Ends the thread's request. Returns whether it had one. */
 	bool (*claim)(void *context, pid_t tid);
 	bool (*next_spinner)(void *context, struct spinner *spinner);
-	/* While that is set, threads spin instead of being signalled. Returns whether no request is
-	 * left. */
+	/*
+	 * While that is set, threads spin instead of being signalled. Returns whether no request is
+	 * left.
+	 */
 	bool (*set_leaving)(void *context, bool is_leaving);
 	/* The ptracer is exiting, so no more requests may be made. */
 	void (*end)(void *context);

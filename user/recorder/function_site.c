@@ -62,7 +62,7 @@ static void add_value(struct drafting *drafting, const char *name,
 				       drafting->count++ };
 	*operand = operand_in_register(REGISTER_NONE);
 	obstacle = obstacle ?: parameter_obstacle(parameter);
-	if (type->kind >= KIND_ARRAY || type->kind == KIND_VOID) {
+	if (type_kind_is_compound(type->kind) || type->kind == KIND_VOID) {
 		buffer_add_string(&drafting->text, "{...}%.0s");
 	} else if (obstacle || parameter->place == PLACE_INDIRECT) {
 		buffer_printf(&drafting->text, "<%s>%%.0s", obstacle ?: "in no known place");

@@ -1,5 +1,7 @@
-/* Makes the site for one of a function's probes, with its arguments or its result if they are
- * wanted. */
+/*
+ * Makes the site for one of a function's probes, with its arguments or its result if they are
+ * wanted.
+ */
 #pragma once
 
 #include "catalog/catalog.h"

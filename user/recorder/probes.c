@@ -114,7 +114,8 @@ static struct capture_plan make_plan(const struct probes_deps *deps,
 {
 	const struct tracepoint_selection selected = selection_of(deps->selection, tracepoint);
 	const uint32_t triggers = selected.plan >> PLAN_TRIGGER_SHIFT;
-	/* A slow span's stack is part of its exit's record, so that trigger must be tested first.
+	/*
+	 * A slow span's stack is part of its exit's record, so that trigger must be tested first.
 	 */
 	const uint32_t before_recording =
 		~kinds.slow | (type_is_exit(tracepoint->type) ? kinds.recording_stacks : 0);
@@ -125,7 +126,8 @@ static struct capture_plan make_plan(const struct probes_deps *deps,
 		.is_paired = kinds.slow && selected.is_paired,
 		.records_arguments =
 			settings_record_arguments(selection_settings(deps->selection), tracepoint),
-		/* The sites of libtracenote's tasks are in the library, so have no useful caller.
+		/*
+		 * The sites of libtracenote's tasks are in the library, so have no useful caller.
 		 */
 		.records_caller = selection_settings(deps->selection)->records_callers &&
 				  tracepoint->type == TYPE_ENTRY &&
@@ -135,10 +137,11 @@ static struct capture_plan make_plan(const struct probes_deps *deps,
 		.is_redacted = selected.concealment & CONCEAL_STRINGS,
 	};
 
-	/* Or its count would be a 0 that is not true. */
+	/* Nothing can see such a tracepoint's hits. Left on, it would show a false count of 0. */
 	if (!deps->has_bpf && !has_fast_site(tracepoint))
 		return (struct capture_plan){ 0 };
-	/* libtracenote tests one semaphore to see if it may call, and one to see if it is refused.
+	/*
+	 * libtracenote tests one semaphore to see if it may call, and one to see if it is refused.
 	 */
 	if (tracepoint_is_reserved(tracepoint) && deps->allows_app_control)
 		plan.is_runtime_call = strcmp(tracepoint->name, "control") == 0;

@@ -141,9 +141,9 @@ static NEVER_INLINE void route_any(struct router *router, struct record *record,
 			record->loss.pid = router->deps.only_pid;
 		if (destinations & TO_HISTORY)
 			thread_states_take_loss(router->deps.threads, record);
-	} else if (record_kernel_source(record) == KERNEL_SOURCE_COUNT) {
+	} else if (record_is_thread_state(record)) {
 		history_add(router->history, NULL, record, destinations);
-	} else {
+	} else if (record_is_kernel(record)) {
 		history_add(store_kernel_history(router->deps.store), NULL, record, destinations);
 	}
 	if (destinations & TO_HISTORY)

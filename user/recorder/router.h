@@ -45,8 +45,10 @@ void router_request_poll(struct router *router);
 
 /* Routes the records that are ready, and never waits. */
 void router_poll(struct router *router);
-/* Whether a ring is filling up or is due to be polled, or the last poll stopped at a record that
- * was half written. */
+/*
+ * Whether a ring is filling up or is due to be polled, or the last poll stopped at a record that
+ * was half written.
+ */
 bool router_needs_poll(const struct router *router);
 /*
  * Routes every hit made before now, and flushes the sinks. It gives up if a thread leaves a record

@@ -347,7 +347,8 @@ void snaps_take_for_trigger(struct snaps *snaps, const char *reason, struct snap
 void snaps_tick(struct snaps *snaps, uint64_t now)
 {
 	take_deferred_if_allowed(snaps);
-	/* A deferred snap may be for a crash, and then needs the spans of the threads that ended.
+	/*
+	 * A deferred snap may be for a crash, and then needs the spans of the threads that ended.
 	 */
 	if (!snaps->deferred.count)
 		thread_states_expire(snaps->deps.threads, now);

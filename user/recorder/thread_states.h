@@ -39,8 +39,10 @@ void thread_states_break(const struct thread_states *states, uint32_t tid);
 void thread_states_take_loss(const struct thread_states *states, const struct record *loss);
 /* Forgets the open spans whose exits no longer go to the history. */
 void thread_states_prune_spans(struct thread_states *states);
-/* Adds the open spans of the processes that `follower` covers, and of `dead_pid`. Of the requests,
- * it takes the oldest. */
+/*
+ * Adds the open spans of the processes that `follower` covers, and of `dead_pid`. Of the requests,
+ * it takes the oldest.
+ */
 void thread_states_add_open_spans(const struct thread_states *states,
 				  const struct follower *follower, pid_t dead_pid,
 				  size_t most_requests, struct summary *summary);

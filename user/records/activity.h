@@ -27,7 +27,8 @@ enum cause {
 struct activity {
 	enum cause cause;
 	uint64_t ago; /* how long before the record's time it ended, or was seen */
-	/* Of a wait, or of several short ones together; of a state so far, or 0; a sample's period.
+	/*
+	 * Of a wait, or of several short ones together; of a state so far, or 0; a sample's period.
 	 */
 	uint64_t duration;
 	uint64_t between; /* the time between those short waits */

@@ -48,8 +48,10 @@ bool codec_decode(struct codec *codec, struct cursor *stream, struct entry *entr
 		entry->kind = cursor_number(stream);
 	} while (entry->kind < ENTRY_FIRST_HIT &&
 		 !decode_sized_entry(codec, stream, entry, record));
-	/* Nearly every entry is a hit, so its decoder is inlined, with a cursor that stays in
-	 * registers. */
+	/*
+	 * Nearly every entry is a hit, so its decoder is inlined, with a cursor that stays in
+	 * registers.
+	 */
 	if (entry->kind >= ENTRY_FIRST_HIT) {
 		struct cursor rest = { stream->next, stream->end, stream->failed };
 

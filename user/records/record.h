@@ -21,7 +21,6 @@ struct thread {
 enum record_kind {
 	RECORD_HIT = 0, /* of a site; a record is one unless it says otherwise */
 	RECORD_LOSS,
-	/* The rest are kernel records. All but the first have an activity (records/activity.h). */
 	RECORD_KERNEL_LOSS,
 	RECORD_WAIT,
 	RECORD_SAMPLE,
@@ -77,15 +76,34 @@ struct record {
 	const struct frame *const *stack; /* innermost first */
 	size_t stack_depth;
 	enum record_kind kind;
-	const struct activity *activity; /* not set for a hit */
+	const struct activity *activity;
 };
 
 /* The destination of kernel records. It is no tracepoint's, and so is not in enum destination. */
 #define TO_KERNEL (TO_ANY + 1)
 
+static inline bool record_is_loss(const struct record *record)
+{
+	return record->kind == RECORD_LOSS || record->kind == RECORD_KERNEL_LOSS;
+}
+
+/* These are made for a snap, and are in no account. */
+static inline bool record_is_thread_state(const struct record *record)
+{
+	return record->kind == RECORD_STATE || record->kind == RECORD_CRASH;
+}
+
+/* Whether `activity` is set (records/activity.h). */
+static inline bool record_has_activity(const struct record *record)
+{
+	return record->kind == RECORD_WAIT || record->kind == RECORD_SAMPLE ||
+	       record_is_thread_state(record);
+}
+
+/* Readers get kernel records only if they ask for them. */
 static inline bool record_is_kernel(const struct record *record)
 {
-	return record->kind >= RECORD_KERNEL_LOSS;
+	return record->kind == RECORD_KERNEL_LOSS || record_has_activity(record);
 }
 
 struct sink {

@@ -5,6 +5,7 @@
 #include "util/text.h"
 
 #define KIND_COUNT 4U
+#define MAX_UNKNOWN_DIVISOR 10
 
 struct diff_view {
 	struct view view;
@@ -28,8 +29,13 @@ static bool find_changes(const struct compared_name *name, double changes[KIND_C
 	changes[1] = sample_mean(after, to->runnable) - sample_mean(before, from->runnable);
 	changes[2] = sample_mean(after, to->blocked) - sample_mean(before, from->blocked);
 	changes[3] = sample_mean(after, to->queued) - sample_mean(before, from->queued);
-	return from->unknown < before->durations.sum / 10 &&
-	       to->unknown < after->durations.sum / 10;
+	return from->unknown < before->durations.sum / MAX_UNKNOWN_DIVISOR &&
+	       to->unknown < after->durations.sum / MAX_UNKNOWN_DIVISOR;
+}
+
+static bool has_changed(const struct compared_name *name)
+{
+	return name->verdict == VERDICT_SLOWER || name->verdict == VERDICT_FASTER;
 }
 
 /* The kind of time that did most to make it slower or faster, or NULL. */
@@ -39,7 +45,7 @@ static const char *main_kind(const struct compared_name *name)
 	double changes[KIND_COUNT];
 	size_t most = 0;
 
-	if (name->verdict > VERDICT_FASTER || !find_changes(name, changes))
+	if (!has_changed(name) || !find_changes(name, changes))
 		return NULL;
 	for (size_t i = 1; i < KIND_COUNT; i++)
 		most = sign * changes[i] > sign * changes[most] ? i : most;
@@ -136,7 +142,7 @@ static void write_comparison(struct view_request *request)
 			add_object(&json, name);
 		else
 			add_line(json.out, name, has_queued);
-		lacks_kind |= name->verdict <= VERDICT_FASTER && !main_kind(name);
+		lacks_kind |= has_changed(name) && !main_kind(name);
 		file_out_flush_if_full(request->out);
 	}
 	if (request->as_json) {

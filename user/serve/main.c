@@ -1,5 +1,7 @@
-/* tracenote-serve, which `tracenote serve` becomes. It reads a feed, and answers HTTP between
- * chunks. */
+/*
+ * tracenote-serve, which `tracenote serve` becomes. It reads a feed, and answers HTTP between
+ * chunks.
+ */
 #include <grp.h>
 #include <inttypes.h>
 #include <linux/capability.h>

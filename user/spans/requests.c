@@ -286,7 +286,7 @@ struct span *requests_new(const struct request_hit *hit, bool has_entry)
 	return span;
 }
 
-/* One that begins in a scope of the same name is the next piece of work, and no part of that. */
+/* A request that begins in the scope of one with the same name follows it, and is not its child. */
 static struct span *find_parent(const struct span *span, const struct scope *scope)
 {
 	struct span *parent = scope && span->has_entry ? span_chosen(scope->span) : NULL;

@@ -108,8 +108,10 @@ struct scope {
 	uint32_t depth; /* how many of the thread's open spans are outside it */
 };
 
-/* A record that is no part of a span: an event, counter, allocation, link, stray exit, loss
- * or kernel record. */
+/*
+ * A record that is no part of a span: an event, counter, allocation, link, stray exit, loss
+ * or kernel record.
+ */
 struct mark {
 	const struct record *record;
 	const struct trace_source *source;

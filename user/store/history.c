@@ -247,8 +247,10 @@ void history_add_maximal(struct history *history, struct chain *chain, const str
 	history->thread_totals.records++;
 	chain->records++;
 	end = codec_store_hit(&chain->codec, hit, 0, block->bytes + block->used);
-	/* Not before the block's header is read, which has the same place in its page and would
-	 * stall. */
+	/*
+	 * Not before the block's header is read, which has the same place in its page and would
+	 * stall.
+	 */
 	history->header->records++;
 	atomic_signal_fence(memory_order_seq_cst);
 	block->used = end - block->bytes;
@@ -256,7 +258,7 @@ void history_add_maximal(struct history *history, struct chain *chain, const str
 
 static struct chain *own_chain_for(struct history *history, const struct record *record)
 {
-	if (record->kind == RECORD_STATE || record->kind == RECORD_CRASH)
+	if (record_is_thread_state(record))
 		return &history->crashes;
 	if (record->kind != RECORD_WAIT && record->kind != RECORD_SAMPLE)
 		return &history->losses;

@@ -63,7 +63,8 @@ static void free_name(struct process_name *name)
 	free(name);
 }
 
-/* Keeps the latest half of those with records, and at most a few without, whose records may come.
+/*
+ * Keeps the latest half of those with records, and at most a few without, whose records may come.
  */
 static void forget_some(struct process_names *names)
 {
@@ -76,8 +77,10 @@ static void forget_some(struct process_names *names)
 		if (!name->has_ended || later-- <= MAX_ENDED / 8 ||
 		    (name->has_records && with_records-- <= MAX_ENDED / 2))
 			continue;
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it takes the next entry for the freed
-		 * one */
+		/*
+		 * NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it takes the next entry for the freed
+		 * one
+		 */
 		HASH_DEL(names->by_pid, name);
 		free_name(name);
 		names->ended_count--;

@@ -1,4 +1,5 @@
-/* The command lines of traced processes, kept after they end for as long as a snap may need them.
+/*
+ * The command lines of traced processes, kept after they end for as long as a snap may need them.
  */
 #pragma once
 

@@ -36,8 +36,10 @@ struct runtime_root {
 	char path[PATH_MAX];
 };
 
-/* $TRACENOTE_RUNTIME_DIR, or /run/tracenote, or for a user who cannot write that a folder of
- * theirs. */
+/*
+ * $TRACENOTE_RUNTIME_DIR, or /run/tracenote, or for a user who cannot write that a folder of
+ * theirs.
+ */
 struct runtime_root runtime_root(void);
 /* For the end of a message that no recorder was found. It may be empty. */
 const char *runtime_root_hint(void);

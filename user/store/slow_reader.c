@@ -18,12 +18,11 @@ static void widen_gap(struct record *gap, const struct record *next)
 uint64_t slow_reader_miss(struct slow_reader *reader, const struct record *record)
 {
 	const enum kernel_source source = record_kernel_source(record);
-	const bool is_loss = record->kind == RECORD_LOSS || record->kind == RECORD_KERNEL_LOSS;
-	const uint64_t count = is_loss ? record->loss.count : 1;
+	const uint64_t count = record_is_loss(record) ? record->loss.count : 1;
 	struct record *loss = &reader->losses[source];
 
 	/* States and crashes are in no account, and their snap has them. */
-	if (record_is_kernel(record) && source == KERNEL_SOURCE_COUNT)
+	if (record_is_thread_state(record))
 		return 0;
 	reader->has_missed = true;
 	if (record->kind == RECORD_LOSS && record->loss.gap) {

@@ -1,4 +1,5 @@
-/* What follows each snap that is written: the command of --on-snap, and the limit of --keep-snaps.
+/*
+ * What follows each snap that is written: the command of --on-snap, and the limit of --keep-snaps.
  */
 #pragma once
 

@@ -43,7 +43,8 @@ struct file_location {
 	const char *path;         /* NULL if no file is known there; it lasts until the next call */
 	struct mapped_file *file; /* also NULL if it cannot be read as code */
 	uint64_t offset;
-	/* For code that a perf map names. `offset` is then from its start. It lasts as `path` does.
+	/*
+	 * For code that a perf map names. `offset` is then from its start. It lasts as `path` does.
 	 */
 	const char *generated;
 };

@@ -1,4 +1,5 @@
-/* The function finder, for methods= and for a query's uprobes: which code in a file a name means.
+/*
+ * The function finder, for methods= and for a query's uprobes: which code in a file a name means.
  */
 #pragma once
 
@@ -29,8 +30,10 @@ struct function_finder {
 	struct code_file *code; /* the same file; NULL if it is only being listed */
 	enum function_view view;
 	pid_t thread; /* of a process that maps the file, or 0 */
-	/* It is given a function's name, and failing that its copy's own, as add and then
-	 * add.isra.0. */
+	/*
+	 * It is given a function's name, and failing that its copy's own, as add and then
+	 * add.isra.0.
+	 */
 	bool (*matches)(void *context, const char *name);
 	void *context;
 

@@ -204,8 +204,10 @@ static void guard_continuation(struct function_finder *finder,
 		vector_free(&jumps);
 		if (!function_calls(finder->code, &other->symbol, function->symbol.address, parts))
 			continue;
-		/* The kernel's return probe fires elsewhere than at the site that a guard counts
-		 * from. */
+		/*
+		 * The kernel's return probe fires elsewhere than at the site that a guard counts
+		 * from.
+		 */
 		if (callers++ || replaces_return)
 			remark_on_repeats(finder, function);
 		else

@@ -66,8 +66,13 @@ static int vector_opcode(const struct elf_file *elf, uint64_t address)
  */
 static bool is_emulated_wrongly(int opcode)
 {
-	static const uint8_t others[] = { 0x90, 0x9a, 0x9d, 0xc2, 0xc3, 0xca,
-					  0xcb, 0xe8, 0xe9, 0xea, 0xeb };
+	static const uint8_t others[] = {
+		0x90,                   /* nop */
+		0x9d,                   /* popf */
+		0x9a, 0xe8,             /* call */
+		0xc2, 0xc3, 0xca, 0xcb, /* ret */
+		0xe9, 0xea, 0xeb,       /* jmp */
+	};
 
 	return opcode >= 0 &&
 	       (opcode >> 4 == SHORT_JUMP_ROW || memchr(others, opcode, sizeof(others)));

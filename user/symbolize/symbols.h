@@ -1,5 +1,7 @@
-/* Names an address of a process, or of the kernel, from symbol tables alone, as usym() and ustack
- * show it. */
+/*
+ * Names an address of a process, or of the kernel, from symbol tables alone, as usym() and ustack
+ * show it.
+ */
 #pragma once
 
 #include "symbolize/address_spaces.h"

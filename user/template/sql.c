@@ -366,8 +366,8 @@ struct sql_shape sql_shape(const char *text, size_t length, bool is_cut, char *o
 				 .starts_statement = true };
 	struct token token = next_token(text, shaper.end);
 
-	for (; token.kind != TOKEN_END && token.kind < TOKEN_UNCLOSED &&
-	       !is_out_of_place(&shaper, token);
+	for (; token.kind != TOKEN_END && token.kind != TOKEN_UNCLOSED &&
+	       token.kind != TOKEN_UNSURE && !is_out_of_place(&shaper, token);
 	     token = next_token(token.end, shaper.end))
 		take_token(&shaper, token = join_sign(&shaper, token));
 	/* A whole statement with a quote too many may have had it anywhere. */

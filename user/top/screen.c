@@ -104,7 +104,8 @@ static void draw_table(struct screen *screen)
 	vector_for_each(line, &table->lines)
 		names += line->kind == LINE_OF_NAME;
 	room = height - MIN(height, table->lines.count - names);
-	/* It scrolls no more than brings the chosen line into view, and never past the last name.
+	/*
+	 * It scrolls no more than brings the chosen line into view, and never past the last name.
 	 */
 	if (place >= screen->scroll + room)
 		screen->scroll = place + 1 - room;

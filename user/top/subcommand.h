@@ -1,4 +1,5 @@
-/* Runs `tracenote snap` or `why` for the screen, and gathers what it prints without waiting for it.
+/*
+ * Runs `tracenote snap` or `why` for the screen, and gathers what it prints without waiting for it.
  */
 #pragma once
 

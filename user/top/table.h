@@ -1,4 +1,5 @@
-/* The lines that `top` shows, sorted and filtered. They are the same with a terminal and without.
+/*
+ * The lines that `top` shows, sorted and filtered. They are the same with a terminal and without.
  */
 #pragma once
 

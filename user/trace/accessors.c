@@ -17,7 +17,7 @@ static bool is_hit(const struct tn_record *record)
 
 static bool is_loss(const struct tn_record *record)
 {
-	return record->record->kind == RECORD_LOSS || record->record->kind == RECORD_KERNEL_LOSS;
+	return record_is_loss(record->record);
 }
 
 static const struct site *site_of(const struct tn_record *record)

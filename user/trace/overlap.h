@@ -13,6 +13,7 @@ bool facts_share_recording(const struct trace_facts *a, const struct trace_facts
 /* Every record will have a site of `first`'s. */
 struct overlap *overlap_new(struct trace_reader *first);
 void overlap_free(struct overlap *overlap);
-/* For each file's latest record, in time order. Returns false for a repeat; may change any other.
+/*
+ * For each file's latest record, in time order. Returns false for a repeat; may change any other.
  */
 bool overlap_take(struct overlap *overlap, const struct trace_reader *file, struct record *record);

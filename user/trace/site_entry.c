@@ -2,7 +2,8 @@
 
 #include "records/entry.h"
 
-/* Only this many of the latest objects are searched, so that a hostile file is still read quickly.
+/*
+ * Only this many of the latest objects are searched, so that a hostile file is still read quickly.
  */
 #define OBJECT_SEARCH_DEPTH 256
 

@@ -1,4 +1,5 @@
-/* The one system call that util needs, to print errors. The rest of file handling is in os/file.h.
+/*
+ * The one system call that util needs, to print errors. The rest of file handling is in os/file.h.
  */
 #pragma once
 

@@ -104,7 +104,7 @@ static void add_sample(struct inquiry *inquiry, const struct episode *sample)
 	inquiry->sample_period = sample->duration;
 	vector_for_each(place, &running->places) {
 		if (stacks_agree(place->stack, stack, 1, false)) {
-			/* So the line is that of a sample from the middle, not of the first. */
+			/* Each 2^Nth sample replaces the stack, as the first may be untypical. */
 			place->count++;
 			place->stack = place->count & (place->count - 1) ? place->stack : stack;
 			return;
@@ -219,7 +219,7 @@ static void split_by_holder(const struct inquiry *inquiry, struct group *group)
 			rest.time -= release->time;
 			vector_push(&group->shares, *release);
 		}
-		/* With no waker, it has only the first holder, who has let go by now. */
+		/* A wait that timed out names only the first holder, who has let go by now. */
 		if (releases.count && !rest.episode->by && rest.episode->kind == RECORD_WAIT)
 			rest.culprit = NULL;
 		group->shares.items[i] = rest;
@@ -227,7 +227,8 @@ static void split_by_holder(const struct inquiry *inquiry, struct group *group)
 	}
 }
 
-/* A wait for a lock that times out and is taken up again, as PostgreSQL's, has the later culprit.
+/*
+ * A wait for a lock that times out and is taken up again, as PostgreSQL's, has the later culprit.
  */
 static void join_resumed_waits(struct group *group)
 {
@@ -254,10 +255,10 @@ static int compare_culprits(const struct share *a, const struct share *b)
 {
 	if (!a->culprit || !b->culprit)
 		return compare_numbers(!a->culprit, !b->culprit);
+	if (!a->culprit->thread.tid && !b->culprit->thread.tid)
+		return strcmp(a->culprit->thread.name, b->culprit->thread.name);
 	return compare_numbers(a->culprit->thread.tid, b->culprit->thread.tid)
-		       ?: a->culprit->thread.tid
-			  ? compare_numbers(a->culprit->thread.pid, b->culprit->thread.pid)
-			  : strcmp(a->culprit->thread.name, b->culprit->thread.name);
+		       ?: compare_numbers(a->culprit->thread.pid, b->culprit->thread.pid);
 }
 
 static int compare_by_culprit_then_time(const void *left, const void *right)
@@ -297,7 +298,8 @@ static void choose_culprit(struct group *group)
 	group->finding.is_holder = shares->episode->holder;
 	vector_for_each(share, &group->shares)
 		group->finding.has_namesakes |=
-			share->culprit->thread.pid != shares->culprit->thread.pid;
+			share->culprit->thread.pid != shares->culprit->thread.pid ||
+			(cause_is_runnable(group->finding.cause) && !share->culprit->thread.pid);
 }
 
 static finding_vector follow(const struct inquiry *waiter, const struct group *group);

@@ -22,7 +22,7 @@ struct finding {
 	const struct culprit *by;          /* who is to blame for most of it, or NULL */
 	uint64_t time_by;
 	bool is_holder;                  /* `by` held a mutex, rather than woke the thread */
-	bool has_namesakes;              /* `by` stands for several processes that are not traced */
+	bool has_namesakes;              /* `by` stands for untraced processes of one name */
 	finding_vector findings;         /* what `by` was doing meanwhile */
 	VECTOR(struct hot_place) places; /* of its samples, the commonest first */
 };

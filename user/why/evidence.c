@@ -265,7 +265,10 @@ static struct episode episode_of(struct evidence *evidence, const struct mark *m
 	};
 }
 
-/* A wait for a mutex that times out has no waker. The last holder is then the last to be woken. */
+/*
+ * A wait for a mutex that times out has no waker, so its last holder is the last thread that was
+ * woken to take it. That is found here and not in causes.c, while the holder's span is still known.
+ */
 static void follow_handovers(struct evidence *evidence, uint32_t source,
 			     const struct thread *thread, struct episode *wait)
 {
@@ -303,7 +306,7 @@ void evidence_take(struct evidence *evidence, const struct mark *mark)
 	struct thread_evidence *thread;
 	struct episode episode;
 
-	if (record->kind < RECORD_WAIT || (evidence->is_live && record->kind > RECORD_SAMPLE))
+	if (!record_has_activity(record) || (evidence->is_live && record_is_thread_state(record)))
 		return;
 	thread = find_or_add(evidence, mark->source->index, record->thread);
 	if (!thread || evidence->pool.size > MAX_POOL_SIZE ||
@@ -324,7 +327,7 @@ void evidence_take(struct evidence *evidence, const struct mark *mark)
 							      record->activity->times };
 		evidence->has_times |= record->activity->times.since != 0;
 	} else {
-		if (episode.situation->cause == CAUSE_LOCK && episode.situation->has_address)
+		if (situation_is_futex(episode.situation))
 			follow_handovers(evidence, mark->source->index, record->thread, &episode);
 		add_episode(evidence, thread, &episode);
 	}

@@ -47,6 +47,11 @@ struct situation {
 	enum cause cause;
 };
 
+static inline bool situation_is_futex(const struct situation *situation)
+{
+	return situation->cause == CAUSE_LOCK && situation->has_address;
+}
+
 #define WHOLE_EPISODE 10000
 
 /* A wait, several short ones, a sample, or a state up to the moment that it was seen. */

@@ -90,7 +90,10 @@ static void add_findings(struct explanation_writer *writer, const finding_vector
 		if (finding->places.count)
 			add_places(json, finding);
 		if (finding->by) {
-			begin_culprit(json, finding->by,
+			struct culprit by = *finding->by;
+
+			by.thread.pid = finding->has_namesakes ? 0 : by.thread.pid;
+			begin_culprit(json, &by,
 				      finding->is_holder                  ? "holder"
 				      : cause_is_runnable(finding->cause) ? "cpu"
 									  : "waker");

@@ -21,8 +21,10 @@ static struct subject *new_subject(const struct subjects *subjects, const struct
 	return subject;
 }
 
-/* A span is also cut at the trace's end if its thread has died. That has no state, and is not
- * listed. */
+/*
+ * A span is also cut at the trace's end if its thread has died. That has no state, and is not
+ * listed.
+ */
 static bool is_still_open(const struct subjects *subjects, const struct span *span)
 {
 	const struct trace_facts *facts = span->thread->source->facts;

@@ -1,5 +1,7 @@
-/* Chooses the spans to explain: the one that caused a snap, and those that most exceed their
- * median. */
+/*
+ * Chooses the spans to explain: the one that caused a snap, and those that most exceed their
+ * median.
+ */
 #pragma once
 
 #include "analysis/histogram.h"
@@ -33,7 +35,8 @@ struct subjects {
 };
 
 void subjects_take_span(struct subjects *subjects, const struct span *span);
-/* Of a span that it has just taken. NULL if that is cut, and not still open. The caller frees it.
+/*
+ * Of a span that it has just taken. NULL if that is cut, and not still open. The caller frees it.
  */
 struct subject *subjects_copy_span(struct subjects *subjects, const struct span *span);
 /* An open span that only a summary has, as its entry is gone. */

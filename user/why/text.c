@@ -8,6 +8,12 @@
 /* Where a cause's words start, after its time and its percentage. */
 #define WORDS_COLUMN 17
 #define TIME_WIDTH 10
+/* A cause is shown if it has 1/200 of its span's time, or 1/10 of its culprit's. */
+#define SHOWN_DIVISOR 200
+#define NESTED_SHOWN_DIVISOR 10
+/* A rival is "one of many" below 1/20 of a wait, and has "others" if they have 1/10 of it. */
+#define ONE_OF_MANY_DIVISOR 20
+#define OTHERS_DIVISOR 10
 #define MAX_SHOWN_FINDINGS 6
 #define MAX_SHOWN_FOR_CULPRIT 3
 #define MAX_SHOWN_PLACES 3
@@ -82,12 +88,6 @@ static void add_running_place(struct buffer *line, const char *words,
 	add_place(line, words, first ? stack->frames[first - 1]->function : NULL, stack);
 }
 
-static bool is_futex(const struct situation *situation)
-{
-	return situation->cause == CAUSE_LOCK && situation->has_address;
-}
-
-/* What a futex stands for, by libc's functions in the stack. NULL for a lock. */
 static const char *name_futex(const struct situation *situation)
 {
 	static const struct {
@@ -124,7 +124,7 @@ static void add_awaited(struct buffer *line, const struct situation *situation)
 	};
 	const enum cause cause = situation->cause;
 
-	if (situation->detail && !is_futex(situation))
+	if (situation->detail && !situation_is_futex(situation))
 		buffer_printf(line, "%s%s", before_detail[cause] ?: "", situation->detail);
 	else
 		buffer_add_string(line, name_futex(situation) ?: things[cause] ?: "the kernel");
@@ -140,8 +140,9 @@ static void add_blocked(struct buffer *line, const struct situation *situation, 
 		buffer_add_string(line, is_now ? "is waiting for " : "waited for ");
 		add_awaited(line, situation);
 	}
-	add_place(line, " in ", is_futex(situation) ? NULL : situation->call, situation->stack);
-	if (is_futex(situation) && situation->detail)
+	add_place(line, " in ", situation_is_futex(situation) ? NULL : situation->call,
+		  situation->stack);
+	if (situation_is_futex(situation) && situation->detail)
 		buffer_printf(line, " (%s)", situation->detail);
 }
 
@@ -199,7 +200,8 @@ static void add_culprit_spans(struct buffer *line, const struct culprit *culprit
 
 static bool is_one_of_many(const struct finding *finding)
 {
-	return cause_is_runnable(finding->cause) && finding->time_by < finding->time / 20;
+	return cause_is_runnable(finding->cause) &&
+	       finding->time_by < finding->time / ONE_OF_MANY_DIVISOR;
 }
 
 static const char *words_before_culprit(const struct finding *finding)
@@ -211,7 +213,7 @@ static const char *words_before_culprit(const struct finding *finding)
 
 static bool is_one_of_several(const struct finding *finding)
 {
-	return finding->time_by < finding->time - finding->time / 10;
+	return finding->time_by < finding->time - finding->time / OTHERS_DIVISOR;
 }
 
 static void add_culprit_name(const struct finding *finding, struct buffer *line)
@@ -241,9 +243,10 @@ void finding_add_line(const struct finding *finding, struct buffer *line)
 static bool is_shown(const struct finding *finding, size_t index, uint64_t total, bool is_nested)
 {
 	if (is_nested)
-		return index < MAX_SHOWN_FOR_CULPRIT && finding->time >= total / 10 &&
+		return index < MAX_SHOWN_FOR_CULPRIT &&
+		       finding->time >= total / NESTED_SHOWN_DIVISOR &&
 		       (finding->cause != CAUSE_UNKNOWN || index);
-	return index < MAX_SHOWN_FINDINGS && (!index || finding->time >= total / 200);
+	return index < MAX_SHOWN_FINDINGS && (!index || finding->time >= total / SHOWN_DIVISOR);
 }
 
 static void add_findings(struct explanation_writer *writer, const finding_vector *findings,

@@ -1,4 +1,5 @@
-/* The view for `tracenote why`. It uses the request's `slowest`, `selectors` and `span_` members.
+/*
+ * The view for `tracenote why`. It uses the request's `slowest`, `selectors` and `span_` members.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The macros that main.c does not use, which fire as the program ends or the library is unloaded.
+/*
+ * The macros that main.c does not use, which fire as the program ends or the library is unloaded.
  */
 #include <tracenote.h>
 

@@ -89,8 +89,10 @@ struct convention convention_start(const struct type_table *table, struct parame
 			: is_in_memory ? PLACE_UNKNOWN
 				       : PLACE_WORDS;
 	result->words[0] = operand_in_register(REGISTER_RESULT);
-	/* x86-64 passes the result's address as a first argument, and arm64 in a register of its
-	 * own. */
+	/*
+	 * x86-64 passes the result's address as a first argument, and arm64 in a register of its
+	 * own.
+	 */
 	return (struct convention){ table, IS_X86 && is_in_memory,
 				    .is_lost = IS_X86 && passing.is_unknown };
 }

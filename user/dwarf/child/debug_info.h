@@ -25,7 +25,8 @@ bool debug_info_contents(struct debug_info *info, size_t number, Dwarf_Die *cont
 
 /* Its linkage name, or else its plain one, or NULL. */
 const char *die_symbol_name(Dwarf_Die *die);
-/* The entry that describes the source, of which a compiled copy's entry has only the differences.
+/*
+ * The entry that describes the source, of which a compiled copy's entry has only the differences.
  */
 Dwarf_Die die_origin(Dwarf_Die die);
 /* The entry that a reference leads to. Fails if there is none. */

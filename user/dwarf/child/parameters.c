@@ -47,7 +47,8 @@ static void read_parameters(struct type_table *table, Dwarf_Die *function, uint6
 	list_parameters(function, &compiled, &table->visits);
 	for (size_t i = 0; i < declared.count && i < PROTOTYPE_MAX_PARAMETERS; i++) {
 		struct parameter parameter = describe(table, &declared.items[i]);
-		/* gcc declares hidden parameters that only some of a constructor's variants have.
+		/*
+		 * gcc declares hidden parameters that only some of a constructor's variants have.
 		 */
 		bool exists = !die_number(&declared.items[i], DW_AT_artificial, 0) || !i;
 
@@ -70,8 +71,9 @@ static bool is_passed_as_in_c(const struct type_table *table, const struct param
 {
 	const struct source_type *type = &table->types.items[parameter->type];
 
-	return language != DW_LANG_Go && (language != DW_LANG_Rust || type->kind < KIND_ARRAY ||
-					  table->strings.data[type->name] == '&');
+	return language != DW_LANG_Go &&
+	       (language != DW_LANG_Rust || !type_kind_is_compound(type->kind) ||
+		table->strings.data[type->name] == '&');
 }
 
 /* gcc's ms_abi functions store their arguments in the caller's frame, but only after the entry. */
@@ -125,7 +127,8 @@ static void check_words(const struct type_table *table, struct parameter *parame
 		parameter->place = PLACE_UNKNOWN;
 }
 
-/* clang puts a constant result into the callers of a local function, and its DWARF does not say so.
+/*
+ * clang puts a constant result into the callers of a local function, and its DWARF does not say so.
  */
 static bool is_optimised_by_clang(Dwarf_Die *function, const char *producer)
 {

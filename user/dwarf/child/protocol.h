@@ -35,7 +35,8 @@ enum dwarf_request_kind {
 	 * in a 0. Nothing if its table cannot be read.
 	 */
 	DWARF_REQUEST_HANDLERS,
-	/* Reply: a struct unwind_row for each change of rule from `address` on, and one at the end.
+	/*
+	 * Reply: a struct unwind_row for each change of rule from `address` on, and one at the end.
 	 */
 	DWARF_REQUEST_UNWIND_ROWS,
 	/*

@@ -22,7 +22,14 @@ enum type_kind {
 	KIND_ARRAY,
 	KIND_STRUCT, /* or a class, or a union */
 	KIND_OTHER,  /* such as long double, a vector, or a struct whose members are not known */
+	TYPE_KIND_COUNT
 };
+
+/* Whether a value of that kind is more than a number or a pointer. */
+static inline bool type_kind_is_compound(uint32_t kind)
+{
+	return kind == KIND_ARRAY || kind == KIND_STRUCT || kind == KIND_OTHER;
+}
 
 /* With its typedefs and qualifiers taken off. What it holds by value has a lower index. */
 struct source_type {
@@ -51,6 +58,7 @@ enum value_place {
 	PLACE_FLOAT_REGISTER, /* which BPF cannot read */
 	PLACE_WORDS,          /* each of its words is given */
 	PLACE_INDIRECT,       /* the first word is its address */
+	PLACE_COUNT
 };
 
 struct parameter {

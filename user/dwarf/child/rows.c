@@ -48,8 +48,10 @@ static struct unwind_row make_row(Dwarf_Frame *frame, Dwarf_Addr *end)
 
 	if (dwarf_frame_cfa(frame, &operations, &count) || !count)
 		return (struct unwind_row){ 0 };
-	/* A linkage table's long expression is the same as its first operation, but in lazy
-	 * binding. */
+	/*
+	 * A linkage table's long expression is the same as its first operation, but in lazy
+	 * binding.
+	 */
 	frame_address = read_based(operations);
 	if (!find_saved(frame, link, frame_address, &return_offset))
 		return (struct unwind_row){ .base = UNWIND_OUTERMOST };

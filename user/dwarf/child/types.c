@@ -177,7 +177,8 @@ static struct source_member place_member(Dwarf_Die *die, uint64_t size)
 				       .bit_width = width };
 }
 
-/* Whether it is a destructor, or a constructor from a reference to its own class, that does work.
+/*
+ * Whether it is a destructor, or a constructor from a reference to its own class, that does work.
  */
 static bool forces_reference(struct type_table *table, Dwarf_Die *method, Dwarf_Die *owner)
 {

@@ -1,4 +1,5 @@
-/* BPF that skips a function's probe when the call has been seen already: see symbolize/placement.h.
+/*
+ * BPF that skips a function's probe when the call has been seen already: see symbolize/placement.h.
  */
 #pragma once
 

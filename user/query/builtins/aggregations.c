@@ -1,4 +1,5 @@
-/* The functions that fill a map. An assignment lowers them (ir/statement.c), by enum aggregation.
+/*
+ * The functions that fill a map. An assignment lowers them (ir/statement.c), by enum aggregation.
  */
 #include "query/check/expression.h"
 #include "query/parse/expression.h"

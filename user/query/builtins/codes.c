@@ -1,4 +1,5 @@
-/* Numbers that the tracer prints as text, such as an errno or an IP address; and their byte order.
+/*
+ * Numbers that the tracer prints as text, such as an errno or an IP address; and their byte order.
  */
 #include <arpa/inet.h>
 #include <fcntl.h>

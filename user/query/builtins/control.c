@@ -54,8 +54,10 @@ static void perform_snap(struct engine *engine, const struct action *action, con
 					       : scope->pid);
 }
 
-/* What follows the name in the last such option: nothing, or `=` and a value. NULL if there is
- * none. */
+/*
+ * What follows the name in the last such option: nothing, or `=` and a value. NULL if there is
+ * none.
+ */
 static const char *find_option(struct script *script, const char *name)
 {
 	const char *found = NULL;

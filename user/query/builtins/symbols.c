@@ -1,4 +1,5 @@
-/* Places in code: func, symbols, stacks and reg(). A symbol or a stack starts with the pid, or 0.
+/*
+ * Places in code: func, symbols, stacks and reg(). A symbol or a stack starts with the pid, or 0.
  */
 #include "query/bpf/operands.h"
 #include "query/bpf/unwinder.h"

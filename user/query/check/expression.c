@@ -208,7 +208,8 @@ static uint32_t declared_size(const struct node *node)
 							  : node->type->size;
 }
 
-/* The bytes stay as they are, so the sizes must agree. An array with no count takes it from them.
+/*
+ * The bytes stay as they are, so the sizes must agree. An array with no count takes it from them.
  */
 static const struct type *check_array_cast(struct checker *checker, struct node *node)
 {

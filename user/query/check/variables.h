@@ -3,7 +3,8 @@
 
 #include "query/check/checker.h"
 
-/* With `is_new` it hides any variable of the same name, as a loop's does. Then `type` may be NULL.
+/*
+ * With `is_new` it hides any variable of the same name, as a loop's does. Then `type` may be NULL.
  */
 void variable_assign(struct checker *checker, struct node *node, const struct type *type,
 		     bool is_new);

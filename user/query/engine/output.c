@@ -59,7 +59,8 @@ static void add_symbol(struct query_output *output, struct buffer *out, const ch
 	free(name);
 }
 
-/* A call that never returns can be its function's last instruction. A signal's return has no call.
+/*
+ * A call that never returns can be its function's last instruction. A signal's return has no call.
  */
 static struct symbolized symbolize_frame(struct query_output *output, pid_t pid, uint64_t address,
 					 bool is_return)

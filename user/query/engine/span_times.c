@@ -27,7 +27,8 @@ struct time_split span_times_read(struct span_times *times, uint64_t start)
 
 	vector_for_each(closed, &times->closed)
 		found = closed->start == start ? closed : found;
-	/* The pairing follows more tracepoints than the script, and one of those has cut the span.
+	/*
+	 * The pairing follows more tracepoints than the script, and one of those has cut the span.
 	 */
 	if (!found) {
 		vector_push(&times->closed, (struct closed_split){ start, { .unknown = 1 } });

@@ -1,5 +1,7 @@
-/* Lowers expressions. A term or a slot that these give may be a variable's own, so do not change
- * it. */
+/*
+ * Lowers expressions. A term or a slot that these give may be a variable's own, so do not change
+ * it.
+ */
 #pragma once
 
 #include "query/ir/lowering.h"

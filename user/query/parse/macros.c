@@ -122,7 +122,8 @@ static void check_macro(struct parser *parser, const struct macro *macro, bool i
 	}
 }
 
-/* Probes are not made of tokens, so this goes by characters. A path in one may have a slash-star.
+/*
+ * Probes are not made of tokens, so this goes by characters. A path in one may have a slash-star.
  */
 static void find_from(struct parser *parser, uint32_t start, bool is_built_in)
 {

@@ -27,7 +27,8 @@ void macros_undefine(struct parser *parser, const char *name);
 bool macros_have_define(const struct parser *parser, const char *name);
 bool macros_have(const struct parser *parser, const char *name);
 
-/* If the name just taken is a macro's or a parameter's, takes any arguments and goes to its text.
+/*
+ * If the name just taken is a macro's or a parameter's, takes any arguments and goes to its text.
  */
 bool macro_enter(struct parser *parser, const struct token *name, struct detour *detour);
 void macro_leave(struct parser *parser, const struct detour *detour);

@@ -4,6 +4,7 @@
 #include "query/parse/parser.h"
 
 struct node *parse_statements(struct parser *parser);
-/* As an expression, whose value is that of a last statement with no semicolon; or all of an `if`.
+/*
+ * As an expression, whose value is that of a last statement with no semicolon; or all of an `if`.
  */
 struct node *parse_braces(struct parser *parser);

@@ -4,7 +4,8 @@
 
 #include "util/text.h"
 
-/* Wildcards alone do not reach the probes of the C and C++ runtimes, as with the recorder's `all`.
+/*
+ * Wildcards alone do not reach the probes of the C and C++ runtimes, as with the recorder's `all`.
  */
 static bool matches_name(const struct probe *probe, const char *component, const char *name)
 {

@@ -8,7 +8,8 @@
 
 /* For TYPE:[MODULE:]NAME. */
 void parse_kernel_name(struct source *source, const struct probe_parts *parts, struct probe *probe);
-/* Whether the probe's patterns match. NULL stands for the kernel itself, which is also `vmlinux`.
+/*
+ * Whether the probe's patterns match. NULL stands for the kernel itself, which is also `vmlinux`.
  */
 bool kernel_probe_matches(const struct probe *probe, const char *module, const char *name);
 /* Whether a function that matches must be left out. kernel_probe_conclude then says so. */

@@ -17,7 +17,8 @@ struct type_copy {
 	uint64_t *members_within; /* likewise, through all levels */
 };
 
-/* A member that does not lie inside its struct would be printed from elsewhere, so it is dropped.
+/*
+ * A member that does not lie inside its struct would be printed from elsewhere, so it is dropped.
  */
 static void convert_struct(const struct type_copy *all, uint32_t index)
 {
@@ -188,7 +189,8 @@ const struct type *check_parameter(struct checker *checker, struct node *node)
 	return parameter->type;
 }
 
-/* `a` is the parameter's index, and `b` the word's. Sites that share a routine have the same words.
+/*
+ * `a` is the parameter's index, and `b` the word's. Sites that share a routine have the same words.
  */
 static void emit_word(struct emitter *emitter, const struct instruction *step)
 {

@@ -13,7 +13,8 @@
 #include "query/probes/parameters.h"
 #include "util/text.h"
 
-/* Such a field is 16 bits of an offset, from the record's start or the field's end, and a length.
+/*
+ * Such a field is 16 bits of an offset, from the record's start or the field's end, and a length.
  */
 #define FROM_RECORD "__data_loc "
 #define FROM_FIELD "__rel_loc "

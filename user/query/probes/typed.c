@@ -20,7 +20,8 @@ static bool is_raw_tracepoint(const struct probe_type *type)
 	return !probe_type_has(type, PROBE_ON_FUNCTION);
 }
 
-/* A tracepoint's function has the registered callback's data first, which its programs do not get.
+/*
+ * A tracepoint's function has the registered callback's data first, which its programs do not get.
  */
 static struct parameter_list *describe(struct script *script, struct btf_unit *unit,
 				       const char *name, const struct btf_type *prototype,
@@ -182,7 +183,8 @@ static const struct type *check_argument(struct checker *checker, struct node *n
 	return check_kernel_argument(checker, node, allows_string);
 }
 
-/* A helper copies it, because the verifier would track a pointer that was loaded from the context.
+/*
+ * A helper copies it, because the verifier would track a pointer that was loaded from the context.
  */
 static void emit_context_word(struct emitter *emitter, uint32_t index, uint32_t slot)
 {

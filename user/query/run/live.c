@@ -451,7 +451,8 @@ static int start(struct live *live, struct error *error)
 		live->files.follower = live->follower;
 		live->kernel.processes = follower_lifecycle(live->follower)->processes_map;
 		live->kernel.exiting = follower_lifecycle(live->follower)->exiting_map;
-		/* With no files to wait for, the probes can see the command's exec and its loader.
+		/*
+		 * With no files to wait for, the probes can see the command's exec and its loader.
 		 */
 		if (options->scope.command && is_in_kernel &&
 		    !script_has_probe(script, PROBE_IN_FILE))

@@ -55,7 +55,8 @@ struct builtin {
 	/* Its OP_BUILTIN as BPF. If NULL, that is a call of `helper`, which takes no arguments. */
 	void (*emit)(struct emitter *emitter, const struct instruction *step);
 	enum bpf_func_id helper;
-	/* Its OP_BUILTIN in the interpreter. NULL if it is `unrecorded` and needs PROBE_IN_PROCESS.
+	/*
+	 * Its OP_BUILTIN in the interpreter. NULL if it is `unrecorded` and needs PROBE_IN_PROCESS.
 	 */
 	void (*interpret)(const struct hit *hit, uint64_t *to);
 	/* What the tracer does with the message that `lower` sends, if it sends one. */

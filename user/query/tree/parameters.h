@@ -12,7 +12,8 @@ struct typed_parameter {
 	bool is_indirect;     /* the first word is its address */
 	struct operand words[2];
 	uint32_t offset; /* in a kernel probe's context */
-	/* Of a tracepoint's field. Its `type` is NULL, as finding that may need the kernel's BTF.
+	/*
+	 * Of a tracepoint's field. Its `type` is NULL, as finding that may need the kernel's BTF.
 	 */
 	uint32_t size;
 	bool is_signed;

@@ -73,11 +73,14 @@ struct probe_type {
 	/* The next step in the error for an argument that it lacks. */
 	const char *argument_hint;
 
-	/* These add sites to the plan: when the query starts, for each file, or for each
-	 * tracepoint. */
+	/*
+	 * These add sites to the plan: when the query starts, for each file, or for each
+	 * tracepoint.
+	 */
 	int (*bind)(struct plan *plan, struct probe *probe, struct error *error);
 	int (*bind_file)(struct file_binding *binding, struct probe *probe, struct error *error);
-	/* This one is for all probes of the type at once. `in_file` is as for plan_add_tracepoint.
+	/*
+	 * This one is for all probes of the type at once. `in_file` is as for plan_add_tracepoint.
 	 */
 	void (*bind_tracepoint)(struct plan *plan, struct probe_site **made,
 				const struct site *site, const bool *in_file);

@@ -1,5 +1,7 @@
-/* A parsed script. The checker then adds types to it, anew for each kind of site that a block is
- * on. */
+/*
+ * A parsed script. The checker then adds types to it, anew for each kind of site that a block is
+ * on.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -27,15 +29,15 @@ struct probe {
 	struct location at;
 	uint32_t block;   /* its index in script.blocks */
 	const char *path; /* or NULL */
-	const char
-		*provider; /* of USDT probes; a kernel tracepoint's category or a module; or NULL */
-	const char *name;  /* a pattern; or for a probe with a single site, what `probe` gives */
-	uint64_t offset;   /* into a function, or an address if there is no name */
-	uint64_t period;   /* in nanoseconds, or in events */
-	size_t match_count;    /* sites; for a span, its entries */
-	size_t avoided_count;  /* functions of the kernel that are unsafe to probe */
-	bool has_exit;         /* for a span: an exit has been found */
-	bool is_implicit;      /* it watches every span, for the builtin `span` */
+	/* Of USDT probes; a kernel tracepoint's category or a module; or NULL. */
+	const char *provider;
+	const char *name;     /* a pattern; or for a probe with a single site, what `probe` gives */
+	uint64_t offset;      /* into a function, or an address if there is no name */
+	uint64_t period;      /* in nanoseconds, or in events */
+	size_t match_count;   /* sites; for a span, its entries */
+	size_t avoided_count; /* functions of the kernel that are unsafe to probe */
+	bool has_exit;        /* for a span: an exit has been found */
+	bool is_implicit;     /* it watches every span, for the builtin `span` */
 	struct error *absence; /* why it matches nothing, if binding it said so */
 };
 
@@ -70,7 +72,8 @@ struct named_option {
 
 struct script {
 	struct source source;
-	/* The language. Each list ends with NULL, and each group of builtins with a row of zeros.
+	/*
+	 * The language. Each list ends with NULL, and each group of builtins with a row of zeros.
 	 */
 	const struct builtin *const *builtin_groups;
 	const struct probe_type *const *probe_types;

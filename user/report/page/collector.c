@@ -168,8 +168,10 @@ static void add_other_thread(struct collector *collector, struct item *item, con
 	item_add_field(&collector->items, item, key, buffer_string(&collector->text));
 }
 
-/* Short waits have other states between them, so they are an event. So are a crash and a state
- * whose start is not known. */
+/*
+ * Short waits have other states between them, so they are an event. So are a crash and a state
+ * whose start is not known.
+ */
 static void add_activity(struct collector *collector, const struct mark *mark)
 {
 	const struct record *record = mark->record;
@@ -226,9 +228,9 @@ void collector_take_mark(struct collector *collector, const struct mark *mark)
 {
 	const struct record *record = mark->record;
 
-	if (record->kind == RECORD_LOSS || record->kind == RECORD_KERNEL_LOSS)
+	if (record_is_loss(record))
 		add_loss(collector, mark);
-	else if (record_is_kernel(record))
+	else if (record_has_activity(record))
 		add_activity(collector, mark);
 	else if (record->kind == RECORD_HIT && record->site->type != TYPE_COUNTER &&
 		 !links_take(collector->links, mark, locate_link))
