@@ -6,6 +6,7 @@
 
 #define LONG_RUN (SECOND / 2000)
 #define LONG_RUN_COUNT 16
+#define FIRST_FAIR_PRIORITY 100
 #define RUN_UNIT (SECOND / 1000000) /* times in this unit fit the int that a function returns */
 #define UNTRACED_RIVAL (1ULL << 63)
 
@@ -53,23 +54,29 @@ __noinline int add_long_run(uint64_t number, uint64_t length)
 }
 
 /*
- * The kernel's own prev_sum_exec_runtime will not do for the start of a run. A real-time task has
- * none, and it is reset in the middle of a run, as when a task exits.
+ * The kernel's own start of a run is used only if the switch to it was not seen. A real-time task
+ * has none, and it is reset in the middle of a run, as when a task exits.
  */
 static __always_inline void note_switch(const struct task_struct *previous,
 					const struct task_struct *next)
 {
 	struct long_runs *latest = lookup_by_number(&long_runs, 0);
-	uint64_t length = 0;
+	uint64_t start, length;
 
 	if (!latest)
 		return;
-	if (previous->pid && latest->current == (uint64_t)previous->pid)
-		length = previous->se.sum_exec_runtime - latest->current_start;
+	start = latest->current_start;
+	/* The verifier refuses one instruction that loads from the map or the task, as clang makes.
+	 */
+	KEEP_CHECKS(start);
+	if (UNLIKELY(latest->current != (uint64_t)previous->pid))
+		start = previous->prio < FIRST_FAIR_PRIORITY ? previous->se.sum_exec_runtime
+							     : previous->se.prev_sum_exec_runtime;
+	length = previous->se.sum_exec_runtime - start;
 	latest->last_length = length;
 	latest->current = next->pid;
 	latest->current_start = next->se.sum_exec_runtime;
-	if (UNLIKELY(length >= LONG_RUN))
+	if (UNLIKELY(length >= LONG_RUN) && previous->pid)
 		add_long_run(previous->pid, length);
 }
 

@@ -57,8 +57,11 @@ __noinline int is_recorded(const struct watched_thread *watched)
 	if (!watched)
 		return false;
 	process = lookup_by_number(&processes, watched->pid);
+	/* It is exiting. Its last wait was begun while recording if its stack was copied. */
+	if (!process)
+		return watched->copied != 0;
 	control = lookup_by_number(&thread_controls, watched->tid);
-	return process && !suspension_holds(process->suspension) &&
+	return !suspension_holds(process->suspension) &&
 	       watched->own_count + (control ? control->adjustment : 0) >= 0;
 }
 
