@@ -176,9 +176,9 @@ def test_a_dry_run_attaches_and_runs_nothing():
     assert "no argument" in ask(f"{HOOK} {{ print(args.absent); }}", "--dry-run", status=1).stderr
 
 
-@heavy
-@pytest.mark.parametrize("more, shown", [("", "@: 7"), ("self:signal:SIGUSR1 { print(@ + 1); }", "8")])
-def test_sigusr1_prints_the_maps_or_runs_its_block(lab, more, shown):
+@pytest.mark.parametrize("case", light_form([("self:signal:SIGUSR1 { print(@ + 1); }", "8"), ("", "@: 7")]))
+def test_sigusr1_prints_the_maps_or_runs_its_block(lab, case):
+    more, shown = case
     tracer = lab.keep(Process(TRACENOTE, "query", "-e", "$1 { @ = 7; } interval:s:1000 { } " + more, "BEGIN"))
     assert "Attaching" in tracer.line()
     tracer.signal(signal.SIGUSR1)

@@ -206,7 +206,6 @@ def test_an_exit_leaves_the_spans_inside_it_unfinished():
     assert "tags outside any span: 1;" in notes and "link ends outside any span: 1;" in notes
 
 
-@pytest.mark.heavy
 def test_a_span_with_no_start_keeps_its_allocations_and_a_stray_exit_is_counted():
     record("allocate 5", "enter 1", "allocate 30", "pause", "allocate 70", "leave", "allocate 1")
     found = by_path(report("t.tn", "--alloc"), "self_bytes")

@@ -279,7 +279,6 @@ def test_otlp_lines_fit_a_collector():
     assert len(line) < 2**20 and '"droppedAttributesCount":55' in line
 
 
-@pytest.mark.heavy
 def test_traced_text_stays_text():
     text = HOSTILE + "\udcff"
     record(

@@ -89,7 +89,6 @@ def write_script(text):
     Path("hook").chmod(0o755)
 
 
-@heavy
 def test_the_command_gets_each_snap_in_turn_with_no_shell(lab):
     """The first waits at the pipe, so the rest queue up, and retention must spare them."""
     os.mkfifo("gate")

@@ -26,7 +26,6 @@ def lane_of(pid):
     return b"".join(path.read_bytes() for path in lanes)
 
 
-@heavy
 def test_a_secret_is_in_no_file_history_or_message(lab):
     options = "redact={web.login,web.request},sqlshapes,print=all,exception=all"
     program, tracer = attach(lab, *TEMPLATES, "-X", options, "-o", "t.tn")
@@ -82,7 +81,6 @@ def test_options_that_would_hide_nothing_say_so(lab):
     assert "no argument is known to be SQL" in "".join(lab.attach(program, "-X", "sqlshapes").warnings)
 
 
-@heavy
 def test_scrub_changes_only_what_it_is_told_to(lab):
     program, tracer = attach(lab, *TEMPLATES, "--why")
     steps(program, f"{PLANT}; 2 sleep 5")

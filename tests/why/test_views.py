@@ -73,7 +73,6 @@ def test_a_wait_that_is_still_going_on_is_in_the_profile_once(lab):
     assert 0 < waited(first) < waited(second) == waited(first, second) == state["duration_ns"]
 
 
-@heavy
 def test_a_diff_names_the_kind_of_time(lab):
     before, after = (record(lab, f"{length}.tn", *[f"sleep {length}"] * 30) for length in (1, 40))
     [change] = json.loads(tracenote("report", "--diff", "--json", before, after).stdout)
