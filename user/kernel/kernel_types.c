@@ -1,5 +1,6 @@
 #include "kernel/kernel_types.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,6 +14,7 @@
 /* An index of every type would take longer to page in than to use, so it has one in 16. */
 #define INDEX_STEP 16
 #define PREFETCH_DISTANCE 2048
+#define HOOK_NAME_SIZE 64
 
 struct kernel_types {
 	const char *bytes;
@@ -195,6 +197,8 @@ int64_t kernel_types_size(const struct kernel_types *types, const char *structur
 	return type ? (int64_t)type->size : -ENOENT;
 }
 
+/* ---- Mirrors ---- */
+
 struct mirroring {
 	struct kernel_types *types;
 	const struct btf *program;
@@ -308,23 +312,98 @@ static void mirror_all(struct mirroring *mirroring)
 	vector_free(&declared);
 }
 
-static int write_mirror(const struct btf *program, int fd)
+static int write_mirror(struct kernel_types *types, const struct btf *program, int fd)
 {
-	struct mirroring mirroring = { kernel_types_open(), program };
+	struct mirroring mirroring = { types, program, btf__new_empty() };
 	const void *bytes = NULL;
 	uint32_t size = 0;
 	int result;
 
-	mirroring.mirror = mirroring.types ? btf__new_empty() : NULL;
 	if (mirroring.mirror) {
 		mirror_all(&mirroring);
 		bytes = btf__raw_data(mirroring.mirror, &size);
 	}
 	result = bytes ? file_write_all(fd, bytes, size) : errno_code();
 	btf__free(mirroring.mirror);
-	kernel_types_close(mirroring.types);
 	return result;
 }
+
+/* ---- Hooks ---- */
+
+/*
+ * These programs are loaded with the id of their hook's type. libbpf parses all the kernel's types
+ * to find that, unless the program has an attach_prog_fd. So set_hook puts the id in that field,
+ * and move_hook_id moves it to its own just before the load.
+ */
+static const struct hook_kind {
+	const char *section;
+	const char *type_prefix;
+	enum bpf_attach_type attach_type;
+	uint32_t type_kind;
+} hook_kinds[] = {
+	{ "iter/", "bpf_iter_", BPF_TRACE_ITER, BTF_KIND_FUNC },
+	{ "tp_btf/", "btf_trace_", BPF_TRACE_RAW_TP, BTF_KIND_TYPEDEF },
+};
+
+static int move_hook_id(struct bpf_program *program, struct bpf_prog_load_opts *options,
+			long unused)
+{
+	(void)program, (void)unused;
+	options->attach_btf_id = options->attach_prog_fd;
+	options->attach_prog_fd = 0;
+	return 0;
+}
+
+static int attach_hook(const struct bpf_program *program, long unused, struct bpf_link **link)
+{
+	(void)unused;
+	*link = bpf_program__expected_attach_type(program) == BPF_TRACE_ITER
+			? bpf_program__attach_iter(program, NULL)
+			: bpf_program__attach_trace(program);
+	return *link ? 0 : errno_code();
+}
+
+__attribute__((constructor)) static void register_hook_kinds(void)
+{
+	LIBBPF_OPTS(libbpf_prog_handler_opts, options, .prog_prepare_load_fn = move_hook_id,
+		    .prog_attach_fn = attach_hook);
+
+	for (size_t i = 0; i < ARRAY_SIZE(hook_kinds); i++)
+		libbpf_register_prog_handler(hook_kinds[i].section, BPF_PROG_TYPE_TRACING,
+					     hook_kinds[i].attach_type, &options);
+}
+
+static int find_id(const struct kernel_types *types, uint32_t kind, const char *name)
+{
+	const struct btf_type *type = type_by_id(types, 1);
+
+	for (uint32_t id = 1; id <= types->count; id++, type = type_after(type)) {
+		if (btf_kind(type) == kind && strcmp(types->names + type->name_off, name) == 0)
+			return (int)id;
+	}
+	return -ENOENT;
+}
+
+static int set_hook(const struct kernel_types *types, struct bpf_program *program)
+{
+	const char *section = bpf_program__section_name(program);
+
+	for (size_t i = 0; bpf_program__autoload(program) && i < ARRAY_SIZE(hook_kinds); i++) {
+		const struct hook_kind *kind = &hook_kinds[i];
+		const size_t length = strlen(kind->section);
+		char name[HOOK_NAME_SIZE];
+		int id;
+
+		if (strncmp(section, kind->section, length) != 0)
+			continue;
+		snprintf(name, sizeof(name), "%s%s", kind->type_prefix, section + length);
+		id = find_id(types, kind->type_kind, name);
+		return id < 0 ? id : bpf_program__set_attach_target(program, id, NULL);
+	}
+	return 0;
+}
+
+/* ---- Loading ---- */
 
 const struct bpf_object_open_opts *mirror_begin(struct mirror *mirror)
 {
@@ -343,9 +422,17 @@ int mirror_abandon(struct mirror *mirror, int failure)
 
 int mirror_load(struct mirror *mirror, struct bpf_object_skeleton *skeleton)
 {
-	const int result = write_mirror(bpf_object__btf(*skeleton->obj), mirror->fd)
-				   ?: bpf_object__load_skeleton(skeleton);
+	struct kernel_types *types = kernel_types_open();
+	struct bpf_program *program;
+	int result = types ? write_mirror(types, bpf_object__btf(*skeleton->obj), mirror->fd)
+			   : errno_code();
 
+	bpf_object__for_each_program(program, *skeleton->obj)
+	{
+		result = result ? result : set_hook(types, program);
+	}
+	kernel_types_close(types);
+	result = result ? result : bpf_object__load_skeleton(skeleton);
 	file_close(&mirror->fd);
 	return result;
 }

@@ -120,14 +120,21 @@ void processes_list(pid_vector *pids)
 
 void process_children(pid_t pid, pid_vector *children)
 {
-	pid_vector all = { 0 };
+	pid_vector threads = { 0 };
+	struct buffer text = { 0 };
+	char *end;
 
-	processes_list(&all);
-	vector_for_each(other, &all) {
-		if (process_status_field(*other, "PPid") == pid)
-			vector_push(children, *other);
+	process_list_threads(pid, &threads);
+	vector_for_each(thread, &threads) {
+		char name[sizeof("task/2147483647/children")];
+
+		snprintf(name, sizeof(name), "task/%d/children", *thread);
+		file_read_at(AT_FDCWD, proc_path(pid, name).text, MIB, &text);
 	}
-	vector_free(&all);
+	for (const char *next = buffer_string(&text); strtol(next, &end, 10) > 0; next = end)
+		vector_push(children, (pid_t)strtol(next, NULL, 10));
+	buffer_free(&text);
+	vector_free(&threads);
 }
 
 /* `library_size` is the first thread's VmLib. A thread that has exited has no Vm fields. */
