@@ -88,9 +88,10 @@ boot_guest() {
 	rm -f "$status_file"
 	# With a thread for each virtual CPU, one spins whenever a busy host holds up the other.
 	# With norandmaps, QEMU can reuse the code that it has translated for an earlier process.
+	# With rcu_expedited, a tracer waits less long to attach and detach.
 	"${qemu[@]}" -accel tcg,thread=single -smp 2 -m 3G -nic none -display none -monitor none \
 		-serial stdio -no-reboot -kernel "$kernel/vmlinuz" -initrd "$work/initramfs" \
-		-append "console=$console loglevel=4 panic=-1 mitigations=off no_timer_check tsc=reliable norandmaps init_on_alloc=0 nokaslr hardened_usercopy=off randomize_kstack_offset=off audit=0" \
+		-append "console=$console loglevel=4 panic=-1 mitigations=off no_timer_check tsc=reliable norandmaps init_on_alloc=0 nokaslr randomize_kstack_offset=off audit=0 rcupdate.rcu_expedited=1" \
 		-virtfs "local,path=$root,mount_tag=root,security_model=none,readonly=on,multidevs=remap" \
 		-virtfs "local,path=$build/results,mount_tag=results,security_model=none" </dev/null |
 		sed -uE '/(reboot|sysrq): Power/d'

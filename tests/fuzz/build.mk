@@ -4,8 +4,9 @@
 FUZZ_SECONDS ?= 8
 FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+SANITIZED_OPTIMISATION ?= -O1
 SANITIZED_BUILD := $(BUILD)/variants/sanitized
-MAKE_SANITIZED = $(MAKE) $(JOBS) BUILD=$(SANITIZED_BUILD) SANITIZE=1 MATRIX= CFLAGS='-O1 -g1'
+MAKE_SANITIZED = $(MAKE) $(JOBS) BUILD=$(SANITIZED_BUILD) SANITIZE=1 MATRIX= CFLAGS='$(SANITIZED_OPTIMISATION) -g1'
 
 # Not the traced programs: `run` holds a program that checks for leaks in another way.
 ifdef SANITIZE
