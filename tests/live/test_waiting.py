@@ -71,7 +71,8 @@ def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
     wait_for_plugin(tracer)
     witness.ask("hit net.2")
     tracer.interrupt()
-    assert texts("t.tn") == ["read 1"]
+    # The tracer may or may not attach before the plugin's constructor runs.
+    assert texts("t.tn") in (["read 1"], ["loaded", "read 1"])
     assert "a file could not be read, and is not traced" in gap_causes("t.tn")
 
 

@@ -251,7 +251,8 @@ export const drawTracks = (canvas, view, scrolled, chosen, cursor) => {
   );
   for (const { item, row } of marked) {
     Object.assign(pen, { lineWidth: 2, strokeStyle: item === chosen ? palette.ink : palette.accent });
-    if (row) pen.strokeRect(x(item.start) - 1, row.top, x(item.end) - x(item.start) + 3, row.height - 1);
+    // The outline goes around the thinnest stroke too, or it would hide that one's colour.
+    if (row) pen.strokeRect(x(item.start) - 1, row.top, Math.max(x(item.end) - x(item.start), FINEST) + 2, row.height - 1);
   }
   pen.translate(0, scrolled);
   fill(pen, palette.panel, 0, 0, width, AXIS_HEIGHT);
