@@ -66,7 +66,8 @@ static __always_inline void note_switch(const struct task_struct *previous,
 	if (!latest)
 		return;
 	start = latest->current_start;
-	/* The verifier refuses one instruction that loads from the map or the task, as clang makes.
+	/*
+	 * The verifier refuses one instruction that loads from the map or the task, as clang makes.
 	 */
 	KEEP_CHECKS(start);
 	if (UNLIKELY(latest->current != (uint64_t)previous->pid))
@@ -136,7 +137,8 @@ __noinline int identify_rival(struct activity_message *out, uint64_t began)
 	} else if (has_namesakes(latest, rival, began, out->by.pid)) {
 		out->by.pid = 0;
 	}
-	/* The runs may cover only the end of the wait. Its start is taken to be shared out alike.
+	/*
+	 * The runs may cover only the end of the wait. Its start is taken to be shared out alike.
 	 */
 	oldest = latest->count % LONG_RUN_COUNT;
 	oldest = latest->runs[oldest].ended - latest->runs[oldest].length;
