@@ -67,12 +67,14 @@ def test_a_file_that_another_user_serves_is_not_waited_for(lab, fuse):
     theirs.answers = False
     tracer.unpause()
     tracer.wait_for_message("another user's FUSE mount")
+    # Or it might attach in time to record the plugin's constructor.
+    tracer.pause()
     witness.ask(f"dlopen {ours.folder}/plugin.so")
+    tracer.unpause()
     wait_for_plugin(tracer)
     witness.ask("hit net.2")
     tracer.interrupt()
-    # The tracer may or may not attach before the plugin's constructor runs.
-    assert texts("t.tn") in (["read 1"], ["loaded", "read 1"])
+    assert texts("t.tn") == ["read 1"]
     assert "a file could not be read, and is not traced" in gap_causes("t.tn")
 
 

@@ -118,11 +118,13 @@ void processes_list(pid_vector *pids)
 	list_numbers("/proc", pids);
 }
 
+/* These files take none of the process's locks, so they need no helper call. */
 void process_children(pid_t pid, pid_vector *children)
 {
 	pid_vector threads = { 0 };
 	struct buffer text = { 0 };
 	char *end;
+	pid_t child;
 
 	process_list_threads(pid, &threads);
 	vector_for_each(thread, &threads) {
@@ -131,8 +133,9 @@ void process_children(pid_t pid, pid_vector *children)
 		snprintf(name, sizeof(name), "task/%d/children", *thread);
 		file_read_at(AT_FDCWD, proc_path(pid, name).text, MIB, &text);
 	}
-	for (const char *next = buffer_string(&text); strtol(next, &end, 10) > 0; next = end)
-		vector_push(children, (pid_t)strtol(next, NULL, 10));
+	for (const char *next = buffer_string(&text); (child = (pid_t)strtol(next, &end, 10)) > 0;
+	     next = end)
+		vector_push(children, child);
 	buffer_free(&text);
 	vector_free(&threads);
 }

@@ -88,6 +88,7 @@ static void add_running_place(struct buffer *line, const char *words,
 	add_place(line, words, first ? stack->frames[first - 1]->function : NULL, stack);
 }
 
+/* What a futex stands for, by libc's functions in the stack. NULL for a lock. */
 static const char *name_futex(const struct situation *situation)
 {
 	static const struct {
