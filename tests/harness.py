@@ -1,5 +1,6 @@
 """What the offline and live tests share: running tracenote, and driving the programs it traces."""
 
+import atexit
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import select
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,7 +18,23 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("BUILD", "build")
 TRACENOTE = BUILD / "tracenote"
-PLAIN_PROGRAMS, FAST_PROGRAMS = BUILD / "tests/programs", BUILD / "tests/fast"
+
+
+def copy_from_build(*names):
+    """Returns a folder that has those of them that are built, and lasts as long as this process."""
+    folder = Path(tempfile.mkdtemp(prefix="tracenote-programs-")).resolve()
+    folder.chmod(0o755)
+    atexit.register(shutil.rmtree, folder)
+    built = [name for name in names if (BUILD / name).exists()]
+    if built:
+        subprocess.run(["cp", "--archive", "--parents", *built, folder], cwd=BUILD, check=True)
+    return folder
+
+
+# A probe with no pid filter, as with --follow, is in every process that maps its file. So each worker
+# has its own programs, and a test never switches on the tracepoints of one that runs beside it.
+COPIES = copy_from_build("tests/programs", "tests/fast", "libtracenote.so.0")
+PLAIN_PROGRAMS, FAST_PROGRAMS = COPIES / "tests/programs", COPIES / "tests/fast"
 # `make test-lane` runs the live tests on programs that are built with TN_FAST.
 PROGRAMS = FAST_PROGRAMS if "TRACENOTE_TEST_FAST" in os.environ else PLAIN_PROGRAMS
 IN_VM = "TRACENOTE_IN_VM" in os.environ
