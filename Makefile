@@ -6,6 +6,7 @@
 # make install  into PREFIX, under DESTDIR; `make uninstall` undoes it
 # make deb      a Debian package, in build/; `make dist` is an archive of the source
 # V=1 shows the commands. BUILD, CC, CLANG, CPPFLAGS, EXTRA_CFLAGS and EXTRA_LDFLAGS can be set.
+# CCACHE=ccache compiles through that cache.
 
 VERSION := 0.1.0
 BUILD ?= build
@@ -17,7 +18,7 @@ JOBS := -j$(shell nproc)
 
 # Usage: $(call prepare,PACKAGE GROUPS,TARGETS). A sub-make builds, so that it sees the new packages.
 define prepare
-$(Q)scripts/install-packages build $(1)
+$(Q)scripts/install-packages build $(if $(CCACHE),ccache) $(1)
 +$(Q)$(MAKE) $(JOBS) $(2)
 endef
 
@@ -32,7 +33,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wfo
 CFLAGS ?= -O2 -g
 COMPILE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DTRACENOTE_VERSION='"$(VERSION)"' -Iinclude -Iuser \
 	-isystem $(BUILD)/bpf $(WARNINGS)
-COMPILE = $(CC) $(COMPILE_FLAGS) -fstack-protector-strong -MD -MP $(CPPFLAGS) $(CFLAGS) \
+COMPILE = $(CCACHE) $(CC) $(COMPILE_FLAGS) -fstack-protector-strong -MD -MP $(CPPFLAGS) $(CFLAGS) \
 	$(EXTRA_CFLAGS)
 LINK = $(CC) $(CFLAGS) $(EXTRA_CFLAGS) -Wl,-z,relro,-z,now $(LDFLAGS) $(EXTRA_LDFLAGS)
 LIBRARIES := -lbpf -ldw -lelf -lZydis -lzstd -llzma -lz -liberty -pthread
@@ -80,7 +81,7 @@ $(BUILD)/dependencies-checked: scripts/check-dependencies
 # bpftool's link step drops the DWARF and keeps the BTF.
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c Makefile | $(BUILD)/dependencies-checked
 	$(call say,BPF,$<)
-	$(Q)mkdir -p $(@D) && $(CLANG) $(BPF_FLAGS) $(filter -Werror,$(EXTRA_CFLAGS)) -O2 -g \
+	$(Q)mkdir -p $(@D) && $(CCACHE) $(CLANG) $(BPF_FLAGS) $(filter -Werror,$(EXTRA_CFLAGS)) -O2 -g \
 		-fdebug-prefix-map=$(CURDIR)=. -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.full $<
 	$(Q)$(BPFTOOL) gen object $@ $@.full
 
