@@ -1,14 +1,9 @@
 #include "records/activity_entry.h"
 
 /* A reader of an earlier version skips the entry, so it leaves the codec's time as it was. */
-void activity_encode(struct codec *codec, const struct record *record, struct buffer *out)
+void activity_encode(struct codec *codec, const struct record *record, enum entry_kind entry,
+		     struct buffer *out)
 {
-	static const enum entry_kind entries[RECORD_KIND_COUNT] = {
-		[RECORD_WAIT] = ENTRY_WAIT,
-		[RECORD_SAMPLE] = ENTRY_SAMPLE,
-		[RECORD_STATE] = ENTRY_STATE,
-		[RECORD_CRASH] = ENTRY_CRASH,
-	};
 	const struct activity *activity = record->activity;
 	uint32_t slot;
 	size_t start;
@@ -16,7 +11,7 @@ void activity_encode(struct codec *codec, const struct record *record, struct bu
 	if (!codec_knows_clock(codec, record))
 		codec_encode_clock(codec, record, out);
 	slot = codec_encode_thread(codec, record->thread, out);
-	start = entry_begin(out, entries[record->kind]);
+	start = entry_begin(out, entry);
 	wire_add_number(out, record->time - codec->time);
 	wire_add_number(out, slot);
 	wire_add_number(out, activity->cause);

@@ -3,5 +3,6 @@
 
 #include "records/context.h"
 
-void activity_encode(struct codec *codec, const struct record *record, struct buffer *out);
+void activity_encode(struct codec *codec, const struct record *record, enum entry_kind entry,
+		     struct buffer *out);
 void activity_decode(struct codec *codec, struct cursor *fields, struct record *record);

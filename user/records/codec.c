@@ -4,7 +4,9 @@
 
 void codec_encode(struct codec *codec, const struct record *record, struct buffer *out)
 {
-	record_types[record->kind].encode(codec, record, out);
+	const struct record_type *type = &record_types[record->kind];
+
+	type->encode(codec, record, type->entry, out);
 }
 
 /* RECORD_KIND_COUNT if no record is stored as that entry. */

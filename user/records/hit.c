@@ -4,10 +4,12 @@
 #include "records/record_json.h"
 #include "util/text.h"
 
-void hit_encode(struct codec *codec, const struct record *hit, struct buffer *out)
+void hit_encode(struct codec *codec, const struct record *hit, enum entry_kind entry,
+		struct buffer *out)
 {
 	uint32_t slot;
 
+	(void)entry;
 	if (!codec_knows_clock(codec, hit))
 		codec_encode_clock(codec, hit, out);
 	slot = codec_encode_thread(codec, hit->thread, out);

@@ -11,7 +11,8 @@
 /* A number below this is stored as one byte. */
 #define CODEC_ONE_BYTE 0x80
 
-void hit_encode(struct codec *codec, const struct record *hit, struct buffer *out);
+void hit_encode(struct codec *codec, const struct record *hit, enum entry_kind entry,
+		struct buffer *out);
 void hit_add_text(struct line_layout *layout, const struct record *hit, struct buffer *out);
 void hit_add_json(struct json *json, const struct record *hit, struct buffer *scratch);
 

@@ -7,8 +7,9 @@
 
 struct record_type {
 	enum entry_kind entry;
-	/* Appends its entry, after any for the clock or the thread that it needs. */
-	void (*encode)(struct codec *codec, const struct record *record, struct buffer *out);
+	/* Appends `entry`, after any entries for the clock or the thread that it needs. */
+	void (*encode)(struct codec *codec, const struct record *record, enum entry_kind entry,
+		       struct buffer *out);
 	/* Reads its entry's fields. The caller has set the kind, and the time from the codec's. */
 	void (*decode)(struct codec *codec, struct cursor *fields, struct record *record);
 	/* Appends what follows the time on its line, with traced text escaped. */

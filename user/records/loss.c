@@ -5,13 +5,14 @@
 #include "util/text.h"
 
 /* Its entry holds no time, so a clock always comes first. */
-void loss_encode(struct codec *codec, const struct record *record, struct buffer *out)
+void loss_encode(struct codec *codec, const struct record *record, enum entry_kind entry,
+		 struct buffer *out)
 {
 	const struct loss *loss = &record->loss;
 	size_t start;
 
 	codec_encode_clock(codec, record, out);
-	start = entry_begin(out, record_is_kernel(record) ? ENTRY_KERNEL_LOSS : ENTRY_LOSS);
+	start = entry_begin(out, entry);
 	wire_add_number(out, loss->count);
 	wire_add_number(out, loss->gap);
 	wire_add_number(out, loss->pid);

@@ -174,7 +174,7 @@ static ALWAYS_INLINE void encode_hit(struct trace_writer *writer, const struct r
 	if (LIKELY(codec_is_ready_for(&writer->codec, hit, &writer->threads[slot])))
 		codec_add_hit(&writer->codec, hit, slot, &writer->entries);
 	else
-		hit_encode(&writer->codec, hit, &writer->entries);
+		codec_encode(&writer->codec, hit, &writer->entries);
 	writer->records++;
 	writer->chunk_records++;
 }
