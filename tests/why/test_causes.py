@@ -125,32 +125,36 @@ def test_every_cause_in_one_recording(lab, in_container):
         check(name, found[f"{name} {AMOUNT}"], *truths[name])
 
 
+def retry(attempt, first_amount):
+    """Until it gives something true. Each attempt has its own amount, which tells its span from the others."""
+    amounts = itertools.count(first_amount)
+    return wait_until(lambda: attempt(next(amounts)))
+
+
 def test_a_holder_is_followed_when_threads_outnumber_their_slots(lab):
     """WATCH_SLOT_COUNT is 256, so the threads that start after these have their entries in the map."""
     program, tracer = start(lab, "--why")
     plant(program, "idlers 600")
-    amounts = itertools.count(AMOUNT)
 
-    def explain_with_stack():
+    def explain_with_stack(amount):
         """The idlers' stacks can fill the ring, and the tracer then reads those first."""
-        truths = plant(program, line := f"lock {next(amounts)}")
+        truths = plant(program, line := f"lock {amount}")
         subject = requests(tracer.snap())[line]
         return first_blocking(subject["causes"])["stack"] and (subject, *truths)
 
-    check("lock", *wait_until(explain_with_stack))
+    check("lock", *retry(explain_with_stack, AMOUNT))
 
 
 def test_the_task_that_took_the_cpu_is_named(lab):
     """On a busy machine another task may really take more than the hog, so this tries until none does."""
     program, tracer = start(lab, "--why")
-    amounts = itertools.count(AMOUNT)
 
-    def find_hog():
-        plant(program, line := f"runqueue {next(amounts)}")
+    def find_hog(amount):
+        plant(program, line := f"runqueue {amount}")
         rival = requests(tracer.snap())[line]["causes"][0]["by"]
         return rival and rival["thread"] == "hog" and rival
 
-    hog = wait_until(find_hog)
+    hog = retry(find_hog, AMOUNT)
     # It is not traced, so there is nothing of it but its name and its pid.
     assert (hog["tid"], hog["causes"]) == (None, []) and hog["pid"] not in (None, program.pid)
 
@@ -159,14 +163,13 @@ def test_one_of_many_rivals_is_given_only_its_own_time(lab):
     """Seven threads have equal shares of the CPU, while the eighth waits. It tries until no stranger has more."""
     program, tracer = start(lab, "--why")
     plant(program, "crowd 0")
-    amounts = itertools.count(AMOUNT // 4)
 
-    def find_spinner():
-        plant(program, line := f"cpu {next(amounts)}")
+    def find_spinner(amount):
+        plant(program, line := f"cpu {amount}")
         cause = largest(requests(snap := tracer.snap())[line]["causes"], "runqueue")
         return cause["by"]["thread"] == "spinner" and (cause, snap)
 
-    cause, snap = wait_until(find_spinner)
+    cause, snap = retry(find_spinner, AMOUNT // 4)
     assert 0 < cause["by"]["ns"] < cause["ns"] / 4
     assert {each["kind"] for each in cause["by"]["causes"]} <= {"cpu"}
     assert re.search("and others had the CPU|many tasks had the CPU", tracenote("why", snap).stdout)
@@ -266,15 +269,14 @@ def test_a_cgroups_limit_is_told_from_a_busy_cpu(lab):
     """On a busy machine the CPU may really hold it up more, so this tries until the kernel blames the limit."""
     program, tracer = start(lab, "--why")
     version_1 = {"cpu.cfs_period_us": "100000", "cpu.cfs_quota_us": "10000"}
-    amounts = itertools.count(100)
 
-    def run_throttled():
+    def run_throttled(amount):
         before = read_throttled(group)
-        whole, _ = plant(program, line := f"cpu {next(amounts)}")
+        whole, _ = plant(program, line := f"cpu {amount}")
         return read_throttled(group) - before > 0.8 * whole.runnable and (whole, requests(tracer.snap())[line])
 
     with limited(program, "cpu", version_1, {"cpu.max": "10000 100000"}) as group:
-        whole, subject = wait_until(run_throttled)
+        whole, subject = retry(run_throttled, 100)
     assert (subject["causes"][0]["kind"], subject["causes"][0]["by"]) == ("throttled", None)
     assert subject["runnable_ns"] == whole.about(subject["duration_ns"] - whole.running)
 
