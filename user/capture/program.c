@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "kernel/array.h"
-#include "kernel/kernel_types.h"
+#include "kernel/mirror.h"
 #include "kernel/skeletons.h"
 
 /* The tracer is woken when a ring is this fraction full. The rest allows for it being late. */

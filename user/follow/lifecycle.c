@@ -7,6 +7,7 @@
 
 #include "kernel/array.h"
 #include "kernel/kernel_types.h"
+#include "kernel/mirror.h"
 #include "kernel/skeletons.h"
 #include "os/clock.h"
 #include "os/file.h"

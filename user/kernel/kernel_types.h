@@ -4,14 +4,28 @@
  */
 #pragma once
 
-#include <bpf/libbpf.h>
+#include <bpf/btf.h>
+#include <stdint.h>
 
-#include "os/file.h"
+#include "util/vector.h"
 
 /* Its inode number. Inside it, a task's pid needs no lookup by namespace. */
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 
-struct kernel_types;
+struct kernel_types {
+	const char *bytes;
+	size_t size;
+	const char *names; /* a `name_off` counts from here */
+	uint32_t count;
+	VECTOR(const struct btf_type *) index;
+	VECTOR(const struct btf_type *) structures; /* those that have a name */
+};
+
+struct kernel_member {
+	const struct btf_type *type; /* NULL if there is none */
+	uint32_t bit_offset;
+	uint32_t bit_width;
+};
 
 /* NULL, with errno set, if the kernel's BTF cannot be read. */
 struct kernel_types *kernel_types_open(void);
@@ -22,18 +36,10 @@ int64_t kernel_types_offset(const struct kernel_types *types, const char *struct
 			    const char *path);
 int64_t kernel_types_size(const struct kernel_types *types, const char *structure);
 
-/*
- * A mirror is the kernel's version of the structures that a BPF object declares, with only their
- * members. That is all that libbpf needs to relocate the object.
- */
-struct mirror {
-	int fd;
-	struct descriptor_path path;
-	struct bpf_object_open_opts options;
-};
-
-/* Open the skeleton with these options. Then call one of the next two. */
-const struct bpf_object_open_opts *mirror_begin(struct mirror *mirror);
-int mirror_load(struct mirror *mirror, struct bpf_object_skeleton *skeleton);
-/* Returns `failure`. */
-int mirror_abandon(struct mirror *mirror, int failure);
+/* `kind` is a BTF_KIND_. Gives -ENOENT if there is no such type. */
+int kernel_types_id(const struct kernel_types *types, uint32_t kind, const char *name);
+/* The type without its qualifiers and typedefs, or NULL for void. */
+const struct btf_type *kernel_types_plain(const struct kernel_types *types, uint32_t id);
+/* Searches anonymous members too. */
+struct kernel_member kernel_types_member(const struct kernel_types *types,
+					 const struct btf_type *whole, const char *name);
