@@ -9,6 +9,7 @@
 #include "store/image.h"
 #include "store/throttle.h"
 #include "trace/chunk.h"
+#include "trace/overlap.h"
 #include "trace/reader.h"
 #include "trace/writer.h"
 #include "unit.h"
@@ -349,6 +350,24 @@ TEST(an_exit_closes_the_innermost_span_of_its_name)
 	span_stack_free(&stack);
 }
 
+TEST(only_the_same_record_in_another_snap_is_a_repeat)
+{
+	/* The readers are only compared. */
+	const struct trace_reader *const first = (void *)&catalog, *const second =
+									   (void *)&numbered;
+	struct overlap *overlap = overlap_new(NULL);
+	const struct thread one = { 1, 1 }, other = { 1, 2 };
+	struct record first_state = { 5, .thread = &one, .kind = RECORD_STATE };
+	struct record other_state = { 5, .thread = &other, .kind = RECORD_STATE };
+	struct record crash = { 5, .thread = &one, .kind = RECORD_CRASH };
+
+	assert_true(overlap_take(overlap, first, &first_state));
+	assert_false(overlap_take(overlap, second, &first_state));
+	assert_true(overlap_take(overlap, second, &other_state));
+	assert_true(overlap_take(overlap, second, &crash));
+	overlap_free(overlap);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -360,6 +379,7 @@ int main(void)
 		cmocka_unit_test(a_busy_thread_takes_from_the_dead_and_then_from_itself),
 		cmocka_unit_test(a_day_of_constant_firing_takes_few_snaps),
 		cmocka_unit_test(an_exit_closes_the_innermost_span_of_its_name),
+		cmocka_unit_test(only_the_same_record_in_another_snap_is_a_repeat),
 	};
 
 	catalog = catalog_new();

@@ -18,8 +18,9 @@ struct file_thread {
 
 struct given_record {
 	const struct trace_reader *file;
+	enum record_kind kind;
 	const struct site *site; /* NULL unless it is a hit */
-	uint64_t number;         /* a hit's tid, or a loss's count */
+	uint64_t number;         /* a loss's count, or else the tid of any thread */
 };
 
 struct overlap {
@@ -53,16 +54,16 @@ void overlap_free(struct overlap *overlap)
 static bool is_repeat(struct overlap *overlap, const struct trace_reader *file,
 		      const struct record *record)
 {
-	const struct given_record own =
-		record->kind == RECORD_HIT
-			? (struct given_record){ file, record->site, record->thread->tid }
-			: (struct given_record){ file, NULL, record->loss.count };
+	const struct given_record own = { file, record->kind, record->site,
+					  record->thread ? record->thread->tid
+							 : record->loss.count };
 
 	if (record->time != overlap->time || overlap->given.count == MAX_SIMULTANEOUS)
 		overlap->given.count = 0;
 	overlap->time = record->time;
 	vector_for_each(given, &overlap->given) {
-		if (given->file != file && given->site == own.site && given->number == own.number)
+		if (given->file != file && given->kind == own.kind && given->site == own.site &&
+		    given->number == own.number)
 			return true;
 	}
 	vector_push(&overlap->given, own);
