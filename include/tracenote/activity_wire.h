@@ -14,7 +14,7 @@
 #define MAX_SAVED_REGISTERS 33
 #define NO_CALL (-1)
 
-/* The record sources that keep accounts apart from the hits'. */
+/* The record sources whose totals are kept apart from the hits'. */
 enum kernel_source {
 	SOURCE_WAITS,
 	SOURCE_SAMPLES,

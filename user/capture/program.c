@@ -10,7 +10,10 @@
 #define WAKE_DIVISOR 8
 #define MAX_LATE_COUNTERS 65536
 
-/* The rest are loaded with the copy. */
+/*
+ * The object is loaded twice, with shared maps. Every recorder loads the programs listed here. The
+ * others are for waits and samples, and are loaded in a copy once either is asked for.
+ */
 static void choose_programs(const struct capture_bpf *skeleton, bool is_copy)
 {
 	const struct bpf_program *const own[] = {

@@ -151,7 +151,10 @@ static void plan_caller(struct slots *slots, uint32_t slot)
 	__atomic_store_n((uint64_t *)&slots->program->sites[slot].caller, rule, __ATOMIC_RELEASE);
 }
 
-/* Returns whether this is the one of a function's two sets of sites that the plan asks for. */
+/*
+ * A traced function has one set of sites that records its arguments, and a twin that does not. This
+ * switches the site on or off by which of them the plan wants, and returns whether it is on.
+ */
 static bool choose_twin(struct slots *slots, const struct site *site)
 {
 	const bool is_chosen =

@@ -18,6 +18,7 @@
 #else
 #define HOST_MACHINE EM_AARCH64
 #endif
+#define IS_X86 (HOST_MACHINE == EM_X86_64)
 
 #define ELF_NOTE_ALIGNMENT 4
 

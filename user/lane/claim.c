@@ -9,7 +9,7 @@
 #include "lane/threads.h"
 #include "process/facts.h"
 
-/* Bytes of the file, whose locks end with the tracer. */
+/* Offsets of bytes to lock in the lane's file. The kernel drops the locks if the tracer dies. */
 enum lock {
 	GUESTS_LOCK,
 	OWNER_LOCK,
@@ -111,7 +111,10 @@ static int set_up(struct claim *claim, struct lane *lane, const struct lane_head
 	return lane_file_set(file, is_writing, false) ?: lane_file_set(file, gate.owner, gettid());
 }
 
-/* NULL if it can be used. A hit in the kernel is safer than the library's ways of doing without. */
+/*
+ * Why the lane cannot be used, or NULL. The library has fallbacks for a lack of rseq or of a steady
+ * counter, but uprobes are safer, so with BPF either lack is an obstacle.
+ */
 static const char *find_obstacle(const struct lane *lane, const struct lane_header *header,
 				 const struct features *features)
 {

@@ -250,7 +250,10 @@ static void schedule_search(struct lanes *lanes, struct lane_process *process, u
 		lanes->next_search = MIN(lanes->next_search, process->next_search);
 }
 
-/* The memory is opened first. A lane that is found then is not of a program executed later. */
+/*
+ * An open /proc/PID/mem stays with the program that it was opened on. It is opened before the lanes
+ * are found, so an exec in between cannot aim a write at the new program.
+ */
 static void search(struct lanes *lanes, struct lane_process *process, uint64_t next_delay)
 {
 	int memory = has_bpf(lanes) ? -1 : process_open_memory(process_live_thread(process->pid));

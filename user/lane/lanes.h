@@ -35,9 +35,9 @@ size_t lanes_default_ring_size(const struct capture *capture, bool has_output,
 struct lanes *lanes_new(const struct lanes_options *options);
 void lanes_free(struct lanes *lanes);
 
-/* For the follower's events. With no `parent`, the process has a new program or has ended. */
+/* For the follower's events. */
 void lanes_take_objects(struct lanes *lanes, pid_t pid, const mapped_vector *objects);
-/* Returns whether it had a lane. */
+/* With no `parent`, the process has a new program or has ended. Returns whether it had a lane. */
 bool lanes_replace_memory(struct lanes *lanes, pid_t pid, pid_t parent);
 void lanes_answer(struct lanes *lanes, pid_t pid);
 /* Ends the start. Without BPF, it fails if there are TN_FAST sites and no lane can be used. */

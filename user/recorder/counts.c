@@ -134,7 +134,10 @@ void counts_add_selected(const struct counts *counts, const struct selection *se
 	}
 }
 
-/* Tracepoints with the same hint need the same flag, so a hit of one shows that it was given. */
+/*
+ * A hint says what the program needs for a probe to fire, such as a flag of the JVM. A hit of any
+ * tracepoint with that hint shows that the need is met.
+ */
 static bool hint_has_hits(const struct counts *counts, const char *hint)
 {
 	vector_for_each(each, &counts->catalog->tracepoints) {

@@ -1,4 +1,4 @@
-/* How each kind of record is stored and shown. A new kind is a row in kinds.c, and a file. */
+/* How each kind of record is stored and shown. To add one, see docs/internals/README.md. */
 #pragma once
 
 #include "records/context.h"

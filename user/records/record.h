@@ -87,7 +87,7 @@ static inline bool record_is_loss(const struct record *record)
 	return record->kind == RECORD_LOSS || record->kind == RECORD_KERNEL_LOSS;
 }
 
-/* These are made for a snap, and are in no account. */
+/* These are made for a snap, and are counted in no totals. */
 static inline bool record_is_thread_state(const struct record *record)
 {
 	return record->kind == RECORD_STATE || record->kind == RECORD_CRASH;
@@ -100,10 +100,10 @@ static inline bool record_has_activity(const struct record *record)
 	       record_is_thread_state(record);
 }
 
-/* Readers get kernel records only if they ask for them. */
+/* Every kind but a hit and a loss of hits. Readers get these only if they ask for them. */
 static inline bool record_is_kernel(const struct record *record)
 {
-	return record->kind == RECORD_KERNEL_LOSS || record_has_activity(record);
+	return record->kind != RECORD_HIT && record->kind != RECORD_LOSS;
 }
 
 struct sink {

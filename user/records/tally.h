@@ -1,4 +1,4 @@
-/* The accounts of the waits and the samples, which are kept apart from those of the hits. */
+/* The totals of the waits and the samples, which are kept apart from those of the hits. */
 #pragma once
 
 #include "records/record.h"
@@ -17,10 +17,14 @@ struct kernel_tally {
 
 static inline const char *kernel_source_name(enum kernel_source source)
 {
-	return source == SOURCE_WAITS ? "waits" : "samples";
+	static const char *const names[KERNEL_SOURCE_COUNT] = {
+		[SOURCE_WAITS] = "waits", [SOURCE_SAMPLES] = "samples"
+	};
+
+	return names[source];
 }
 
-/* KERNEL_SOURCE_COUNT for a record that is in no such account. */
+/* KERNEL_SOURCE_COUNT for a record that none of these totals counts. */
 enum kernel_source record_kernel_source(const struct record *record);
 /* Counts a wait, a sample or their loss, and ignores any other record. */
 void kernel_tally_count(struct kernel_tally *tally, const struct record *record);

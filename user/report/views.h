@@ -20,7 +20,7 @@ struct view_type {
 	enum view_command command;
 	view_function *make;
 	bool is_profile; /* it shows the call tree, so --by and --alloc apply */
-	bool is_of_time; /* but not --alloc, and it is not on the page */
+	bool is_of_time; /* a profile to which --alloc does not apply, and which the page lacks */
 	bool compares;   /* it takes two traces, one after the other */
 	bool is_binary;
 	/* These two are for a report. */

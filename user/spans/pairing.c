@@ -249,7 +249,7 @@ static void skip_hit(struct thread_set *threads, const struct trace_source *sour
 {
 	struct request_hit keyed = { hit, .time = on_timeline(source, hit->time) };
 
-	/* Finding its thread ends the stretch. */
+	/* A break cuts the open spans even at a hit that is skipped, and threads_find does that. */
 	if (hit->flags & RECORD_AFTER_BREAK)
 		threads_find(threads, source, hit, keyed.time)->last_time = keyed.time;
 	if (record_span_id(hit, &keyed.id))

@@ -248,8 +248,8 @@ void history_add_maximal(struct history *history, struct chain *chain, const str
 	chain->records++;
 	end = codec_store_hit(&chain->codec, hit, 0, block->bytes + block->used);
 	/*
-	 * Not before the block's header is read, which has the same place in its page and would
-	 * stall.
+	 * This store comes after the loads from the block's header. The two are at the same offset
+	 * in their pages, so the CPU would make those loads wait for it (4K aliasing).
 	 */
 	history->header->records++;
 	atomic_signal_fence(memory_order_seq_cst);

@@ -21,7 +21,7 @@ uint64_t slow_reader_miss(struct slow_reader *reader, const struct record *recor
 	const uint64_t count = record_is_loss(record) ? record->loss.count : 1;
 	struct record *loss = &reader->losses[source];
 
-	/* States and crashes are in no account, and their snap has them. */
+	/* States and crashes are counted in no totals, and their snap has them. */
 	if (record_is_thread_state(record))
 		return 0;
 	reader->has_missed = true;

@@ -13,7 +13,7 @@
 #define MAX_RESOLVER_SIZE 4096
 #define NEIGHBOURHOOD UINT64_C(4096)
 #define MAX_IMPLEMENTATIONS 64
-#define RELOCATION_TYPE (HOST_MACHINE == EM_X86_64 ? R_X86_64_IRELATIVE : R_AARCH64_IRELATIVE)
+#define RELOCATION_TYPE (IS_X86 ? R_X86_64_IRELATIVE : R_AARCH64_IRELATIVE)
 
 /* The size of the function that starts there, or 0. A stripped file still has its unwind entry. */
 static uint64_t size_at(struct code_file *code, uint64_t address)

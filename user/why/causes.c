@@ -17,7 +17,7 @@
 #define MAX_SPLIT_SHARES 64
 #define COMPARED_FRAMES 2
 #define SMALLEST_PAGE_SIZE 4096
-/* A wait is taken up again if the next begins within 1/10 of its length. */
+/* Two waits for one lock count as one if the time between them is under 1/10 of the first. */
 #define RESUMED_DIVISOR 10
 
 /* The part of an episode that is within the time being explained. */

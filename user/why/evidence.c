@@ -11,7 +11,7 @@
 #define MAX_CLOSED 16
 #define LIVE_DIVISOR 8 /* of the first three, for a feed */
 #define MAX_TEXT_LENGTH 1024
-/* A span that has been open this many times as long as a wait is no one piece of work. */
+/* A span that has been open this many times as long as a wait is a loop, not one request. */
 #define LOOP_FACTOR 20
 
 struct thread_evidence *evidence_find(const struct evidence *evidence, uint32_t source,

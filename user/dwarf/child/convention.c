@@ -6,7 +6,6 @@
 /* arm64 passes a struct of up to this many floats of one size in a register each. */
 #define MAX_HOMOGENEOUS_FLOATS 4
 #define MAX_SCALARS 256
-#define IS_X86 (HOST_MACHINE == EM_X86_64)
 
 /* The scalars that a type is made of. */
 struct scalars {

@@ -5,7 +5,6 @@
 #include "os/clock.h"
 #include "query/bpf/memory.h"
 
-#define IS_X86 (HOST_MACHINE == EM_X86_64)
 #define GO_ARM64_ARGUMENT_REGISTERS 16
 
 static void extend(struct emitter *emitter, int value, unsigned int size, bool is_signed)

@@ -1,6 +1,5 @@
 #include "query/bpf/unwinder.h"
 
-#define IS_X86 (HOST_MACHINE == EM_X86_64)
 /* add $8,%rsp; ret. Python's trampolines end so, and keep no frame pointer. */
 #define X86_POP_WORD_AND_RETURN 0xc308c48348
 #define X86_POP_WORD_AND_RETURN_MASK 0xffffffffff

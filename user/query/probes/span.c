@@ -44,7 +44,7 @@ static int bind_thread_end(struct plan *plan, struct probe *probe, struct error 
 	return 0;
 }
 
-/* An entry or an exit is a usdt site with duties, which it carries out after its own blocks. */
+/* An entry or an exit is a usdt site that opens or closes its span after running its own blocks. */
 static void make_site(struct plan *plan, struct probe_site **made, const struct site *site,
 		      const struct probe *probe)
 {

@@ -75,7 +75,7 @@ static int bind_alone(struct plan *plan, struct probe *probe, struct error *erro
 	    probe_type_has(probe->type, PROBE_AT_BEGIN | PROBE_AT_END))
 		string_replace(&site->name,
 			       string_copy(probe->type == &probe_type_begin ? "begin" : "end"));
-	site->id = probe->offset;
+	site->id = probe->event;
 	return 0;
 }
 
@@ -104,7 +104,6 @@ static void list_software(struct buffer *words)
 		buffer_add_string(words, software_events[i].names);
 }
 
-/* `offset` becomes the event's id. */
 static void parse_software(struct source *source, const struct probe_parts *parts,
 			   struct probe *probe)
 {
@@ -112,7 +111,7 @@ static void parse_software(struct source *source, const struct probe_parts *part
 
 	for (size_t i = 0; parts->count > 1 && parts->count <= 3 && i < ARRAY_SIZE(software_events);
 	     i++) {
-		probe->offset = software_events[i].id;
+		probe->event = software_events[i].id;
 		probe->period = software_events[i].period;
 		if (!words_contain(software_events[i].names, parts->items[1]) ||
 		    (count && !parse_count(count, &probe->period)))

@@ -271,8 +271,9 @@ static int play(struct replay *replay, struct tn_reader *reader, uint64_t *time,
 		if (record->kind == RECORD_LOSS) {
 			replay->lost += record->loss.count;
 			replay->gaps += record->loss.gap != 0;
-			continue;
 		}
+		if (record->kind != RECORD_HIT)
+			continue;
 		site = plan_find_site(&engine->plan, record->site);
 		if (!result && site)
 			result = run_record(replay, site, record, error);

@@ -92,7 +92,7 @@ struct probe_type {
 	const char *alternative;
 	/* Emits the BPF that puts a site's arguments in the frame. */
 	void (*emit_inputs)(struct emitter *emitter, const struct probe_site *site);
-	/* Attaches a program to its sites. Those in files need none, as they share a way. */
+	/* Attaches a program to its sites. NULL for sites in files, which all get uprobes. */
 	int (*attach)(struct query_programs *programs, const struct attached_program *program,
 		      struct error *error);
 };

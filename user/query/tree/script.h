@@ -33,6 +33,7 @@ struct probe {
 	const char *provider;
 	const char *name;     /* a pattern; or for a probe with a single site, what `probe` gives */
 	uint64_t offset;      /* into a function, or an address if there is no name */
+	uint32_t event;       /* a PERF_COUNT_SW_ number */
 	uint64_t period;      /* in nanoseconds, or in events */
 	size_t match_count;   /* sites; for a span, its entries */
 	size_t avoided_count; /* functions of the kernel that are unsafe to probe */
