@@ -190,6 +190,8 @@ static void print_probe(const struct probe *probe)
 		printf(" provider=%s", probe->provider);
 	if (probe->name)
 		printf(" name=%s", probe->name);
+	if (probe->event)
+		printf(" event=%" PRIu32, probe->event);
 	if (probe->offset)
 		printf(" offset=%" PRIu64, probe->offset);
 	if (probe->period)
