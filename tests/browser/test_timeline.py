@@ -181,8 +181,10 @@ def test_a_large_trace_says_what_was_thinned(page):
     assert "100,000" in page.texts("#hot td")
 
 
-def test_one_failure_among_thousands_shows_in_the_whole_trace(lab, page):
-    keyed.record(lab, "0 requests 5000; 0 entry 1; 0 fail 1; 0 requests 5000; 0 sleep 500; 0 entry 2; 0 exit 2")
+@pytest.mark.parametrize("before", ["", "0 entry 3; 0 sleep 50; 0 exit 3; "], ids=["alone", "beside the chosen one"])
+def test_one_failure_among_thousands_shows_in_the_whole_trace(lab, page, before):
+    after = "0 requests 5000; 0 sleep 500; 0 entry 2; 0 exit 2"
+    keyed.record(lab, f"0 requests 5000; {before}0 entry 1; 0 fail 1; {after}")
     page.open()
     page.one("#zoom-whole").click()
     assert page.pixels("--failed") > 0

@@ -182,10 +182,7 @@ const drawCounter = ({ pen, from, to, x, width }, row) => {
 const drawRow = (scene, row) => {
   const { pen, width } = scene;
   if (row.kind === "counter") return drawCounter(scene, row);
-  if (row.items.length) {
-    drawItems(scene, row);
-    return drawFailures(scene, row);
-  }
+  if (row.items.length) return drawItems(scene, row);
   fill(
     pen,
     row.kind === "process" ? palette.marked : palette.line,
@@ -243,7 +240,9 @@ export const drawTracks = (canvas, view, scrolled, chosen, cursor) => {
   if (data.thinned.count) fill(pen, palette.panel, 0, 0, x(data.thinned.until), height);
   for (const { v } of ticks) fill(pen, palette.line, Math.round(x(v)), 0, 0.5, height);
   pen.translate(0, -scrolled);
-  for (let index = rowIndexAt(scrolled); rows[index]?.top < scrolled + height; index++) drawRow(scene, rows[index]);
+  const shown = [];
+  for (let index = rowIndexAt(scrolled); rows[index]?.top < scrolled + height; index++) shown.push(rows[index]);
+  for (const row of shown) drawRow(scene, row);
   const marked = [chosen && { item: chosen, row: rowOfItem[chosen.index] }, cursor].flatMap((each) => each ?? []);
   drawArrows(
     scene,
@@ -254,6 +253,8 @@ export const drawTracks = (canvas, view, scrolled, chosen, cursor) => {
     // The outline goes around the thinnest stroke too, or it would hide that one's colour.
     if (row) pen.strokeRect(x(item.start) - 1, row.top, Math.max(x(item.end) - x(item.start), FINEST) + 2, row.height - 1);
   }
+  // Last, so that no outline or arrow hides them.
+  for (const row of shown) drawFailures(scene, row);
   pen.translate(0, scrolled);
   fill(pen, palette.panel, 0, 0, width, AXIS_HEIGHT);
   if (data.thinned.count) fill(pen, palette.warn, 0, AXIS_HEIGHT - 3, x(data.thinned.until), 3);
