@@ -1,6 +1,7 @@
 """What the offline and live tests share: running tracenote, and driving the programs it traces."""
 
 import atexit
+import contextlib
 import json
 import os
 import re
@@ -154,6 +155,15 @@ def process_state(pid):
         return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
         return None
+
+
+def open_files(pid):
+    """What each path in /proc/PID/fd names, less any that is closed meanwhile."""
+    found = {}
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[path] = os.readlink(path)
+    return found
 
 
 def code_in_memory(pid, library):

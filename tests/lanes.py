@@ -1,11 +1,10 @@
 """Drives tests/programs/lane/lanes.c, with BPF and without it."""
 
 import os
-from pathlib import Path
 
 import pytest
 
-from harness import FAST_PROGRAMS, IN_VM, TRACENOTE, run
+from harness import FAST_PROGRAMS, IN_VM, TRACENOTE, open_files, run
 
 LANES = FAST_PROGRAMS / "lanes"
 PLUGIN = FAST_PROGRAMS / "plugins/plugin.so"
@@ -46,8 +45,7 @@ without_bpf = pytest.mark.parametrize("bench", [False], ids=["no-bpf"], indirect
 
 
 def lane_descriptor(pid):
-    files = Path(f"/proc/{pid}/fd").iterdir()
-    [path] = [each for each in files if os.readlink(each).startswith(("/memfd:tracenote", "/dev/shm/#"))]
+    [path] = [each for each, name in open_files(pid).items() if name.startswith(("/memfd:tracenote", "/dev/shm/#"))]
     return path
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import IN_VM, PROGRAMS, ROOT, process_state, records, run, wait_until
+from harness import IN_VM, PROGRAMS, ROOT, open_files, process_state, records, run, wait_until
 
 # For each line of input, a stack that passes through the library: main, relay, and then first or
 # second.
@@ -126,7 +126,7 @@ def test_the_child_starts_when_needed_holds_only_its_files_and_is_reaped(lab):
     assert not dwarf_children(tracer)
     record_stack(tracer, "first")
     [child] = dwarf_children(tracer)
-    held = [os.readlink(each) for each in Path(f"/proc/{child}/fd").iterdir()]
+    held = open_files(child).values()
     [channel] = [each for each in held if not each.startswith("/")]
     assert channel.startswith("socket:")
     assert all(Path(each).read_bytes()[:4] == b"\x7fELF" for each in held if each != channel)

@@ -15,6 +15,7 @@ from harness import (
     code_in_memory,
     fire_plugin_once_attached,
     json_lines,
+    open_files,
     records,
     run,
     texts,
@@ -221,8 +222,8 @@ def test_a_faulty_note_costs_only_its_site():
     assert [each["name"] for each in listed] == ["folded_a", "folded_c", "moved"]
 
 
-def open_files(pid):
-    return run("ls", "-l", f"/proc/{pid}/fd", status=None).stdout
+def has_open(pid, path):
+    return any(str(path) in name for name in open_files(pid).values())
 
 
 def test_a_semaphore_in_a_page_that_is_mapped_twice(lab):
@@ -245,7 +246,7 @@ def test_such_a_semaphore_under_attach(lab):
     tracer = lab.attach(process, "-o", "t.tn", "-X", "maximal=guarded.work")
     assert process.ask("plugin 1") == "1"
     process.ask("dlclose")
-    wait_until(lambda: str(library) not in open_files(tracer.pid))
+    wait_until(lambda: not has_open(tracer.pid, library))
     process.ask(f"dlopen {library}")
     fire_plugin_once_attached(tracer, process, 2)
     assert tracer.status()["gaps"] == 1
@@ -271,7 +272,7 @@ def test_such_a_semaphore_in_a_library_that_a_query_names(lab):
     script = "usdt:./guarded.so:guarded:work { @[arg0] = 1; if (arg0 == 2) { exit(); } }"
     query = lab.keep(Process(TRACENOTE, "query", "-p", process.pid, "-e", script))
     assert query.line().startswith("Attaching") and process.ask("each plugin 1;dlclose") == "0"
-    wait_until(lambda: str(library) not in open_files(query.pid))
+    wait_until(lambda: not has_open(query.pid, library))
     process.ask(f"dlopen {library}")
     wait_until(lambda: process.ask("plugin 2") and query.popen.poll() is not None)
     assert sorted(query.finish()[0].split()) == ["1", "1", "@[1]:", "@[2]:"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import assert_one_line_error, info, records, texts, tracenote
+from harness import assert_one_line_error, info, open_files, records, texts, tracenote
 from keyed import ask_json, attach, decompressed, record, steps
 
 heavy = pytest.mark.heavy
@@ -22,7 +22,7 @@ def templates(lab):
 
 
 def lane_of(pid):
-    lanes = [path for path in Path(f"/proc/{pid}/fd").iterdir() if "memfd:tracenote" in str(path.readlink())]
+    lanes = [path for path, name in open_files(pid).items() if "memfd:tracenote" in name]
     return b"".join(path.read_bytes() for path in lanes)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-from pathlib import Path
 
 import pytest
 
@@ -14,6 +13,7 @@ from harness import (
     assert_one_line_error,
     info,
     light_form,
+    open_files,
     records,
     texts,
     tracenote,
@@ -28,8 +28,7 @@ def sleeps(trace):
 
 def links(tracer):
     """The kernel hooks and perf events that it has."""
-    names = [os.readlink(path) for path in Path(f"/proc/{tracer.pid}/fd").iterdir()]
-    return sum("link" in name or "perf_event" in name for name in names)
+    return sum("link" in name or "perf_event" in name for name in open_files(tracer.pid).values())
 
 
 def test_they_can_be_set_and_unset_at_run_time(lab):
