@@ -64,6 +64,16 @@ def test_any_amount_of_what_a_later_version_adds_is_skipped():
     assert summary["complete"] and summary["records"] == 1
 
 
+def test_a_loss_of_a_later_version_s_source_is_skipped():
+    later, known = (entry(15, 7, 0, 0, "ring full", source) for source in (2, 1))
+    found = records("--kernel", save(trace(ONE_EVENT, later, known, hit(0))))
+    assert [(each["type"], each.get("source")) for each in found] == [
+        ("event", None),
+        ("kernel_lost", "samples"),
+        ("event", None),
+    ]
+
+
 def test_only_numbers_have_names():
     named = site(1, "second", EVENT, "%s", argument("text", STRING, "0=" + "x" * 5000))
     path = save(trace(ONE_EVENT, named, hit(1, "")))

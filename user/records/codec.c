@@ -24,7 +24,7 @@ bool entry_is_record(const struct entry *entry)
 	return entry->kind >= ENTRY_FIRST_HIT || kind_stored_as(entry->kind) != RECORD_KIND_COUNT;
 }
 
-/* For any entry but a hit. Returns false if it was only context for later records. */
+/* For any entry but a hit. Returns false if it is only context for later records, or skipped. */
 static NEVER_INLINE bool decode_sized_entry(struct codec *codec, struct cursor *stream,
 					    struct entry *entry, struct record *record)
 {
@@ -38,6 +38,9 @@ static NEVER_INLINE bool decode_sized_entry(struct codec *codec, struct cursor *
 		record_types[kind].decode(codec, &entry->fields, record);
 	}
 	stream->failed |= entry->fields.failed;
+	/* The records of a later version's source are skipped, and so are their losses. */
+	if (kind == RECORD_KERNEL_LOSS && record->loss.source >= KERNEL_SOURCE_COUNT)
+		return false;
 	return !is_context;
 }
 

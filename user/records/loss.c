@@ -28,10 +28,8 @@ void loss_decode(struct codec *codec, struct cursor *fields, struct record *reco
 	record->loss.gap = cursor_number(fields);
 	record->loss.pid = cursor_number(fields);
 	record->loss.cause = codec_decode_text(codec, fields);
-	if (!record_is_kernel(record))
-		return;
-	record->loss.source = cursor_number(fields);
-	fields->failed |= record->loss.source >= KERNEL_SOURCE_COUNT;
+	if (record_is_kernel(record))
+		record->loss.source = cursor_number(fields);
 }
 
 void loss_add_text(struct line_layout *layout, const struct record *record, struct buffer *out)
