@@ -211,7 +211,7 @@ static void append(struct history *history, struct chain *chain, const struct re
 			history->info[start].keyed.any = record->time;
 		if (record->site->is_keyed && record->site->type == TYPE_ENTRY)
 			history->info[start].keyed.entry = record->time;
-	} else if (record->kind == RECORD_WAIT || record->kind == RECORD_SAMPLE) {
+	} else if (!record_is_loss(record) && record_kernel_source(record) < KERNEL_SOURCE_COUNT) {
 		history->info[start].kernel_records[record_kernel_source(record)]++;
 	}
 	history->encoded.length = 0;
