@@ -145,14 +145,19 @@ def test_a_holder_is_followed_when_threads_outnumber_their_slots(lab):
     check("lock", *retry(explain_with_stack, AMOUNT))
 
 
+def is_caused_by(cause, thread):
+    """A wait has no rival if the kernel skipped the hook for the switch that ended it."""
+    return cause["by"] and cause["by"]["thread"] == thread
+
+
 def test_the_task_that_took_the_cpu_is_named(lab):
     """On a busy machine another task may really take more than the hog, so this tries until none does."""
     program, tracer = start(lab, "--why")
 
     def find_hog(amount):
         plant(program, line := f"runqueue {amount}")
-        rival = requests(tracer.snap())[line]["causes"][0]["by"]
-        return rival and rival["thread"] == "hog" and rival
+        cause = requests(tracer.snap())[line]["causes"][0]
+        return is_caused_by(cause, "hog") and cause["by"]
 
     hog = retry(find_hog, AMOUNT)
     # It is not traced, so there is nothing of it but its name and its pid.
@@ -167,7 +172,7 @@ def test_one_of_many_rivals_is_given_only_its_own_time(lab):
     def find_spinner(amount):
         plant(program, line := f"cpu {amount}")
         cause = largest(requests(snap := tracer.snap())[line]["causes"], "runqueue")
-        return cause["by"]["thread"] == "spinner" and (cause, snap)
+        return is_caused_by(cause, "spinner") and (cause, snap)
 
     cause, snap = retry(find_spinner, AMOUNT // 4)
     assert 0 < cause["by"]["ns"] < cause["ns"] / 4
