@@ -152,6 +152,7 @@ struct stack_request {
 	uint64_t id;
 	uint32_t pid;
 	uint32_t tid;
+	uint64_t use; /* an enum stack_use */
 	/* send_registers sets these. */
 	uint64_t time;
 	uint64_t start;
@@ -170,7 +171,8 @@ __noinline int send_registers(struct stack_request *request, uint32_t kind)
 	if (!sent)
 		return 0;
 	request->time = bpf_ktime_get_ns();
-	sent->message = (struct message){ request->time, request->tid, request->pid, .kind = kind };
+	sent->message = (struct message){ request->time, request->tid, request->pid, .kind = kind,
+					  .flags = request->use };
 	sent->stack_id = request->id;
 	task = (const struct task_struct *)request->task;
 	sent->key = BPF_CORE_READ(task, pid);
@@ -193,7 +195,7 @@ __noinline int send_own_piece(const struct stack_request *request, uint64_t offs
 	if (!piece)
 		return -1;
 	piece->message = (struct message){ request->time, request->tid, request->pid,
-					   .kind = MESSAGE_STACK };
+					   .kind = MESSAGE_STACK, .flags = request->use };
 	piece->address = request->start + offset;
 	bpf_probe_read_user(piece->bytes, sizeof(piece->bytes), (const void *)piece->address);
 	bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
@@ -201,10 +203,11 @@ __noinline int send_own_piece(const struct stack_request *request, uint64_t offs
 }
 
 /* Sends the current task's registers and stack. Returns as send_registers does. */
-__noinline int send_own_stack(uint32_t pid, uint32_t tid, uint64_t id)
+__noinline int send_own_stack(uint32_t pid, uint32_t tid, uint64_t id, enum stack_use use)
 {
-	struct stack_request request = { bpf_get_current_task(), address_of(user_registers()), id,
-					 pid, tid };
+	struct stack_request request = {
+		bpf_get_current_task(), address_of(user_registers()), id, pid, tid, use
+	};
 	const int size = send_registers(&request, MESSAGE_STACK_START);
 
 	for (int done = 0; done < STACK_COPY_SIZE && done < size; done += STACK_PIECE_SIZE) {

@@ -117,7 +117,7 @@ __noinline int remember_fault(uint32_t pid, uint32_t number, uint64_t address)
 		next_handled_copy = now - HANDLED_COPY_BURST;
 	if (next_handled_copy <= now) {
 		next_handled_copy += HANDLED_COPY_INTERVAL;
-		fault.stack_id = send_own_stack(pid, tid, now) ? now : 0;
+		fault.stack_id = send_own_stack(pid, tid, now, STACK_FOR_EVENT) ? now : 0;
 	}
 	bpf_map_update_elem(&handled_faults, &tid, &fault, BPF_ANY);
 	return 0;
@@ -165,7 +165,7 @@ __noinline int send_signal(uint32_t pid, uint32_t number, int is_fault, uint64_t
 
 	if (!stack_id) {
 		stack_id = bpf_ktime_get_ns();
-		send_own_stack(pid, tid, stack_id);
+		send_own_stack(pid, tid, stack_id, STACK_FOR_EVENT);
 	}
 	sent = bpf_ringbuf_reserve(&activities, sizeof(*sent), 0);
 	if (!sent)

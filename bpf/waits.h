@@ -327,7 +327,8 @@ __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 	watched->copied = 0;
 	if ((watched->is_due || sum->last_was_long || watched->allowance > reserved) &&
 	    is_recorded(watched))
-		watched->copied = send_own_stack(watched->pid, watched->tid, change);
+		watched->copied =
+			send_own_stack(watched->pid, watched->tid, change, STACK_FOR_EVENT);
 	watched->allowance -= watched->copied;
 	return 0;
 }

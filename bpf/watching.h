@@ -205,7 +205,7 @@ int take_sample(const void *context)
 	if (!is_traced(pid) || (task->flags & PF_EXITING) ||
 	    (!is_for_snaps && !is_recorded(find_watched(task))))
 		return 0;
-	send_own_stack(pid, task_number(bpf_get_current_task()), id);
+	send_own_stack(pid, task_number(bpf_get_current_task()), id, STACK_FOR_SAMPLE);
 	sent = reserve_record(SOURCE_SAMPLES);
 	if (!sent)
 		return 0;

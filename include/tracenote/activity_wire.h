@@ -109,6 +109,15 @@ struct user_registers {
 	uint64_t stack_size;
 };
 
+/*
+ * The `flags` of a stack's messages. A thread can be sampled between the copy of its stack for a
+ * wait or a fault and the record of that, so the tracer holds a stack for each use.
+ */
+enum stack_use {
+	STACK_FOR_EVENT,
+	STACK_FOR_SAMPLE,
+};
+
 /* MESSAGE_STACK_START, which pieces follow, or MESSAGE_STACK_WANTED: the tracer must read them. */
 struct registers_message {
 	struct message message;

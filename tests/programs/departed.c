@@ -76,9 +76,10 @@ static void run_rival_then_bystanders(void)
 	_exit(0);
 }
 
+/* They leave the waiter a turn now and then, and the machine's other work hardly more. */
 static void run_many_rivals(void)
 {
-	setpriority(PRIO_PROCESS, 0, 0);
+	setpriority(PRIO_PROCESS, 0, -19);
 	for (int i = 0; i < 60; i++) {
 		if (!fork_named("compiler")) {
 			spin(3);
@@ -104,10 +105,10 @@ static void run_real_time_rival(void)
 	_exit(0);
 }
 
-static void wait_behind(void (*run_rivals)(void))
+static void wait_behind(void (*run_rivals)(void), int own_nice)
 {
 	stay_on_this_cpu();
-	setpriority(PRIO_PROCESS, 0, 19);
+	setpriority(PRIO_PROCESS, 0, own_nice);
 	if (!fork_named("director"))
 		run_rivals();
 	while (waitpid(-1, NULL, WNOHANG) == 0)
@@ -126,11 +127,11 @@ int main(void)
 		else if (strcmp(line, "fork\n") == 0)
 			lock_after_fork();
 		else if (strcmp(line, "rival\n") == 0)
-			wait_behind(run_rival_then_bystanders);
+			wait_behind(run_rival_then_bystanders, 19);
 		else if (strcmp(line, "build\n") == 0)
-			wait_behind(run_many_rivals);
+			wait_behind(run_many_rivals, 0);
 		else if (strcmp(line, "real-time\n") == 0)
-			wait_behind(run_real_time_rival);
+			wait_behind(run_real_time_rival, 19);
 		else
 			wait_on_lookalike(strcmp(line, "lookalike\n") == 0 ? getpid() : 1 << 23);
 	}

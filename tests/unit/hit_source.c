@@ -5,20 +5,14 @@
 #include "capture/hit_source.h"
 
 #include "capture/merge.h"
+#include "memory_ring.h"
 #include "unit.h"
 
-#define RING_SIZE 4096
 #define RING_COUNT 2
 #define TID 7
 #define DESTINATIONS (TO_MAXIMAL | TO_PRINT)
 #define HEADER sizeof(struct message)
 #define WORD sizeof(uint64_t)
-
-struct memory_ring {
-	uint64_t data[RING_SIZE / WORD];
-	uint64_t producer;
-	uint64_t consumer;
-};
 
 /* A source with one site, which has one argument. */
 struct fixture {
@@ -99,16 +93,9 @@ static struct fixture *fixture_new(void)
 	fixture->program.state = &fixture->state;
 	vector_push(&fixture->slots.sites, (struct site_slot){ site, &fixture->tracepoint,
 							       .packing = packing_for_site(site) });
-	for (uint32_t cpu = 0; cpu < RING_COUNT; cpu++) {
-		struct memory_ring *memory = &fixture->memory[cpu];
-
+	for (uint32_t cpu = 0; cpu < RING_COUNT; cpu++)
 		fixture->ring_items[cpu] =
-			(struct hit_ring){ { .size = RING_SIZE,
-					     .consumer = &memory->consumer,
-					     .producer = &memory->producer,
-					     .data = (const char *)memory->data },
-					   cpu };
-	}
+			(struct hit_ring){ memory_ring_reader(&fixture->memory[cpu]), cpu };
 	fixture->rings = (struct hit_rings){ .items = fixture->ring_items, RING_COUNT };
 	fixture->source = hit_source_new(
 		&(struct hit_source_parts){ &fixture->events, &fixture->rings, &fixture->slots,
@@ -129,16 +116,10 @@ static void fixture_free(struct fixture *fixture)
 	free(fixture);
 }
 
-/* Returns the word that has the message's length, and the ring's busy bit. */
 static uint64_t *send_message(struct memory_ring *ring, union any_message any, size_t size)
 {
-	uint64_t *length = &ring->data[ring->producer / WORD];
-
 	any.message.tid = TID;
-	*length = size;
-	memcpy(length + 1, &any, size);
-	ring->producer += ring_space_for(size);
-	return length;
+	return memory_ring_send(ring, &any, size);
 }
 
 static uint64_t *send_hit(struct memory_ring *ring, uint64_t time)

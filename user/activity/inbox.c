@@ -36,11 +36,16 @@ void inbox_close(struct inbox *inbox)
 	hash_release_all(inbox->held, free_held);
 }
 
-static struct held_stack *find_held(const struct inbox *inbox, uint32_t tid)
+static uint64_t owner_of(uint32_t tid, enum stack_use use)
+{
+	return (uint64_t)use << 32 | tid;
+}
+
+static struct held_stack *find_held(const struct inbox *inbox, uint64_t owner)
 {
 	struct held_stack *held;
 
-	HASH_FIND(hh, inbox->held, &tid, sizeof(tid), held);
+	HASH_FIND(hh, inbox->held, &owner, sizeof(owner), held);
 	return held;
 }
 
@@ -53,17 +58,19 @@ void inbox_drop(struct inbox *inbox, struct held_stack *held)
 static void start_stack(struct inbox *inbox, const struct registers_message *start)
 {
 	const struct message *message = &start->message;
-	struct held_stack *held = find_held(inbox, message->tid);
+	const uint64_t owner = owner_of(message->tid, message->flags);
+	struct held_stack *held = find_held(inbox, owner);
 
 	if (held)
 		inbox_drop(inbox, held);
 	held = memory_zeroed(1, sizeof(*held));
 	held->stack = (struct user_stack){ { message->pid, message->tid }, message->time };
+	held->owner = owner;
 	held->id = start->stack_id;
 	held->key = start->key;
 	memcpy(held->stack.copy.registers, start->registers.words,
 	       sizeof(held->stack.copy.registers));
-	HASH_ADD(hh, inbox->held, stack.thread.tid, sizeof(message->tid), held);
+	HASH_ADD(hh, inbox->held, owner, sizeof(owner), held);
 	if (message->kind == MESSAGE_STACK_WANTED)
 		inbox->read_wanted(inbox->watch.context, held, &start->registers);
 	else
@@ -72,7 +79,8 @@ static void start_stack(struct inbox *inbox, const struct registers_message *sta
 
 static void add_piece(const struct inbox *inbox, const struct stack_message *piece)
 {
-	struct held_stack *held = find_held(inbox, piece->message.tid);
+	struct held_stack *held =
+		find_held(inbox, owner_of(piece->message.tid, piece->message.flags));
 
 	if (held && held->stack.time == piece->message.time && !held->stack.frames.count)
 		stack_copy_add(&held->stack.copy, piece);
@@ -99,7 +107,9 @@ enum ring_state inbox_peek(struct inbox *inbox)
 bool inbox_take_stack(struct inbox *inbox, const struct activity_message *message,
 		      struct user_stack *stack)
 {
-	struct held_stack *held = find_held(inbox, message->message.tid);
+	const enum stack_use use =
+		message->message.kind == MESSAGE_SAMPLE ? STACK_FOR_SAMPLE : STACK_FOR_EVENT;
+	struct held_stack *held = find_held(inbox, owner_of(message->message.tid, use));
 
 	if (!held || held->id != message->stack_id)
 		return false;

@@ -1,6 +1,6 @@
 /*
  * Reads a ring of bpf/activity.h. A thread's stack comes before the message that it belongs to, if
- * one ever does, so each thread's latest is held until then.
+ * one ever does, so each thread's latest for each stack_use is held until then.
  */
 #pragma once
 
@@ -18,6 +18,7 @@ struct user_stack {
 
 struct held_stack {
 	struct user_stack stack;
+	uint64_t owner; /* its tid and its stack_use */
 	uint64_t id;
 	uint32_t key;    /* of its struct watched_thread */
 	uint64_t review; /* for the inbox's owner: when to see if it is still needed */
@@ -31,7 +32,7 @@ struct inbox {
 	void (*read_wanted)(void *context, struct held_stack *held,
 			    const struct user_registers *registers);
 	struct ring ring;
-	struct held_stack *held; /* by tid, the oldest first */
+	struct held_stack *held; /* by owner, the oldest first */
 };
 
 struct bpf_map;
