@@ -19,8 +19,10 @@ __noinline int ask_for_stack(uint32_t key)
 	if (!watched)
 		return 0;
 	__sync_lock_test_and_set(&watched->is_queued, false);
-	request = (struct stack_request){ watched->task, watched->registers,
-					  READ_ONCE(watched->change), watched->pid, watched->tid };
+	request = (struct stack_request){
+		watched->task, watched->registers, READ_ONCE(watched->change),
+		watched->pid,  watched->tid,       STACK_FOR_EVENT
+	};
 	if (!state_is_blocked(change_state(request.id)) || watched->copied || !is_recorded(watched))
 		return 0;
 	if (change_time(request.id) + watching.threshold <= bpf_ktime_get_ns() &&

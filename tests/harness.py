@@ -94,6 +94,12 @@ def texts(*arguments):
     return [record["text"] for record in records(*arguments) if record["type"] != "lost"]
 
 
+def export_formats():
+    """As the command lists them, so that a new one is tested too."""
+    refusal = tracenote("export", "--to", "none", "-o", "-", "-", status=2).stderr
+    return re.split(", | or ", re.search("takes (.*), not none", refusal)[1])
+
+
 def info(path, status=0):
     return json.loads(tracenote("info", "--json", path, status=status).stdout)
 

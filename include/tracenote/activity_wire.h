@@ -110,8 +110,8 @@ struct user_registers {
 };
 
 /*
- * The `flags` of a stack's messages. A thread can be sampled between the copy of its stack for a
- * wait or a fault and the record of that, so the tracer holds a stack for each use.
+ * The `flags` of a stack's messages. A wait's or a fault's stack is sent well before its record,
+ * and a sample may come between them. So the tracer holds one stack for each use.
  */
 enum stack_use {
 	STACK_FOR_EVENT,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from figures import Table, ratios, take_turns
-from harness import TRACENOTE, Lab, info, run
+from harness import TRACENOTE, Lab, export_formats, info, run
 from tracers import Workload, lttng_daemon
 
 FORMAT_ROUNDS = 7
@@ -20,10 +20,9 @@ LARGE_SIZE = 1000 * MILLION
 RECORDS_IN_A_PASS = {"string": 1, "spans": 5}
 # What still counts as linear time and as flat memory, over ten times the records.
 MOST_GROWTH = 1.2
-EXPORTS = ("perfetto", "chrome", "pprof", "folded", "otlp")
 READERS = {
     "report": ["report"],
-    **{f"export --to {kind}": ["export", "--to", kind, "-o", "-"] for kind in EXPORTS},
+    **{f"export --to {kind}": ["export", "--to", kind, "-o", "-"] for kind in export_formats()},
     "query -r": ["query", "-e", "usdt:*:bench:found { @[arg1] = count(); }", "-r"],
 }
 

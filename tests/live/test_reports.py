@@ -12,9 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, TRACENOTE, json_lines, records, run, tracenote
+from harness import BUILD, ROOT, TRACENOTE, export_formats, json_lines, records, run, tracenote
 from marks import HOSTILE, by_path, export, line_of, random_tasks, record, report, walk
-FORMATS = ["perfetto", "chrome", "pprof", "folded", "otlp"]
 MILLISECOND = 10**6
 
 
@@ -325,7 +324,7 @@ def test_a_long_trace_streams_and_shows_progress():
     """Each span has a name and a link of its own, which is the most that there is to remember."""
     record("flood 300000 300000", flags=["--ring-size", "128m"])
     commands = [["report"], ["report", "--hot"], ["report", "--html", "/dev/null"]]
-    for command in commands + [["export", "--to", to, "-o", "/dev/null"] for to in FORMATS]:
+    for command in commands + [["export", "--to", to, "-o", "/dev/null"] for to in export_formats()]:
         child = subprocess.Popen(
             ["prlimit", f"--data={200 * 10**6}", TRACENOTE, *command, "t.tn"],
             stdout=subprocess.DEVNULL,

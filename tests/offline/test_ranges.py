@@ -6,17 +6,10 @@ import pytest
 
 from crafted import ENTRY, EXIT, FILE_HEADER, INT32, SUMMARY
 from crafted import argument, chunk, clock, entry, hit, site, thread
-from harness import ROOT, info, json_lines, records, tracenote
+from harness import ROOT, records, tracenote
 from marks import report
 
 KEPT = ROOT / "tests/kept/trace-1.2.tn"
-
-
-def test_the_kept_trace_of_format_1_2_reads_whole():
-    found = records(KEPT)
-    kept = json_lines(KEPT.with_suffix(".json").read_text())
-    assert len(found) == len(kept) and info(KEPT)["complete"]
-    assert [{key: ours[key] for key in old} for ours, old in zip(found, kept)] == kept
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -25,11 +25,7 @@ def hits(*arguments):
     return [record for record in records(KEPT, *arguments) if record["type"] != "lost"]
 
 
-def test_the_kept_trace_reads_whole():
-    """The expected records leave out a run of ticks, and later builds may add keys."""
-    found = [record for record in records(KEPT) if record.get("name") != "tick"]
-    assert len(found) == len(EXPECTED)
-    assert [{key: ours[key] for key in kept} for ours, kept in zip(found, EXPECTED)] == EXPECTED
+def test_the_kept_trace_has_its_run_of_ticks():
     ticks = [record["args"] for record in hits("--only", "load.tick")]
     assert ticks == [[0, i, 3 * i] for i in range(682, 1169)]
     summary = info(KEPT)

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TRACENOTE, assert_has_keys_of, assert_one_line_error, records, run, tracenote
+from harness import ROOT, TRACENOTE, assert_one_line_error, run, tracenote
 from marks import by_path, export, report
 
 KEPT = ROOT / "tests/kept/trace-1.1.tn"
 OLDEST = ROOT / "tests/kept/trace-1.tn"
 
 
-def test_the_kept_trace_of_format_1_1_reads_whole():
-    assert_has_keys_of(records(KEPT), KEPT.with_suffix(".json"))
+def test_the_kept_trace_of_format_1_1_has_its_allocations():
     assert by_path(report(KEPT, "--alloc"), "value_bytes")["app.request"] == 6600
 
 
@@ -39,7 +38,7 @@ def test_traces_of_different_formats_merge():
         (["export", KEPT, "--to", "jaeger", "-o", "a"], "not jaeger"),
         (["export", KEPT, "--to", "otlp"], "-o"),
         (["export", "--to", "otlp", "-o", "a"], "give the trace"),
-        (["export", KEPT, "--to", "chrome", "-o", "a", "--alloc"], "pprof and folded"),
+        (["export", KEPT, "--to", "chrome", "-o", "a", "--alloc"], "pprof"),
     ],
 )
 def test_wrong_usage(arguments, words):

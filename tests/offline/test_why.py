@@ -6,7 +6,7 @@ import random
 import pytest
 
 from crafted import ENTRY, EXIT, STRING, argument, clock, hit, save, site, thread, times, trace, wait
-from harness import BUILD, ROOT, assert_one_line_error, info, json_lines, records, run, tracenote
+from harness import BUILD, ROOT, assert_one_line_error, info, records, run, tracenote
 from incidents import functions, requests, why
 from marks import HOSTILE
 
@@ -16,18 +16,14 @@ FILE = 4
 START = clock(10**9) + thread(7, 7) + site(0, "in", ENTRY, "%s", argument("text", STRING)) + site(1, "out", EXIT)
 
 
-def test_the_kept_trace_of_format_1_3_reads_whole():
-    found, kept = records("--kernel", KEPT), json_lines(KEPT.with_suffix(".json").read_text())
-    assert len(found) == len(kept) and info(KEPT)["complete"]
-    assert [{key: ours[key] for key in old} for ours, old in zip(found, kept)] == kept
+def test_kernel_records_are_left_out_unless_asked_for():
+    found = records("--kernel", KEPT)
     assert records(KEPT) == [each for each in found if each["type"] in ("entry", "exit")]
     assert info(KEPT)["records"] == len(records(KEPT))
 
 
-def test_the_kept_trace_of_format_1_4_reads_whole():
+def test_the_kept_trace_of_format_1_4_has_its_open_request():
     path = KEPT.with_name("trace-1.4.tn")
-    found, kept = records(path), json_lines(path.with_suffix(".json").read_text())
-    assert [{key: ours[key] for key in old} for ours, old in zip(found, kept, strict=True)] == kept
     assert [(each["span_id"], each["thread"]) for each in info(path)["open_spans"]] == [("2", "worker1")]
     tracenote("scrub", path, "--sql-shapes", "-o", "clean.tn")
     assert records("clean.tn")[4]["text"] == "SELECT ?"

@@ -76,7 +76,8 @@ static void run_rival_then_bystanders(void)
 	_exit(0);
 }
 
-/* They leave the waiter a turn now and then, and the machine's other work hardly more. */
+/* At nice -19 they get about 70 times the CPU time of the waiter, or of any other task at nice 0.
+ */
 static void run_many_rivals(void)
 {
 	setpriority(PRIO_PROCESS, 0, -19);

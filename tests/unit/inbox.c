@@ -6,7 +6,7 @@
 
 #define TID 7
 
-/* Its one piece starts with its id. */
+/* Sends a stack of one piece, whose first byte is `id`. */
 static void send_stack(struct memory_ring *memory, uint8_t id, enum stack_use use)
 {
 	struct message message = { id, TID, .kind = MESSAGE_STACK_START, .flags = use };

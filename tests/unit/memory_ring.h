@@ -1,5 +1,4 @@
-/* A BPF ring buffer in plain memory, for messages that the kernel cannot be made to send at will.
- */
+/* A BPF ring buffer in plain memory, for messages that the kernel does not send at will. */
 #pragma once
 
 #include <string.h>

@@ -167,7 +167,7 @@ def test_the_task_that_took_the_cpu_is_named(lab):
 def test_one_of_many_rivals_is_given_only_its_own_time(lab):
     """Seven threads have equal shares of the CPU, while the eighth waits. It tries until no stranger has more.
 
-    They are ahead of other tests' programs, and so are stopped between attempts.
+    The program has a high priority, so it is stopped between attempts to leave other tests the CPU.
     """
     program, tracer = start(lab, "--why")
     os.setpriority(os.PRIO_PROCESS, program.pid, -10)
@@ -178,12 +178,13 @@ def test_one_of_many_rivals_is_given_only_its_own_time(lab):
         plant(program, line := f"cpu {amount}")
         program.signal(signal.SIGSTOP)
         cause = largest(requests(snap := tracer.snap())[line]["causes"], "runqueue")
-        return is_caused_by(cause, "spinner") and (cause, snap)
+        return is_caused_by(cause, "spinner") and (line, cause, snap)
 
-    cause, snap = retry(find_spinner, AMOUNT // 4)
+    line, cause, snap = retry(find_spinner, AMOUNT // 4)
     assert 0 < cause["by"]["ns"] < cause["ns"] / 4
     assert {each["kind"] for each in cause["by"]["causes"]} <= {"cpu"}
-    assert re.search("and others had the CPU|many tasks had the CPU", tracenote("why", "--slowest", 100, snap).stdout)
+    text = tracenote("why", "--slowest", 100, snap).stdout
+    assert re.search(f'"{line}" took .*\n.*(spinner .* and others|many tasks) had the CPU', text)
 
 
 @pytest.mark.heavy

@@ -2,9 +2,10 @@
 
 #include <bpf/libbpf.h>
 
+/* A generous bound, for how far a message can run past the end of the ring. */
 #define LONGEST_MESSAGE (2 * sizeof(struct state_message))
 
-_Static_assert(sizeof(struct stack_message) <= LONGEST_MESSAGE, "the ring is mapped for it");
+_Static_assert(sizeof(struct stack_message) <= LONGEST_MESSAGE, "a piece of a stack fits");
 
 int inbox_open(struct inbox *inbox, const struct bpf_map *map)
 {
@@ -36,16 +37,16 @@ void inbox_close(struct inbox *inbox)
 	hash_release_all(inbox->held, free_held);
 }
 
-static uint64_t owner_of(uint32_t tid, enum stack_use use)
+static uint64_t hash_key_of(uint32_t tid, enum stack_use use)
 {
 	return (uint64_t)use << 32 | tid;
 }
 
-static struct held_stack *find_held(const struct inbox *inbox, uint64_t owner)
+static struct held_stack *find_held(const struct inbox *inbox, uint64_t hash_key)
 {
 	struct held_stack *held;
 
-	HASH_FIND(hh, inbox->held, &owner, sizeof(owner), held);
+	HASH_FIND(hh, inbox->held, &hash_key, sizeof(hash_key), held);
 	return held;
 }
 
@@ -58,19 +59,19 @@ void inbox_drop(struct inbox *inbox, struct held_stack *held)
 static void start_stack(struct inbox *inbox, const struct registers_message *start)
 {
 	const struct message *message = &start->message;
-	const uint64_t owner = owner_of(message->tid, message->flags);
-	struct held_stack *held = find_held(inbox, owner);
+	const uint64_t hash_key = hash_key_of(message->tid, message->flags);
+	struct held_stack *held = find_held(inbox, hash_key);
 
 	if (held)
 		inbox_drop(inbox, held);
 	held = memory_zeroed(1, sizeof(*held));
 	held->stack = (struct user_stack){ { message->pid, message->tid }, message->time };
-	held->owner = owner;
+	held->hash_key = hash_key;
 	held->id = start->stack_id;
 	held->key = start->key;
 	memcpy(held->stack.copy.registers, start->registers.words,
 	       sizeof(held->stack.copy.registers));
-	HASH_ADD(hh, inbox->held, owner, sizeof(owner), held);
+	HASH_ADD(hh, inbox->held, hash_key, sizeof(hash_key), held);
 	if (message->kind == MESSAGE_STACK_WANTED)
 		inbox->read_wanted(inbox->watch.context, held, &start->registers);
 	else
@@ -80,7 +81,7 @@ static void start_stack(struct inbox *inbox, const struct registers_message *sta
 static void add_piece(const struct inbox *inbox, const struct stack_message *piece)
 {
 	struct held_stack *held =
-		find_held(inbox, owner_of(piece->message.tid, piece->message.flags));
+		find_held(inbox, hash_key_of(piece->message.tid, piece->message.flags));
 
 	if (held && held->stack.time == piece->message.time && !held->stack.frames.count)
 		stack_copy_add(&held->stack.copy, piece);
@@ -109,7 +110,7 @@ bool inbox_take_stack(struct inbox *inbox, const struct activity_message *messag
 {
 	const enum stack_use use =
 		message->message.kind == MESSAGE_SAMPLE ? STACK_FOR_SAMPLE : STACK_FOR_EVENT;
-	struct held_stack *held = find_held(inbox, owner_of(message->message.tid, use));
+	struct held_stack *held = find_held(inbox, hash_key_of(message->message.tid, use));
 
 	if (!held || held->id != message->stack_id)
 		return false;
@@ -119,7 +120,8 @@ bool inbox_take_stack(struct inbox *inbox, const struct activity_message *messag
 	return true;
 }
 
-/* It starts at the stack pointer, as the page before that may not be there. */
+/* From the stack pointer, not from `stack_start`, whose lower page may be absent and end the read.
+ */
 int user_stack_read(struct user_stack *stack, const struct user_registers *registers)
 {
 	struct stack_copy *copy = &stack->copy;

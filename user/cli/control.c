@@ -267,7 +267,8 @@ int command_tail(const struct command_kind *kind, int count, char **arguments)
 	bool as_json = false, wants_kernel = false;
 	const struct flag flags[] = {
 		{ "json", 0, FLAG_SWITCH, &as_json, NULL, "as lines of JSON" },
-		{ "kernel", 0, FLAG_SWITCH, &wants_kernel, NULL, "waits, samples and crashes too" },
+		{ "kernel", 0, FLAG_SWITCH, &wants_kernel, NULL,
+		  "the kernel records too, such as waits and crashes" },
 		THREAD_FLAGS(threads),
 	};
 

@@ -68,7 +68,7 @@ int command_format(const struct command_kind *kind, int count, char **arguments)
 		{ "indent", 0, FLAG_SWITCH, &printer.indent, NULL,
 		  "indent what happens inside spans" },
 		{ "kernel", 0, FLAG_SWITCH, &wants_kernel, NULL,
-		  "waits, samples, crashes and threads' states too" },
+		  "the kernel records too, such as waits and crashes" },
 		THREAD_FLAGS(threads),
 		FILTER_FLAGS(traces.filter),
 	};

@@ -5,7 +5,7 @@
 
 #include "query/parse/parser.h"
 
-/* What bpftrace has and we do not. */
+/* What bpftrace has and we do not. These only choose the error for a word that is unknown. */
 static const char foreign_probes[] =
 	" hardware h watchpoint w asyncwatchpoint aw iter it bench test ";
 static const char foreign_keywords[] = " fn import ";
