@@ -124,6 +124,19 @@ class TestSyscallUserDispatch:
         script = "usdt:app:step { @ = count(); }"
         assert "@: 300" in tracenote("query", "-c", program, "-e", script, input=lines).stdout
 
+    def test_a_command_is_held_while_the_nop_is_slow_to_be_restored(self, lab):
+        """A second tracer that is stopped keeps it patched, as a close that waits in the kernel would."""
+        tracer = lab.launch("-X", "count=app", build("prctl", in_library=True))
+        [process] = tracer.status()["processes"]
+        other = lab.attach(process["pid"], "-X", "count=app")
+        tracer.ask("hits")
+        other.pause()
+        tracer.tell("enable")
+        wait_until(lambda: "enable.so" in Path(f"/proc/{process['pid']}/maps").read_text())
+        time.sleep(1)  # the planted delay
+        other.kill()
+        assert tracer.line() == "ready" and tracer.counts() == {"app.step": 200}
+
     def test_other_processes_keep_the_long_nop(self, lab):
         program = lab.start(build("unrelated"))
         lab.attach(program, "-X", "count=app")

@@ -4,7 +4,8 @@
 #include <time.h>
 
 #define LONG_NOP_FIRST_BYTE 0x66
-#define RESTORE_TIMEOUT (SECOND / 2) /* another tracer may keep a nop patched for good */
+/* A close can wait seconds for the kernel's locks, but another tracer may keep a nop for good. */
+#define RESTORE_TIMEOUT (5 * SECOND)
 #define RESTORE_POLL_PERIOD MILLISECOND
 
 typedef VECTOR(uint64_t) address_vector;
@@ -21,16 +22,21 @@ static void list_long_nops(const struct object *object, const struct mapping *ma
 	}
 }
 
-/* Links are closed by other threads, and the kernel restores the code early in a close. */
-static bool wait_until_restored(pid_t thread, const address_vector *addresses)
+/*
+ * Links are closed in the background, and the kernel restores the code early in a close. The loop
+ * must run, as it starts each batch of closes when the one before has ended.
+ */
+static bool wait_until_restored(struct loop *loop, pid_t thread, const address_vector *addresses)
 {
 	const uint64_t deadline = clock_now() + RESTORE_TIMEOUT;
 	uint8_t byte;
 
 	vector_for_each(address, addresses) {
 		while (clock_now() < deadline && process_read_memory(thread, *address, &byte, 1) &&
-		       byte != LONG_NOP_FIRST_BYTE)
+		       byte != LONG_NOP_FIRST_BYTE) {
 			nanosleep(&(struct timespec){ .tv_nsec = RESTORE_POLL_PERIOD }, NULL);
+			loop_run_nested(loop);
+		}
 	}
 	return clock_now() < deadline;
 }
@@ -55,7 +61,7 @@ void dispatch_avoid_long_nops(const struct followed_objects *objects, pid_t thre
 	}
 	if (attached.count) {
 		follower_emit(objects->options, mapped, 0, &attached);
-		if (!wait_until_restored(thread, &addresses))
+		if (!wait_until_restored(objects->options->loop, thread, &addresses))
 			follower_emit(
 				objects->options, warn,
 				"a process may use Syscall User Dispatch, and still has a probe on a 10-byte nop, which can kill it; give every tracer on it --no-long-nop");
