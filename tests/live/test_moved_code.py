@@ -25,10 +25,10 @@ def test_a_site_in_moved_code_is_a_gap(lab, selection):
 
 
 @pytest.mark.heavy
-def test_a_query_warns_of_a_site_in_moved_code(lab):
+def test_even_a_short_query_warns_of_a_site_in_moved_code(lab):
     program = lab.start(MOVER)
     assert program.ask("move") == "1"
-    script = "usdt:mover:work { @ = count(); } interval:ms:200 { exit(); }"
+    script = "usdt:mover:work { @ = count(); } interval:us:10 { exit(); }"
     assert "no longer has mover.work" in tracenote("query", "-p", program.pid, "-e", script).stderr
 
 

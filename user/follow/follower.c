@@ -265,7 +265,7 @@ void follower_stop(struct follower *follower)
 {
 	if (follower->is_running) {
 		process_table_for_each(process, &follower->processes)
-			stalls_finish(&follower->options, &process->stall);
+			scan_finish(process->scan);
 		discovery_finish(&follower->discovery);
 	}
 	follower->is_running = false;

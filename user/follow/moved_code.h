@@ -17,7 +17,7 @@ struct moved_code {
 
 /* Warns and marks a gap from `since`, once, if `mappings` lack a site that is on. */
 void moved_code_check(struct moved_code *moved, const mapping_vector *mappings, uint64_t since);
-/* At the program's end: extends that gap to now, or makes a last check. */
+/* At the program's end or a detach: extends that gap to now, or makes a last check. */
 void moved_code_finish(struct moved_code *moved, const mapping_vector *mappings, uint64_t since);
 /* Warns if the wait status is what a copied breakpoint causes. */
 void moved_code_explain_death(const struct follower_options *options, pid_t pid, int status);

@@ -94,13 +94,18 @@ void scan_mark_program_done(struct scan *scan)
 	*program_slot(scan) = scan->program;
 }
 
+void scan_finish(struct scan *scan)
+{
+	moved_code_finish(&scan->moved_code, &scan->mappings, scan->complete_until);
+	stalls_finish(scan->scanner->options, scan->stall);
+}
+
 void scan_leave_program(struct scan *scan, uint64_t time)
 {
 	uint64_t missed_since;
 
 	mmap_events_read(scan->scanner->mmap_events);
-	moved_code_finish(&scan->moved_code, &scan->mappings, scan->complete_until);
-	stalls_finish(scan->scanner->options, scan->stall);
+	scan_finish(scan);
 	mappings_free(&scan->mappings);
 	missed_since = mmap_queue_reconcile(scan->mmap_queue, &scan->mappings, time, true);
 	if (scan->deferred_since)

@@ -50,6 +50,8 @@ void scan_enter_program(struct scan *scan, uint32_t program, uint64_t time);
 void scan_mark_program_done(struct scan *scan);
 /* At an exec or an exit: marks a gap if the program may have had files that were not attached. */
 void scan_leave_program(struct scan *scan, uint64_t time);
+/* At a detach: reports what only a later poll would have. */
+void scan_finish(struct scan *scan);
 
 /* Every file that was mapped before this time has been seen. */
 uint64_t scan_complete_until(const struct scan *scan);
