@@ -47,14 +47,22 @@ def test_what_needs_the_kernel_is_refused_by_name(bench):
 
 
 @pytest.mark.heavy
+def test_a_misspelt_name_is_refused_though_the_command_is_slow_to_start(bench):
+    source = "#include <unistd.h>\n__attribute__((constructor)) void linger(void) { usleep(400000); }"
+    run("gcc", "-shared", "-fPIC", "-xc", "-", "-o", "slow.so", input=source)
+    command = [*NO_CAPABILITIES, TRACENOTE, "run", "-X", "print=net.raed", bench.path]
+    environment = {**os.environ, "LD_PRELOAD": "./slow.so", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    wrong = run(*command, env=environment, status=2)
+    assert not wrong.stdout and "did you mean read" in wrong.stderr
+
+
+@pytest.mark.heavy
 def test_a_program_without_a_usable_lane_is_refused(bench, lab):
     plain = lab.start(*NO_CAPABILITIES, PLAIN_PROGRAMS / "puppet")
     assert_one_line_error(bench.refusal("attach", "-p", plain.pid), "no permission", "-DTN_FAST")
     assert_one_line_error(bench.refusal("run", PLAIN_PROGRAMS / "puppet"), "no permission", "-DTN_FAST")
     assert "nothing was recorded" in bench.refusal("run", "true").stderr
     assert "cannot run absent" in run(*NO_CAPABILITIES, TRACENOTE, "run", "absent", status=127).stderr
-    wrong = run(*NO_CAPABILITIES, TRACENOTE, "run", "-X", "print=net.raed", bench.path, status=None)
-    assert wrong.returncode and not wrong.stdout and "did you mean read" in wrong.stderr
     for command, cause in (("close-all", "descriptor"), ("strict", "strict")):
         program = bench.start()
         program.ask(command)

@@ -13,7 +13,7 @@
 /*
  * Without BPF. A program with no sites of ours may be a wrapper, or load a library that has some.
  */
-static int check_may_have_lane(const char *name, struct error *error)
+static int check_may_have_lane(const char *name, bool *has_lane_sites, struct error *error)
 {
 	char *path = file_find_program(name);
 	int fd = path ? open_regular_file(path) : -1;
@@ -22,8 +22,8 @@ static int check_may_have_lane(const char *name, struct error *error)
 	bool needs_bpf = false;
 
 	if (fd >= 0 && elf_file_open(&file, fd, name, error) == 0) {
-		needs_bpf = elf_file_section(&file, ".note.tracenote") &&
-			    !elf_file_section(&file, LANE_SITES_SECTION);
+		*has_lane_sites = elf_file_section(&file, LANE_SITES_SECTION);
+		needs_bpf = elf_file_section(&file, ".note.tracenote") && !*has_lane_sites;
 		elf_file_close(&file);
 	}
 	file_close(&fd);
@@ -41,13 +41,15 @@ static int run_command(struct recording *recording, char **words, const char *us
 	struct command command;
 	struct error error;
 	char pid_name[sizeof("2147483647")];
+	bool has_lane_sites = false;
 	int own_status, status;
 
-	if (options.announces && check_may_have_lane(words[0], &error))
+	if (options.announces && check_may_have_lane(words[0], &has_lane_sites, &error))
 		return failure(&error);
 	helper_start();
 	if (command_start(&command, words, &options, &error))
 		return failure(&error);
+	command.has_lane_sites = has_lane_sites;
 	snprintf(pid_name, sizeof(pid_name), "%d", command.pid);
 	if (!recording->options.name)
 		recording->options.name = pid_name;

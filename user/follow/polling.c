@@ -10,7 +10,9 @@
 #include "os/pidfd.h"
 #include "process/facts.h"
 
+/* How long a command has to announce its sites: one that may have none, and one that has some. */
 #define READY_DELAY (200 * MILLISECOND)
+#define ANNOUNCEMENT_TIMEOUT (10 * SECOND)
 
 /* Returns whether the command may go on. */
 static bool send_ready(struct polling *polling)
@@ -130,7 +132,8 @@ int polling_start(struct polling *polling, struct error *error)
 			options, warn,
 			"a short-lived program whose environment is cleared will be missed, as the hard limit on file locks (ulimit -Hx) is too low to name the tracer; keep TRACENOTE_RECORDER in its environment, or run as root");
 	command_release(command);
-	polling->ready_at = clock_now() + READY_DELAY;
+	polling->ready_at =
+		clock_now() + (command->has_lane_sites ? ANNOUNCEMENT_TIMEOUT : READY_DELAY);
 	if (command_await_exec(command)) {
 		process = process_table_add(polling->processes, command->pid, clock_now());
 		process->tracee.is_starting = true;

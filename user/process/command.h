@@ -12,6 +12,7 @@ struct command {
 	const char *name;
 	int channel;          /* a byte written here releases it; it writes back why exec failed */
 	int announcements[2]; /* a pipe, without BPF (include/tracenote/lane_wire.h) */
+	bool has_lane_sites;  /* without BPF: in its own file, so it is sure to announce them */
 };
 
 struct command_options {
