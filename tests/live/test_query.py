@@ -283,6 +283,12 @@ def test_snap(lab):
 
 
 @pytest.mark.heavy
+def test_the_first_interval_is_whole_however_long_the_start_takes():
+    script = 'BEGIN { system("sleep 0.2"); } interval:ms:100 { print(elapsed); exit(); }'
+    assert int(tracenote("query", "-q", "--unsafe", "-e", script).stdout) >= 300e6
+
+
+@pytest.mark.heavy
 def test_recorded_time_drives_intervals():
     result = replay(
         "usdt:shop:order { @last = elapsed; } interval:us:10 { @ticks = elapsed; }"

@@ -20,12 +20,18 @@ void engine_begin(struct engine *engine, uint64_t time)
 {
 	engine->start_time = time;
 	vector_for_each(site, &engine->plan.sites) {
-		(*site)->due = time + (*site)->period;
 		if (probe_type_has((*site)->type, PROBE_ON_INTERVAL))
 			vector_push(&engine->intervals, *site);
 		if (probe_type_has((*site)->type, PROBE_AT_BEGIN))
 			run_own(engine, *site, time);
 	}
+	engine_start_intervals(engine, time);
+}
+
+void engine_start_intervals(struct engine *engine, uint64_t time)
+{
+	vector_for_each(site, &engine->intervals)
+		(*site)->due = time + (*site)->period;
 }
 
 static struct probe_site *first_due(const struct engine *engine)

@@ -4,6 +4,9 @@
 #include "query/engine/engine.h"
 
 void engine_begin(struct engine *engine, uint64_t time);
+/* Starts each interval again, so that the first is not cut short by the time that attaching took.
+ */
+void engine_start_intervals(struct engine *engine, uint64_t time);
 /* When the next interval is due, or UINT64_MAX. */
 uint64_t engine_next_interval(const struct engine *engine);
 /* Runs those that are due by `time`. Live, one that has fallen behind skips the turns it missed. */

@@ -260,6 +260,7 @@ static int begin(struct live *live, struct error *error)
 	result = engine->is_stopped ? 0 : attach(live, error);
 	live->has_begun = result >= 0;
 	live->attached_at = clock_now();
+	engine_start_intervals(engine, live->attached_at);
 	engine->is_stopped |= engine->options->is_dry_run || has_nothing_to_wait_for(engine);
 	engine_flush(engine);
 	return result < 0 ? result : 0;
