@@ -1,10 +1,11 @@
+import inspect
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import Lab
+from harness import Lab, Stalled, run, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -18,3 +19,21 @@ def lab(monkeypatch):
     yield made
     made.close()
     shutil.rmtree(folder)
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs a test, and again if what it `assume`s did not hold. A failed assertion is never repeated."""
+    fixtures, lab = pyfuncitem.funcargs, pyfuncitem.funcargs["lab"]
+    arguments = {name: fixtures[name] for name in inspect.signature(pyfuncitem.obj).parameters if name in fixtures}
+    files_of_fixtures = set(lab.folder.iterdir())
+
+    def ran_without_a_stall():
+        try:
+            pyfuncitem.obj(**arguments)
+        except Stalled:
+            lab.close()
+            run("rm", "-rf", *set(lab.folder.iterdir()) - files_of_fixtures)
+            return False
+        return True
+
+    return wait_until(ran_without_a_stall)

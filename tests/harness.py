@@ -100,6 +100,10 @@ def export_formats():
     return re.split(", | or ", re.search("takes (.*), not none", refusal)[1])
 
 
+def milliseconds_between(earlier, later):
+    return (int(later["time_ns"]) - int(earlier["time_ns"])) / 1e6
+
+
 def info(path, status=0):
     return json.loads(tracenote("info", "--json", path, status=status).stdout)
 
@@ -146,6 +150,23 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.1 if IN_VM else 0.005)
     return value
+
+
+class Stalled(Exception):
+    """conftest.py starts the test again, until TIMEOUT."""
+
+
+def assume(premise):
+    """For what a test needs of the machine's timing, such as that a span which does nothing is quick."""
+    if not premise:
+        raise Stalled
+
+
+@contextlib.contextmanager
+def assume_within(milliseconds):
+    start = time.monotonic()
+    yield
+    assume(time.monotonic() - start < milliseconds / 1000)
 
 
 def fire_plugin_once_attached(tracer, puppet, value):

@@ -8,10 +8,11 @@ import ssl
 import struct
 import subprocess
 import threading
+import urllib.error
 import urllib.request
 from pathlib import Path
 
-from harness import PROGRAMS, TIMEOUT, TRACENOTE, Tracer, json_lines, run, tracenote
+from harness import PROGRAMS, TIMEOUT, TRACENOTE, Tracer, json_lines, run, tracenote, wait_until
 
 MILLISECOND = 10**6
 TRACE_ID, PARENT_ID = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -129,8 +130,14 @@ class Server(Tracer):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         return opener.open(self.url.replace("/metrics", path), timeout=TIMEOUT).read().decode()
 
+    def page_unless_busy(self):
+        try:
+            return self.page()
+        except urllib.error.HTTPError as error:
+            assert error.code == 503
+
     def metrics(self):
         """By series, without the label that names the recorder."""
-        page = re.sub(r'recorder="[^"]*",?', "", self.page()).replace("{}", "")
+        page = re.sub(r'recorder="[^"]*",?', "", wait_until(self.page_unless_busy)).replace("{}", "")
         lines = [line.rpartition(" ") for line in page.splitlines() if not line.startswith("#")]
         return {series.removeprefix("tracenote_"): float(value) for series, _, value in lines}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, Tracer, info, run, texts
+from harness import BUILD, ROOT, Tracer, info, run, texts, wait_until
 
 GREETER = '#include <tracenote.h>\nint main(void) { TN_EVENT(own, greet, "hello %s", "you"); }\n'
 
@@ -159,11 +159,11 @@ def test_the_unit_is_valid_and_its_commands_work(lab, make, bpf):
     assert "a/b is not a unit's name" in run("env", "UNIT=a/b", *words, status=None).stderr
     tracer = lab.keep(Tracer("shop", "env", f"EXE={program}", *words, stdout=subprocess.DEVNULL))
     tracer.wait_for_message("attached:")
-    run(program, 1)
+    # It stops as the clock's second changes, which may be at once.
+    recorded = wait_until(lambda: run(program, 1) and texts(tracer.snap("-o", "now.tn")))
     assert tracer.status()["destinations"]["print"]["records"] == 0
-    recorded = texts(tracer.snap("-o", "now.tn"))
     assert "RATE/s" in run(words[4], "top", "--name", "shop", "--for", "1ms").stdout
     tracer.kill()
     run("sh", "-c", stop.replace("$$", "$"), env={**os.environ, "SERVICE_RESULT": "signal"})
     [recovered] = [snap for snap in lab.snaps() if not info(snap)["complete"]]
-    assert recorded and texts(recovered) == recorded
+    assert texts(recovered) == recorded

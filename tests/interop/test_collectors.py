@@ -35,11 +35,13 @@ def test_prometheus_computes_a_p99(lab):
     address = wait_until(lambda: re.search(r'Listening on" address=(\S+)', prometheus.line()))[1]
 
     def ask(expression):
-        answer = run("promtool", "query", "instant", f"http://{address}", expression, status=None).stdout
-        return [float(value) for value in re.findall(r"=> (\S+)", answer)]
+        """There are no values before the first scrape, or after one that timed out."""
+        command = ["promtool", "query", "instant", f"http://{address}", expression]
+        values = wait_until(lambda: re.findall(r"=> (\S+)", run(*command, status=None).stdout))
+        return [float(value) for value in values]
 
     buckets = 'tracenote_span_duration_seconds_bucket{span="web.request"}'
-    [p99] = wait_until(lambda: ask(f"histogram_quantile(0.99, {buckets})"))
+    [p99] = ask(f"histogram_quantile(0.99, {buckets})")
     # It interpolates inside a bucket, whose bounds differ by at most 2.5 times.
     assert 0.05 <= p99 <= 2.5 * (times[-1] - times[2]) / 1e9
     assert ask(f"histogram_quantile(0.5, {buckets})")[0] < 0.05

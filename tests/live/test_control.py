@@ -246,6 +246,7 @@ def test_a_stalled_tail_loses_only_its_own_lines_and_is_told(lab):
         "overwritten": 0,
     }
     tail.signal(signal.SIGCONT)
+    wait_until(lambda: "reader too slow" in (lab.folder / "lines").read_text())
     tracer.interrupt()
     tail.finish()
     seen = json_lines((lab.folder / "lines").read_text())

@@ -11,7 +11,9 @@ from harness import (
     ROOT,
     assert_accounted_for,
     assert_one_line_error,
+    assume,
     info,
+    milliseconds_between,
     records,
     run,
     tracenote,
@@ -116,6 +118,7 @@ def test_a_method_trigger_that_matches_nothing_warns_once():
 @pytest.mark.heavy
 def test_a_slow_function_is_a_slow_span(lab):
     trace("methods=naps,maximal=mt,trigger=slow{mt.naps,300ms,snap}", "nap 0\nnap 400\n")
+    assume(milliseconds_between(*records("t.tn")[:2]) < 300)
     (snap,) = lab.snaps()
     assert "mt.naps" in info(snap)["snap_reason"] and flow(snap).startswith(">naps <naps >naps")
 
@@ -293,6 +296,8 @@ def test_calls_that_throw_are_paired_by_their_place_on_the_stack(lab):
 @pytest.mark.heavy
 def test_a_call_that_has_thrown_is_not_slow(lab):
     trace_throws("maximal=mt,trigger=slow{mt.*,500ms,snap}", last_sleep_ms=700)
+    first, *_, last = records("t.tn")
+    assume(milliseconds_between(first, last) < 500)
     (snap,) = lab.snaps()
     assert "SIGABRT" in info(snap)["snap_reason"]
 

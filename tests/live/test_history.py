@@ -14,6 +14,7 @@ from harness import (
     PROGRAMS,
     assert_accounted_for,
     assert_one_line_error,
+    assume_within,
     info,
     json_lines,
     private_memory,
@@ -62,8 +63,10 @@ def test_only_the_last_moments(lab):
     puppet = lab.start()
     tracer = lab.attach(puppet, "-X", "maximal=net")
     pause = 8 if IN_VM else 1
-    puppet.ask(f"each hit net.2;take-ms {1000 * pause};hit net.3")
-    snap = tracer.snap("--last", f"{pause}s")
+    puppet.ask(f"each hit net.2;take-ms {1000 * pause}")
+    with assume_within(1000 * pause):
+        puppet.ask("hit net.3")
+        snap = tracer.snap("--last", f"{pause}s")
     assert texts(snap) == ["timeout 2"]
     assert_accounted_for(info(snap))
 
@@ -175,11 +178,12 @@ def test_a_slow_span_fires_once_as_it_ends(lab):
 @pytest.mark.heavy
 def test_a_span_that_hangs_fires_once_too(lab):
     puppet = lab.start()
-    limit = "2s" if IN_VM else "300ms"
-    tracer = lab.attach(puppet, "-X", f"maximal={{net,db}},trigger=slow{{db.query,{limit},snap}}")
+    limit = 2000 if IN_VM else 300
+    tracer = lab.attach(puppet, "-X", f"maximal={{net,db}},trigger=slow{{db.query,{limit}ms,snap}}")
     # Neither a quick span nor one that an outer exit closed is left to be found.
-    puppet.ask("hit db.0 db.1 net.0 db.0 net.1")
-    puppet.ask("on 1 hit db.0 db.0 db.1")
+    with assume_within(limit):
+        puppet.ask("hit db.0 db.1 net.0 db.0 net.1")
+        puppet.ask("on 1 hit db.0 db.0 db.1")
     snap = wait_until(lab.snaps)[0]
     assert "still open" in info(snap)["snap_reason"]
     assert open_spans(snap) == [("worker-1", "db.query", "query 6")]
@@ -279,9 +283,13 @@ def test_spans_are_timed_past_unclosed_entries_and_stray_exits(lab):
     limit = 2000 if IN_VM else 200
     tracer = lab.attach(puppet, "-X", f"count={{net,db}},trigger=slow{{db.query,{limit}ms,resume}}")
     unclosed = " net.0" * 20
-    puppet.ask(f"each hit db.0{unclosed} db.1;take-ms {limit + 100}")
+    with assume_within(limit):
+        puppet.ask(f"hit db.0{unclosed} db.1")
+    puppet.ask(f"take-ms {limit + 100}")
     assert slow_firings(tracer) == 0
-    puppet.ask(f"each hit{unclosed} db.0 db.1;on 1 hit db.0 net.1;hit db.0;take-ms {limit + 1}")
+    with assume_within(limit):
+        puppet.ask(f"hit{unclosed} db.0 db.1")
+    puppet.ask(f"each on 1 hit db.0 net.1;hit db.0;take-ms {limit + 1}")
     puppet.ask("each hit db.1;on 1 hit db.1")
     assert slow_firings(tracer) == 2
 

@@ -15,6 +15,7 @@ from harness import (
     ROOT,
     TRACENOTE,
     assert_one_line_error,
+    assume,
     fire_plugin_once_attached,
     info,
     private_memory,
@@ -183,7 +184,11 @@ def test_a_file_that_is_mapped_by_hand_is_held_or_else_a_gap(lab):
     offset = int.from_bytes(site, "little")
     script = f"each by-hand {first} {offset} 1;block-signals;by-hand {second} {offset} 2;exit 0"
     tracenote("run", "-o", "t.tn", PUPPET, script)
-    assert texts("t.tn")[0] == "1" and info("t.tn")["gaps"] == 1
+    found, gaps = texts("t.tn"), info("t.tn")["gaps"]
+    assert gaps
+    # A command is held at each mmap only for its first 250 ms.
+    assume("1" in found)
+    assert (found[0], gaps) == ("1", 1)
 
 
 def test_follow_misses_no_hit_in_any_descendant(lab):

@@ -14,8 +14,10 @@ from harness import (
     PROGRAMS,
     ROOT,
     assert_accounted_for,
+    assume,
     info,
     json_lines,
+    milliseconds_between,
     records,
     run,
     tracenote,
@@ -111,6 +113,7 @@ def test_callers_are_the_lines_of_the_calls():
 @pytest.mark.heavy
 def test_a_slow_span_ends_with_its_stack():
     hits = trace("methods=naps,maximal=mt,trigger=slow{mt.naps,1s,stacktrace}", "nap 0\nnap 1200\n")
+    assume(milliseconds_between(*hits[:2]) < 1000)
     assert ["stack" in hit for hit in hits] == [False, False, False, True]
     assert functions(hits[3]) == ["naps", "main", "_start"]
 

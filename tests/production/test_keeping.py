@@ -93,7 +93,7 @@ def test_the_command_gets_each_snap_in_turn_with_no_shell(lab):
     """The first waits at the pipe, so the rest queue up, and retention must spare them."""
     os.mkfifo("gate")
     write_script('mkdir busy; [ -e log ] || cat gate; test -s "$3" && echo "$1|$2|$3|$(nice)" >>log; rmdir busy')
-    _, tracer = attach(lab, "--keep-snaps", 1, "--on-snap", "./hook 'two words' $(id);*")
+    _, tracer = attach(lab, "--keep-snaps", 1, "--on-snap-timeout", "1h", "--on-snap", "./hook 'two words' $(id);*")
     snaps = [tracer.snap() for _ in range(3)]
     Path("gate").write_text("")
     assert "warning" not in tracer.interrupt()[1]
@@ -105,7 +105,7 @@ def test_the_command_gets_each_snap_in_turn_with_no_shell(lab):
 def test_snaps_past_a_full_queue_do_not_push_out_those_in_it(lab):
     os.mkfifo("gate")
     write_script('[ -e log ] || cat gate; test -s "$1" && echo "$1" >>log')
-    _, tracer = attach(lab, "--keep-snaps", 2, "--on-snap", "./hook")
+    _, tracer = attach(lab, "--keep-snaps", 2, "--on-snap-timeout", "1h", "--on-snap", "./hook")
     snaps = [str(tracer.snap()) for _ in range(38)]
     assert len(lab.snaps()) == 35
     Path("gate").write_text("")
@@ -114,11 +114,17 @@ def test_snaps_past_a_full_queue_do_not_push_out_those_in_it(lab):
 
 
 @heavy
-def test_a_command_that_fails_or_hangs_is_reported(lab):
-    write_script("[ -e once ] && exec sleep 1000; touch once; exit 4")
-    program, tracer = attach(lab, "--on-snap", "./hook", "--on-snap-timeout", "2s")
+def test_a_command_that_fails_is_reported(lab):
+    write_script("exit 4")
+    _, tracer = attach(lab, "--on-snap", "./hook")
     tracer.snap()
     assert "with status 4" in tracer.wait_for_message("--on-snap command")
+
+
+@heavy
+def test_a_command_that_hangs_is_reported(lab):
+    write_script("exec sleep 1000")
+    program, tracer = attach(lab, "--on-snap", "./hook", "--on-snap-timeout", "1s")
     end(program, "crash")
     assert "timed out" in tracer.finish()[1]
 

@@ -6,7 +6,22 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, IN_VM, PROGRAMS, ROOT, info, light_form, process_state, records, run, tracenote, wait_until
+from harness import (
+    BUILD,
+    IN_VM,
+    PROGRAMS,
+    ROOT,
+    assume,
+    assume_within,
+    info,
+    light_form,
+    milliseconds_between,
+    process_state,
+    records,
+    run,
+    tracenote,
+    wait_until,
+)
 from keyed import MILLISECOND, PARENT_ID, TRACE_ID, TRACEPARENT
 from keyed import ask_json, attach, attributes_of, exported_spans, record, steps
 
@@ -94,6 +109,7 @@ def test_a_template_keys_another_program_s_probes(lab):
     flags = ["--templates", "srv.templates", "-X", "trigger=slow{srv.get,500ms,snap}"]
     tracenote("run", *flags, "-o", "t.tn", "--", "./srv")
     assert [each["span_id"] for each in slowest()] == [str(2**64 - 7), "8"]
+    assume(slowest()[1]["duration_ns"] < 500 * MILLISECOND)
     subject = ask_json("why", "t.tn")[0]
     assert subject["unknown_ns"] > 2 * MILLISECOND and subject["queued_ns"] > 8 * MILLISECOND
     assert ask_json("why", lab.snaps()[0])[0]["span_id"] == str(2**64 - 7)
@@ -116,7 +132,8 @@ def test_a_wrong_key_is_refused(text, words):
 def test_slow_fires_for_the_slow_request_alone(lab):
     limit = 3000 if IN_VM else 300
     program, tracer = attach(lab, "--why", "-X", f"trigger=slow{{web.request,{limit}ms,snap}}")
-    steps(program, "0 entry 2; 0 entry 1; 1 scope 2; 0 exit 1; 0 entry 3; 2 exit 3")
+    with assume_within(limit / 3):
+        steps(program, "0 entry 2; 0 entry 1; 1 scope 2; 0 exit 1; 0 entry 3; 2 exit 3")
     assert "web.request was still open" in tracer.wait_for_message("snap written")
     steps(program, "1 leave; 0 exit 2")
     assert [trigger["fired"] for trigger in tracer.status()["triggers"]] == [1]
@@ -138,8 +155,10 @@ def test_why_adds_up_scopes_and_the_time_between(lab):
     subject = by_id(ask_json("why", "t.tn"))["1"]
     causes = causes_of(subject)
     assert times[1] - times[0] <= causes["queued"]["ns"] == subject["queued_ns"]
-    assert 29 * MILLISECOND < causes["sleep"]["ns"] < times[3] - times[2]
-    assert subject["running_ns"] + subject["runnable_ns"] >= 15 * MILLISECOND and not subject["unknown_ns"]
+    # A sleep's timer starts before its thread blocks, which can be held up in between.
+    not_blocked = subject["running_ns"] + subject["runnable_ns"]
+    assert (30 + 15 - 1) * MILLISECOND - not_blocked < causes["sleep"]["ns"] < times[3] - times[2]
+    assert not_blocked >= 15 * MILLISECOND and not subject["unknown_ns"]
     [node] = ask_json("report", "--time", "t.tn")
     assert all(node[key] == subject[key] for key in ("queued_ns", "blocked_ns", "running_ns"))
     assert "queued us" in tracenote("report", "--time", "t.tn").stdout
@@ -156,15 +175,18 @@ def test_where_scopes_overlap_the_earliest_counts(lab):
     wait_until(lambda: all(process_state(thread.name) == "S" for thread in threads))
     times = steps(tracer, "2 sleep 60; 1 leave; 2 sleep 20; 2 leave; 0 exit 1")
     tracer.finish()
-    causes = causes_of(by_id(ask_json("why", "t.tn"))["1"])
+    causes = causes_of(subject := by_id(ask_json("why", "t.tn"))["1"])
     assert causes["lock"]["ns"] > 59 * MILLISECOND
-    assert 19 * MILLISECOND < causes["sleep"]["ns"] < times[2] - times[1]
+    not_blocked = subject["running_ns"] + subject["runnable_ns"]
+    assert 19 * MILLISECOND - not_blocked < causes["sleep"]["ns"] < times[2] - times[1]
 
 
 @heavy
 def test_why_names_the_request_that_held_the_lock(lab):
     script = "0 entry 1; 0 entry 2; 1 scope 1; 2 scope 2; 1 hold 80; 2 wait; 2 exit 2; 2 leave; 1 leave; 0 exit 1"
-    record(lab, script, "--why")
+    times = record(lab, script, "--why")
+    # Or else another wait may be the longest.
+    assume(times[6] - times[0] < 150 * MILLISECOND)
     holder = by_id(ask_json("why", "t.tn"))["2"]["causes"][0]["by"]
     assert (holder["thread"], holder["name"], holder["text"]) == ("worker1", "web.request", "GET /1")
 
@@ -296,5 +318,7 @@ def test_an_exec_ends_the_timing_of_requests(lab):
             TN_ASYNC_EXIT(web, request, count, ""); }"""
     run("gcc", "-w", "-I", ROOT / "include", "-xc", "-", "-o", "again", input=source)
     tracer = lab.launch("-X", "maximal=all,trigger=slow{web.request,500ms,snap}", "--", "./again")
-    assert [each["span_id"] for each in info(wait_until(lab.snaps)[0])["open_spans"]] == ["2"]
+    hits = records(snap := wait_until(lab.snaps)[0])
+    assume(len(hits) == 2 and milliseconds_between(*hits) < 500)
+    assert [each["span_id"] for each in info(snap)["open_spans"]] == ["2"]
     assert [trigger["fired"] for trigger in tracer.status()["triggers"]] == [1]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TRACENOTE, assert_one_line_error, private_memory, run, tracenote, wait_until
+from harness import TRACENOTE, assert_one_line_error, assume_within, private_memory, run, tracenote, wait_until
 from keyed import MILLISECOND, PARENT_ID, TRACE_ID, TRACEPARENT
 from keyed import Collector, Server, attach, attributes_of, exported_spans, steps
 
@@ -107,7 +107,9 @@ def test_slow_and_failed_requests_go_whole_with_their_causes(lab):
     slow = "0 entry 2; 1 hold 500; 2 scope 2; 2 child q; 2 wait; 2 leave; 2 leave; 0 exit 2"
     with Collector() as collector:
         server = Server(lab, tracer, "--otlp", collector.url, "--slower-than", "400ms")
-        steps(program, f"{REQUEST}; {slow}; 0 entry 3; 0 sleep 5; 0 fail 3; {REQUEST}")
+        # The hold takes 500 ms, so nothing else can take 400.
+        with assume_within(900):
+            steps(program, f"{REQUEST}; {slow}; 0 entry 3; 0 sleep 5; 0 fail 3; {REQUEST}")
         server.interrupt()
     child, request, failed = collector.spans()
     assert (child["parentSpanId"], failed["status"]) == (request["spanId"], {"code": 2})

@@ -89,15 +89,17 @@ def test_keys_sort_filter_snap_and_explain(lab, tmux):
     top = f"env --block-signal=WINCH {TRACENOTE} top --name {tracer.name}"
     tmux("new-session", "-d", "-x", 80, "-y", 24, f"{top}; echo status $?; cat")
     press("", "RATE/s")
-    steps(program, f"{WORK}; 0 names 40; 2 entry 6; 2 entry 7")
+    times = steps(program, f"0 sleep 0; {WORK}; 0 names 40")
+    longer_than_any = (times[-1] - times[0]) // 10**6 + 10
+    steps(program, f"1 child q; 1 sleep {longer_than_any}; 1 leave; 2 entry 6; 2 entry 7")
     press("", r"\*RATE/s[^\n]*\n[^\n]*web.request.*OLDEST OPEN SPANS.*GET /7.*q quit")
     press("9", r"\*P99[^\n]*\n[^\n]*db.query")
-    assert "slept in" in press("w", 'db.query "q" took')
+    assert "slept in" in press("w", 'db.query "q" took.*any other key')
     press("Space n NPage NPage NPage NPage NPage", r"\*SPAN.*web.request\n")
-    assert "GET /6" not in press("Enter", r"GET /7.* is still open")
+    assert "GET /6" not in press("Enter", r"GET /7.* is still open.*any other key")
     screen = press("Space / k3 Enter", r"filter: k3\n")
     assert len(rows_of(screen)) == 11 and "OLDEST" not in screen
-    press("s", r"Snap: .*Snap\.")
+    press("s", r"Snap: .*Snap\..*any other key")
     assert len(lab.snaps()) == 3
     tmux("resize-window", "-x", 40, "-y", 12)
     press("Space", r"P99 \*SPAN\n.* \S*k3")

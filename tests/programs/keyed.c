@@ -12,6 +12,8 @@
 #include <tracenote/runtime.h>
 #include <unistd.h>
 
+#include "culprits.h"
+
 #define THREADS 3
 
 struct step {
@@ -28,6 +30,7 @@ struct worker {
 static struct worker workers[THREADS];
 static sem_t is_done;
 static pthread_mutex_t stock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic pid_t waiter;
 
 static long long now(void)
 {
@@ -99,6 +102,7 @@ static void take_time(const struct step *step)
 		while (now() < end)
 			continue;
 	} else if (!strcmp(step->verb, "wait")) {
+		waiter = gettid();
 		pthread_mutex_lock(&stock);
 		pthread_mutex_unlock(&stock);
 	} else {
@@ -155,7 +159,7 @@ static void take_step(struct worker *worker, const struct step *step)
 
 TN_COUNTER_DEFINE(web, sent, "bytes", 1024, TN_COUNTER_INCREMENTAL);
 
-/* `hold` answers once it has the lock, and keeps that for some milliseconds. */
+/* `hold` answers once it has the lock, and keeps that for some milliseconds of a `wait`. */
 static void serve(struct worker *worker)
 {
 	for (;;) {
@@ -170,6 +174,9 @@ static void serve(struct worker *worker)
 		if (holds) {
 			pthread_mutex_lock(&stock);
 			sem_post(&is_done);
+			while (!waiter)
+				sched_yield();
+			wait_until_blocked(waiter);
 		}
 		take_step(worker, &step);
 		if (holds)

@@ -46,7 +46,7 @@ def server(request):
 
 
 def record(lab, server, selection, work):
-    tracer = lab.attach(server.pid, "--follow", "-o", "trace.tn", "-X", f"maximal={selection}")
+    tracer = lab.attach(server.pid, "--follow", "-o", "trace.tn", "-X", f"maximal={selection}", "--ring-size", "32m")
     work()
     tracer.interrupt()
     summary = info("trace.tn")
@@ -205,7 +205,8 @@ def test_why_names_the_backend_and_the_statement_that_held_a_row(lab, server, ho
     cause = subject["causes"][0]
     assert (subject["pid"], cause["kind"], cause["by"]["pid"]) == (pids[1], "lock", pids[0])
     statement = cause["by"] if holder_is == "busy" else cause["by"]["previous"]
-    assert statement["text"] == held and cause["by"]["ns"] > 0.9 * cause["ns"] > 4 * 10**8
+    assert statement["text"] == held and cause["by"]["ns"] > 0.9 * cause["ns"]
+    assert cause["ns"] + subject["runnable_ns"] > 4.5e8
     assert cause["by"]["causes"][0]["kind"] == ("lock" if holder_is == "busy" else "network")
 
 

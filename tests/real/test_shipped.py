@@ -108,7 +108,7 @@ JAVA = """class Spin {
     static void inner() { for (int i = 0; i < 100000; i++) sink += i ^ sink; }
     public static void main(String[] words) {
         System.out.println(ProcessHandle.current().pid());
-        for (long end = System.nanoTime() + 1000000000; System.nanoTime() < end;) inner();
+        for (int i = 0; i < 10000; i++) inner();
     } }"""
 
 
@@ -117,7 +117,7 @@ def test_java():
     [jdk] = Path("/usr/lib/jvm").glob("java-17-openjdk-*")
     run(jdk / "bin/javac", "Spin.java")
     flags = "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer -XX:-UsePerfData"
-    result = query("profile:hz:199 { @[ustack] = count(); }", f"{jdk}/bin/java {flags} Spin")
+    result = query("profile:hz:199 { @[ustack] = count(); }", f"{jdk}/bin/java -Xbatch {flags} Spin")
     Path(f"/tmp/perf-{result.lines[0]}.map").unlink()
     assert_in_order([r"Spin\.(inner|main)", "JavaCalls::call_helper", "start_thread"], names_in(result.stdout))
 

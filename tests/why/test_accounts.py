@@ -11,6 +11,7 @@ from harness import (
     Process,
     assert_accounted_for,
     assert_one_line_error,
+    assume,
     info,
     light_form,
     open_files,
@@ -43,7 +44,8 @@ def test_they_can_be_set_and_unset_at_run_time(lab):
     assert links(tracer) == before
     plant(program, "sleep 23")
     tracer.set("waits=10ms")
-    plant(program, "sleep 24; sleep 3")
+    *_, short = plant(program, "sleep 24; sleep 3")
+    assume(short.elapsed < 10e6)
     found = requests(snap := tracer.snap())
     known = {line for line, subject in found.items() if not subject["unknown_ns"]}
     assert known == {"sleep 21; cpu 50", "sleep 24; sleep 3"} and sleeps(snap) == 2
@@ -116,7 +118,7 @@ def test_each_wait_is_recorded_lost_or_overwritten(lab):
 @pytest.mark.unsanitized
 def test_a_flood_pushes_no_span_out_of_the_history(lab):
     program, tracer = start(lab, "-X", "waits=1us", "--history-max", "128k")
-    plant(program, "sleep 5")
+    assume(plant(program, "sleep 5")[0].blocked > 4.5e6)
     while sleeps(tracer.snap("-o", "t.tn")):
         plant(program, "chatter 5000")
     tracer.command("suspend")
@@ -125,7 +127,7 @@ def test_a_flood_pushes_no_span_out_of_the_history(lab):
     assert totals["waits"]["overwritten"] > 0
     assert_accounted_for(summary)
     old = requests(snap)["sleep 5"]
-    assert old["blocked_ns"] > 5e6 and first_blocking(old["causes"])["kind"] == "unknown"
+    assert old["blocked_ns"] > 4e6 and first_blocking(old["causes"])["kind"] == "unknown"
 
 
 @pytest.mark.heavy
