@@ -13,6 +13,7 @@
 
 #ifdef __TARGET_ARCH_x86
 #define SYS_POLL 7
+#define SYS_SENDFILE 40
 #define SYS_PPOLL 271
 #define SYS_FUTEX 202
 #define CALL_FIELD orig_ax
@@ -20,6 +21,7 @@
 #define SECOND_ARGUMENT_FIELD si
 #define INSTRUCTION_FIELD ip
 #else
+#define SYS_SENDFILE 71
 #define SYS_POLL 73 /* there is only ppoll */
 #define SYS_PPOLL 73
 #define SYS_FUTEX 98
@@ -31,6 +33,8 @@
 
 /* From the kernel's headers. */
 #define TASK_STOPPED_OR_TRACED 0xc
+#define JOBCTL_STOP_PENDING (1UL << 17)
+#define JOBCTL_TRAP_STOP (1UL << 19)
 #define JOBCTL_TRAP_FREEZE (1UL << 23)
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
@@ -124,14 +128,15 @@ __noinline int begin_activity(struct activity_message *out, uint64_t address, ui
 	return 0;
 }
 
-/* Adds the file of the message's system call. `polled` is as in struct watched_thread. */
-__noinline int describe_call(struct activity_message *out, uint64_t address, int polled)
+/* Adds the file of the message's system call. `other_fd` is as in struct watched_thread. */
+__noinline int describe_call(struct activity_message *out, uint64_t address, int other_fd)
 {
 	const struct task_struct *task = (const struct task_struct *)address;
 
 	if (out && out->call >= 0 && !describe_lookup(&out->file, task))
-		describe_file(&out->file, (uint64_t)file_of(task, polled < 0 ? out->argument
-									     : (uint64_t)polled));
+		describe_file(
+			&out->file,
+			(uint64_t)file_of(task, other_fd < 0 ? out->argument : (uint64_t)other_fd));
 	return 0;
 }
 

@@ -44,10 +44,6 @@ typedef struct {
 	int counter;
 } atomic_t;
 
-typedef struct {
-	unsigned long sig[1];
-} sigset_t;
-
 struct list_head {
 	struct list_head *next;
 };
@@ -56,7 +52,16 @@ struct thread_info {
 	unsigned long syscall_work;
 };
 
+typedef struct {
+	unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+	sigset_t signal;
+};
+
 struct signal_struct {
+	struct sigpending shared_pending;
 	struct list_head thread_head;
 	atomic_t live;
 	int group_exit_code;
@@ -191,6 +196,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	sigset_t blocked;
+	struct sigpending pending;
 	unsigned long sas_ss_sp, sas_ss_size; /* its alternate stack for signals */
 	uint64_t start_time;
 	char comm[THREAD_NAME_SIZE];

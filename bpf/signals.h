@@ -81,7 +81,7 @@ static __always_inline void describe_state(struct state_message *out, struct tas
 	out->activity.state = state_of(task);
 	out->activity.call = (int32_t)registers->CALL_FIELD;
 	out->activity.argument = out->activity.call < 0 ? 0 : registers->FIRST_ARGUMENT_FIELD;
-	describe_call(&out->activity, address, watched ? watched->polled : -1);
+	describe_call(&out->activity, address, watched ? watched->other_fd : -1);
 	out->own_number = own_number((const struct task_struct *)address);
 	out->stack_pointer = registers->sp;
 	if (watched)

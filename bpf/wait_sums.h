@@ -71,7 +71,7 @@ static __always_inline bool add_blocked_wait(struct watched_thread *watched, uin
 static __always_inline uint64_t hash_place(const struct watched_thread *watched,
 					   const struct pt_regs *registers)
 {
-	const uint64_t awaited = watched->argument * GOLDEN_RATIO_PRIME + watched->polled;
+	const uint64_t awaited = watched->argument * GOLDEN_RATIO_PRIME + watched->other_fd;
 
 	return ((awaited * GOLDEN_RATIO_PRIME + registers->sp) * GOLDEN_RATIO_PRIME) ^
 	       registers->INSTRUCTION_FIELD ^ watched->call;

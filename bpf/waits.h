@@ -126,6 +126,17 @@ static __always_inline bool is_waker(uint64_t context, const struct waited_file 
 	return is_on_own_stack || is_peer(file);
 }
 
+/* Whether a task that is being woken has a signal to take, or must stop. */
+static __always_inline bool is_interrupted(const struct task_struct *task)
+{
+	const uint64_t pending = BPF_CORE_READ(task, pending.signal.sig[0]) |
+				 BPF_CORE_READ(task, signal, shared_pending.signal.sig[0]);
+
+	return (pending & ~BPF_CORE_READ(task, blocked.sig[0])) ||
+	       (BPF_CORE_READ(task, jobctl) &
+		(JOBCTL_STOP_PENDING | JOBCTL_TRAP_STOP | JOBCTL_TRAP_FREEZE));
+}
+
 /* `context` is the address of the hook's arguments, which are on the kernel's stack, or 0. */
 __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uint64_t context)
 {
@@ -141,16 +152,18 @@ __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uin
 	sent->stack_id = change;
 	sent->call = watched->call;
 	sent->argument = watched->argument;
-	describe_call(sent, watched->task, watched->polled);
-	if (context && is_waker(context, &sent->file))
+	describe_call(sent, watched->task, watched->other_fd);
+	if (context && is_waker(context, &sent->file)) {
 		identify_task(&sent->by, bpf_get_current_task());
+		if (is_interrupted((const struct task_struct *)watched->task))
+			sent->message.flags = WAIT_WAS_INTERRUPTED;
+	}
 	number = own_number_beside(watched->own_number, watched->owner);
 	holder = watched->owner ? bpf_map_lookup_elem(&own_numbers, &number) : NULL;
-	/* If the thread that held the mutex at first has exited, the waker is the only holder
-	 * known. */
+	/* If the mutex's first holder has exited, the waker is the only holder known. */
 	if (holder)
 		identify_task(&sent->holder, *holder);
-	else if (watched->owner && sent->by.tid)
+	else if (watched->owner && sent->by.tid && !sent->message.flags)
 		sent->holder = sent->by;
 	submit_activity(sent);
 	return 0;
@@ -311,10 +324,16 @@ __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 		return 0;
 	note_call(watched, registers);
 	call = watched->call;
-	watched->owner = call == SYS_FUTEX ? read_mutex_owner(watched->argument) : 0;
+	/* A thread that a signal has stopped still has the registers of the call that it left. */
+	watched->owner = call == SYS_FUTEX && change_state(change) == STATE_BLOCKED
+				 ? read_mutex_owner(watched->argument)
+				 : 0;
 	if ((call == SYS_POLL || call == SYS_PPOLL) && registers->SECOND_ARGUMENT_FIELD == 1)
-		bpf_probe_read_user(&watched->polled, sizeof(watched->polled),
+		bpf_probe_read_user(&watched->other_fd, sizeof(watched->other_fd),
 				    (const void *)watched->argument);
+	/* It writes to its first descriptor, but it is the second that it reads from a disk. */
+	if (call == SYS_SENDFILE && BPF_CORE_READ_BITFIELD(bpf_get_current_task_btf(), in_iowait))
+		watched->other_fd = (int32_t)registers->SECOND_ARGUMENT_FIELD;
 	if (call < 0 && change_state(change) == STATE_BLOCKED)
 		watched->sum_index = FAULT_SUM;
 	else

@@ -117,7 +117,7 @@ static __always_inline void note_call(struct watched_thread *watched,
 {
 	watched->call = (int32_t)registers->CALL_FIELD;
 	watched->argument = watched->call < 0 ? 0 : registers->FIRST_ARGUMENT_FIELD;
-	watched->polled = -1;
+	watched->other_fd = -1;
 }
 
 static __always_inline int32_t read_own_count(struct task_struct *task)

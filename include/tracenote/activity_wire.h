@@ -76,7 +76,7 @@ struct watched_thread {
 	int32_t call;
 	uint32_t sum_index; /* enum wait_sum_index: its place's, until it turns out long */
 	uint32_t owner;     /* of the mutex, as its own namespace numbers threads */
-	int32_t polled;     /* the descriptor, if it polls only one; else negative */
+	int32_t other_fd;   /* what it waits for, if not its call's first argument; else negative */
 	uint32_t copied;    /* bytes of stack, or SWEPT if the tracer is to read it */
 	uint32_t is_queued; /* for the sweep */
 	bool is_due;        /* its sum was full as it began, so it will have a record */
@@ -156,6 +156,9 @@ struct waited_file {
 	uint8_t peer[16];
 	char names[FILE_NAMES_START_LIMIT + FILE_NAME_SIZE];
 };
+
+/* In the `flags` of a MESSAGE_WAIT: `by` sent a signal, and did not provide what was awaited. */
+#define WAIT_WAS_INTERRUPTED 1
 
 /* MESSAGE_WAIT: `count` waits between `began` and `ended`, with the details of the last. */
 struct activity_message {

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -117,6 +118,57 @@ static void queue_behind_processes(void)
 	pthread_mutex_lock(&shared->mutex);
 }
 
+/* It lets go once, but takes the mutex again before the thread that it woke can. */
+static void *hold_twice(void *unused)
+{
+	prctl(PR_SET_NAME, "hog");
+	TN_SCOPE(lab, hoard, "");
+	shared->waiter = gettid();
+	pthread_mutex_lock(&shared->mutex);
+	shared->is_held = true;
+	wait_until_in_futex(main_tid);
+	pthread_mutex_unlock(&shared->mutex);
+	pthread_mutex_lock(&shared->mutex);
+	pause();
+	return unused;
+}
+
+static void time_out_after_lost_handover(void)
+{
+	struct timespec end;
+
+	start(hold_twice, false);
+	start(hold_briefly, false);
+	end = after(HOLD_MICROS);
+	TN_SCOPE(lab, request, "");
+	pthread_mutex_timedlock(&shared->mutex, &end);
+}
+
+static void ignore(int number)
+{
+	(void)number;
+}
+
+static void *interrupt_late(void *unused)
+{
+	prctl(PR_SET_NAME, "watchdog");
+	wait_until_in_futex(main_tid);
+	usleep(HOLD_MICROS * 2 / 3);
+	tgkill(main_tid, main_tid, SIGUSR1);
+	return unused;
+}
+
+static void wait_through_signal(void)
+{
+	pthread_t thread;
+
+	signal(SIGUSR1, ignore);
+	start(hold_long, false);
+	pthread_create(&thread, NULL, interrupt_late, NULL);
+	TN_SCOPE(lab, request, "");
+	pthread_mutex_lock(&shared->mutex);
+}
+
 static void *post_late(void *unused)
 {
 	prctl(PR_SET_NAME, "hog");
@@ -155,6 +207,10 @@ int main(void)
 			time_out_after_handover();
 		else if (strcmp(line, "processes\n") == 0)
 			queue_behind_processes();
+		else if (strcmp(line, "lost\n") == 0)
+			time_out_after_lost_handover();
+		else if (strcmp(line, "signal\n") == 0)
+			wait_through_signal();
 		else
 			time_out_and_wait_again();
 	}

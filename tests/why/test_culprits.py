@@ -77,14 +77,13 @@ def test_many_short_processes_of_one_name_are_one_rival(lab):
     assert "processes named compiler" in tracenote("why", "--slowest", 100, wait_until(find_compilers)).stdout
 
 
-@pytest.mark.heavy
-@pytest.mark.parametrize("incident, role", [("timeout", "holder"), ("processes", "holder"), ("again", "waker")])
-def test_a_culprit_that_did_not_end_the_wait(lab, incident, role):
+@pytest.mark.parametrize("incident", light_form(["signal", "timeout", "lost", "processes", "again"]))
+def test_a_culprit_that_did_not_end_the_wait(lab, incident):
     program = lab.start(lab.private_copy("handovers"))
     tracer = lab.attach(program, "-X", "maximal=all", "--why", "--follow")
     program.ask(incident)
-    cause = first_blocking(planted(tracer.snap())["causes"])
+    cause, role = first_blocking(planted(tracer.snap())["causes"]), "waker" if incident == "again" else "holder"
     assert (cause["kind"], cause["by"]["thread"], cause["by"]["name"]) == ("lock", "hog", "lab.hoard")
     assert cause["by"]["role"] == role and cause["by"]["ns"] > 0.7 * cause["ns"]
     slept = first_blocking(cause["by"]["causes"])
-    assert slept["kind"] == "sleep" and (incident != "again" or slept["count"] == 1)
+    assert slept["kind"] == "sleep" and (incident not in ("again", "signal") or slept["count"] == 1)

@@ -38,13 +38,14 @@ static const struct call_type call_types[] = {
 
 	ON_FILE(read, FILE), ON_FILE(readv, FILE), ON_FILE(pread64, FILE), ON_FILE(preadv, FILE),
 	ON_FILE(preadv2, FILE), ON_FILE(write, FILE), ON_FILE(writev, FILE), ON_FILE(pwrite64, FILE),
-	ON_FILE(pwritev, FILE), ON_FILE(pwritev2, FILE), ON_FILE(sendfile, FILE), ON_FILE(splice, PIPE),
-	ON_FILE(tee, PIPE), ON_FILE(vmsplice, PIPE), ON_FILE(copy_file_range, FILE),
+	ON_FILE(pwritev, FILE), ON_FILE(pwritev2, FILE), ON_FILE(sendfile, FILE), ON_FILE(vmsplice, PIPE),
 	ON_FILE(fsync, FILE), ON_FILE(fdatasync, FILE), ON_FILE(syncfs, FILE),
 	ON_FILE(sync_file_range, FILE), ON_FILE(fallocate, FILE), ON_FILE(ftruncate, FILE),
 	ON_FILE(fstat, FILE), ON_FILE(fstatfs, FILE), ON_FILE(getdents64, FILE), ON_FILE(lseek, FILE),
 	ON_FILE(readahead, FILE), ON_FILE(fadvise64, FILE), ON_FILE(fchmod, FILE), ON_FILE(fchown, FILE),
 	ON_FILE(ioctl, OTHER),
+	/* These may be waiting for either of two descriptors. */
+	CALL(splice, OTHER), CALL(tee, PIPE), CALL(copy_file_range, FILE),
 	CALL(openat, FILE), CALL(openat2, FILE), CALL(close, FILE), CALL(newfstatat, FILE),
 	CALL(statx, FILE), CALL(statfs, FILE), CALL(faccessat, FILE), CALL(faccessat2, FILE),
 	CALL(unlinkat, FILE), CALL(renameat, FILE), CALL(renameat2, FILE), CALL(mkdirat, FILE),
@@ -134,6 +135,11 @@ static enum cause cause_by_file(const struct waited_file *file, enum cause other
 	return file->mode & S_IFMT && file->names[0] != '[' ? CAUSE_FILE : CAUSE_OTHER;
 }
 
+static bool may_await_signal(enum cause cause)
+{
+	return cause == CAUSE_SLEEP || cause == CAUSE_POLL || cause == CAUSE_CHILD;
+}
+
 static void describe_call(struct kernel_record *made, const struct activity_message *message)
 {
 	const struct waited_file *file = &message->file;
@@ -151,6 +157,8 @@ static void describe_call(struct kernel_record *made, const struct activity_mess
 	if (is_lookup || (type.form != BY_CALL && (type.cause != CAUSE_POLL || message->argument)))
 		activity->detail = name_file(file, &made->detail);
 	activity->has_address = activity_is_futex_wait(message);
+	if (message->message.flags & WAIT_WAS_INTERRUPTED && !may_await_signal(activity->cause))
+		activity->by = (struct thread){ 0 };
 }
 
 static struct thread thread_of(uint32_t pid, uint32_t tid, const char name[THREAD_NAME_SIZE])

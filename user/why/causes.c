@@ -15,7 +15,6 @@
 #define FOLLOWED_DIVISOR 20
 #define MAX_EPISODES_EXAMINED 4000000 /* in following one culprit */
 #define MAX_SPLIT_SHARES 64
-#define COMPARED_FRAMES 2
 #define SMALLEST_PAGE_SIZE 4096
 /* Two waits for one lock count as one if the time between them is under 1/10 of the first. */
 #define RESUMED_DIVISOR 10
@@ -34,7 +33,6 @@ typedef VECTOR(struct share) share_vector;
 struct group {
 	struct finding finding;
 	share_vector shares;
-	uint64_t largest;
 	const struct thread_evidence *thread; /* that waited; of a request's, the first */
 };
 
@@ -57,7 +55,10 @@ static uint64_t scale(uint64_t value, uint64_t part, uint64_t whole)
 
 /* ---- Gathering ---- */
 
-/* Faults come from all over a function. A wait with no stack may have been anywhere else. */
+/*
+ * Faults come from all over a function. A wait with no stack may have been anywhere else. One call
+ * can wait in two ways, as pthread_cond_wait does for its condition and then for its mutex.
+ */
 static bool is_alike(const struct situation *a, const struct situation *b)
 {
 	if (a == b)
@@ -65,7 +66,9 @@ static bool is_alike(const struct situation *a, const struct situation *b)
 	if (a->cause != b->cause || a->call != b->call || a->detail != b->detail)
 		return false;
 	if (a->stack && b->stack)
-		return stacks_agree(a->stack, b->stack, COMPARED_FRAMES, a->cause != CAUSE_FAULT);
+		return stacks_share_place(a->stack, b->stack, a->cause != CAUSE_FAULT) &&
+		       (!situation_is_futex(a) ||
+			a->stack->frames[0]->offset == b->stack->frames[0]->offset);
 	return a->cause == CAUSE_FAULT || (!a->stack && !b->stack && a->address == b->address);
 }
 
@@ -88,30 +91,51 @@ static void add_share(struct inquiry *inquiry, struct share share, uint64_t coun
 	}
 	group->finding.time += share.time;
 	group->finding.count += count;
-	if (situation->stack && (share.time > group->largest || !group->finding.situation->stack)) {
+	if (!group->finding.situation->stack)
 		group->finding.situation = situation;
-		group->largest = share.time;
-	}
 	vector_push(&group->shares, share);
+}
+
+/* That of the longest wait with the group's typical stack. */
+static void choose_situation(struct group *group)
+{
+	stack_tally stacks = { 0 };
+	const struct call_stack *typical;
+	uint64_t longest = 0;
+
+	vector_for_each(share, &group->shares) {
+		if (share->episode->situation->stack)
+			stack_tally_add(&stacks, share->episode->situation->stack, share->time);
+	}
+	typical = stack_tally_finish(&stacks);
+	vector_for_each(share, &group->shares) {
+		if (share->episode->situation->stack == typical && share->time >= longest) {
+			group->finding.situation = share->episode->situation;
+			longest = share->time;
+		}
+	}
 }
 
 static void add_sample(struct inquiry *inquiry, const struct episode *sample)
 {
 	const struct call_stack *stack = sample->situation->stack;
 	struct finding *running = &inquiry->running;
+	struct hot_place *place = NULL;
 
 	running->count++;
 	inquiry->sample_period = sample->duration;
-	vector_for_each(place, &running->places) {
-		if (stacks_agree(place->stack, stack, 1, false)) {
-			/* Each 2^Nth sample replaces the stack, as the first may be untypical. */
-			place->count++;
-			place->stack = place->count & (place->count - 1) ? place->stack : stack;
-			return;
-		}
+	vector_for_each(each, &running->places) {
+		if (!place && stacks_share_function(each->stack, stack))
+			place = each;
 	}
-	if (stack && running->places.count < MAX_PLACES)
-		vector_push(&running->places, (struct hot_place){ stack, 1 });
+	if (!place && (!stack || running->places.count == MAX_PLACES))
+		return;
+	if (!place) {
+		vector_push(&running->places, (struct hot_place){ stack });
+		place = &running->places.items[running->places.count - 1];
+	}
+	place->count++;
+	stack_tally_add(&place->stacks, stack, 1);
 }
 
 static void gather(struct inquiry *inquiry, const struct share *within)
@@ -195,6 +219,41 @@ static void find_releases(const struct inquiry *inquiry, const struct share *sha
 	}
 }
 
+/* The first wait for the same mutex that another thread began during the share, or NULL. */
+static const struct episode *find_next_waiter(const struct inquiry *inquiry,
+					      const struct share *share)
+{
+	const struct episode *first = NULL;
+
+	for (const struct thread_evidence *other = inquiry->evidence->threads; other;
+	     other = other->hh.next) {
+		const struct episode *end, *episode = episodes_near(other, share->window, &end);
+
+		if (other == inquiry->thread || other->key.source != inquiry->thread->key.source)
+			continue;
+		for (; episode != end; episode++) {
+			if (episode->holder && episode->window.start > share->window.start &&
+			    episode->window.start <
+				    (first ? first->window.start : share->window.end) &&
+			    is_same_mutex(inquiry->thread, share->episode, other, episode))
+				first = episode;
+		}
+	}
+	return first;
+}
+
+/* Takes the part up to `end` off the start of `rest`, and gives it to that culprit. */
+static void split_off(struct group *group, struct share *rest, int64_t end,
+		      const struct culprit *culprit)
+{
+	struct share part = { rest->episode, culprit, { rest->window.start, end } };
+
+	part.time = scale(rest->time, window_length(part.window), window_length(rest->window));
+	rest->window.start = end;
+	rest->time -= part.time;
+	vector_push(&group->shares, part);
+}
+
 /*
  * A mutex can change hands during a wait, and then its waker is only its last holder. Whoever woke
  * an earlier waiter held it up to then.
@@ -206,48 +265,26 @@ static void split_by_holder(const struct inquiry *inquiry, struct group *group)
 	for (size_t i = 0; i < count && count <= MAX_SPLIT_SHARES; i++) {
 		struct share rest = group->shares.items[i];
 		share_vector releases = { 0 };
+		const struct episode *next;
 
 		if (!rest.episode->holder || rest.episode->count != 1)
 			continue;
 		find_releases(inquiry, &rest, &releases);
 		vector_sort(&releases, compare_ends);
-		vector_for_each(release, &releases) {
-			release->window.start = rest.window.start;
-			release->time = scale(rest.time, window_length(release->window),
-					      window_length(rest.window));
-			rest.window.start = release->window.end;
-			rest.time -= release->time;
-			vector_push(&group->shares, *release);
-		}
+		vector_for_each(release, &releases)
+			split_off(group, &rest, release->window.end, release->culprit);
 		/* A wait that timed out names only the first holder, who has let go by now. */
 		if (releases.count && !rest.episode->by && rest.episode->kind == RECORD_WAIT)
 			rest.culprit = NULL;
+		/* A thread that is woken to take a mutex can lose it to another, and then waits
+		 * again. */
+		if (rest.episode->by_is_inferred && (next = find_next_waiter(inquiry, &rest))) {
+			split_off(group, &rest, next->window.start, rest.culprit);
+			rest.culprit = next->holder;
+		}
 		group->shares.items[i] = rest;
 		vector_free(&releases);
 	}
-}
-
-/*
- * A wait for a lock that times out and is taken up again, as PostgreSQL's, has the later culprit.
- */
-static void join_resumed_waits(struct group *group)
-{
-	size_t kept = 0;
-
-	vector_for_each(share, &group->shares) {
-		const struct share *earlier = kept ? &group->shares.items[kept - 1] : NULL;
-
-		if (earlier && !earlier->culprit &&
-		    earlier->episode->situation->address == share->episode->situation->address &&
-		    (uint64_t)share->window.start - (uint64_t)earlier->window.end <=
-			    window_length(earlier->episode->window) / RESUMED_DIVISOR) {
-			share->window.start = earlier->window.start;
-			share->time += earlier->time;
-			kept--;
-		}
-		group->shares.items[kept++] = *share;
-	}
-	group->shares.count = kept;
 }
 
 /* Processes that are not traced count by name, as a build's many compilers are one culprit. */
@@ -259,6 +296,32 @@ static int compare_culprits(const struct share *a, const struct share *b)
 		return strcmp(a->culprit->thread.name, b->culprit->thread.name);
 	return compare_numbers(a->culprit->thread.tid, b->culprit->thread.tid)
 		       ?: compare_numbers(a->culprit->thread.pid, b->culprit->thread.pid);
+}
+
+/*
+ * A wait that is interrupted or times out, and is taken up again as PostgreSQL's are, has the later
+ * culprit.
+ */
+static void join_resumed_waits(struct group *group)
+{
+	size_t kept = 0;
+
+	vector_for_each(share, &group->shares) {
+		const struct share *earlier = kept ? &group->shares.items[kept - 1] : NULL;
+
+		if (earlier &&
+		    (!earlier->culprit ||
+		     (!earlier->episode->by && !compare_culprits(earlier, share))) &&
+		    earlier->episode->situation->address == share->episode->situation->address &&
+		    (uint64_t)share->window.start - (uint64_t)earlier->window.end <=
+			    window_length(earlier->episode->window) / RESUMED_DIVISOR) {
+			share->window.start = earlier->window.start;
+			share->time += earlier->time;
+			kept--;
+		}
+		group->shares.items[kept++] = *share;
+	}
+	group->shares.count = kept;
 }
 
 static int compare_by_culprit_then_time(const void *left, const void *right)
@@ -307,7 +370,8 @@ static finding_vector follow(const struct inquiry *waiter, const struct group *g
 static void blame(struct inquiry *inquiry, struct group *group, uint64_t total)
 {
 	inquiry->thread = group->thread ? group->thread : inquiry->thread;
-	if (group->finding.cause == CAUSE_LOCK)
+	choose_situation(group);
+	if (group->finding.cause == CAUSE_LOCK || group->finding.cause == CAUSE_PIPE)
 		join_resumed_waits(group);
 	split_by_holder(inquiry, group);
 	choose_culprit(group);
@@ -354,6 +418,8 @@ static finding_vector conclude(struct inquiry *inquiry, uint64_t total, struct t
 		vector_free(&group->shares);
 	}
 	vector_free(&inquiry->groups);
+	vector_for_each(place, &inquiry->running.places)
+		place->stack = stack_tally_finish(&place->stacks);
 	vector_sort(&inquiry->running.places, compare_places);
 	/* With no running time to put them under, the samples are all that is known of the rest. */
 	if (!inquiry->running.time) {

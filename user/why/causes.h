@@ -1,6 +1,7 @@
 /* Works out what a span's time went on, who is to blame, and what they were doing in turn. */
 #pragma once
 
+#include "why/stack_tally.h"
 #include "why/subject.h"
 
 #define MAX_BLAME_DEPTH 4
@@ -11,6 +12,7 @@ typedef VECTOR(struct finding) finding_vector;
 struct hot_place {
 	const struct call_stack *stack;
 	uint64_t count;
+	stack_tally stacks; /* only until `stack` has been chosen from them */
 };
 
 /* One cause, with all the time that went on it. */

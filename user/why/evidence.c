@@ -258,10 +258,10 @@ static struct episode episode_of(struct evidence *evidence, const struct mark *m
 		keep_culprit(evidence, mark->source->index, &activity->holder, window),
 		record->kind == RECORD_WAIT ? activity->count : 1,
 		record->kind,
-		activity->by_others < activity->duration
-			? (unsigned __int128)activity->by_others * WHOLE_EPISODE /
-				  activity->duration
-			: 0,
+		.others_share = activity->by_others < activity->duration
+					? (unsigned __int128)activity->by_others * WHOLE_EPISODE /
+						  activity->duration
+					: 0,
 	};
 }
 
@@ -283,6 +283,7 @@ static void follow_handovers(struct evidence *evidence, uint32_t source,
 		return;
 	wait->by = keep_culprit(evidence, source, &last->taker,
 				(struct window){ last->time, wait->window.end });
+	wait->by_is_inferred = true;
 	/* A first holder that has exited is not in the record. */
 	wait->holder = wait->holder ? wait->holder : wait->by;
 }

@@ -64,6 +64,7 @@ struct episode {
 	const struct culprit *holder;
 	uint32_t count;
 	uint8_t kind;          /* enum record_kind */
+	bool by_is_inferred;   /* it woke nobody, but was the last to be woken to take the mutex */
 	uint16_t others_share; /* the part in which `by` did not have the CPU, in WHOLE_EPISODE */
 };
 

@@ -1,6 +1,11 @@
 #include "why/own_frames.h"
 
+#include <sys/param.h>
+
 #include "util/text.h"
+
+#define PLACE_FRAMES 2
+#define PLACE_FRAMES_WITHOUT_LINES 4
 
 bool frame_is_system(const struct frame *frame)
 {
@@ -27,27 +32,42 @@ size_t stack_first_own(const struct call_stack *stack)
 	return 0;
 }
 
-static bool texts_agree(const char *a, const char *b)
+size_t stack_place_end(const struct call_stack *stack)
 {
-	return a && b ? strcmp(a, b) == 0 : a == b;
+	const size_t first = stack_first_own(stack);
+
+	if (stack->frames[first]->line)
+		return MIN(first + PLACE_FRAMES, stack->depth);
+	for (size_t i = first; i < stack->depth; i++) {
+		if (stack->frames[i]->line && !frame_is_system(stack->frames[i]))
+			return i + 1;
+	}
+	return MIN(first + PLACE_FRAMES_WITHOUT_LINES, stack->depth);
 }
 
-bool stacks_agree(const struct call_stack *a, const struct call_stack *b, size_t count,
-		  bool by_line)
+int frames_compare(const struct frame *a, const struct frame *b, bool by_line)
 {
-	size_t in_a, in_b;
+	if (a == b || !a || !b)
+		return compare_numbers(!a, !b);
+	return strcmp(a->function ?: "", b->function ?: "") ?: strcmp(a->object ?: "", b->object ?: "")
+	       ?: !by_line ? 0
+	       : a->line || b->line ? compare_numbers(a->line, b->line) : compare_numbers(a->offset, b->offset);
+}
 
+bool stacks_share_function(const struct call_stack *a, const struct call_stack *b)
+{
 	if (a == b || !a || !b)
 		return a == b;
-	in_a = stack_first_own(a);
-	in_b = stack_first_own(b);
-	for (; count && in_a < a->depth && in_b < b->depth; count--) {
-		const struct frame *one = a->frames[in_a++], *other = b->frames[in_b++];
+	return !frames_compare(a->frames[stack_first_own(a)], b->frames[stack_first_own(b)], false);
+}
 
-		if (!texts_agree(one->function, other->function) ||
-		    !texts_agree(one->object, other->object) ||
-		    (by_line &&
-		     (one->line != other->line || (!one->line && one->offset != other->offset))))
+bool stacks_share_place(const struct call_stack *a, const struct call_stack *b, bool by_line)
+{
+	if (a == b)
+		return true;
+	for (size_t in_a = stack_first_own(a), in_b = stack_first_own(b), end = stack_place_end(a);
+	     in_a < end && in_b < b->depth; in_a++, in_b++) {
+		if (frames_compare(a->frames[in_a], b->frames[in_b], by_line))
 			return false;
 	}
 	return true;

@@ -6,6 +6,15 @@
 bool frame_is_system(const struct frame *frame);
 /* The index of the innermost frame of the program's own. It is 0 if there is none. */
 size_t stack_first_own(const struct call_stack *stack);
-/* Whether their first `count` own frames agree: in the function, and with `by_line` in the line. */
-bool stacks_agree(const struct call_stack *a, const struct call_stack *b, size_t count,
-		  bool by_line);
+/*
+ * One past the last frame that names a place: two own frames, or else up to the first that has a
+ * line, as outside a library with no debug information. If none has a line, it is four.
+ */
+size_t stack_place_end(const struct call_stack *stack);
+/* As strcmp. With `by_line`, two lines of a function differ. NULL comes last. */
+int frames_compare(const struct frame *a, const struct frame *b, bool by_line);
+/* Whether their innermost own frames are in one function. */
+bool stacks_share_function(const struct call_stack *a, const struct call_stack *b);
+/* Whether the frames that name their places agree: in the function, and with `by_line` in the line.
+ */
+bool stacks_share_place(const struct call_stack *a, const struct call_stack *b, bool by_line);

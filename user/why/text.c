@@ -17,6 +17,7 @@
 #define MAX_SHOWN_FINDINGS 6
 #define MAX_SHOWN_FOR_CULPRIT 3
 #define MAX_SHOWN_PLACES 3
+#define SHOWN_AT_EACH_END 2 /* of a place's frames */
 #define MAX_SHOWN_FRAMES 32
 #define TIME_DIGITS 3
 
@@ -53,12 +54,29 @@ static void add_label(struct buffer *line, const char *words, struct span_label 
 		buffer_printf(line, " \"%s\"", label.text);
 }
 
-/* `call` is what the program's own code had called, or NULL. Frames with no line say less. */
+/* Without what is outside the program's code, as what called `main` is. */
+static size_t find_shown_end(const struct call_stack *stack, size_t first)
+{
+	const size_t end = stack_place_end(stack);
+	const bool has_line = stack->frames[first]->line;
+
+	if (!has_line && stack->frames[end - 1]->line)
+		return end;
+	for (size_t i = first + 1; i < end; i++) {
+		const struct frame *frame = stack->frames[i];
+
+		if (!frame->object || frame_is_system(frame) || (has_line && !frame->line))
+			return i;
+	}
+	return end;
+}
+
+/* `call` is what the program's own code had called, or NULL. */
 static void add_place(struct buffer *line, const char *words, const char *call,
 		      const struct call_stack *stack)
 {
 	const size_t first = stack ? stack_first_own(stack) : 0;
-	const size_t count = stack && stack->frames[first]->line ? 2 : 4;
+	const size_t end = stack ? find_shown_end(stack, first) : 0;
 
 	if (!call && !stack)
 		return;
@@ -66,12 +84,13 @@ static void add_place(struct buffer *line, const char *words, const char *call,
 	    !strcmp(call, stack->frames[first]->function))
 		call = NULL;
 	buffer_printf(line, "%s%s", words, call ? call : "");
-	for (size_t i = first; stack && i < stack->depth && i < first + count; i++) {
+	for (size_t i = first; i < end; i++) {
 		const struct frame *frame = stack->frames[i];
 
-		if (i > first &&
-		    (!frame->object || frame_is_system(frame) || (frame->line == 0) != (count > 2)))
-			break;
+		if (i >= first + SHOWN_AT_EACH_END && i + SHOWN_AT_EACH_END < end) {
+			buffer_add_string(line, i == first + SHOWN_AT_EACH_END ? " < ..." : "");
+			continue;
+		}
 		buffer_add_string(line, call || i > first ? " < " : "");
 		if (frame->function && !frame->line)
 			buffer_add_string(line, frame->function);
@@ -100,9 +119,14 @@ static const char *name_futex(const struct situation *situation)
 		{ "*sem_*wait*", "a semaphore" },
 	};
 	const struct call_stack *stack = situation->cause == CAUSE_LOCK ? situation->stack : NULL;
+	const size_t end = stack ? stack_place_end(stack) : 0;
 
-	/* Innermost first, as a wait for a condition ends by taking its mutex again. */
-	for (size_t i = 0; stack && i < stack_first_own(stack); i++) {
+	/*
+	 * Innermost first, as a wait for a condition ends by taking its mutex again. In a static
+	 * program, libc's frames count as its own, but have no lines.
+	 */
+	for (size_t i = 0;
+	     i < end && (frame_is_system(stack->frames[i]) || !stack->frames[i]->line); i++) {
 		for (size_t j = 0; stack->frames[i]->function && j < ARRAY_SIZE(uses); j++) {
 			if (text_matches(uses[j].function, stack->frames[i]->function))
 				return uses[j].thing;
@@ -245,9 +269,18 @@ static bool is_shown(const struct finding *finding, size_t index, uint64_t total
 {
 	if (is_nested)
 		return index < MAX_SHOWN_FOR_CULPRIT &&
-		       finding->time >= total / NESTED_SHOWN_DIVISOR &&
-		       (finding->cause != CAUSE_UNKNOWN || index);
+		       finding->time >= total / NESTED_SHOWN_DIVISOR;
 	return index < MAX_SHOWN_FINDINGS && (!index || finding->time >= total / SHOWN_DIVISOR);
+}
+
+/* Whether there is more to say of its culprit than that its time is unknown. */
+static bool is_culprit_explained(const struct finding *finding)
+{
+	const size_t known =
+		finding->findings.count && finding->findings.items[0].cause == CAUSE_UNKNOWN;
+
+	return known < finding->findings.count &&
+	       is_shown(&finding->findings.items[known], known, finding->time_by, true);
 }
 
 static void add_findings(struct explanation_writer *writer, const finding_vector *findings,
@@ -258,8 +291,7 @@ static void add_culprit(struct explanation_writer *writer, const struct finding 
 			size_t column)
 {
 	const bool had_cpu = cause_is_runnable(finding->cause);
-	const bool has_more = finding->findings.count &&
-			      is_shown(finding->findings.items, 0, finding->time_by, true);
+	const bool has_more = is_culprit_explained(finding);
 	struct buffer *line = &writer->scratch;
 
 	if (!had_cpu) {
@@ -338,6 +370,16 @@ static void add_thread_and_time(struct explanation_writer *writer, const struct 
 	end_line(writer);
 }
 
+/* Whether the present wait makes up most of the span, and its present holder most of the wait. */
+static bool is_first_finding(const struct episode *state, const finding_vector *findings,
+			     uint64_t duration)
+{
+	const struct culprit *blamed = findings->count ? findings->items[0].by : NULL;
+
+	return state->duration > duration / 2 &&
+	       (!state->holder || (blamed && blamed->thread.tid == state->holder->thread.tid));
+}
+
 static void add_span(struct explanation_writer *writer, const struct subject *subject,
 		     const struct time_split *split, const finding_vector *findings)
 {
@@ -364,8 +406,7 @@ static void add_span(struct explanation_writer *writer, const struct subject *su
 		buffer_printf(line, ", %.*fx its median", ratio < 10, ratio);
 	add_thread_and_time(writer, &subject->thread, subject->window.start);
 	add_findings(writer, findings, duration, 0);
-	/* A wait that makes up most of the span has just been shown. */
-	if (state && state->duration <= duration / 2 && !has_died) {
+	if (state && !is_first_finding(state, findings, duration) && !has_died) {
 		buffer_printf(line, "%*s", WORDS_COLUMN, "now  ");
 		add_state(writer, state);
 	} else if (subject->is_queued && !has_died) {

@@ -277,7 +277,7 @@ static void add_notes(const struct why *why)
 		  "narrow the trace with --since and --until");
 	notes_add(
 		&request->notes, why->subjects.cut, "cut spans, which are not explained",
-		"their ends are not known, as after a suspension or a loss, and `tracenote report` names them");
+		"their ends are not known, as after a suspension or a loss, or if the process ended first; `tracenote report` names them, and `why -p` explains a hang while it lasts");
 	if (why->unexplained && !why->evidence.has_times)
 		add_note(
 			why,
@@ -288,7 +288,11 @@ static void add_notes(const struct why *why)
 			  "waits were off, or the span has explicit times or no known end");
 	if (why->has_many_short_waits)
 		add_note(why, "to see the short waits, lower the threshold, as with -X waits=50us");
-	if (why->writer.count)
+	if (why->evidence.crashes.count && !why->subjects.names && !why->subjects.cut)
+		add_note(
+			why,
+			"the trace has no spans, so none is shown as open; keep a history of them with -X maximal=all");
+	if (why->writer.count || why->subjects.cut)
 		return;
 	if (request->span_filter.tid || request->span_filter.has_id)
 		add_note(
