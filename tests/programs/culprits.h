@@ -34,6 +34,22 @@ static inline void wait_until_blocked(pid_t tid)
 	}
 }
 
+/* Not any wait will do, as a new thread may block on its way to the mutex. */
+static inline void wait_until_in_futex(pid_t tid)
+{
+	char path[64], text[256] = "";
+
+	snprintf(path, sizeof(path), "/proc/%d/wchan", tid);
+	while (!strstr(text, "futex")) {
+		const int fd = open(path, O_RDONLY);
+		const ssize_t size = read(fd, text, sizeof(text) - 1);
+
+		text[size > 0 ? size : 0] = '\0';
+		close(fd);
+		usleep(1000);
+	}
+}
+
 /* Returns 0 in the child, which ends with its parent. */
 static inline pid_t fork_named(const char *name)
 {

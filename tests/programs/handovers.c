@@ -2,13 +2,10 @@
  * Waits for `tracenote why` that end otherwise than by a wake-up from their culprit. Each line of
  * input names one, and gets an empty line when it is over. `hog` is always to blame.
  */
-#include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,6 +13,8 @@
 #include <time.h>
 #include <tracenote.h>
 #include <unistd.h>
+
+#include "culprits.h"
 
 #define HOLD_MICROS 300000
 
@@ -27,22 +26,6 @@ static struct shared {
 } * shared;
 
 static pid_t main_tid;
-
-/* Not any wait will do, as a new thread may block on its way to the mutex. */
-static void wait_until_in_futex(pid_t tid)
-{
-	char path[64], text[256] = "";
-
-	snprintf(path, sizeof(path), "/proc/%d/wchan", tid);
-	while (!strstr(text, "futex")) {
-		const int fd = open(path, O_RDONLY);
-		const ssize_t size = read(fd, text, sizeof(text) - 1);
-
-		text[size > 0 ? size : 0] = '\0';
-		close(fd);
-		usleep(1000);
-	}
-}
 
 static void *hold_long(void *unused)
 {

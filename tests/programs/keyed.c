@@ -176,7 +176,7 @@ static void serve(struct worker *worker)
 			sem_post(&is_done);
 			while (!waiter)
 				sched_yield();
-			wait_until_blocked(waiter);
+			wait_until_in_futex(waiter);
 		}
 		take_step(worker, &step);
 		if (holds)

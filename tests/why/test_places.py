@@ -116,7 +116,7 @@ def test_a_stuck_span_names_the_present_holder_too(lab):
         void hold_first(void) { take("first"); getchar(); pthread_mutex_unlock(&mutex); pause(); }
         void hold_next(void) { next = gettid(); take("stuck"); puts(""); fflush(stdout); pause(); }
         int main(void) { START(hold_first); while (!holders); START(hold_next); while (!next);
-            wait_until_blocked(next); printf("%d\\n", getpid()); fflush(stdout);
+            wait_until_in_futex(next); printf("%d\\n", getpid()); fflush(stdout);
             TN_SCOPE(app, request, ""); pthread_mutex_lock(&mutex); }""", "-g")
     tracer = lab.launch("--why", "./app")
     wait_until_in_futex(int(tracer.greeting), 2)

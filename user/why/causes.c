@@ -8,26 +8,13 @@
 #include <sys/param.h>
 
 #include "why/own_frames.h"
+#include "why/shares.h"
 
 #define MAX_GROUPS 64
 #define MAX_PLACES 64
 /* A culprit that caused at least 1/20 of the time is followed, through its longest waits. */
 #define FOLLOWED_DIVISOR 20
 #define MAX_EPISODES_EXAMINED 4000000 /* in following one culprit */
-#define MAX_SPLIT_SHARES 64
-#define SMALLEST_PAGE_SIZE 4096
-/* Two waits for one lock count as one if the time between them is under 1/10 of the first. */
-#define RESUMED_DIVISOR 10
-
-/* The part of an episode that is within the time being explained. */
-struct share {
-	const struct episode *episode; /* NULL for the time being explained itself */
-	const struct culprit *culprit;
-	struct window window;
-	uint64_t time; /* less than the window, if that has other things between short waits */
-};
-
-typedef VECTOR(struct share) share_vector;
 
 /* The shares of one finding. */
 struct group {
@@ -47,11 +34,6 @@ struct inquiry {
 	uint64_t sample_period;
 	uint64_t examined; /* episodes */
 };
-
-static uint64_t scale(uint64_t value, uint64_t part, uint64_t whole)
-{
-	return part >= whole ? value : (uint64_t)((unsigned __int128)value * part / whole);
-}
 
 /* ---- Gathering ---- */
 
@@ -179,156 +161,11 @@ static void gather_samples(struct inquiry *inquiry, struct window window)
 
 /* ---- Blame ---- */
 
-static int compare_ends(const void *left, const void *right)
-{
-	return compare_numbers(((const struct share *)left)->window.end,
-			       ((const struct share *)right)->window.end);
-}
-
-/* Processes that share a mutex may map it at different addresses. */
-static bool is_same_mutex(const struct thread_evidence *thread, const struct episode *wait,
-			  const struct thread_evidence *other, const struct episode *others_wait)
-{
-	const uint64_t distance = wait->situation->address - others_wait->situation->address;
-
-	if (other->key.pid == thread->key.pid)
-		return !distance;
-	return distance % SMALLEST_PAGE_SIZE == 0 &&
-	       (others_wait->holder->thread.tid == wait->holder->thread.tid ||
-		(wait->by && wait->by->thread.tid == other->key.tid));
-}
-
-/* Each time during the share that another thread was woken from a wait for the same mutex. */
-static void find_releases(const struct inquiry *inquiry, const struct share *share,
-			  share_vector *releases)
-{
-	const struct thread_key *key = &inquiry->thread->key;
-
-	for (const struct thread_evidence *other = inquiry->evidence->threads; other;
-	     other = other->hh.next) {
-		const struct episode *end, *episode = episodes_near(other, share->window, &end);
-
-		if (other == inquiry->thread || other->key.source != key->source)
-			continue;
-		for (; episode != end && episode->window.end < share->window.end; episode++) {
-			if (episode->by && episode->holder &&
-			    is_same_mutex(inquiry->thread, share->episode, other, episode))
-				vector_push(releases, (struct share){ share->episode, episode->by,
-								      episode->window });
-		}
-	}
-}
-
-/* The first wait for the same mutex that another thread began during the share, or NULL. */
-static const struct episode *find_next_waiter(const struct inquiry *inquiry,
-					      const struct share *share)
-{
-	const struct episode *first = NULL;
-
-	for (const struct thread_evidence *other = inquiry->evidence->threads; other;
-	     other = other->hh.next) {
-		const struct episode *end, *episode = episodes_near(other, share->window, &end);
-
-		if (other == inquiry->thread || other->key.source != inquiry->thread->key.source)
-			continue;
-		for (; episode != end; episode++) {
-			if (episode->holder && episode->window.start > share->window.start &&
-			    episode->window.start <
-				    (first ? first->window.start : share->window.end) &&
-			    is_same_mutex(inquiry->thread, share->episode, other, episode))
-				first = episode;
-		}
-	}
-	return first;
-}
-
-/* Takes the part up to `end` off the start of `rest`, and gives it to that culprit. */
-static void split_off(struct group *group, struct share *rest, int64_t end,
-		      const struct culprit *culprit)
-{
-	struct share part = { rest->episode, culprit, { rest->window.start, end } };
-
-	part.time = scale(rest->time, window_length(part.window), window_length(rest->window));
-	rest->window.start = end;
-	rest->time -= part.time;
-	vector_push(&group->shares, part);
-}
-
-/*
- * A mutex can change hands during a wait, and then its waker is only its last holder. Whoever woke
- * an earlier waiter held it up to then.
- */
-static void split_by_holder(const struct inquiry *inquiry, struct group *group)
-{
-	const size_t count = group->shares.count;
-
-	for (size_t i = 0; i < count && count <= MAX_SPLIT_SHARES; i++) {
-		struct share rest = group->shares.items[i];
-		share_vector releases = { 0 };
-		const struct episode *next;
-
-		if (!rest.episode->holder || rest.episode->count != 1)
-			continue;
-		find_releases(inquiry, &rest, &releases);
-		vector_sort(&releases, compare_ends);
-		vector_for_each(release, &releases)
-			split_off(group, &rest, release->window.end, release->culprit);
-		/* A wait that timed out names only the first holder, who has let go by now. */
-		if (releases.count && !rest.episode->by && rest.episode->kind == RECORD_WAIT)
-			rest.culprit = NULL;
-		/* A thread that is woken to take a mutex can lose it to another, and then waits
-		 * again. */
-		if (rest.episode->by_is_inferred && (next = find_next_waiter(inquiry, &rest))) {
-			split_off(group, &rest, next->window.start, rest.culprit);
-			rest.culprit = next->holder;
-		}
-		group->shares.items[i] = rest;
-		vector_free(&releases);
-	}
-}
-
-/* Processes that are not traced count by name, as a build's many compilers are one culprit. */
-static int compare_culprits(const struct share *a, const struct share *b)
-{
-	if (!a->culprit || !b->culprit)
-		return compare_numbers(!a->culprit, !b->culprit);
-	if (!a->culprit->thread.tid && !b->culprit->thread.tid)
-		return strcmp(a->culprit->thread.name, b->culprit->thread.name);
-	return compare_numbers(a->culprit->thread.tid, b->culprit->thread.tid)
-		       ?: compare_numbers(a->culprit->thread.pid, b->culprit->thread.pid);
-}
-
-/*
- * A wait that is interrupted or times out, and is taken up again as PostgreSQL's are, has the later
- * culprit.
- */
-static void join_resumed_waits(struct group *group)
-{
-	size_t kept = 0;
-
-	vector_for_each(share, &group->shares) {
-		const struct share *earlier = kept ? &group->shares.items[kept - 1] : NULL;
-
-		if (earlier &&
-		    (!earlier->culprit ||
-		     (!earlier->episode->by && !compare_culprits(earlier, share))) &&
-		    earlier->episode->situation->address == share->episode->situation->address &&
-		    (uint64_t)share->window.start - (uint64_t)earlier->window.end <=
-			    window_length(earlier->episode->window) / RESUMED_DIVISOR) {
-			share->window.start = earlier->window.start;
-			share->time += earlier->time;
-			kept--;
-		}
-		group->shares.items[kept++] = *share;
-	}
-	group->shares.count = kept;
-}
-
 static int compare_by_culprit_then_time(const void *left, const void *right)
 {
 	const struct share *a = left, *b = right;
 
-	return compare_culprits(a, b) ?: compare_numbers(b->time, a->time);
+	return shares_compare_culprits(a, b) ?: compare_numbers(b->time, a->time);
 }
 
 /* Leaves only the shares of the culprit with the most time, the largest first. */
@@ -341,8 +178,8 @@ static void choose_culprit(struct group *group)
 	for (size_t first = 0, end; first < group->shares.count; first = end) {
 		uint64_t time = 0;
 
-		for (end = first;
-		     end < group->shares.count && !compare_culprits(&shares[first], &shares[end]);
+		for (end = first; end < group->shares.count &&
+				  !shares_compare_culprits(&shares[first], &shares[end]);
 		     end++)
 			time += shares[end].time - scale(shares[end].time,
 							 shares[end].episode->others_share,
@@ -372,8 +209,8 @@ static void blame(struct inquiry *inquiry, struct group *group, uint64_t total)
 	inquiry->thread = group->thread ? group->thread : inquiry->thread;
 	choose_situation(group);
 	if (group->finding.cause == CAUSE_LOCK || group->finding.cause == CAUSE_PIPE)
-		join_resumed_waits(group);
-	split_by_holder(inquiry, group);
+		shares_join_resumed(&group->shares);
+	shares_split_by_holder(&group->shares, inquiry->evidence, inquiry->thread);
 	choose_culprit(group);
 	group->finding.time_by = MIN(group->finding.time_by, group->finding.time);
 	if (group->finding.by && inquiry->depth < MAX_BLAME_DEPTH &&
