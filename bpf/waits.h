@@ -126,15 +126,21 @@ static __always_inline bool is_waker(uint64_t context, const struct waited_file 
 	return is_on_own_stack || is_peer(file);
 }
 
-/* Whether a task that is being woken has a signal to take, or must stop. */
-static __always_inline bool is_interrupted(const struct task_struct *task)
+/*
+ * Whether the current task is waking this one with a signal, or to stop it. A signal for the whole
+ * process may be another thread's to take, but a call to futex sends none.
+ */
+__noinline int is_interrupted(uint64_t address)
 {
+	const struct task_struct *task = (const struct task_struct *)address;
 	const uint64_t pending = BPF_CORE_READ(task, pending.signal.sig[0]) |
 				 BPF_CORE_READ(task, signal, shared_pending.signal.sig[0]);
 
-	return (pending & ~BPF_CORE_READ(task, blocked.sig[0])) ||
-	       (BPF_CORE_READ(task, jobctl) &
-		(JOBCTL_STOP_PENDING | JOBCTL_TRAP_STOP | JOBCTL_TRAP_FREEZE));
+	if (BPF_CORE_READ(task, jobctl) &
+	    (JOBCTL_STOP_PENDING | JOBCTL_TRAP_STOP | JOBCTL_TRAP_FREEZE))
+		return true;
+	return (pending & ~BPF_CORE_READ(task, blocked.sig[0])) &&
+	       user_registers()->CALL_FIELD != SYS_FUTEX;
 }
 
 /* `context` is the address of the hook's arguments, which are on the kernel's stack, or 0. */
@@ -155,7 +161,7 @@ __noinline int send_blocked(struct watched_thread *watched, uint64_t change, uin
 	describe_call(sent, watched->task, watched->other_fd);
 	if (context && is_waker(context, &sent->file)) {
 		identify_task(&sent->by, bpf_get_current_task());
-		if (is_interrupted((const struct task_struct *)watched->task))
+		if (is_interrupted(watched->task))
 			sent->message.flags = WAIT_WAS_INTERRUPTED;
 	}
 	number = own_number_beside(watched->own_number, watched->owner);
@@ -306,6 +312,28 @@ static __always_inline void switch_in(struct watched_thread *watched,
 
 /* ---- Blocked threads ---- */
 
+/* For the current task: what its call waits for, where the first argument does not tell that. */
+__noinline int note_awaited(struct watched_thread *watched, enum run_state run_state)
+{
+	if (!watched)
+		return 0;
+	watched->owner = 0;
+	/* A thread that a signal has stopped still has the registers of the call that it left. */
+	if (run_state != STATE_BLOCKED)
+		return 0;
+	if (watched->call == SYS_FUTEX)
+		watched->owner = read_mutex_owner(watched->argument);
+	if ((watched->call == SYS_POLL || watched->call == SYS_PPOLL) &&
+	    user_registers()->SECOND_ARGUMENT_FIELD == 1)
+		bpf_probe_read_user(&watched->other_fd, sizeof(watched->other_fd),
+				    (const void *)watched->argument);
+	/* It writes to its first descriptor, but it is the second that it reads from a disk. */
+	if (watched->call == SYS_SENDFILE &&
+	    BPF_CORE_READ_BITFIELD(bpf_get_current_task_btf(), in_iowait))
+		watched->other_fd = (int32_t)user_registers()->SECOND_ARGUMENT_FIELD;
+	return 0;
+}
+
 /*
  * For the current task. It always gets a copy if its sum is full, or the last wait at its place was
  * long. Half of the allowance is kept for the next most likely to get a record: those at a new
@@ -318,23 +346,12 @@ __noinline int begin_blocked(struct watched_thread *watched, uint64_t change)
 	bool is_known = true;
 	int64_t reserved = 0;
 	uint64_t summed;
-	int32_t call;
 
 	if (!watched)
 		return 0;
 	note_call(watched, registers);
-	call = watched->call;
-	/* A thread that a signal has stopped still has the registers of the call that it left. */
-	watched->owner = call == SYS_FUTEX && change_state(change) == STATE_BLOCKED
-				 ? read_mutex_owner(watched->argument)
-				 : 0;
-	if ((call == SYS_POLL || call == SYS_PPOLL) && registers->SECOND_ARGUMENT_FIELD == 1)
-		bpf_probe_read_user(&watched->other_fd, sizeof(watched->other_fd),
-				    (const void *)watched->argument);
-	/* It writes to its first descriptor, but it is the second that it reads from a disk. */
-	if (call == SYS_SENDFILE && BPF_CORE_READ_BITFIELD(bpf_get_current_task_btf(), in_iowait))
-		watched->other_fd = (int32_t)registers->SECOND_ARGUMENT_FIELD;
-	if (call < 0 && change_state(change) == STATE_BLOCKED)
+	note_awaited(watched, change_state(change));
+	if (watched->call < 0 && change_state(change) == STATE_BLOCKED)
 		watched->sum_index = FAULT_SUM;
 	else
 		is_known = choose_sum(watched, hash_place(watched, registers));

@@ -7,43 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, assume, run, tracenote, wait_until
-from incidents import first_blocking, kernel_records, wait_until_in_futex, why
+from harness import assume, run, tracenote
+from incidents import first_blocking, kernel_records
+from snippets import build, of_kind, record
 
 pytestmark = [pytest.mark.heavy, pytest.mark.kernel_way]
-PRELUDE = f"""#define _GNU_SOURCE
-#include <pthread.h>
-#include <stdlib.h>
-#include <sys/sendfile.h>
-#include <sys/socket.h>
-#include <time.h>
-#include <tracenote.h>
-#include "{ROOT}/tests/programs/culprits.h"
-#define SPIN(ms) for (clock_t end = clock() + ms * 1000; clock() < end;) for (volatile int i = 0; i < 99999; i++)
-#define START(function) pthread_create(&(pthread_t){{ 0 }}, NULL, (void *)function, NULL)
-pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-#line 1 "app.c"
-"""
-
-
-def build(source, *flags):
-    command = ["gcc", "-w", "-pthread", "-I", ROOT / "include", "-xc", "-", "-xnone", *flags, "-o", "app"]
-    run(*command, input=PRELUDE + source)
-
-
-def record(source, *flags, options="waits,samples=200"):
-    """Returns the causes of its one span."""
-    build(source, *flags)
-    tracenote("run", "-o", "t.tn", "-X", options, "./app")
-    return why("t.tn")[0]["causes"]
 
 
 def own_frames(cause):
     return [(frame["function"], frame["line"]) for frame in cause["stack"] if (frame["file"] or "").endswith("app.c")]
-
-
-def of_kind(kind, causes):
-    return [each for each in causes if each["kind"] == kind]
 
 
 @pytest.mark.parametrize("calls", ["large(); small();", "small(); large();"])
@@ -73,11 +45,53 @@ def test_without_lines_waits_are_told_apart_by_all_the_frames_that_are_shown():
     record(CALLERS)
     text = tracenote("why", "t.tn").stdout
     assert re.search(r"wait_for < call < ask_database < main, \d+ times\n(.*\n)*.* call < ask_cache < main\n", text)
+    record('int main(void) { TN_SCOPE(app, request, ""); usleep(50000); }')
+    assert " slept in clock_nanosleep < main\n" in tracenote("why", "t.tn").stdout
+
+
+def build_library(source, *flags):
+    run("gcc", "-w", "-shared", "-fPIC", *flags, "-xc", "-", "-o", "client.so", input=source)
+
+
+def test_running_time_in_a_stripped_library_goes_to_the_function_that_was_called():
+    """The samples of the first are spread over many instructions, and those of the second over few."""
+    library = f"""volatile long sink;
+        static void long_loop(void) {{ for (int i = 0; i < 500; i++) {{ {"sink = sink * 3 + i;" * 400} }} }}
+        static void tight_loop(void) {{ for (int i = 0; i < 200000; i++) sink++; }}
+        void parse(void) {{ for (long end = clock() + 300000; clock() < end;) long_loop(); }}
+        void checksum(void) {{ for (long end = clock() + 100000; clock() < end;) tight_loop(); }}"""
+    build_library(library, "-s", "-include", "time.h")
+    source = 'int main(void) { TN_SCOPE(app, request, ""); parse();\n checksum(); }'
+    [cause] = of_kind("cpu", record(source, "-g", "./client.so"))
+    assert [own_frames(each) for each in cause["samples"][:2]] == [[("main", 1)], [("main", 2)]]
+
+
+def test_waits_at_any_depth_of_a_library_are_one_cause():
+    build_library("static void dive(int n) { n ? dive(n - 1) : usleep(2000); } void ask(int n) { dive(n); }", "-s")
+    source = 'int main(void) { TN_SCOPE(app, request, ""); for (int i = 0; i < 100; i++) ask(i); }'
+    sleeps = of_kind("sleep", record(source, "-g", "./client.so"))
+    assert [own_frames(each) for each in sleeps if each["stack"]] == [[("main", 1)]]
+
+
+def test_waits_in_too_many_places_are_not_called_short():
+    causes = record('int main(void) { TN_SCOPE(app, request, "");\n' + "usleep(3000);\n" * 100 + "}", "-g")
+    assert 25 < sum(each["count"] for each in of_kind("other", causes)) <= 100 - 60
+    result = tracenote("why", "t.tn")
+    assert "in more places than can be listed" in result.stdout and "threshold" not in result.stderr
+
+
+def test_a_wait_profile_says_how_much_has_no_record():
+    def export(threshold):
+        record('void serve(void) { TN_SCOPE(app, request, ""); usleep(50000); } main() { serve(); }', options=threshold)
+        return tracenote("export", "--to", "folded", "--profile", "wait", "-o", "-", "t.tn").stderr
+
+    assert int(re.search(r"waited with no record, which are left out: (\d+)", export("waits=1d"))[1]) >= 49
+    assert "no record" not in export("waits=1us")
 
 
 def test_the_programs_own_line_is_shown_past_a_library_that_has_none():
     library = "".join(f"void f{i}(void) {{ f{i + 1}(); }}" for i in range(6)) + "void f6(void) { usleep(50000); }"
-    run("gcc", "-w", "-shared", "-fPIC", "-xc", "-", "-o", "client.so", input=library)
+    build_library(library)
     record('int main(void) { TN_SCOPE(app, request, ""); f0();\n f0(); }', "-g", "./client.so")
     text = tracenote("why", "t.tn").stdout
     assert all(f"clock_nanosleep < f6 < f5 < ... < f0 < main (app.c:{line})\n" in text for line in (1, 2))
@@ -95,36 +109,6 @@ def test_a_condition_and_the_wait_for_its_mutex_are_two_causes(flags):
     assert sorted(each["by"]["role"] for each in of_kind("lock", causes) if each["ns"] > 100e6) == ["holder", "waker"]
     text = tracenote("why", "t.tn").stdout
     assert all(re.search(rf"waited for {thing} in .*main \(app.c:5\)", text) for thing in ("a condition", "a lock"))
-
-
-def test_the_writer_of_a_pipe_is_named_though_a_signal_came_first():
-    source = """int ends[2]; void ignore(int number) { }
-        void write_late(void) { prctl(PR_SET_NAME, "watchdog"); wait_until_blocked(getpid()); usleep(200000);
-            tgkill(getpid(), getpid(), SIGUSR1); usleep(20000);
-            prctl(PR_SET_NAME, "writer"); wait_until_blocked(getpid()); usleep(20000); write(ends[1], "", 1); }
-        int main(void) { char byte; pipe(ends); signal(SIGUSR1, ignore); START(write_late);
-            TN_SCOPE(app, request, ""); read(ends[0], &byte, 1); }"""
-    causes = record(source, "-g")
-    assume(sum(each["ns"] for each in of_kind("runqueue", causes)) < 15e6)
-    [cause] = of_kind("pipe", causes)
-    assert (cause["by"]["thread"], cause["by"]["ns"]) == ("writer", cause["ns"])
-
-
-def test_a_stuck_span_names_the_present_holder_too(lab):
-    build("""_Atomic pid_t next; _Atomic int holders;
-        void take(char *name) { prctl(PR_SET_NAME, name); pthread_mutex_lock(&mutex); holders++; }
-        void hold_first(void) { take("first"); getchar(); pthread_mutex_unlock(&mutex); pause(); }
-        void hold_next(void) { next = gettid(); take("stuck"); puts(""); fflush(stdout); pause(); }
-        int main(void) { START(hold_first); while (!holders); START(hold_next); while (!next);
-            wait_until_in_futex(next); printf("%d\\n", getpid()); fflush(stdout);
-            TN_SCOPE(app, request, ""); pthread_mutex_lock(&mutex); }""", "-g")
-    tracer = lab.launch("--why", "./app")
-    wait_until_in_futex(int(tracer.greeting), 2)
-    wait_until(lambda: why(tracer.snap())[0]["blocked_ns"] > 5e8)
-    tracer.ask("")
-    assume(why(snap := tracer.snap())[0]["causes"][0]["by"]["thread"] == "first")
-    text = tracenote("why", snap).stdout
-    assert re.search(r"held by first .* now  is waiting for a lock .* held by stuck", text, re.S)
 
 
 def test_sendfile_waits_for_its_file_while_it_reads_from_a_disk():

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "process/ptracer.h"
+
 /* How many frames are searched for a function that tells a call's cause. */
 #define MAX_TELLING_DEPTH 8
 
@@ -135,9 +137,19 @@ static enum cause cause_by_file(const struct waited_file *file, enum cause other
 	return file->mode & S_IFMT && file->names[0] != '[' ? CAUSE_FILE : CAUSE_OTHER;
 }
 
-static bool may_await_signal(enum cause cause)
+/* Whether `by` ended the wait without providing what it was for. */
+static bool is_bystander(const struct activity_message *message, enum cause cause)
 {
-	return cause == CAUSE_SLEEP || cause == CAUSE_POLL || cause == CAUSE_CHILD;
+	const int32_t child = message->call == SYS_wait4 ? (int32_t)message->argument : 0;
+
+	/* A parent hears of a child's exit from the child's ptracer, if it has one. */
+	if (cause == CAUSE_CHILD && !strncmp(message->by.name, PTRACER_NAME, THREAD_NAME_SIZE))
+		return true;
+	if (!(message->message.flags & WAIT_WAS_INTERRUPTED))
+		return false;
+	if (cause == CAUSE_CHILD)
+		return child > 0 && (uint32_t)child != message->by.pid;
+	return cause != CAUSE_SLEEP && cause != CAUSE_POLL;
 }
 
 static void describe_call(struct kernel_record *made, const struct activity_message *message)
@@ -157,7 +169,7 @@ static void describe_call(struct kernel_record *made, const struct activity_mess
 	if (is_lookup || (type.form != BY_CALL && (type.cause != CAUSE_POLL || message->argument)))
 		activity->detail = name_file(file, &made->detail);
 	activity->has_address = activity_is_futex_wait(message);
-	if (message->message.flags & WAIT_WAS_INTERRUPTED && !may_await_signal(activity->cause))
+	if (is_bystander(message, activity->cause))
 		activity->by = (struct thread){ 0 };
 }
 

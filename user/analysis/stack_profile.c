@@ -1,6 +1,7 @@
 #include "analysis/stack_profile.h"
 
 #include "records/activity.h"
+#include "spans/time_split.h"
 
 /* A wait that a snap found. It is counted last, as a later record may have more of it. */
 struct ongoing_wait {
@@ -103,11 +104,22 @@ static void count_record(struct span_sink *sink, const struct mark *mark)
 		return;
 	leaf->count += record->kind == RECORD_WAIT ? record->activity->count : 1;
 	leaf->self.time += record->activity->duration;
+	counter->recorded_in_spans += mark->span ? record->activity->duration : 0;
+}
+
+static void count_span(struct span_sink *sink, struct span *span)
+{
+	const struct time_split split =
+		span->parent ? (struct time_split){ 0 } : time_split_of(span);
+
+	container_of(sink, struct stack_counter, sink)->waited_in_spans +=
+		split.runnable + split.blocked;
 }
 
 struct span_sink *stack_counter_start(struct stack_counter *counter)
 {
 	counter->sink.marked = count_record;
+	counter->sink.closed = counter->kind == PROFILE_OF_WAITS ? count_span : NULL;
 	return &counter->sink;
 }
 

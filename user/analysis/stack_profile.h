@@ -21,6 +21,9 @@ struct stack_counter {
 	struct buffer name;
 	struct ongoing_wait *ongoing; /* by thread */
 	uint64_t counted;
+	/* In ns. The two differ by the waits that have no record. */
+	uint64_t waited_in_spans;
+	uint64_t recorded_in_spans;
 	uint64_t shortened; /* stacks that did not fit whole */
 };
 

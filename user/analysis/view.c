@@ -1,6 +1,10 @@
 #include "analysis/view.h"
 
 #include "analysis/arrange.h"
+#include "util/units.h"
+
+/* A wait profile has a note if it lacks over 1/10 of the time that spans waited. */
+#define UNRECORDED_DIVISOR 10
 
 #define SHAPES_ADVICE "add --shapes to count SQL without its literals"
 
@@ -50,6 +54,12 @@ static void note_stacks(struct view_request *request, const struct stack_counter
 				    (unsigned long long)missing.overwritten));
 	notes_add(&request->notes, stacks->shortened, "stacks that do not fit in the tree",
 		  "their inner frames are left out, so narrow it with --threads or --since");
+	if (stacks->recorded_in_spans <
+	    stacks->waited_in_spans - stacks->waited_in_spans / UNRECORDED_DIVISOR)
+		notes_add(&request->notes,
+			  (stacks->waited_in_spans - stacks->recorded_in_spans) / MILLISECOND,
+			  "ms that spans waited with no record, which are left out",
+			  "to see short waits, lower the threshold, as with -X waits=50us");
 	if (!stacks->counted)
 		vector_push(
 			&request->notes,

@@ -339,7 +339,7 @@ static _Noreturn void run_ptracer(const struct ptracer_options *options, int cha
 	void *goes_on = &state;
 	sigset_t signals;
 
-	child_stand_apart("tracenote-hold", kept, ARRAY_SIZE(kept));
+	child_stand_apart(PTRACER_NAME, kept, ARRAY_SIZE(kept));
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
 	state.child_signals = signalfd(-1, &signals, SFD_NONBLOCK);

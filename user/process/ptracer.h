@@ -19,6 +19,8 @@
 #include "os/clock.h"
 #include "util/error.h"
 
+#define PTRACER_NAME "tracenote-hold"
+
 /* After this, a stopped thread is resumed without the tracer's answer. */
 #define STOP_TIMEOUT (10 * SECOND)
 

@@ -48,31 +48,43 @@ static bool is_alike(const struct situation *a, const struct situation *b)
 	if (a->cause != b->cause || a->call != b->call || a->detail != b->detail)
 		return false;
 	if (a->stack && b->stack)
-		return stacks_share_place(a->stack, b->stack, a->cause != CAUSE_FAULT) &&
-		       (!situation_is_futex(a) ||
-			a->stack->frames[0]->offset == b->stack->frames[0]->offset);
+		return a->stack == b->stack ||
+		       (stacks_share_place(a->stack, b->stack, a->cause != CAUSE_FAULT) &&
+			(!situation_is_futex(a) ||
+			 a->stack->frames[0]->offset == b->stack->frames[0]->offset));
 	return a->cause == CAUSE_FAULT || (!a->stack && !b->stack && a->address == b->address);
+}
+
+/* Past MAX_GROUPS, all other blocked time goes to one more, which has no situation. */
+static struct group *find_group(struct inquiry *inquiry, const struct situation *situation)
+{
+	const bool has_room =
+		inquiry->groups.count < MAX_GROUPS || cause_is_runnable(situation->cause);
+	struct group *rest = NULL;
+
+	vector_for_each(group, &inquiry->groups) {
+		if (!group->finding.situation)
+			rest = group;
+		else if (is_alike(group->finding.situation, situation))
+			return group;
+	}
+	if (rest && !has_room)
+		return rest;
+	vector_push(&inquiry->groups, (struct group){ { has_room ? situation->cause : CAUSE_OTHER,
+							.situation = has_room ? situation : NULL },
+						      .thread = inquiry->thread });
+	return &inquiry->groups.items[inquiry->groups.count - 1];
 }
 
 static void add_share(struct inquiry *inquiry, struct share share, uint64_t count)
 {
 	const struct situation *situation = share.episode->situation;
-	struct group *group = NULL;
+	struct group *group = find_group(inquiry, situation);
 
-	vector_for_each(each, &inquiry->groups) {
-		if (!group && is_alike(each->finding.situation, situation))
-			group = each;
-	}
-	if (!group && inquiry->groups.count == MAX_GROUPS)
-		return;
-	if (!group) {
-		vector_push(&inquiry->groups,
-			    (struct group){ { situation->cause, .situation = situation },
-					    .thread = inquiry->thread });
-		group = &inquiry->groups.items[inquiry->groups.count - 1];
-	}
 	group->finding.time += share.time;
 	group->finding.count += count;
+	if (!group->finding.situation)
+		return;
 	if (!group->finding.situation->stack)
 		group->finding.situation = situation;
 	vector_push(&group->shares, share);
@@ -168,10 +180,17 @@ static int compare_by_culprit_then_time(const void *left, const void *right)
 	return shares_compare_culprits(a, b) ?: compare_numbers(b->time, a->time);
 }
 
-/* Leaves only the shares of the culprit with the most time, the largest first. */
+/*
+ * Leaves only the shares of the culprit with the most time, the largest first. That may be nobody,
+ * unless somebody ended the last of them: a read that a timer keeps interrupting still has a
+ * writer.
+ */
 static void choose_culprit(struct group *group)
 {
 	struct share *shares = group->shares.items;
+	const bool needs_somebody =
+		group->shares.count && shares[group->shares.count - 1].culprit &&
+		group->finding.cause != CAUSE_LOCK && !cause_is_runnable(group->finding.cause);
 	size_t best = 0, best_count = 0;
 
 	vector_sort(&group->shares, compare_by_culprit_then_time);
@@ -184,7 +203,7 @@ static void choose_culprit(struct group *group)
 			time += shares[end].time - scale(shares[end].time,
 							 shares[end].episode->others_share,
 							 WHOLE_EPISODE);
-		if (time > group->finding.time_by) {
+		if (time > group->finding.time_by && (shares[first].culprit || !needs_somebody)) {
 			group->finding.time_by = time;
 			best = first;
 			best_count = end - first;
@@ -208,7 +227,7 @@ static void blame(struct inquiry *inquiry, struct group *group, uint64_t total)
 {
 	inquiry->thread = group->thread ? group->thread : inquiry->thread;
 	choose_situation(group);
-	if (group->finding.cause == CAUSE_LOCK || group->finding.cause == CAUSE_PIPE)
+	if (group->finding.cause == CAUSE_LOCK)
 		shares_join_resumed(&group->shares);
 	shares_split_by_holder(&group->shares, inquiry->evidence, inquiry->thread);
 	choose_culprit(group);

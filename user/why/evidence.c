@@ -198,15 +198,27 @@ static void find_spans(struct evidence *evidence, const struct thread_evidence *
 		culprit->previous = label_of_closed(evidence, &thread->last_outermost);
 }
 
+/* A process is no longer traced when its exit wakes others, so it then has only a pid and a name.
+ */
+static const struct thread_evidence *find_culprit(const struct evidence *evidence, uint32_t source,
+						  const struct thread *who)
+{
+	const struct thread_evidence *thread =
+		evidence_find(evidence, source, &(struct thread){ who->pid, who->tid ?: who->pid });
+
+	return thread && (who->tid || !strcmp(thread->identity.name, who->name)) ? thread : NULL;
+}
+
 static const struct culprit *keep_culprit(struct evidence *evidence, uint32_t source,
 					  const struct thread *who, struct window wait)
 {
-	const struct thread_evidence *thread =
-		who->tid ? evidence_find(evidence, source, who) : NULL;
+	const struct thread_evidence *thread = find_culprit(evidence, source, who);
 	struct culprit culprit = { *who };
 
 	if (!who->tid && !who->name[0])
 		return NULL;
+	if (thread)
+		culprit.thread.tid = thread->key.tid;
 	if (thread && evidence->pool.size < MAX_POOL_SIZE / 2)
 		find_spans(evidence, thread, wait, &culprit);
 	return pool_keep(&evidence->pool, &culprit, sizeof(culprit));

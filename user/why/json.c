@@ -58,6 +58,8 @@ static const char *why_no_stack(const struct explanation_writer *writer,
 	if (finding->cause == CAUSE_CPU)
 		return writer->evidence->has_samples ? "no sample fell within it"
 						     : "there are no samples";
+	if (finding->cause == CAUSE_OTHER && finding->count)
+		return "the waits were in too many places";
 	return finding->cause == CAUSE_OTHER ? "the waits were too short to have records"
 					     : "it was not recorded";
 }

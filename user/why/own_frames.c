@@ -32,6 +32,17 @@ size_t stack_first_own(const struct call_stack *stack)
 	return 0;
 }
 
+size_t stack_first_named(const struct call_stack *stack)
+{
+	const size_t first = stack_first_own(stack);
+
+	for (size_t i = first; i < stack->depth && !frame_is_system(stack->frames[i]); i++) {
+		if (stack->frames[i]->function)
+			return i;
+	}
+	return first;
+}
+
 size_t stack_place_end(const struct call_stack *stack)
 {
 	const size_t first = stack_first_own(stack);
@@ -43,6 +54,13 @@ size_t stack_place_end(const struct call_stack *stack)
 			return i + 1;
 	}
 	return MIN(first + PLACE_FRAMES_WITHOUT_LINES, stack->depth);
+}
+
+bool stack_is_in_library(const struct call_stack *stack)
+{
+	const struct frame *last = stack->frames[stack_place_end(stack) - 1];
+
+	return !stack->frames[stack_first_own(stack)]->line && last->line && !frame_is_system(last);
 }
 
 int frames_compare(const struct frame *a, const struct frame *b, bool by_line)
@@ -58,16 +76,22 @@ bool stacks_share_function(const struct call_stack *a, const struct call_stack *
 {
 	if (a == b || !a || !b)
 		return a == b;
-	return !frames_compare(a->frames[stack_first_own(a)], b->frames[stack_first_own(b)], false);
+	return !frames_compare(a->frames[stack_first_named(a)], b->frames[stack_first_named(b)],
+			       false);
 }
 
 bool stacks_share_place(const struct call_stack *a, const struct call_stack *b, bool by_line)
 {
-	if (a == b)
-		return true;
-	for (size_t in_a = stack_first_own(a), in_b = stack_first_own(b), end = stack_place_end(a);
-	     in_a < end && in_b < b->depth; in_a++, in_b++) {
-		if (frames_compare(a->frames[in_a], b->frames[in_b], by_line))
+	const size_t in_a = stack_first_own(a), in_b = stack_first_own(b),
+		     end_a = stack_place_end(a);
+
+	/* Within a library that has no lines, the way from the program's call does not matter. */
+	if (stack_is_in_library(a))
+		return !frames_compare(a->frames[in_a], b->frames[in_b], false) &&
+		       !frames_compare(a->frames[end_a - 1], b->frames[stack_place_end(b) - 1],
+				       by_line);
+	for (size_t i = 0; in_a + i < end_a && in_b + i < b->depth; i++) {
+		if (frames_compare(a->frames[in_a + i], b->frames[in_b + i], by_line))
 			return false;
 	}
 	return true;

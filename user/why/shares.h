@@ -21,8 +21,8 @@ static inline uint64_t scale(uint64_t value, uint64_t part, uint64_t whole)
 /* Processes that are not traced count by name, as a build's many compilers are one culprit. */
 int shares_compare_culprits(const struct share *a, const struct share *b);
 /*
- * A wait that is interrupted or times out, and is taken up again as PostgreSQL's are, has the later
- * culprit.
+ * A wait for a lock that is interrupted or times out, and is taken up again as PostgreSQL's are,
+ * has the later culprit.
  */
 void shares_join_resumed(share_vector *shares);
 /*

@@ -33,7 +33,7 @@ void stack_tally_add(stack_tally *tally, const struct call_stack *stack, uint64_
 		}
 	}
 	if (tally->count < MAX_TALLIED_STACKS)
-		vector_push(tally, (struct candidate){ stack, weight, stack_first_own(stack) });
+		vector_push(tally, (struct candidate){ stack, weight, stack_first_named(stack) });
 }
 
 /* Leaves those whose compared frame has the most weight, and moves each on to its caller. */

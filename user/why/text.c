@@ -60,7 +60,7 @@ static size_t find_shown_end(const struct call_stack *stack, size_t first)
 	const size_t end = stack_place_end(stack);
 	const bool has_line = stack->frames[first]->line;
 
-	if (!has_line && stack->frames[end - 1]->line)
+	if (stack_is_in_library(stack))
 		return end;
 	for (size_t i = first + 1; i < end; i++) {
 		const struct frame *frame = stack->frames[i];
@@ -206,6 +206,9 @@ static void add_words(const struct finding *finding, struct buffer *line)
 	} else if (finding->cause == CAUSE_THROTTLED) {
 		buffer_add_string(line,
 				  "was ready to run, but its cgroup had used up its CPU limit");
+	} else if (!finding->situation && finding->count) {
+		buffer_printf(line, "was blocked in more places than can be listed, %llu times",
+			      (unsigned long long)finding->count);
 	} else if (!finding->situation) {
 		buffer_add_string(line, "was blocked, in waits too short to have records");
 	} else {

@@ -88,7 +88,7 @@ static void explain_span(struct why *why, const struct subject *subject)
 
 	why->unexplained += !time_split_known(&split) && split.unknown;
 	why->has_many_short_waits |= findings.count && findings.items[0].cause == CAUSE_OTHER &&
-				     !findings.items[0].situation;
+				     !findings.items[0].count;
 	why->form->add_span(&why->writer, subject, &split, &findings);
 	findings_free(&findings);
 	end_subject(why, subject);
