@@ -12,7 +12,7 @@ from marks import HOSTILE
 
 KEPT = ROOT / "tests/kept/trace-1.3.tn"
 MS = 10**6
-FILE = 4
+RUNQUEUE, LOCK, FILE = 1, 3, 4
 START = clock(10**9) + thread(7, 7) + site(0, "in", ENTRY, "%s", argument("text", STRING)) + site(1, "out", EXIT)
 
 
@@ -53,6 +53,16 @@ def test_a_trace_of_an_earlier_format_has_its_slow_spans_named(name):
     subjects = why(path)
     assert subjects and all(each["unknown_ns"] == each["duration_ns"] for each in subjects)
     assert "record with --why" in tracenote("why", path).stderr
+
+
+@pytest.mark.parametrize("was_held_up", [True, False])
+def test_a_wait_for_a_lock_is_resumed_though_a_busy_cpu_came_between(was_held_up):
+    """It times out after 400 ms, and waits again 100 ms later. If it ran meanwhile, those are two waits."""
+    between = [wait(500 * MS, RUNQUEUE, 100 * MS)] * was_held_up
+    waits = [wait(400 * MS, LOCK, 400 * MS), *between, wait(600 * MS, LOCK, 100 * MS, waker=(9, 0, "holder"))]
+    end = [times(runnable=100 * MS * was_held_up, blocked=500 * MS), hit(1, after=600 * MS)]
+    cause = why(save(trace(START, times(1), hit(0, ""), *waits, *end)))[0]["causes"][0]
+    assert (cause["ns"], cause["by"] and cause["by"]["ns"]) == (500 * MS, 500 * MS if was_held_up else None)
 
 
 def test_traced_text_stays_text():

@@ -13,6 +13,7 @@ from harness import (
     TRACENOTE,
     Process,
     assert_accounted_for,
+    assume,
     info,
     json_lines,
     records,
@@ -20,7 +21,7 @@ from harness import (
     tracenote,
     wait_until,
 )
-from incidents import why
+from incidents import first_blocking, why
 from keyed import decompressed
 from marks import report
 from postgresql import CLIENTS, TRANSACTIONS, Server
@@ -202,7 +203,9 @@ def test_why_names_the_backend_and_the_statement_that_held_a_row(lab, server, ho
     waiter.ask("SELECT 1;")
     found = why(tracer.snap(), "--span", "postgresql.query", "--slowest", 100)
     [subject] = [each for each in found if each["text"] == f"{update} RETURNING amount;"]
-    cause = subject["causes"][0]
+    cause = first_blocking(subject["causes"])
+    # A waiter that is kept from the CPU after it has woken itself may never wait again.
+    assume(cause["by"] or subject["runnable_ns"] < 5e7)
     assert (subject["pid"], cause["kind"], cause["by"]["pid"]) == (pids[1], "lock", pids[0])
     statement = cause["by"] if holder_is == "busy" else cause["by"]["previous"]
     assert statement["text"] == held and cause["by"]["ns"] > 0.9 * cause["ns"]

@@ -228,7 +228,7 @@ static void blame(struct inquiry *inquiry, struct group *group, uint64_t total)
 	inquiry->thread = group->thread ? group->thread : inquiry->thread;
 	choose_situation(group);
 	if (group->finding.cause == CAUSE_LOCK)
-		shares_join_resumed(&group->shares);
+		shares_join_resumed(&group->shares, inquiry->thread);
 	shares_split_by_holder(&group->shares, inquiry->evidence, inquiry->thread);
 	choose_culprit(group);
 	group->finding.time_by = MIN(group->finding.time_by, group->finding.time);

@@ -1,5 +1,7 @@
 #include "why/shares.h"
 
+#include <sys/param.h>
+
 #define MAX_SPLIT_SHARES 64
 #define SMALLEST_PAGE_SIZE 4096
 /* Two waits for one lock count as one if the time between them is under 1/10 of the first. */
@@ -121,7 +123,23 @@ int shares_compare_culprits(const struct share *a, const struct share *b)
 		       ?: compare_numbers(a->culprit->thread.pid, b->culprit->thread.pid);
 }
 
-void shares_join_resumed(share_vector *shares)
+/* Less any wait for a CPU, as a busy machine can hold a thread up on its way back to a lock. */
+static uint64_t time_between(const struct thread_evidence *thread, const struct share *earlier,
+			     const struct share *later)
+{
+	const struct window between = { earlier->window.end, later->window.start };
+	uint64_t left = (uint64_t)between.end - (uint64_t)between.start;
+	const struct episode *end;
+
+	for (const struct episode *each = episodes_near(thread, between, &end);
+	     each != end && each->window.end <= between.end; each++) {
+		if (each->count == 1 && cause_is_runnable(each->situation->cause))
+			left -= MIN(left, window_length(window_overlap(each->window, between)));
+	}
+	return left;
+}
+
+void shares_join_resumed(share_vector *shares, const struct thread_evidence *thread)
 {
 	size_t kept = 0;
 
@@ -132,7 +150,7 @@ void shares_join_resumed(share_vector *shares)
 		    (!earlier->culprit ||
 		     (!earlier->episode->by && !shares_compare_culprits(earlier, share))) &&
 		    earlier->episode->situation->address == share->episode->situation->address &&
-		    (uint64_t)share->window.start - (uint64_t)earlier->window.end <=
+		    time_between(thread, earlier, share) <=
 			    window_length(earlier->episode->window) / RESUMED_DIVISOR) {
 			share->window.start = earlier->window.start;
 			share->time += earlier->time;

@@ -24,7 +24,7 @@ int shares_compare_culprits(const struct share *a, const struct share *b);
  * A wait for a lock that is interrupted or times out, and is taken up again as PostgreSQL's are,
  * has the later culprit.
  */
-void shares_join_resumed(share_vector *shares);
+void shares_join_resumed(share_vector *shares, const struct thread_evidence *thread);
 /*
  * A mutex can change hands during a wait, and then its waker is only its last holder. Whoever woke
  * an earlier waiter held it up to then.
