@@ -143,7 +143,7 @@ static bool is_bystander(const struct activity_message *message, enum cause caus
 	const int32_t child = message->call == SYS_wait4 ? (int32_t)message->argument : 0;
 
 	/* A parent hears of a child's exit from the child's ptracer, if it has one. */
-	if (cause == CAUSE_CHILD && !strncmp(message->by.name, PTRACER_NAME, THREAD_NAME_SIZE))
+	if (cause == CAUSE_CHILD && !strcmp(message->by.name, PTRACER_NAME))
 		return true;
 	if (!(message->message.flags & WAIT_WAS_INTERRUPTED))
 		return false;

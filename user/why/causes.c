@@ -225,7 +225,10 @@ static finding_vector follow(const struct inquiry *waiter, const struct group *g
 
 static void blame(struct inquiry *inquiry, struct group *group, uint64_t total)
 {
-	inquiry->thread = group->thread ? group->thread : inquiry->thread;
+	/* Waits too short to have records have no shares. */
+	if (!group->thread)
+		return;
+	inquiry->thread = group->thread;
 	choose_situation(group);
 	if (group->finding.cause == CAUSE_LOCK)
 		shares_join_resumed(&group->shares, inquiry->thread);
