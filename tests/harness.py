@@ -193,6 +193,10 @@ def open_files(pid):
     return found
 
 
+def has_open(pid, path):
+    return any(str(path) in name for name in open_files(pid).values())
+
+
 def code_in_memory(pid, library):
     maps = Path(f"/proc/{pid}/maps").read_text()
     [(start, end)] = re.findall(rf"(\w+)-(\w+) r-xp .* {re.escape(str(library))}", maps)

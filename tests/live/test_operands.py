@@ -14,8 +14,8 @@ from harness import (
     Process,
     code_in_memory,
     fire_plugin_once_attached,
+    has_open,
     json_lines,
-    open_files,
     records,
     run,
     texts,
@@ -220,10 +220,6 @@ def test_a_faulty_note_costs_only_its_site():
         assert any(f"notes.{name} is left out" in line and cause in line for line in warnings)
     listed = json_lines(tracenote("list", "--json", OPERANDS, "notes").stdout)
     assert [each["name"] for each in listed] == ["folded_a", "folded_c", "moved"]
-
-
-def has_open(pid, path):
-    return any(str(path) in name for name in open_files(pid).values())
 
 
 def test_a_semaphore_in_a_page_that_is_mapped_twice(lab):

@@ -60,8 +60,12 @@ struct follower_events {
 	void *context;
 	/* May be NULL. As in struct file_set. */
 	void (*opened)(void *context, int fd, const char *path, const char *root);
-	/* May be NULL. All of a process's executable mappings, with probes or not. */
-	void (*scanned)(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings);
+	/*
+	 * May be NULL. All of a process's executable mappings, with probes or not. They were read
+	 * at `read_at` or soon after.
+	 */
+	void (*scanned)(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings,
+			uint64_t read_at);
 	/* May be NULL. The process was forked from `parent`, or with 0 began a new program. */
 	void (*memory_replaced)(void *context, pid_t pid, pid_t parent, uint64_t time);
 	/* Only without BPF. The process waits to be told that its lane is set up. */

@@ -233,7 +233,8 @@ int scan_run(struct scan *scan, enum scan_kind kind, struct error *error)
 	scan->moved_code.needs_check = true;
 	defers = scanner->objects->files.awaits_writer;
 	if (scanner->options->events.scanned)
-		follower_emit(scanner->options, scanned, scan->pid, live.tid, &scan->mappings);
+		follower_emit(scanner->options, scanned, scan->pid, live.tid, &scan->mappings,
+			      start);
 	mmap_events_read(scanner->mmap_events);
 	scanner->objects->may_have_unused |= scan->mappings.count < mapping_count;
 	if (is_loaded && scan->mappings.count)

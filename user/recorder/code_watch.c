@@ -11,8 +11,15 @@ struct code_watch {
 	struct function_set functions;
 };
 
+static void warn(void *console, const char *text)
+{
+	console_warn(console, text);
+}
+
 struct code_watch *code_watch_new(const struct code_watch_deps *deps)
 {
+	deps->address_spaces->warn = warn;
+	deps->address_spaces->warn_context = deps->console;
 	return memory_copy(&(struct code_watch){ *deps }, sizeof(struct code_watch));
 }
 
@@ -53,9 +60,9 @@ const struct mapped_file *code_watch_add_file(const struct code_watch *watch, in
 }
 
 void code_watch_take_mappings(const struct code_watch *watch, pid_t pid, pid_t thread,
-			      const mapping_vector *mappings)
+			      const mapping_vector *mappings, uint64_t read_at)
 {
-	address_spaces_update(watch->deps.address_spaces, pid, thread, mappings);
+	address_spaces_update(watch->deps.address_spaces, pid, thread, mappings, read_at);
 }
 
 void code_watch_replace_memory(const struct code_watch *watch, pid_t pid, pid_t parent,

@@ -27,7 +27,7 @@ void code_watch_start(const struct code_watch *watch);
 const struct mapped_file *code_watch_add_file(const struct code_watch *watch, int fd,
 					      const char *path, const char *root);
 void code_watch_take_mappings(const struct code_watch *watch, pid_t pid, pid_t thread,
-			      const mapping_vector *mappings);
+			      const mapping_vector *mappings, uint64_t read_at);
 void code_watch_replace_memory(const struct code_watch *watch, pid_t pid, pid_t parent,
 			       uint64_t time);
 

@@ -356,11 +356,12 @@ static void process_started(void *context, pid_t pid, const char *command)
 	store_add_process(targets->deps.store, pid, command);
 }
 
-static void process_scanned(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings)
+static void process_scanned(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings,
+			    uint64_t read_at)
 {
 	const struct targets *targets = context;
 
-	code_watch_take_mappings(targets->deps.code, pid, thread, mappings);
+	code_watch_take_mappings(targets->deps.code, pid, thread, mappings, read_at);
 }
 
 static void memory_replaced(void *context, pid_t pid, pid_t parent, uint64_t time)

@@ -32,6 +32,7 @@ struct layout {
 struct period {
 	struct layout *layout; /* NULL in `current`, if the mappings are unknown */
 	uint64_t first_seen;
+	uint64_t last_seen;
 	uint64_t until;
 };
 
@@ -39,6 +40,7 @@ struct address_space {
 	pid_t pid;
 	struct period current;
 	VECTOR(struct period) past; /* the oldest first */
+	unmapped_files unmapped;
 	uint64_t next_read;
 	struct perf_map perf_map;
 	size_t size; /* as it has been counted */
@@ -60,7 +62,7 @@ static int compare_address(const void *key, const void *item)
 	return address < region->mapping.start ? -1 : address >= region->mapping.end;
 }
 
-static const struct region *find_region(const struct layout *layout, uint64_t address)
+static struct region *find_region(const struct layout *layout, uint64_t address)
 {
 	return layout ? bsearch(&address, layout->regions, layout->count, sizeof(struct region),
 				compare_address)
@@ -158,6 +160,7 @@ static void remove_space(struct address_spaces *address_spaces, struct address_s
 	vector_for_each(period, &space->past)
 		release_layout(address_spaces, period->layout);
 	vector_free(&space->past);
+	unmapped_files_free(&space->unmapped);
 	release_layout(address_spaces, space->current.layout);
 	HASH_DEL(address_spaces->processes, space); // NOLINT(clang-analyzer-unix.Malloc)
 	address_spaces->perf_maps_size -= space->perf_map.length;
@@ -178,7 +181,8 @@ static void end_current_period(struct address_space *space, uint64_t time)
 static void mark_updated(struct address_spaces *address_spaces, struct address_space *space)
 {
 	address_spaces->size -= space->size;
-	space->size = sizeof(*space) + (space->perf_map.folder ? DESCRIPTOR_SIZE : 0);
+	space->size = sizeof(*space) + (space->perf_map.folder ? DESCRIPTOR_SIZE : 0) +
+		      space->unmapped.count * sizeof(struct unmapped_file);
 	address_spaces->size += space->size;
 	if (!address_spaces->size_limit)
 		return;
@@ -189,8 +193,45 @@ static void mark_updated(struct address_spaces *address_spaces, struct address_s
 		remove_space(address_spaces, address_spaces->processes);
 }
 
+static void warn_of_conflict(struct address_spaces *address_spaces, pid_t pid, const char *path)
+{
+	char *text;
+
+	if (!path || !address_spaces->warn)
+		return;
+	text = string_format(
+		"in process %d another file took the addresses of %s, so frames there may have the wrong file's names; have the program keep its libraries loaded, as with RTLD_NODELETE",
+		pid, path);
+	address_spaces->warn(address_spaces->warn_context, text);
+	address_spaces->warn = NULL;
+	free(text);
+}
+
+/* Compares the current period with `next`, which has just been made from `mappings`. */
+static void note_unmapped(struct address_spaces *address_spaces, struct address_space *space,
+			  const struct period *next, const mapping_vector *mappings)
+{
+	const struct period *last = &space->current;
+	VECTOR(const struct region *) gone = { 0 };
+
+	for (size_t i = 0; last->layout && i < last->layout->count; i++) {
+		if (!find_same_region(next->layout, &last->layout->regions[i].mapping))
+			vector_push(&gone, &last->layout->regions[i]);
+	}
+	/* If all have gone, that was an exec, which address_spaces_replace is told the time of. */
+	for (size_t i = 0; i < gone.count && gone.count < last->layout->count; i++) {
+		const struct region *region = gone.items[i];
+
+		if (unmapped_files_add(&space->unmapped, &region->mapping, last->last_seen,
+				       mappings, next->first_seen) &&
+		    region->last_found > last->last_seen)
+			warn_of_conflict(address_spaces, space->pid, region->mapping.path);
+	}
+	vector_free(&gone);
+}
+
 void address_spaces_update(struct address_spaces *address_spaces, pid_t pid, pid_t thread,
-			   const mapping_vector *mappings)
+			   const mapping_vector *mappings, uint64_t read_at)
 {
 	struct address_space *space;
 
@@ -200,23 +241,27 @@ void address_spaces_update(struct address_spaces *address_spaces, pid_t pid, pid
 	space = find_or_add_space(address_spaces, pid);
 	if (!is_unchanged(space->current.layout, mappings)) {
 		const uint64_t now = clock_now();
-		struct layout *layout =
-			new_layout(address_spaces, thread, mappings, space->current.layout);
+		const struct period next = {
+			new_layout(address_spaces, thread, mappings, space->current.layout), now
+		};
 
+		note_unmapped(address_spaces, space, &next, mappings);
 		end_current_period(space, now);
-		space->current = (struct period){ layout, now };
+		space->current = next;
 		perf_map_note_process(&space->perf_map, pid);
 	}
+	space->current.last_seen = read_at;
 	mark_updated(address_spaces, space);
 }
 
 void address_spaces_read(struct address_spaces *address_spaces, pid_t pid)
 {
+	const uint64_t start = clock_now();
 	const pid_t thread = pid > 0 ? process_live_thread(pid) : 0;
 	mapping_vector mappings = { 0 };
 
 	if (thread && process_read_mappings(thread, &mappings) == 0)
-		address_spaces_update(address_spaces, pid, thread, &mappings);
+		address_spaces_update(address_spaces, pid, thread, &mappings, start);
 	mappings_free(&mappings);
 }
 
@@ -245,11 +290,10 @@ void address_spaces_replace(struct address_spaces *address_spaces, pid_t pid, pi
 	mark_updated(address_spaces, space);
 }
 
-static const struct region *find_at(const struct address_space *space, uint64_t time,
-				    uint64_t address)
+static struct region *find_at(const struct address_space *space, uint64_t time, uint64_t address)
 {
 	vector_for_each(period, &space->past) {
-		const struct region *region =
+		struct region *region =
 			period->until > time ? find_region(period->layout, address) : NULL;
 
 		if (region)
@@ -297,7 +341,7 @@ struct file_location address_spaces_find(struct address_spaces *address_spaces, 
 					 uint64_t time, uint64_t address)
 {
 	struct address_space *space = find_or_add_space(address_spaces, pid);
-	const struct region *region = find_at(space, time, address);
+	struct region *region = find_at(space, time, address);
 	const uint64_t start = region ? 0 : clock_now();
 	struct file_location found =
 		region ? (struct file_location){ 0 } : find_in_vdso(address_spaces, space, address);
@@ -317,10 +361,16 @@ struct file_location address_spaces_find(struct address_spaces *address_spaces, 
 		if (parent)
 			return address_spaces_find(address_spaces, parent, forked, address);
 	}
-	if (region)
+	if (region) {
 		found = (struct file_location){ region->mapping.path, region->file,
 						address - region->mapping.start +
 							region->mapping.offset };
+		if (time != LATEST_MAPPINGS && time > region->last_found)
+			region->last_found = time;
+		warn_of_conflict(address_spaces, pid,
+				 unmapped_files_find_conflict(&space->unmapped, &region->mapping,
+							      time, address));
+	}
 	if (found.file)
 		return found;
 	address_spaces->perf_maps_size -= space->perf_map.length;

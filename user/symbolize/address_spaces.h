@@ -8,9 +8,7 @@
 #include "process/process.h"
 #include "symbolize/mapped_files.h"
 #include "symbolize/name_table.h"
-
-/* As a time to search at: the mappings that were read last. */
-#define LATEST_MAPPINGS UINT64_MAX
+#include "symbolize/unmapped_files.h"
 
 /* What stands for the file of code that a perf map names. */
 #define GENERATED_CODE "[jit]"
@@ -37,6 +35,9 @@ struct address_spaces {
 	 */
 	pid_t (*find_unread_fork)(const void *context, pid_t pid, uint64_t *time);
 	const void *context;
+	/* Called at most once, if an address may have been given the wrong file. It may be NULL. */
+	void (*warn)(void *context, const char *text);
+	void *warn_context;
 };
 
 struct file_location {
@@ -52,14 +53,15 @@ struct file_location {
 struct region {
 	struct mapping mapping;
 	struct mapped_file *file; /* may be NULL */
+	uint64_t last_found;      /* the latest time that a search gave it for */
 };
 
 /* As mapped_files_add. */
 struct mapped_file *address_spaces_add_file(struct address_spaces *address_spaces, int fd,
 					    const char *path, const char *root);
-/* `mappings` are the process's as of now. */
+/* `mappings` are the process's, as read between `read_at` and now. */
 void address_spaces_update(struct address_spaces *address_spaces, pid_t pid, pid_t thread,
-			   const mapping_vector *mappings);
+			   const mapping_vector *mappings, uint64_t read_at);
 /* The same, but it reads them. A process that is gone keeps those that it had. */
 void address_spaces_read(struct address_spaces *address_spaces, pid_t pid);
 /* At `time` the process was forked from `parent`. With 0, it executed a program, or ended. */

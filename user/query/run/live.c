@@ -167,13 +167,15 @@ static void on_gap(void *context, pid_t pid, uint64_t since, const char *cause)
 }
 
 /* A command is held while it maps a file. Any other process may have run the file's code by now. */
-static void on_scanned(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings)
+static void on_scanned(void *context, pid_t pid, pid_t thread, const mapping_vector *mappings,
+		       uint64_t read_at)
 {
 	struct live *live = context;
 	const size_t count = live->files.items.count;
 
 	if (live->engine.plan.script->uses_symbols)
-		address_spaces_update(&live->engine.output.address_spaces, pid, thread, mappings);
+		address_spaces_update(&live->engine.output.address_spaces, pid, thread, mappings,
+				      read_at);
 	unwind_tables_update(&live->kernel.unwind_tables, &live->engine.output.address_spaces, pid);
 	if (live->has_begun && count && !live->files.items.items[count - 1]->is_bound &&
 	    attach_new_files(live) && !live->engine.options->scope.command)
@@ -501,6 +503,7 @@ int query_run_live(struct script *script, const struct query_options *options, s
 		    live->is_in_kernel ? kernel_store_new(&live->kernel) : local_store_new(script));
 	live->files = (struct probed_files){ &live->engine.plan, options, catalog_new() };
 	live->engine.output.address_spaces.size_limit = MAX_MAPPINGS_SIZE;
+	live->engine.output.address_spaces.warn = remark_warning;
 	live->engine.output.catalog = live->files.catalog;
 	result = open_main_loop(live, error);
 	live->programs = (struct query_programs){ &live->kernel, live->main_loop.loop };
