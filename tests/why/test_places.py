@@ -97,14 +97,17 @@ def test_the_programs_own_line_is_shown_past_a_library_that_has_none():
     assert all(f"clock_nanosleep < f6 < f5 < ... < f0 < main (app.c:{line})\n" in text for line in (1, 2))
 
 
-@pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])
-def test_a_condition_and_the_wait_for_its_mutex_are_two_causes(flags):
+@pytest.mark.parametrize("libc", ["dynamic", "static", "stripped"])
+def test_a_condition_and_the_wait_for_its_mutex_are_two_causes(libc):
     source = """pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
         void produce(void) { pthread_mutex_lock(&mutex); wait_until_blocked(getpid());
             usleep(200000); pthread_cond_signal(&changed); usleep(200000); pthread_mutex_unlock(&mutex); }
         int main(void) { pthread_mutex_lock(&mutex); START(produce);
             TN_SCOPE(app, request, ""); pthread_cond_wait(&changed, &mutex); }"""
-    causes = record(source, "-g", *flags)
+    # With no build id or debug link, a copy of libc has only the names that it exports.
+    installed = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
+    run("objcopy", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", installed, "libc.so.6")
+    causes = record(source, "-g", *{"dynamic": [], "static": ["-static"], "stripped": ["-Wl,-rpath,."]}[libc])
     assume(sum(each["ns"] for each in of_kind("runqueue", causes)) < 100e6)
     assert sorted(each["by"]["role"] for each in of_kind("lock", causes) if each["ns"] > 100e6) == ["holder", "waker"]
     text = tracenote("why", "t.tn").stdout
@@ -128,7 +131,9 @@ def test_a_splice_into_a_full_socket_is_not_blamed_on_its_pipe():
         socketpair(AF_UNIX, SOCK_STREAM, 0, out);
         while (send(out[0], in, sizeof(in), MSG_DONTWAIT) > 0);
         setsockopt(out[0], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ 0, 100000 }, sizeof(struct timeval));
-        TN_SCOPE(app, request, ""); splice(in[0], NULL, out[0], NULL, 1, 0); }"""
+        TN_SCOPE(app, request, "");
+        /* Linux 6.1 adds the first few to the socket's last buffer, with no wait. */
+        while (splice(in[0], NULL, out[0], NULL, 1, 0) > 0) write(in[1], "", 1); }"""
     cause = first_blocking(record(source))
     assert (cause["kind"], cause["detail"]) == ("other", "splice")
 

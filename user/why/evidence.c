@@ -248,6 +248,7 @@ static const struct situation *keep_situation(struct evidence *evidence,
 				       pool_keep_string(pool, activity->no_stack),
 				       activity->address,
 				       activity->has_address,
+				       activity->holder.tid != 0,
 				       activity->cause };
 
 	return pool_keep(pool, &situation, sizeof(situation));

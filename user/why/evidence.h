@@ -43,7 +43,8 @@ struct situation {
 	const struct call_stack *stack; /* or NULL */
 	const char *no_stack;
 	uint64_t address;
-	uint32_t has_address;
+	uint16_t has_address;
+	uint16_t is_mutex; /* the futex had a holder */
 	enum cause cause;
 };
 

@@ -119,7 +119,8 @@ static const char *name_futex(const struct situation *situation)
 		{ "*sem_*wait*", "a semaphore" },
 	};
 	const struct call_stack *stack = situation->cause == CAUSE_LOCK ? situation->stack : NULL;
-	const size_t end = stack ? stack_place_end(stack) : 0;
+	/* Without libc's debug file, no frame shows that a condition is taking its mutex again. */
+	const size_t end = stack && !situation->is_mutex ? stack_place_end(stack) : 0;
 
 	/*
 	 * Innermost first, as a wait for a condition ends by taking its mutex again. In a static
