@@ -16,8 +16,10 @@ from harness import (
     TRACENOTE,
     Process,
     assert_one_line_error,
+    build_plain_probes,
     code_in_memory,
     fire_plugin_once_attached,
+    has_open,
     info,
     light_form,
     process_state,
@@ -118,6 +120,22 @@ def test_a_library_that_came_and_went_between_two_looks_is_a_gap(lab):
     wait_until(lambda: tracer.status()["gaps"])
     tracer.interrupt()
     assert [(r["pid"], r["count"]) for r in records("t.tn")] == [(puppet.pid, 0)]
+
+
+@pytest.mark.heavy
+def test_a_process_that_ends_while_its_new_library_is_read_has_a_gap(lab):
+    """Reading so many notes takes long enough for the process to end before the link is made."""
+    build_plain_probes(100000)
+    run("gcc", "-shared", "many.s", "-o", "many.so")
+    puppet = lab.start()
+    tracer = lab.attach(puppet, "-o", "t.tn", "-X", "maximal=many.p1")
+    puppet.ask("dlopen ./many.so")
+    wait_until(lambda: has_open(tracer.pid, "many.so"))
+    tracer.pause()
+    puppet.finish()
+    tracer.unpause()
+    tracer.finish(None)
+    assert {(r["pid"], r["count"]) for r in records("t.tn")} == {(puppet.pid, 0)}
 
 
 @pytest.mark.heavy

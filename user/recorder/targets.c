@@ -260,7 +260,8 @@ static bool attach_object(struct targets *targets, const struct object *object, 
 		router_mark_gap(deps->router, pid, clock_now(),
 				"a file could not be attached, and is not traced from here on");
 	}
-	return result > 0 && has_selected_site(deps->selection, object);
+	/* A process that has exited since its scan may have run the file's code before that. */
+	return (result > 0 || result == -ESRCH) && has_selected_site(deps->selection, object);
 }
 
 /*
