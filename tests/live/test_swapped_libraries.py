@@ -2,13 +2,13 @@
 
 import pytest
 
-from harness import ROOT, has_open, records, run, tracenote, wait_until
+from harness import ROOT, TRACENOTE, has_open, records, run, tracenote, wait_until
 
 pytestmark = pytest.mark.heavy
 
 WARNING = "took the addresses of"
 OPTIONS = ["-o", "t.tn", "-X", "maximal=host,trigger=tpnid{host.hit,jstacktrace}"]
-QUERY = "usdt:host:hit { @[ustack(2)] = count(); }"
+QUERY = "usdt:host:hit { @[ustack] = count(); }"
 SWAP = "./old.so call close ./new.so call"
 HOST = """
 #include <dlfcn.h>
@@ -94,4 +94,11 @@ def test_a_query_warns_as_it_names_addresses_only_when_it_prints():
 
 def test_a_library_that_comes_back_to_its_own_addresses_is_no_warning():
     result = tracenote("query", "-c", "./host", "-e", QUERY, input=SWAP.replace("new", "old"))
+    assert WARNING not in result.stderr and "old+" in result.stdout
+
+
+def test_an_exec_is_no_swap_though_its_loader_keeps_its_address():
+    """bash has more libraries than the host, so its libc is elsewhere."""
+    command, script = "bash -c 'exec ./host'", QUERY.replace("usdt:", "usdt:./host:")
+    result = run("setarch", "-R", TRACENOTE, "query", "-c", command, "-e", script, input="./old.so call")
     assert WARNING not in result.stderr and "old+" in result.stdout

@@ -212,22 +212,21 @@ static void note_unmapped(struct address_spaces *address_spaces, struct address_
 			  const struct period *next, const mapping_vector *mappings)
 {
 	const struct period *last = &space->current;
-	VECTOR(const struct region *) gone = { 0 };
 
-	for (size_t i = 0; last->layout && i < last->layout->count; i++) {
-		if (!find_same_region(next->layout, &last->layout->regions[i].mapping))
-			vector_push(&gone, &last->layout->regions[i]);
+	/* The lowest mapping is the executable's, so if that has gone, this is another program. */
+	if (!last->layout || !find_same_region(next->layout, &last->layout->regions[0].mapping)) {
+		unmapped_files_free(&space->unmapped);
+		return;
 	}
-	/* If all have gone, that was an exec, which address_spaces_replace is told the time of. */
-	for (size_t i = 0; i < gone.count && gone.count < last->layout->count; i++) {
-		const struct region *region = gone.items[i];
+	for (size_t i = 0; i < last->layout->count; i++) {
+		const struct region *region = &last->layout->regions[i];
 
-		if (unmapped_files_add(&space->unmapped, &region->mapping, last->last_seen,
+		if (!find_same_region(next->layout, &region->mapping) &&
+		    unmapped_files_add(&space->unmapped, &region->mapping, last->last_seen,
 				       mappings, next->first_seen) &&
 		    region->last_found > last->last_seen)
 			warn_of_conflict(address_spaces, space->pid, region->mapping.path);
 	}
-	vector_free(&gone);
 }
 
 void address_spaces_update(struct address_spaces *address_spaces, pid_t pid, pid_t thread,
