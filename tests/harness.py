@@ -312,6 +312,11 @@ class Tracer(Process, Recorder):
         self.warnings = []
 
     def wait_for_message(self, words):
+        """An earlier wait may have passed it: a slow attach warns before it says "attached"."""
+        for line in self.warnings:
+            if words in line:
+                self.warnings.remove(line)
+                return line
         while words not in (line := self.line(self.popen.stderr)):
             self.warnings.append(line)
         return line
